@@ -1,0 +1,257 @@
+//! A request's head: its limits, and the meaning that `httparse` leaves to its caller.
+
+use std::mem::MaybeUninit;
+
+use httparse::Header;
+
+use crate::handler::Request;
+use crate::limits;
+use crate::wire::{Persistence, Terms};
+
+/// Why a request is not served. The connection cannot be trusted after one.
+#[derive(Clone, Copy)]
+pub(crate) struct Refusal(pub u16, pub &'static str);
+
+pub(crate) const BODY_TOO_LARGE: Refusal = Refusal(413, "the body is larger than 16 MiB");
+const TARGET_TOO_LONG: Refusal = Refusal(414, "the target is longer than 8 KiB");
+
+/// The longest target with a method and a version around it.
+const REQUEST_LINE: usize = limits::TARGET + 32;
+
+pub(crate) type Slots<'a> = [MaybeUninit<Header<'a>>; limits::HEADERS];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Framing {
+    Length(usize),
+    Chunked,
+}
+
+pub(crate) struct Head<'a> {
+    /// The request, without its body.
+    pub request: Request<'a>,
+    pub length: usize,
+    pub framing: Framing,
+    pub terms: Terms,
+    pub expects_continue: bool,
+}
+
+/// Whether parsing `input` again can tell more than it did when it was `seen` bytes long.
+/// `httparse` starts over each time, which would make a dripped head cost quadratic time.
+#[inline]
+pub(crate) fn worth_parsing(input: &[u8], seen: usize) -> bool {
+    let crossed = |limit| seen < limit && limit <= input.len();
+    seen < 1024 || crossed(REQUEST_LINE) || crossed(limits::HEAD) || input[seen..].contains(&b'\n')
+}
+
+/// Parses the head at the start of `input`; `None` if it is unfinished.
+#[inline]
+pub(crate) fn parse<'h, 'a: 'h>(
+    input: &'a [u8],
+    slots: &'h mut Slots<'a>,
+) -> Result<Option<Head<'h>>, Refusal> {
+    // Looking no further than the limit gives the same answer however the input was split.
+    let (limit, too_long) = match input.get(..REQUEST_LINE) {
+        Some(line) if !line.contains(&b'\n') => (REQUEST_LINE, TARGET_TOO_LONG),
+        _ => (limits::HEAD, Refusal(431, "the head is larger than 16 KiB")),
+    };
+    let mut parsed = httparse::Request::new(&mut []);
+    let status = parsed
+        .parse_with_uninit_headers(&input[..input.len().min(limit)], slots)
+        .map_err(explain)?;
+    let (httparse::Status::Complete(length), Some(method), Some(target)) =
+        (status, parsed.method, parsed.path)
+    else {
+        return if input.len() >= limit {
+            Err(too_long)
+        } else {
+            Ok(None)
+        };
+    };
+    if target.len() > limits::TARGET {
+        return Err(TARGET_TOO_LONG);
+    }
+    let modern = parsed.version == Some(1);
+    let mut fields = Fields::default();
+    for header in parsed.headers.iter() {
+        fields.read(header)?;
+    }
+    if modern && !fields.host {
+        return Err(Refusal(400, "an HTTP/1.1 request needs a Host header"));
+    }
+    let persistence = match (fields.close, modern, fields.keep_alive) {
+        (false, true, _) => Persistence::KeepAlive,
+        (false, false, true) => Persistence::ConfirmKeepAlive,
+        _ => Persistence::Close,
+    };
+    let (path, query) = split_target(method, target)?;
+    Ok(Some(Head {
+        request: Request {
+            method,
+            path,
+            query,
+            body: &[],
+            headers: parsed.headers,
+        },
+        length,
+        framing: fields.framing(modern)?,
+        terms: Terms {
+            head_only: method == "HEAD",
+            persistence,
+        },
+        expects_continue: modern && fields.expects_continue,
+    }))
+}
+
+#[cold]
+fn explain(error: httparse::Error) -> Refusal {
+    use httparse::Error::*;
+    match error {
+        HeaderName => Refusal(
+            400,
+            "a header name is malformed, or a header line is folded",
+        ),
+        HeaderValue => Refusal(400, "a header value holds a control byte"),
+        NewLine => Refusal(400, "a line does not end in CRLF"),
+        Status | Token => Refusal(400, "the request line is not METHOD TARGET HTTP/1.x"),
+        TooManyHeaders => Refusal(431, "the request has more than 100 headers"),
+        Version => Refusal(505, "only HTTP/1.1 and HTTP/1.0 are served"),
+    }
+}
+
+#[inline]
+fn split_target<'a>(method: &str, target: &'a str) -> Result<(&'a str, &'a str), Refusal> {
+    let (path, query) = match target.bytes().position(|byte| byte == b'?') {
+        Some(mark) => (&target[..mark], &target[mark + 1..]),
+        None => (target, ""),
+    };
+    if path.starts_with('/') || (method, target) == ("OPTIONS", "*") {
+        return Ok((path, query));
+    }
+    if method == "CONNECT" {
+        return Err(Refusal(501, "this server is not a proxy"));
+    }
+    let malformed = Refusal(400, "the target is neither a path nor an http URL");
+    let (scheme, rest) = path.split_once("://").ok_or(malformed)?;
+    let (host, path) = rest
+        .find('/')
+        .map_or((rest, "/"), |slash| rest.split_at(slash));
+    let valid = scheme.eq_ignore_ascii_case("http") && !host.is_empty() && is_host(host.as_bytes());
+    if valid {
+        Ok((path, query))
+    } else {
+        Err(malformed)
+    }
+}
+
+#[inline]
+fn is_host(value: &[u8]) -> bool {
+    const ALLOWED: [bool; 256] = {
+        let mut allowed = [false; 256];
+        let mut byte = 0u8;
+        while byte < 128 {
+            allowed[byte as usize] = byte.is_ascii_alphanumeric()
+                || matches!(
+                    byte,
+                    b'$'..=b'.' | b'!' | b':' | b';' | b'=' | b'[' | b']' | b'_' | b'~'
+                );
+            byte += 1;
+        }
+        allowed
+    };
+    value.iter().all(|&byte| ALLOWED[usize::from(byte)])
+}
+
+/// Digits only, where `str::parse` would take `+5`.
+pub(crate) fn decimal(text: &[u8]) -> Option<u64> {
+    let digit = |sum: u64, &byte: &u8| {
+        sum.checked_mul(10)?
+            .checked_add(char::from(byte).to_digit(10)?.into())
+    };
+    if text.is_empty() {
+        None
+    } else {
+        text.iter().try_fold(0, digit)
+    }
+}
+
+/// The headers that bear on the protocol.
+#[derive(Default)]
+struct Fields {
+    host: bool,
+    close: bool,
+    keep_alive: bool,
+    expects_continue: bool,
+    length: Option<u64>,
+    encoded: bool,
+    chunked: bool,
+    unknown_coding: bool,
+}
+
+impl Fields {
+    #[inline]
+    fn read(&mut self, header: &Header<'_>) -> Result<(), Refusal> {
+        let named = |name: &str| header.name.eq_ignore_ascii_case(name);
+        let items = || {
+            header
+                .value
+                .split(|&byte| byte == b',')
+                .map(<[u8]>::trim_ascii)
+        };
+        if named("host") {
+            if std::mem::replace(&mut self.host, true) || !is_host(header.value) {
+                return Err(Refusal(400, "the Host header is repeated or malformed"));
+            }
+        } else if named("connection") {
+            for option in items() {
+                self.close |= option.eq_ignore_ascii_case(b"close");
+                self.keep_alive |= option.eq_ignore_ascii_case(b"keep-alive");
+            }
+        } else if named("content-length") {
+            for item in items() {
+                let length =
+                    decimal(item).ok_or(Refusal(400, "Content-Length is not a number of bytes"))?;
+                if self
+                    .length
+                    .replace(length)
+                    .is_some_and(|earlier| earlier != length)
+                {
+                    return Err(Refusal(400, "the Content-Length values conflict"));
+                }
+            }
+        } else if named("transfer-encoding") {
+            self.encoded = true;
+            for coding in items().filter(|coding| !coding.is_empty()) {
+                if self.chunked {
+                    return Err(Refusal(400, "chunked must be the last transfer coding"));
+                }
+                self.chunked = coding.eq_ignore_ascii_case(b"chunked");
+                self.unknown_coding |= !self.chunked;
+            }
+        } else if named("expect") {
+            self.expects_continue = header.value.eq_ignore_ascii_case(b"100-continue");
+            if !self.expects_continue && !header.value.is_empty() {
+                return Err(Refusal(417, "the only expectation known is 100-continue"));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn framing(&self, modern: bool) -> Result<Framing, Refusal> {
+        match self.length {
+            None if !self.encoded => Ok(Framing::Length(0)),
+            Some(_) if self.encoded => Err(Refusal(
+                400,
+                "Transfer-Encoding and Content-Length conflict",
+            )),
+            Some(length) if length > limits::BODY as u64 => Err(BODY_TOO_LARGE),
+            Some(length) => Ok(Framing::Length(length as usize)),
+            None if !modern => Err(Refusal(400, "HTTP/1.0 has no Transfer-Encoding")),
+            None if self.unknown_coding => {
+                Err(Refusal(501, "the only transfer coding known is chunked"))
+            }
+            None if self.chunked => Ok(Framing::Chunked),
+            None => Err(Refusal(400, "Transfer-Encoding names no coding")),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What a request may ask for. Input past a limit is refused as soon as it shows.
+
+/// Bytes in a request target (414).
+pub const TARGET: usize = 8 * 1024;
+/// Bytes in a request head, or in the trailers (431).
+pub const HEAD: usize = 16 * 1024;
+/// Header fields in a request (431).
+pub const HEADERS: usize = 100;
+/// Bytes in a request body (413).
+pub const BODY: usize = 16 * 1024 * 1024;
+/// Bytes in a chunk's size line, extensions included (400).
+pub const CHUNK_LINE: usize = 1024;
+/// `N` in `/bytes/N` (400).
+pub const BYTES: u64 = 1 << 30;
+/// `MICROS` in `/work/MICROS` (400).
+pub const WORK_MICROS: u64 = 1_000_000;
+/// `MILLIS` in `/sleep/MILLIS` (400).
+pub const SLEEP_MILLIS: u64 = 60_000;

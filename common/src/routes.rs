@@ -1,0 +1,221 @@
+//! The built-in application.
+
+use std::ffi::OsStr;
+use std::hint::black_box;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use crate::handler::{Body, Handler, Request, Response};
+use crate::head::decimal;
+use crate::limits;
+
+const INDEX: &str = "\
+GET  /plaintext       Hello, World!
+GET  /json            the same as JSON, serialised for each request
+GET  /bytes/N         N bytes from memory
+POST /echo            the request's body
+GET  /work/MICROS     a short reply after about that much computation
+GET  /sleep/MILLIS    a short reply after a wait on the model's timer
+GET  /api?work=MICROS&sleep=MILLIS&bytes=N    the three together
+GET  /files/PATH      a file under --root
+";
+
+const BINARY: &str = "application/octet-stream";
+
+/// The routes that every comparison uses unless you bring a handler of your own.
+pub struct Routes;
+
+impl Handler for Routes {
+    fn handle(&self, request: &Request<'_>) -> Response {
+        route(request).unwrap_or_else(|refusal| refusal)
+    }
+}
+
+enum Route<'a> {
+    Index,
+    Plaintext,
+    Json,
+    Echo,
+    Api,
+    Amount(&'a str, &'a str),
+    File(&'a str),
+}
+
+#[inline]
+fn route(request: &Request<'_>) -> Result<Response, Response> {
+    if !matches!(
+        request.method,
+        "GET" | "HEAD" | "POST" | "PUT" | "DELETE" | "OPTIONS" | "PATCH" | "TRACE"
+    ) {
+        return Err(Response::error(501, "this method is not known"));
+    }
+    let route = match request.path {
+        "/plaintext" => Route::Plaintext,
+        "/json" => Route::Json,
+        "/echo" => Route::Echo,
+        "/api" => Route::Api,
+        "/" => Route::Index,
+        "*" => return Ok(Response::text("")),
+        path => match path[1..].split_once('/') {
+            Some((name @ ("bytes" | "work" | "sleep"), amount)) => Route::Amount(name, amount),
+            Some(("files", file)) => Route::File(file),
+            _ => return Err(Response::error(404, "no such route; GET / lists them")),
+        },
+    };
+    let (allow, allowed) = match route {
+        Route::Echo => ("POST", request.method == "POST"),
+        _ => ("GET, HEAD", matches!(request.method, "GET" | "HEAD")),
+    };
+    if !allowed {
+        return Err(Response {
+            allow: Some(allow),
+            ..Response::error(405, format_args!("this route takes {allow}"))
+        });
+    }
+    preconditions(request)?;
+    match route {
+        Route::Index => Ok(Response::text(INDEX)),
+        Route::Plaintext => Ok(Response::text("Hello, World!")),
+        Route::Json => json(),
+        Route::Echo => Ok(Response::new(BINARY, request.body.to_vec())),
+        Route::Api => api(request
+            .query
+            .split('&')
+            .filter(|pair| !pair.is_empty())
+            .map(key_and_value)),
+        Route::Amount(name, amount) => api([(name, amount)].into_iter()),
+        Route::File(path) => file(path),
+    }
+}
+
+/// No reply has an entity tag, so only `*` can match one (RFC 9110, section 13.1).
+#[inline]
+fn preconditions(request: &Request<'_>) -> Result<(), Response> {
+    if request.header("if-match").is_some_and(|tags| tags != b"*") {
+        return Err(Response::error(412, "no entity tag matches If-Match"));
+    }
+    if request
+        .header("if-none-match")
+        .is_some_and(|tags| tags == b"*")
+    {
+        return Err(Response::error(
+            if request.method == "POST" { 412 } else { 304 },
+            "the resource exists",
+        ));
+    }
+    Ok(())
+}
+
+fn json() -> Result<Response, Response> {
+    #[derive(serde::Serialize)]
+    struct Greeting {
+        message: &'static str,
+    }
+    let body = serde_json::to_vec(black_box(&Greeting {
+        message: "Hello, World!",
+    }));
+    Ok(Response::new(
+        "application/json",
+        body.map_err(|error| Response::error(500, error))?,
+    ))
+}
+
+fn key_and_value(pair: &str) -> (&str, &str) {
+    pair.split_once('=').unwrap_or((pair, ""))
+}
+
+fn api<'a>(amounts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Response, Response> {
+    let (mut work, mut sleep, mut bytes) = (None, None, None);
+    for (name, text) in amounts {
+        let (slot, limit) = match name {
+            "work" => (&mut work, limits::WORK_MICROS),
+            "sleep" => (&mut sleep, limits::SLEEP_MILLIS),
+            "bytes" => (&mut bytes, limits::BYTES),
+            // A misspelt key would otherwise measure an empty endpoint.
+            _ => {
+                return Err(Response::error(
+                    400,
+                    "/api takes only work, sleep and bytes",
+                ));
+            }
+        };
+        let refusal = || {
+            Response::error(
+                400,
+                format_args!("{name} must be a whole number from 0 to {limit}"),
+            )
+        };
+        *slot = Some(
+            decimal(text.as_bytes())
+                .filter(|&amount| amount <= limit)
+                .ok_or_else(refusal)?,
+        );
+    }
+    compute(work.unwrap_or(0));
+    let response = match bytes {
+        Some(length) => Response::with(
+            BINARY,
+            Body::Repeated {
+                block: &BLOCK,
+                length,
+            },
+        ),
+        None => Response::text("done\n"),
+    };
+    Ok(response.after(Duration::from_millis(sleep.unwrap_or(0))))
+}
+
+/// One link of a chain that no core can run in parallel: five cycles on current ones.
+#[inline]
+fn scramble(state: u64) -> u64 {
+    (state ^ (state >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
+fn compute(micros: u64) {
+    const LINKS_PER_MICROSECOND: u64 = 600;
+    black_box((0..micros * LINKS_PER_MICROSECOND).fold(black_box(1), |state, _| scramble(state)));
+}
+
+/// Letters with no short period, so that a misplaced slice shows.
+static BLOCK: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let states = std::iter::successors(Some(1), |&state| Some(scramble(state)));
+    states
+        .map(|state| b'a' + (state >> 60) as u8)
+        .take(1 << 20)
+        .collect()
+});
+
+fn file(encoded: &str) -> Result<Response, Response> {
+    let is_escape = |rest: &str| {
+        rest.as_bytes()
+            .get(..2)
+            .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+    };
+    if !encoded.split('%').skip(1).all(is_escape) {
+        return Err(Response::error(
+            400,
+            "a % in the path is not followed by two hex digits",
+        ));
+    }
+    let decoded: Vec<u8> = percent_encoding::percent_decode_str(encoded).collect();
+    let path = Path::new(OsStr::from_bytes(&decoded));
+    if decoded.contains(&0)
+        || path
+            .components()
+            .any(|part| matches!(part, Component::RootDir | Component::ParentDir))
+    {
+        return Err(Response::error(
+            400,
+            "the path must stay under the root: no .., leading / or NUL",
+        ));
+    }
+    let content_type = match path.extension().and_then(OsStr::to_str) {
+        Some("html") => "text/html",
+        Some("txt") => "text/plain",
+        Some("json") => "application/json",
+        _ => BINARY,
+    };
+    Ok(Response::with(content_type, Body::File(path.to_owned())))
+}

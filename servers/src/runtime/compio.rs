@@ -1,0 +1,153 @@
+//! `compio` and `compio-epoll`: the same code, and only the driver differs.
+
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
+use std::time::Duration;
+use std::{io, mem};
+
+use compio::buf::{BufResult, IoBuf, IoVectoredBuf};
+use compio::driver::{DriverType, ProactorBuilder};
+use compio::fs::File;
+use compio::io::{AsyncRead, AsyncReadAt, AsyncWrite};
+use compio::net::{TcpListener, TcpStream};
+use compio::runtime::Runtime;
+use futures_lite::StreamExt;
+
+use super::{Stream, back_off, serve};
+use crate::buffers::{self, Out};
+use crate::ring_setup::Tuning;
+use crate::server::Worker;
+
+pub(crate) fn start(worker: Worker) -> io::Result<()> {
+    let (tuning, mut proactor) = (Tuning::new(worker.server)?, ProactorBuilder::new());
+    let (defer, coop) = (tuning.taskrun == "defer", tuning.taskrun == "coop");
+    proactor
+        .single_issuer(defer)
+        .defer_taskrun(defer)
+        .coop_taskrun(coop)
+        .taskrun_flag(defer || coop);
+    if let Some((submissions, completions)) = tuning.entries {
+        proactor.capacity(submissions).cqsize(completions);
+    }
+    run(worker, proactor, DriverType::IoUring, tuning.to_string())
+}
+
+pub(crate) fn start_epoll(worker: Worker) -> io::Result<()> {
+    worker.listener.set_nonblocking(true)?;
+    run(
+        worker,
+        ProactorBuilder::new(),
+        DriverType::Poll,
+        String::new(),
+    )
+}
+
+fn run(
+    worker: Worker,
+    mut proactor: ProactorBuilder,
+    driver: DriverType,
+    mut settings: String,
+) -> io::Result<()> {
+    // Unless the driver is named, compio falls back to epoll without a word.
+    proactor.driver_type(driver);
+    let mut builder = Runtime::builder();
+    if worker.server.options.is("tuning", "best") {
+        // No task runs long, so polling for I/O between tasks can be rarer.
+        builder.event_interval(255);
+        settings += " event_interval=255";
+    }
+    let runtime = builder.with_proactor(proactor).build()?;
+    assert_eq!(
+        runtime.driver_type(),
+        driver,
+        "compio chose the other driver"
+    );
+    runtime.block_on(accept(worker, settings.trim()))
+}
+
+async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
+    let listener = TcpListener::from_std(worker.listener)?;
+    worker.ready.report(settings);
+    let mut incoming = listener.incoming();
+    while let Some(accepted) = incoming.next().await {
+        match accepted {
+            Ok(stream) => compio::runtime::spawn(serve(
+                worker.server,
+                Connection {
+                    stream,
+                    buffer: Vec::new(),
+                },
+            ))
+            .detach(),
+            Err(error) => back_off::<Connection>(error).await,
+        }
+    }
+    Ok(())
+}
+
+struct Connection {
+    stream: TcpStream,
+    buffer: Vec<u8>,
+}
+
+impl Stream for Connection {
+    type File = File;
+
+    fn socket(&self) -> RawFd {
+        self.stream.as_raw_fd()
+    }
+
+    async fn read<R>(&mut self, consume: impl FnOnce(&[u8]) -> R) -> io::Result<R> {
+        let count;
+        BufResult(count, self.buffer) = self
+            .stream
+            .read(buffers::for_next_read(mem::take(&mut self.buffer)))
+            .await;
+        count.map(|_| consume(&self.buffer))
+    }
+
+    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
+        let BufResult(count, Owned(out)) = if out.slices()[1].is_empty() {
+            self.stream.write(Owned(out)).await
+        } else {
+            self.stream.write_vectored(Owned(out)).await
+        };
+        (count, out)
+    }
+
+    fn adopt(file: std::fs::File) -> io::Result<File> {
+        // SAFETY: the descriptor is an open file, and its ownership passes to compio.
+        Ok(unsafe { File::from_raw_fd(file.into_raw_fd()) })
+    }
+
+    async fn read_file<R>(
+        file: &File,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]) -> R,
+    ) -> io::Result<R> {
+        let BufResult(count, chunk) = file.read_at(Vec::with_capacity(length), offset).await;
+        count.map(|_| consume(&chunk))
+    }
+
+    async fn sleep(duration: Duration) {
+        compio::time::sleep(duration).await;
+    }
+
+    async fn yield_now() {
+        futures_lite::future::yield_now().await;
+    }
+}
+
+struct Owned(Out);
+
+impl IoBuf for Owned {
+    fn as_init(&self) -> &[u8] {
+        self.0.slices()[0]
+    }
+}
+
+impl IoVectoredBuf for Owned {
+    fn iter_slice(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.slices().into_iter()
+    }
+}

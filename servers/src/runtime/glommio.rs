@@ -1,0 +1,109 @@
+//! `glommio`: the ring says when, then plain system calls.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures_lite::{AsyncRead, AsyncWriteExt};
+use glommio::LocalExecutorBuilder;
+use glommio::io::BufferedFile;
+use glommio::net::{TcpListener, TcpStream};
+use socket2::SockRef;
+
+use super::{Stream, back_off, scratch, serve};
+use crate::buffers::Out;
+use crate::server::Worker;
+
+pub(crate) fn start(worker: Worker) -> io::Result<()> {
+    let (builder, settings) = if worker.server.options.is("tuning", "stock") {
+        (LocalExecutorBuilder::default(), "")
+    } else {
+        // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
+        // While any task is runnable, I/O is polled only when the preemption timer fires.
+        let builder = LocalExecutorBuilder::default()
+            .io_memory(64 * 1024)
+            .preempt_timer(Duration::from_millis(10));
+        (builder, "io_memory=64KiB preempt_timer=10ms")
+    };
+    builder.make()?.run(accept(worker, settings))
+}
+
+async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
+    if worker.server.options.is("accept", "exclusive") {
+        // Each accept sets this flag and restores it, which races on a shared blocking listener.
+        worker.listener.set_nonblocking(true)?;
+    }
+    // SAFETY: the descriptor is a listening socket, and its ownership passes to glommio.
+    let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
+    // The first sleep takes up to 80 ms: take it before any client waits.
+    TcpStream::sleep(Duration::from_millis(1)).await;
+    worker.ready.report(settings);
+    loop {
+        match listener.accept().await {
+            Ok(stream) => drop(glommio::spawn_local(serve(worker.server, stream)).detach()),
+            Err(error) => back_off::<TcpStream>(error.into()).await,
+        }
+    }
+}
+
+impl Stream for TcpStream {
+    type File = BufferedFile;
+
+    fn socket(&self) -> RawFd {
+        self.as_raw_fd()
+    }
+
+    async fn read<R>(&mut self, consume: impl FnOnce(&[u8]) -> R) -> io::Result<R> {
+        let mut consume = Some(consume);
+        poll_fn(|context| {
+            scratch::with(|scratch| {
+                let poll = Pin::new(&mut *self).poll_read(context, scratch);
+                poll.map_ok(|count| {
+                    consume.take().expect("a read completes once")(&scratch[..count])
+                })
+            })
+        })
+        .await
+    }
+
+    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
+        let slices = out.slices();
+        // glommio has no vectored write, and would send a head and its body as two packets.
+        // Its own writes try the socket first too, and wait on the ring only when that is full.
+        if !slices[1].is_empty() {
+            // SAFETY: `self` keeps its socket open.
+            let socket = unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) };
+            match SockRef::from(&socket)
+                .send_vectored_with_flags(&slices.map(IoSlice::new), libc::MSG_DONTWAIT)
+            {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                count => return (count, out),
+            }
+        }
+        (AsyncWriteExt::write(self, slices[0]).await, out)
+    }
+
+    fn adopt(file: std::fs::File) -> io::Result<BufferedFile> {
+        // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
+        Ok(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
+    }
+
+    async fn read_file<R>(
+        file: &BufferedFile,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]) -> R,
+    ) -> io::Result<R> {
+        Ok(consume(&file.read_at(offset, length).await?))
+    }
+
+    async fn sleep(duration: Duration) {
+        glommio::timer::sleep(duration).await;
+    }
+
+    async fn yield_now() {
+        glommio::executor().yield_task_queue_now().await;
+    }
+}
