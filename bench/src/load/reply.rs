@@ -237,3 +237,152 @@ fn decimal(digits: &[u8]) -> Option<u64> {
     });
     value.filter(|_| !digits.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Found = Vec<Result<(u16, Vec<u8>, bool), Fault>>;
+
+    fn parse<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Found {
+        let (mut parser, mut body, mut found) = (Parser::default(), Vec::new(), Vec::new());
+        let describe = |reply: Complete, body: Vec<u8>| {
+            assert_eq!(reply.length, body.len() as u64);
+            Ok((reply.status, body, reply.closes))
+        };
+        for mut input in pieces {
+            while !input.is_empty() {
+                match parser.feed(&mut input, false, |content| body.extend(content)) {
+                    Ok(reply) => {
+                        found.extend(reply.map(|reply| describe(reply, mem::take(&mut body))))
+                    }
+                    Err(fault) => return [found, vec![Err(fault)]].concat(),
+                }
+            }
+        }
+        found.extend(parser.end_of_stream().map(|reply| describe(reply, body)));
+        found
+    }
+
+    /// Parses the stream cut in two at every byte, and a byte at a time.
+    fn parse_every_way(stream: &str) -> Found {
+        let stream = stream.as_bytes();
+        let found = parse(stream.chunks(1));
+        for cut in 0..stream.len() {
+            assert_eq!(
+                parse([&stream[..cut], &stream[cut..]]),
+                found,
+                "cut at {cut}"
+            );
+        }
+        found
+    }
+
+    #[test]
+    fn replies_are_found_however_they_are_split() {
+        let replies = [
+            (
+                "1.1 200 OK\r\nContent-Length: 2\r\n\r\nab",
+                200,
+                "ab",
+                false,
+            ),
+            (
+                "1.1 200\ncontent-LENGTH:\t2, 2 \nA: b\n c\n\nab",
+                200,
+                "ab",
+                false,
+            ),
+            (
+                "1.1 103 x\r\n\r\nHTTP/1.1 999 x\r\nContent-Length: 0\r\n\r\n",
+                999,
+                "",
+                false,
+            ),
+            ("1.1 304 x\r\nContent-Length: 9\r\n\r\n", 304, "", false),
+            ("1.1 204 x\r\nConnection: TE, Close\r\n\r\n", 204, "", true),
+            ("1.0 200 x\r\nContent-Length: 1\r\n\r\na", 200, "a", true),
+            (
+                "1.0 200 x\r\nConnection: Keep-Alive\r\nContent-Length: 1\r\n\r\na",
+                200,
+                "a",
+                false,
+            ),
+            (
+                "1.1 200 x\r\nTransfer-Encoding: gzip, chunked\r\n\r\n1;x=y\r\na\r\nA\r\n0123456789\r\n0\r\nT: v\r\n\r\n",
+                200,
+                "a0123456789",
+                false,
+            ),
+            (
+                "1.1 200 x\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+                200,
+                "",
+                true,
+            ),
+            (
+                "1.1 200 x\r\nTransfer-Encoding: gzip\r\nContent-Length: 1\r\n\r\nabc",
+                200,
+                "abc",
+                true,
+            ),
+        ];
+        let stream = replies.map(|(text, ..)| format!("HTTP/{text}")).concat();
+        let expected = replies.map(|(_, status, body, closes)| Ok((status, body.into(), closes)));
+        assert_eq!(parse_every_way(&stream), expected);
+    }
+
+    #[test]
+    fn doubtful_framing_is_malformed() {
+        let lengths = [
+            "-1",
+            "+1",
+            "",
+            "1x",
+            "1, 2",
+            "1\r\nContent-Length: 2",
+            "18446744073709551616",
+        ]
+        .map(|length| format!("HTTP/1.1 200 x\r\nContent-Length: {length}\r\n\r\n"));
+        let chunks = [
+            "\r\n",
+            "x\r\n",
+            "1\na",
+            "1\r\nab\r\n",
+            "10000000000000000\r\n",
+        ]
+        .map(|chunk| format!("HTTP/1.1 200 x\r\nTransfer-Encoding: chunked\r\n\r\n{chunk}"));
+        let heads = [
+            "2 200 x",
+            "1.1 099 x",
+            "1.1 101 x",
+            "1.0 200 x\r\nTransfer-Encoding: chunked",
+        ]
+        .map(|head| format!("HTTP/{head}\r\n\r\n"));
+        for stream in lengths.iter().chain(&chunks).chain(&heads) {
+            assert_eq!(
+                parse_every_way(stream),
+                [Err(Fault::Malformed)],
+                "{stream:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn endless_lines_are_not_buffered() {
+        let chunked = "HTTP/1.1 200 x\r\nTransfer-Encoding: chunked\r\n\r\n";
+        for start in [
+            "HTTP/1.1 200 x\r\nA: ",
+            &format!("{chunked}1;"),
+            &format!("{chunked}0\r\nA: "),
+        ] {
+            let stream = start.to_owned() + &"a".repeat(MAX_HEAD);
+            for piece in [1000, usize::MAX] {
+                assert_eq!(
+                    parse(stream.as_bytes().chunks(piece)),
+                    [Err(Fault::Oversized)]
+                );
+            }
+        }
+    }
+}

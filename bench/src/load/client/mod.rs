@@ -7,6 +7,8 @@
 
 mod connection;
 mod events;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::mem;
