@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Engine, Measurement, Percentiles, Spec, Turn};
+use super::{Arrivals, Engine, Measurement, Percentiles, Spec, Turn};
 
 pub fn text(spec: &Spec, turn: &Turn, engine: Engine, measurement: &Measurement) -> String {
     let tally = &measurement.tally;
@@ -108,20 +108,14 @@ pub fn warnings(spec: &Spec, turn: &Turn, measurement: &Measurement) -> Vec<Stri
         Some(kept).filter(|kept| !kept.is_empty())
     };
     if let Some(rate) = turn.rate {
-        // Chance alone moves a Poisson count, so compare with what was really scheduled.
-        let planned = turn
-            .duration
-            .map_or(f64::INFINITY, |duration| duration.as_secs_f64());
-        let offered = rate.min(tally.scheduled as f64 / planned.min(tally.scheduled as f64 / rate));
-        let slack = 0.05
-            + turn
-                .requests
-                .map_or(0.0, |count| 3.0 / (count as f64).sqrt())
-                .min(0.45);
-        if tally.errors.contains_key("unsent") || measurement.rate < offered * (1.0 - slack) {
+        let chance = match turn.arrivals {
+            Arrivals::Uniform => 0.0,
+            Arrivals::Poisson => 3.0 / (tally.scheduled as f64).sqrt(),
+        };
+        if tally.errors.contains_key("unsent") || measurement.rate < rate * (0.95 - chance) {
             warnings.push(format!(
                 "the rate was missed: {:.0} replies a second, of {rate} asked for; \
-                 the server is too slow, or needs more --connections",
+                 the server or the generator is too slow, or --connections is too low",
                 measurement.rate
             ));
         }
