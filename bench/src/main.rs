@@ -3,6 +3,7 @@ use ioduel_servers::model::MODELS;
 
 #[derive(Parser)]
 enum Command {
+    Load(Box<ioduel::load::command::Args>),
     Serve {
         model: String,
         #[command(flatten)]
@@ -16,6 +17,13 @@ enum Command {
 
 fn main() -> std::process::ExitCode {
     match Command::parse() {
+        Command::Load(args) => {
+            let Err(error) = ioduel::load::command::run(*args) else {
+                return std::process::ExitCode::SUCCESS;
+            };
+            eprintln!("error: {error:#}");
+            (1 + u8::from(error.is::<ioduel::units::Usage>())).into()
+        }
         Command::Serve { model, args } => {
             ioduel_servers::serve(args, &model, &ioduel_common::Routes)
         }
