@@ -22,6 +22,8 @@ use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Tally, Turn, nanos};
 
 /// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
 const SPIN: Nanos = 2 * MILLISECOND;
+/// Spinning is timed by the wall. A pass that took longer than this was pre-empted.
+const MAX_SPIN_PASS: Nanos = 10_000;
 /// Bounds the work off the clock around a turn, which a flooding server could prolong.
 const MAX_SETTLE: Nanos = 20 * MILLISECOND;
 
@@ -159,12 +161,11 @@ impl Worker {
             let worked = self.wire.poll(&mut self.client, wake.saturating_sub(now))?;
             let before = mem::replace(&mut now, self.clock.now());
             if wake <= before && !worked && started == 0 {
-                spun += now - before;
+                spun += (now - before).min(MAX_SPIN_PASS);
             }
         };
         let cpu = cpu_time() - cpu_before;
         self.cpu += cpu;
-        // Spinning is timed by the wall, which runs on while the thread is pre-empted.
         self.spun += spun.min(cpu);
         self.settle()?;
         Ok(lap)
