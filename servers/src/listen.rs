@@ -35,12 +35,7 @@ pub(crate) fn listeners(
     };
     // Without SO_REUSEPORT, so that this fails on a stale server instead of sharing its load.
     let first = bound(address, false)?;
-    if server.workers == 1
-        || server
-            .options
-            .get("accept")
-            .is_some_and(|accept| accept != "reuseport")
-    {
+    if server.workers == 1 || server.shares_listener() {
         let shared = listen(first)?;
         return (0..server.workers).map(|_| shared.try_clone()).collect();
     }

@@ -64,6 +64,16 @@ impl Server {
         })))
     }
 
+    /// Whether several workers accept from one socket. A multishot accept never gives up its
+    /// place at the head of that socket's queue, so its worker would get every connection.
+    pub fn shares_listener(&self) -> bool {
+        self.workers > 1
+            && self
+                .options
+                .get("accept")
+                .is_some_and(|accept| accept != "reuseport")
+    }
+
     /// How often expired connections are looked for.
     pub fn sweep_period(&self) -> Duration {
         Duration::from_millis((self.idle_millis.min(self.header_millis) / 4).clamp(10, 1000))

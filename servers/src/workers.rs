@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpListener;
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -160,8 +161,12 @@ fn supervise(server: &Server, signals: &Signals, listeners: &[TcpListener]) {
     server.draining.store(true, Ordering::Relaxed);
     stop_listening(listeners);
     let deadline = Instant::now() + DRAIN;
+    // A child hears twice when the whole group is signalled: once more from its parent.
+    let is_child = listeners.is_empty();
     // The first wait lets a worker pick up what has already arrived. A second signal ends it all.
-    while signals.wait(Duration::from_millis(20)).is_none() && Instant::now() < deadline {
+    while (signals.wait(Duration::from_millis(20)).is_none() || is_child)
+        && Instant::now() < deadline
+    {
         if !watch::sweep() && server.holds.load(Ordering::Relaxed) == 0 {
             break;
         }
@@ -196,8 +201,6 @@ fn fork_all(
                     rustix::process::getppid() == Some(parent),
                     "the server ended while it was starting"
                 );
-                // Out of the terminal's reach, or Ctrl-C would count twice: once more from the parent.
-                rustix::process::setpgid(None, None)?;
                 let server = worker.server;
                 spawn(server, server.cpus.clone(), move || start(worker))?;
                 reports.recv()?;
@@ -219,26 +222,28 @@ fn fork_all(
 
 fn watch_children(children: &[Pid], listeners: &[TcpListener]) -> anyhow::Result<()> {
     let signals = Signals::block(&[libc::SIGTERM, libc::SIGINT, libc::SIGCHLD]);
-    loop {
+    let told_to_stop =
+        |patience| matches!(signals.wait(patience), Some(libc::SIGTERM | libc::SIGINT));
+    // The first look is at once: a child may have died before SIGCHLD was blocked.
+    let mut patience = Duration::ZERO;
+    while !told_to_stop(std::mem::replace(&mut patience, Duration::from_secs(3600))) {
         if let Some((child, status)) = rustix::process::wait(WaitOptions::NOHANG)? {
-            let status: process::ExitStatus =
-                std::os::unix::process::ExitStatusExt::from_raw(status.as_raw());
+            let status = process::ExitStatus::from_raw(status.as_raw());
             bail!(
                 "a worker died: process {} ended with {status}",
                 child.as_raw_pid()
             );
-        }
-        if matches!(
-            signals.wait(Duration::from_secs(3600)),
-            Some(libc::SIGTERM | libc::SIGINT)
-        ) {
-            break;
         }
     }
     stop_listening(listeners);
     for &child in children {
         rustix::process::kill_process(child, Signal::TERM)?;
     }
-    while rustix::process::wait(WaitOptions::empty()).is_ok() {}
+    // After a second signal, the children die with this process.
+    while let Ok(exited) = rustix::process::wait(WaitOptions::NOHANG) {
+        if exited.is_none() && told_to_stop(DRAIN) {
+            break;
+        }
+    }
     Ok(())
 }

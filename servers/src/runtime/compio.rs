@@ -61,14 +61,26 @@ fn run(
         driver,
         "compio chose the other driver"
     );
-    runtime.block_on(accept(worker, settings.trim()))
+    // As a task it takes turns with the connections, where the main future would wait for them.
+    let accept = accept(worker, settings.trim().to_owned());
+    runtime.block_on(async {
+        compio::runtime::spawn(accept)
+            .await
+            .expect("a panic ends the process")
+    })
 }
 
-async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
+async fn accept(worker: Worker, settings: String) -> io::Result<()> {
     let listener = TcpListener::from_std(worker.listener)?;
     worker.ready.report(settings);
     let mut incoming = listener.incoming();
-    while let Some(accepted) = incoming.next().await {
+    let multishot = !worker.server.shares_listener();
+    loop {
+        let accepted = if multishot {
+            incoming.next().await.expect("the stream is endless")
+        } else {
+            listener.accept().await.map(|(stream, _)| stream)
+        };
         match accepted {
             Ok(stream) => compio::runtime::spawn(serve(
                 worker.server,
@@ -81,7 +93,6 @@ async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
             Err(error) => back_off::<Connection>(error).await,
         }
     }
-    Ok(())
 }
 
 struct Connection {
@@ -133,7 +144,9 @@ impl Stream for Connection {
         compio::time::sleep(duration).await;
     }
 
+    /// Tasks that only yield pass the turn among themselves, and no one looks for I/O or timers.
     async fn yield_now() {
+        Runtime::with_current(|runtime| runtime.poll_with(Some(Duration::ZERO)));
         futures_lite::future::yield_now().await;
     }
 }

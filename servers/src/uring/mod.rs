@@ -10,6 +10,7 @@ use std::{io, mem};
 use io_uring::cqueue::{self, Entry};
 use io_uring::squeue::Flags;
 use io_uring::types::Timespec;
+use ioduel_common::Waiting;
 use slab::Slab;
 
 use crate::buffers::{self, Out};
@@ -21,6 +22,8 @@ use crate::session::{Next, Session};
 use crate::watch::{Stamp, Watch};
 use ops::{Op, Ops, Task};
 use setup::Setup;
+
+const CROWDED_MILLIS: u64 = 60_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Receiving {
@@ -53,6 +56,9 @@ struct Loop {
     listener: RawFd,
     /// With the direct descriptor table full, an accept would drop the connection.
     capacity: usize,
+    /// A multishot accept learns that the table is full only by dropping a connection, so until
+    /// this time, connections are accepted one by one.
+    crowded_until: u64,
     /// The server may not exit before this loop has seen that it owes no reply.
     holding: bool,
 }
@@ -83,11 +89,12 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         connections: Slab::new(),
         listener: worker.listener.as_raw_fd(),
         capacity: direct.unwrap_or(usize::MAX),
+        crowded_until: 0,
         holding: true,
     };
     let sweep_period = &*Box::leak(Box::new(Timespec::from(server.sweep_period())));
     server.holds.fetch_add(1, Ordering::Relaxed);
-    this.ops.accept(this.listener);
+    this.resume_accepting();
     this.ops.timer(Op::Sweep, sweep_period);
     worker.ready.report(description);
     loop {
@@ -129,6 +136,9 @@ impl Loop {
         if cqueue::more(completion.flags()) {
             return;
         }
+        if socket == -libc::ENFILE {
+            self.crowded_until = clock::millis() + CROWDED_MILLIS;
+        }
         match (socket < 0)
             .then(|| listen::pause_after(&io::Error::from_raw_os_error(-socket)))
             .flatten()
@@ -148,19 +158,32 @@ impl Loop {
             self.sweep();
             self.pause_accepting();
         } else if self.connections.len() >= self.capacity {
+            self.crowded_until = clock::millis() + CROWDED_MILLIS;
             self.pause_accepting();
         } else {
-            self.ops.accept(self.listener);
+            let repeat = clock::millis() >= self.crowded_until && !self.server.shares_listener();
+            self.ops.accept(self.listener, repeat);
         }
     }
 
     /// The shared sweep cannot reach a direct descriptor, so this loop does its own.
     fn sweep(&mut self) {
         let (now, mut busy, mut expired) = (clock::millis(), false, Vec::new());
-        for (key, connection) in &self.connections {
+        for (key, connection) in &mut self.connections {
             let stamp = connection.session.watch.get();
             busy |= stamp.is_busy();
             expired.extend(stamp.is_past(now).then_some(key));
+            // A multishot receive can sleep through a reset that came behind a backlog of data.
+            // In mid-request no send will find that out, but a new receive does.
+            let unfinished = connection.session.connection.waiting() != Waiting::Request;
+            if self.ops.multishot
+                && unfinished
+                && connection.task.is_none()
+                && connection.receiving == Receiving::Yes
+            {
+                connection.receiving = Receiving::Cancelling;
+                self.ops.cancel(Op::Receive, key);
+            }
         }
         for key in expired {
             self.connections[key].session.next = Next::Close;

@@ -95,9 +95,9 @@ impl Ops {
         );
     }
 
-    pub fn accept(&mut self, listener: RawFd) {
+    pub fn accept(&mut self, listener: RawFd, repeat: bool) {
         let flags = if self.direct { 0 } else { libc::SOCK_CLOEXEC };
-        let entry = if self.multishot {
+        let entry = if repeat && self.multishot {
             opcode::AcceptMulti::new(Fd(listener))
                 .allocate_file_index(self.direct)
                 .flags(flags)

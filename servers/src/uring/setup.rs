@@ -1,6 +1,6 @@
 //! Builds the ring with every fast path that was asked for and that this kernel has.
 
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -94,7 +94,7 @@ impl Setup {
 /// Some kernels release a closed direct descriptor only after every older request on the table has
 /// ended. One idle connection would then hold back every other's FIN.
 fn closes_promptly() -> io::Result<()> {
-    let ((idle, _idle_peer), (closing, mut peer)) = (UnixStream::pair()?, UnixStream::pair()?);
+    let ((idle, _idle_peer), (closing, peer)) = (UnixStream::pair()?, UnixStream::pair()?);
     let mut ring = Ring::new(&IoUring::builder(), 2)?;
     ring.submitter()
         .register_files(&[idle.as_raw_fd(), closing.as_raw_fd()])?;
@@ -108,5 +108,5 @@ fn closes_promptly() -> io::Result<()> {
     }
     ring.enter(1, None)?;
     peer.set_read_timeout(Some(Duration::from_millis(100)))?;
-    peer.read(&mut [0]).map(drop)
+    Ok(rustix::io::read(&peer, &mut [0]).map(drop)?)
 }
