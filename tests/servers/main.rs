@@ -1,1 +1,51 @@
-fn main() {}
+//! One black-box suite, run against every model and every option.
+
+mod client;
+mod exhaustion;
+mod faults;
+mod files;
+mod kernel;
+mod lifecycle;
+mod model;
+mod observe;
+mod protocol;
+mod requests;
+mod root;
+mod routes;
+#[path = "../support/mod.rs"]
+mod support;
+mod timeouts;
+mod tools;
+
+use std::process::ExitCode;
+
+use libtest_mimic::Arguments;
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+fn main() -> ExitCode {
+    if let Some(code) = lifecycle::serve_if_asked() {
+        return code;
+    }
+
+    let mut descriptors = getrlimit(Resource::Nofile);
+    descriptors.current = descriptors.maximum;
+    setrlimit(Resource::Nofile, descriptors).unwrap();
+
+    let mut arguments = Arguments::from_args();
+    // Most tests spend their time waiting, so the count of cores is no guide.
+    arguments.test_threads.get_or_insert(8);
+
+    let topics = [
+        exhaustion::CHECKS,
+        routes::CHECKS,
+        protocol::CHECKS,
+        files::CHECKS,
+        timeouts::CHECKS,
+        kernel::CHECKS,
+        faults::CHECKS,
+        lifecycle::CHECKS,
+        tools::CHECKS,
+    ];
+    let _root = root::create();
+    libtest_mimic::run(&arguments, model::trials(&topics.concat())).exit_code()
+}

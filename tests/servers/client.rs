@@ -1,0 +1,181 @@
+//! A raw HTTP client that shares no code with the product, and trusts nothing that it reads.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
+use socket2::SockRef;
+
+use crate::root;
+use crate::support::{PATIENCE, Server};
+
+pub const HELLO: &[u8] = b"Hello, World!";
+
+pub fn get(path: &str) -> Vec<u8> {
+    format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n").into_bytes()
+}
+
+pub fn echo(body: &[u8]) -> Vec<u8> {
+    let length = body.len();
+    let head = format!("POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n");
+    [head.as_bytes(), body].concat()
+}
+
+/// Takes a new connection through memory, timer and file routes, and a large body each way.
+#[track_caller]
+pub fn exercise(server: &Server) -> Client {
+    let mut client = Client::connect(server);
+    let large = &root::LARGE[..1_000_003];
+    client.hello();
+    assert_eq!(client.get("/sleep/1").status, 200);
+    client.get("/files/small").is(root::SMALL);
+    client.get("/files/1000003").is(large);
+    client.send(&echo(large)).reply().is(large);
+    client
+}
+
+#[derive(PartialEq)]
+pub struct Reply {
+    pub status: u16,
+    /// The status line and the headers, but for `Date`.
+    pub head: String,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut fields = self.head.lines().filter_map(|line| line.split_once(": "));
+        Some(fields.find(|field| field.0.eq_ignore_ascii_case(name))?.1)
+    }
+
+    pub fn length(&self) -> usize {
+        let length = self.header("Content-Length").expect("a Content-Length");
+        length.parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn is(&self, body: &[u8]) {
+        assert_eq!(self.status, 200, "{self:?}");
+        assert!(self.body == body, "wrong body: {self:?}");
+    }
+}
+
+impl std::fmt::Debug for Reply {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let start = &self.body[..self.body.len().min(100)];
+        write!(out, "{:?} {}", self.head, start.escape_ascii())
+    }
+}
+
+/// Dropping a client resets it: thousands of sockets in TIME_WAIT would use up the ports.
+pub struct Client(pub BufReader<TcpStream>);
+
+impl Client {
+    #[track_caller]
+    pub fn connect(server: &Server) -> Client {
+        let stream = TcpStream::connect_timeout(&server.address, PATIENCE).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        let socket = SockRef::from(&stream);
+        socket.set_linger(Some(Duration::ZERO)).unwrap();
+        Client(BufReader::with_capacity(1024, stream))
+    }
+
+    pub fn stream(&self) -> &TcpStream {
+        self.0.get_ref()
+    }
+
+    /// Ends with a FIN rather than a reset.
+    pub fn close(self) {
+        SockRef::from(self.stream()).set_linger(None).unwrap();
+    }
+
+    #[track_caller]
+    pub fn send(&mut self, bytes: &[u8]) -> &mut Client {
+        self.stream().write_all(bytes).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn get(&mut self, path: &str) -> Reply {
+        self.send(&get(path)).reply()
+    }
+
+    #[track_caller]
+    pub fn hello(&mut self) {
+        self.get("/plaintext").is(HELLO);
+    }
+
+    /// Reads a reply's head, and checks what every head must have.
+    #[track_caller]
+    pub fn head(&mut self) -> Reply {
+        let mut head = String::new();
+        let mut dates = 0;
+        while !head.ends_with("\r\n\r\n") {
+            let mut line = String::new();
+            self.0.read_line(&mut line).expect("a reply");
+            assert!(line.ends_with("\r\n"), "cut short: {head:?} {line:?}");
+            match line.strip_prefix("Date: ") {
+                Some(_) => dates += 1,
+                None => head += &line,
+            }
+        }
+        assert!(head.starts_with("HTTP/1.1 "), "{head:?}");
+        let reply = Reply {
+            status: head[9..12].parse().unwrap(),
+            head,
+            body: Vec::new(),
+        };
+        let complete = dates == 1 && reply.header("Server").is_some();
+        assert!(complete || reply.status == 100, "{reply:?}");
+        reply
+    }
+
+    #[track_caller]
+    pub fn reply(&mut self) -> Reply {
+        let mut reply = self.head();
+        reply.body = self.read(reply.length());
+        reply
+    }
+
+    #[track_caller]
+    pub fn read(&mut self, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        self.0.read_exact(&mut bytes).expect("the whole body");
+        bytes
+    }
+
+    /// Expects a FIN next: neither more bytes nor a reset.
+    #[track_caller]
+    pub fn ends(&mut self) {
+        let rest = self.0.fill_buf().expect("the end of the stream");
+        assert!(rest.is_empty(), "unasked bytes: {}", rest.escape_ascii());
+    }
+
+    /// All that arrives until the server closes or resets the connection.
+    #[track_caller]
+    pub fn rest(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        if let Err(error) = self.0.read_to_end(&mut bytes) {
+            assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
+        }
+        bytes
+    }
+
+    /// Whether the connection is open with nothing to read.
+    pub fn is_silent(&self) -> bool {
+        self.0.buffer().is_empty() && self.peek() == Err(Errno::AGAIN)
+    }
+
+    pub fn was_dropped(&self) -> bool {
+        matches!(self.peek(), Ok(0) | Err(Errno::CONNRESET))
+    }
+
+    fn peek(&self) -> Result<usize, Errno> {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        Ok(recv(self.stream(), &mut [0], flags)?.0)
+    }
+}

@@ -1,0 +1,150 @@
+//! More connections than there are descriptors, buffers or queue slots.
+
+use std::io::Write;
+use std::sync::{Condvar, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, getrlimit};
+
+use crate::client::{Client, HELLO, echo, exercise, get};
+use crate::faults::while_stopped;
+use crate::model::{ACCEPTING, Check, Model};
+use crate::root::{LARGE, SMALL};
+use crate::support::{self, PATIENCE, Server};
+use crate::{check, observe};
+
+const QUEUES: &[&str] = &["multishot", "buffers", "direct", "sqpoll", "tuning"];
+
+pub const CHECKS: &[Check] = &[
+    check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served),
+    check!(thousands_woken_together_are_all_answered, options: QUEUES),
+    // A process of prefork holds one connection, so it cannot run out.
+    check!(running_out_of_descriptors_passes, options: ACCEPTING, only: |model| model.name != "prefork"),
+];
+
+static TAKEN: Mutex<usize> = Mutex::new(0);
+static RETURNED: Condvar = Condvar::new();
+
+/// A share of this process's descriptors, which the tests with crowds take turns at.
+struct Share(usize);
+
+impl Share {
+    fn take(wanted: usize) -> Share {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        // The cap leaves ports for the other tests' servers to listen on.
+        let all = (limit as usize).min(17_000) - 800;
+        let share = wanted.min(all);
+        let taken = RETURNED.wait_while(TAKEN.lock().unwrap(), |taken| *taken + share > all);
+        *taken.unwrap() += share;
+        Share(share)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        *TAKEN.lock().unwrap() -= self.0;
+        RETURNED.notify_all();
+    }
+}
+
+fn crowd(server: &Server, share: &Share) -> Vec<Client> {
+    let join = |index: usize| {
+        // Keeps the listen queue from overflowing, which would cost a second each time.
+        if index.is_multiple_of(500) {
+            Client::connect(server).hello();
+        }
+        Client::connect(server)
+    };
+    (0..share.0).map(join).collect()
+}
+
+fn ten_thousand_slow_clients_are_cut_off_while_others_are_served(model: &Model) {
+    let share = Share::take(model.clients(10_000));
+    let server = model.start(&["--header-timeout", "1500ms"]);
+    let before = observe::open_files(&server);
+    let mut clients = crowd(&server, &share);
+    let start = Instant::now();
+    let mut endless = b"GET /".iter().chain([b'a'].iter().cycle());
+    while !clients.is_empty() {
+        assert!(start.elapsed() < PATIENCE, "{} drip on", clients.len());
+        let (round, byte) = (Instant::now(), [*endless.next().unwrap()]);
+        clients.retain(|client| client.stream().write_all(&byte).is_ok());
+        Client::connect(&server).hello();
+        thread::sleep(Duration::from_secs(1).saturating_sub(round.elapsed()));
+        clients.retain(Client::is_silent);
+    }
+    support::wait_until("the descriptors are back where they were", || {
+        observe::open_files(&server) <= before
+    });
+    exercise(&server);
+}
+
+/// Also takes `select` past descriptor 1,023, where a fixed `fd_set` ends.
+fn thousands_woken_together_are_all_answered(model: &Model) {
+    let share = Share::take(model.clients(5000));
+    let server = model.start(&[]);
+    let kinds = [
+        (get("/plaintext"), HELLO),
+        (echo(&LARGE[..9000]), &LARGE[..9000]),
+        (get("/files/small"), SMALL),
+        (get("/api?sleep=1&bytes=0"), &[]),
+    ];
+    observe::recovers(&server, || {
+        let mut clients = crowd(&server, &share);
+        Client::connect(&server).hello();
+        // The second burst needs whatever the first one ran out of.
+        for _ in 0..2 {
+            while_stopped(&server, || {
+                for (client, (request, _)) in clients.iter_mut().zip(kinds.iter().cycle()) {
+                    client.send(request);
+                }
+            });
+            for (client, (_, body)) in clients.iter_mut().zip(kinds.iter().cycle()) {
+                client.reply().is(body);
+            }
+        }
+    });
+}
+
+fn running_out_of_descriptors_passes(model: &Model) {
+    const LIMIT: usize = 64;
+    let share = Share::take(3 * LIMIT);
+    let mut command = model.command(&[]);
+    support::limit(&mut command, Resource::Nofile, LIMIT as u64);
+    let server = Server::spawn(&mut command);
+    observe::survives(&server, || {
+        let mut early = Client::connect(&server);
+        early.hello();
+        let mut clients: Vec<Client> = (0..share.0).map(|_| Client::connect(&server)).collect();
+        for client in &mut clients {
+            client.send(&get("/plaintext"));
+        }
+        observe::rests(&server);
+        early.hello();
+        // The file exists, so "not found" would be a lie that a cache could keep.
+        let reply = early.get("/files/small");
+        assert!(matches!(reply.status, 200 | 500 | 503), "{reply:?}");
+        assert!(
+            clients.iter().any(Client::is_silent),
+            "the limit was not reached"
+        );
+        if model.option("direct") == Some("on") {
+            // A multishot accept finds the table full only after it has taken a connection.
+            let dropped = clients
+                .extract_if(.., |client| client.was_dropped())
+                .count();
+            assert!(dropped <= 2, "{dropped} connections were dropped");
+        }
+        // Each one that leaves makes room for one that waited.
+        while !clients.is_empty() {
+            support::wait_until("a waiting client is accepted", || {
+                !clients.iter().all(Client::is_silent)
+            });
+            for mut client in clients.extract_if(.., |client| !client.is_silent()) {
+                client.reply().is(HELLO);
+            }
+        }
+    });
+    exercise(&server);
+}

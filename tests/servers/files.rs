@@ -1,0 +1,140 @@
+//! `/files`: the right bytes, and only from under the root.
+
+use std::fs::{self, File};
+use std::thread;
+use std::time::Duration;
+
+use crate::client::{Client, get};
+use crate::model::{ALL, Check, Model};
+use crate::root::{self, LARGE, SIZES, SMALL};
+use crate::support::{self, Server};
+use crate::{check, observe};
+
+const READING: &[&str] = &["files", "trigger", "direct", "tuning"];
+
+pub const CHECKS: &[Check] = &[
+    check!(files_of_every_size_arrive_intact, alone: true, options: ALL),
+    check!(a_file_is_opened_anew_for_each_request, options: &["files"]),
+    check!(nothing_outside_the_root_is_served, options: &["files"]),
+    check!(devices_are_not_served, options: &["files"]),
+    check!(without_a_root_no_file_is_served),
+    check!(a_large_file_reaches_a_slow_reader_in_bounded_memory, options: READING),
+    check!(a_file_that_shrinks_aborts_its_connection, options: READING),
+];
+
+fn files_of_every_size_arrive_intact(model: &Model) {
+    let server = model.start(&[]);
+    observe::recovers(&server, || {
+        let mut client = Client::connect(&server);
+        for &size in SIZES {
+            client.get(&format!("/files/{size}")).is(&LARGE[..size]);
+        }
+        for name in ["folder/inner", "two%20words", "%C3%a9", "small?query"] {
+            client.get(&format!("/files/{name}")).is(SMALL);
+        }
+    });
+}
+
+fn scratch_file() -> (tempfile::NamedTempFile, String) {
+    let file = tempfile::NamedTempFile::new_in(root::path()).unwrap();
+    let path = format!("/files/{}", file.path().file_name().unwrap().display());
+    (file, path)
+}
+
+fn a_file_is_opened_anew_for_each_request(model: &Model) {
+    let server = model.start(&[]);
+    let mut client = Client::connect(&server);
+    let (file, path) = scratch_file();
+    for contents in ["one", "two", "three"] {
+        fs::write(&file, contents).unwrap();
+        client.get(&path).is(contents.as_bytes());
+    }
+    drop(file);
+    assert_eq!(client.get(&path).status, 404);
+}
+
+fn refuses(server: &Server, names: &[&str]) {
+    observe::survives(server, || {
+        for name in names {
+            let reply = Client::connect(server).get(&format!("/files/{name}"));
+            assert!(matches!(reply.status, 400 | 404), "{name}: {reply:?}");
+        }
+    });
+}
+
+fn nothing_outside_the_root_is_served(model: &Model) {
+    let secret = root::path().with_file_name("secret").display().to_string();
+    let names = [
+        "../secret",
+        "folder/../../secret",
+        "%2e%2E/secret",
+        "..%2fsecret",
+        "%252e%252e/secret",
+        "%c0%ae%c0%ae/secret",
+        "..%5csecret",
+        "../root/small",
+        &secret,
+        &secret.replace('/', "%2F"),
+        "relative-link",
+        "absolute-link",
+        "parent-link/secret",
+        "loop",
+        "small%00",
+        "small%",
+        "small%zz",
+        "small/below",
+        &"long".repeat(1100),
+        "fifo",
+        "socket",
+        "folder",
+        "folder/",
+        ".",
+        "",
+    ];
+    refuses(&model.start(&[]), &names);
+}
+
+fn devices_are_not_served(model: &Model) {
+    let server = Server::start(&model.spec(), &["--workers", "1", "--root", "/dev"]);
+    refuses(&server, &["zero", "null"]);
+}
+
+fn without_a_root_no_file_is_served(model: &Model) {
+    let mut command = support::serve(&model.spec(), &["--workers", "1"]);
+    let server = Server::spawn(command.current_dir(root::path()));
+    assert_eq!(Client::connect(&server).get("/files/small").status, 404);
+}
+
+fn a_large_file_reaches_a_slow_reader_in_bounded_memory(model: &Model) {
+    let server = model.start(&[]);
+    let mut client = Client::connect(&server);
+    client.hello();
+    let before = observe::memory(&server);
+    client.send(&[get("/files/large"), get("/files/small")].concat());
+    assert_eq!(client.head().length(), LARGE.len());
+    for expected in LARGE.chunks(2_000_003) {
+        thread::sleep(Duration::from_millis(10));
+        Client::connect(&server).hello();
+        assert!(client.read(expected.len()) == expected, "wrong bytes");
+        let grown = observe::memory(&server).saturating_sub(before);
+        assert!(grown < 24 << 20, "grew by {grown} bytes");
+    }
+    client.reply().is(SMALL);
+}
+
+fn a_file_that_shrinks_aborts_its_connection(model: &Model) {
+    const SIZE: usize = 1 << 30;
+    let server = model.start(&[]);
+    let (file, path) = scratch_file();
+    let resize = |size: usize| File::set_len(file.as_file(), size as u64).unwrap();
+    observe::survives(&server, || {
+        resize(SIZE);
+        let mut client = Client::connect(&server);
+        client.send(&[get(&path), get("/plaintext")].concat());
+        assert_eq!(client.head().length(), SIZE);
+        resize(100_001);
+        let sent = client.rest();
+        assert!(sent.len() < SIZE, "the reply was padded");
+        assert!(sent == vec![0; sent.len()], "bytes from elsewhere");
+    });
+}

@@ -1,0 +1,208 @@
+//! Starting, stopping and dying.
+
+use std::env;
+use std::net::{SocketAddr, TcpStream};
+use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use ioduel_common::{Request, Response};
+use ioduel_servers::ServeArgs;
+use rustix::process::{Pid, Signal, kill_process};
+use socket2::{Domain, Socket, Type};
+
+use crate::client::{Client, echo, get};
+use crate::model::{ACCEPTING, Check, Model};
+use crate::root::LARGE;
+use crate::support::{self, Server, wait_until};
+use crate::{check, observe};
+
+pub const CHECKS: &[Check] = &[
+    check!(a_signal_finishes_the_replies_in_progress, options: ACCEPTING),
+    check!(a_stalled_client_cannot_hold_up_the_exit),
+    check!(a_second_signal_ends_it_at_once),
+    check!(a_port_in_use_is_an_error, alone: true, options: &["accept"]),
+    check!(a_restart_gets_the_same_port),
+    check!(a_bad_option_is_refused),
+    check!(a_panic_in_a_worker_ends_the_process),
+    check!(a_dead_child_ends_the_process, only: |model| model.name == "prefork"),
+    check!(a_killed_server_leaves_nothing_listening),
+];
+
+fn a_signal_finishes_the_replies_in_progress(model: &Model) {
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut server = model.start(&[]);
+        let [mut idle, mut sleeper, mut reader, mut uploader] = [(); 4].map(|()| {
+            let mut client = Client::connect(&server);
+            client.hello();
+            client
+        });
+        // The reply to each first request shows that the server has the second.
+        let upload = [get("/plaintext"), echo(b"late")].concat();
+        uploader.send(&upload[..upload.len() - 2]).reply();
+        sleeper
+            .send(&[get("/plaintext"), get("/sleep/200")].concat())
+            .reply();
+        let length = reader.send(&get("/bytes/20000000")).head().length();
+        // Ctrl-C reaches the whole process group, and a service manager may do the same.
+        let processes = observe::processes(&server);
+        let targets = if signal == Signal::INT {
+            &processes
+        } else {
+            &processes[..1]
+        };
+        for &pid in targets {
+            // An idle child may have been told, and have gone, already.
+            let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+        }
+        wait_until("newcomers are refused", || {
+            TcpStream::connect(server.address).is_err()
+        });
+        assert_eq!(sleeper.reply().status, 200);
+        uploader.send(b"te").reply().is(b"late");
+        reader.read(length);
+        drop((uploader, sleeper));
+        reader.ends();
+        idle.ends();
+        assert_eq!(server.wait().code(), Some(0));
+    }
+}
+
+fn a_stalled_client_cannot_hold_up_the_exit(model: &Model) {
+    let mut server = model.start(&[]);
+    let mut client = Client::connect(&server);
+    client.send(&get("/files/large")).head();
+    let start = Instant::now();
+    server.signal(Signal::TERM);
+    assert_eq!(server.wait().code(), Some(0));
+    assert!(start.elapsed() < Duration::from_secs(10));
+    assert!(LARGE.starts_with(&client.rest()));
+}
+
+fn a_second_signal_ends_it_at_once(model: &Model) {
+    let mut server = model.start(&[]);
+    let mut client = Client::connect(&server);
+    client
+        .send(&[get("/plaintext"), get("/sleep/3500")].concat())
+        .reply();
+    server.signal(Signal::INT);
+    server.signal(Signal::TERM);
+    assert_eq!(server.wait().code(), Some(0));
+    assert_eq!(client.rest(), b"");
+}
+
+fn listening_on(model: &Model, address: SocketAddr) -> Command {
+    let mut command = support::ioduel();
+    command.args([
+        "serve",
+        &model.spec(),
+        "--workers",
+        "2",
+        "--listen",
+        &address.to_string(),
+    ]);
+    command
+}
+
+fn a_port_in_use_is_an_error(model: &Model) {
+    let holder = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    holder.set_reuse_address(true).unwrap();
+    holder.set_reuse_port(true).unwrap();
+    holder
+        .bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into())
+        .unwrap();
+    holder.listen(1).unwrap();
+    let stale = model.start(&[]);
+    for address in [
+        holder.local_addr().unwrap().as_socket().unwrap(),
+        stale.address,
+    ] {
+        let refusal = Server::try_spawn(&mut listening_on(model, address)).err();
+        let (status, words) = refusal.expect("the port is not shared");
+        assert_eq!(status.code(), Some(1), "{words}");
+        assert!(
+            words.contains("in use") && words.contains(&address.to_string()),
+            "{words}"
+        );
+    }
+}
+
+/// An address that no other test can be given while this one has let go of it.
+fn private_address(server: &Server) -> SocketAddr {
+    let [_, a, b, c] = server.pid().to_be_bytes();
+    ([127, a | 0x80, b, c], server.address.port()).into()
+}
+
+fn a_restart_gets_the_same_port(model: &Model) {
+    let placeholder = model.start(&[]);
+    for _ in 0..3 {
+        let mut server = Server::spawn(&mut listening_on(model, private_address(&placeholder)));
+        // The server closes first, which leaves its port in TIME_WAIT.
+        let mut client = Client::connect(&server);
+        client.send(b"GET /plaintext HTTP/1.0\r\n\r\n").reply();
+        client.ends();
+        client.close();
+        server.signal(Signal::TERM);
+        assert_eq!(server.wait().code(), Some(0));
+    }
+}
+
+fn a_bad_option_is_refused(model: &Model) {
+    let bad_values = model
+        .options
+        .keys()
+        .map(|option| format!("{option}=sideways"));
+    for option in bad_values.chain(["sideways=on".into(), "sideways".into()]) {
+        let mut command = support::serve(&format!("{}:{option}", model.name), &[]);
+        let (status, words) = Server::try_spawn(&mut command).err().expect("a refusal");
+        assert_eq!(status.code(), Some(2), "{words}");
+        assert!(words.contains("sideways"), "{words}");
+    }
+}
+
+const PANICKING_MODEL: &str = "IODUEL_TEST_PANICKING_MODEL";
+
+/// Turns this test program into a server whose handler panics.
+pub fn serve_if_asked() -> Option<ExitCode> {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        args: ServeArgs,
+    }
+    fn handler(_: &Request<'_>) -> Response {
+        panic!("the handler's last words")
+    }
+    let model = env::var(PANICKING_MODEL).ok()?;
+    Some(ioduel_servers::serve(Flags::parse().args, &model, &handler))
+}
+
+fn a_panic_in_a_worker_ends_the_process(model: &Model) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.env(PANICKING_MODEL, model.spec());
+    let mut server = Server::spawn(command.args(["--listen", "127.0.0.1:0", "--workers", "2"]));
+    assert_eq!(Client::connect(&server).send(&get("/")).rest(), b"");
+    assert!(!server.wait().success());
+    assert!(server.stderr().contains("the handler's last words"));
+}
+
+fn a_dead_child_ends_the_process(model: &Model) {
+    let mut server = model.start(&[]);
+    let words = server.stderr();
+    let child = observe::processes(&server)[1];
+    kill_process(Pid::from_raw(child as i32).unwrap(), Signal::KILL).unwrap();
+    assert!(!server.wait().success());
+    assert_ne!(server.stderr(), words);
+}
+
+fn a_killed_server_leaves_nothing_listening(model: &Model) {
+    let placeholder = model.start(&[]);
+    let address = private_address(&placeholder);
+    let server = Server::spawn(&mut listening_on(model, address));
+    let mut client = Client::connect(&server);
+    client.hello();
+    drop(server);
+    assert_eq!(client.rest(), b"");
+    wait_until("connections are refused", || {
+        TcpStream::connect(address).is_err()
+    });
+}

@@ -1,0 +1,169 @@
+//! A server as the kernel sees it, through /proc.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::client::Client;
+use crate::support::{Server, wait_until};
+
+/// A file of a process or thread; empty once that has gone.
+pub fn read(directory: &Path, name: &str) -> String {
+    fs::read_to_string(directory.join(name)).unwrap_or_default()
+}
+
+/// The first word after `name` on the line that starts with it.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
+    rest.split_whitespace().next()
+}
+
+fn entries(directory: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
+pub fn directory(pid: u32) -> PathBuf {
+    format!("/proc/{pid}").into()
+}
+
+/// The server's process, then its children.
+pub fn processes(server: &Server) -> Vec<u32> {
+    let pid = server.pid();
+    let children = read(&directory(pid), &format!("task/{pid}/children"));
+    let children = children.split_whitespace().map(|pid| pid.parse().unwrap());
+    [pid].into_iter().chain(children).collect()
+}
+
+pub fn threads(server: &Server) -> Vec<PathBuf> {
+    let of = |pid| entries(directory(pid).join("task"));
+    processes(server).into_iter().flat_map(of).collect()
+}
+
+pub fn thread_cpu(thread: &Path) -> Duration {
+    let nanoseconds = field(&read(thread, "schedstat"), "").map(|n| n.parse().unwrap());
+    Duration::from_nanos(nanoseconds.unwrap_or(0))
+}
+
+/// The processor time of the threads that are alive.
+pub fn cpu(server: &Server) -> Duration {
+    threads(server).iter().map(|path| thread_cpu(path)).sum()
+}
+
+/// Resident bytes, apart from the program's own file.
+pub fn memory(server: &Server) -> u64 {
+    let of = |pid| {
+        let status = read(&directory(pid), "status");
+        let kib = field(&status, "RssAnon:").expect("the server is alive");
+        kib.parse::<u64>().unwrap() << 10
+    };
+    processes(server).into_iter().map(of).sum()
+}
+
+pub struct Descriptor {
+    pub pid: u32,
+    pub number: i32,
+    pub target: String,
+}
+
+impl Descriptor {
+    pub fn info(&self) -> String {
+        read(&directory(self.pid), &format!("fdinfo/{}", self.number))
+    }
+}
+
+/// The descriptors whose target, such as `socket:[7]`, contains `kind`.
+pub fn descriptors(server: &Server, kind: &str) -> Vec<Descriptor> {
+    let of = |pid| {
+        entries(directory(pid).join("fd")).filter_map(move |path| {
+            Some(Descriptor {
+                pid,
+                number: path.file_name()?.to_str()?.parse().unwrap(),
+                target: fs::read_link(&path).ok()?.display().to_string(),
+            })
+        })
+    };
+    let all = processes(server).into_iter().flat_map(of);
+    all.filter(|open| open.target.contains(kind)).collect()
+}
+
+/// The fdinfo of each ring. The kernel leaves out the details while a ring is busy.
+pub fn rings(server: &Server) -> Vec<String> {
+    let details = |ring: &Descriptor| {
+        let mut info = String::new();
+        wait_until("the ring can be inspected", || {
+            info = ring.info();
+            info.contains("UserBufs:")
+        });
+        info
+    };
+    descriptors(server, "io_uring")
+        .iter()
+        .map(details)
+        .collect()
+}
+
+/// Files held in a ring's own table rather than the process's.
+pub fn direct_descriptors(server: &Server) -> usize {
+    let held = |info: &String| {
+        let table = info
+            .lines()
+            .skip_while(|line| !line.starts_with("UserFiles:"));
+        let slots = table
+            .skip(1)
+            .take_while(|line| !line.starts_with("UserBufs:"));
+        slots.filter(|line| !line.ends_with("<none>")).count()
+    };
+    rings(server).iter().map(held).sum()
+}
+
+pub fn open_files(server: &Server) -> usize {
+    descriptors(server, "").len() + direct_descriptors(server)
+}
+
+/// Runs `fault`, then expects the server to hold no more than before and to serve a newcomer.
+pub fn recovers(server: &Server, fault: impl FnOnce()) {
+    let before = open_files(server);
+    fault();
+    Client::connect(server).hello();
+    wait_until("the descriptors are back where they were", || {
+        open_files(server) <= before
+    });
+}
+
+/// Repeats `fault` until memory stops growing. Pools fill up and stop; a leak grows every time.
+pub fn settles(server: &Server, mut fault: impl FnMut()) {
+    const NOISE: u64 = 16 << 10;
+    let mut history = Vec::new();
+    while history.len() < 40 {
+        fault();
+        let peak = history.iter().copied().max();
+        let now = memory(server);
+        if peak.is_some_and(|peak| now <= peak + NOISE) {
+            return;
+        }
+        history.push(now);
+    }
+    panic!("memory grew on every repetition: {history:?}");
+}
+
+pub fn survives(server: &Server, mut fault: impl FnMut()) {
+    settles(server, || recovers(server, &mut fault));
+}
+
+/// Expects a server with nothing that it can do to be asleep.
+#[track_caller]
+pub fn rests(server: &Server) {
+    // A ring's polling thread spins for a moment after every timer, which is its purpose.
+    let cpu = |server| -> Duration {
+        let own = threads(server)
+            .into_iter()
+            .filter(|thread| !read(thread, "comm").starts_with("iou-sqp"));
+        own.map(|thread| thread_cpu(&thread)).sum()
+    };
+    wait_until("the server stops using the processor", || {
+        let before = cpu(server);
+        std::thread::sleep(Duration::from_millis(200));
+        cpu(server).saturating_sub(before) < Duration::from_millis(10)
+    });
+}

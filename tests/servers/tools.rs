@@ -1,0 +1,93 @@
+//! Other people's clients.
+
+use std::process::Command;
+
+use crate::check;
+use crate::model::{Check, Model};
+use crate::root::{self, LARGE};
+use crate::support;
+
+pub const CHECKS: &[Check] = &[
+    check!(curl_gets_no_error, needs: &["curl"]),
+    check!(ab_gets_no_error, needs: &["ab"]),
+    check!(wrk_gets_no_error, needs: &["wrk"]),
+    check!(httperf_gets_no_error, needs: &["httperf"]),
+    check!(h2load_gets_no_error, needs: &["h2load"]),
+];
+
+fn run(line: &str) -> Vec<u8> {
+    let mut words = line.split(' ');
+    let program = support::program(words.next().unwrap()).unwrap();
+    let output = Command::new(program)
+        .args(words)
+        .current_dir(root::path())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{line}: {output:?}");
+    output.stdout
+}
+
+/// Expects each of `phrases` in the tool's report, and returns that with its spacing evened.
+fn reports(line: &str, phrases: &[&str]) -> String {
+    let report = String::from_utf8(run(line)).unwrap();
+    let report = report.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in phrases {
+        assert!(report.contains(phrase), "no {phrase:?} in: {report}");
+    }
+    report
+}
+
+fn curl_gets_no_error(model: &Model) {
+    let server = model.start(&[]);
+    let curl = "curl -q --silent --show-error --fail --noproxy * --max-time 20";
+    let (file, echo) = (server.url("/files/1000003"), server.url("/echo"));
+    for arguments in [
+        file.clone(),
+        format!("--http1.0 {file}"),
+        format!("--data-binary @1000003 -H Expect:100-continue {echo}"),
+        format!("--data-binary @1000003 -H Transfer-Encoding:chunked {echo}"),
+    ] {
+        let body = run(&format!("{curl} {arguments}"));
+        assert!(body == LARGE[..1_000_003], "{arguments}");
+    }
+}
+
+fn ab_gets_no_error(model: &Model) {
+    let server = model.start(&[]);
+    let url = server.url("/plaintext");
+    let clean = "Complete requests: 200 Failed requests: 0";
+    reports(
+        &format!("ab -n 200 -c 8 {url}"),
+        &[clean, "HTML transferred: 2600 bytes"],
+    );
+    reports(
+        &format!("ab -k -n 200 -c 8 {url}"),
+        &[clean, "Keep-Alive requests: 200"],
+    );
+}
+
+fn wrk_gets_no_error(model: &Model) {
+    let server = model.start(&[]);
+    let line = format!(
+        "wrk -t 1 -c 8 -d 1s --timeout 20s {}",
+        server.url("/sleep/2")
+    );
+    let report = reports(&line, &["requests in"]);
+    for trouble in ["Socket errors", "Non-2xx", " 0 requests in"] {
+        assert!(!report.contains(trouble), "{report}");
+    }
+}
+
+fn httperf_gets_no_error(model: &Model) {
+    let server = model.start(&[]);
+    let port = server.address.port();
+    let load = "--num-conns 10 --num-calls 10 --burst-length 5 --timeout 20";
+    let line = format!("httperf --server 127.0.0.1 --port {port} --uri /files/small {load}");
+    reports(&line, &["2xx=100 ", "Errors: total 0 "]);
+}
+
+fn h2load_gets_no_error(model: &Model) {
+    let server = model.start(&[]);
+    let line = format!("h2load --h1 -n 400 -c 8 -m 4 -N 20 {}", server.url("/json"));
+    reports(&line, &["400 succeeded, 0 failed, 0 errored", "400 2xx"]);
+}
