@@ -4,6 +4,8 @@ use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
 use std::pin::Pin;
+use std::task::{Poll, Waker};
+use std::thread;
 use std::time::Duration;
 
 use futures_lite::{AsyncRead, AsyncWriteExt};
@@ -39,6 +41,7 @@ async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
     let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
     // The first sleep takes up to 80 ms: take it before any client waits.
     TcpStream::sleep(Duration::from_millis(1)).await;
+    nudge_forever(poll_fn(|context| Poll::Ready(context.waker().clone())).await)?;
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
@@ -46,6 +49,19 @@ async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
             Err(error) => back_off::<TcpStream>(error.into()).await,
         }
     }
+}
+
+/// If its preemption timer fires between a poll for I/O and the first task, glommio takes "ran
+/// nothing" for "nothing to run", and sleeps. A timer of its own would be armed anew for each sleep.
+fn nudge_forever(executor: Waker) -> io::Result<()> {
+    let nudge = move || loop {
+        thread::sleep(Duration::from_millis(250));
+        executor.wake_by_ref();
+    };
+    thread::Builder::new()
+        .name("nudge".to_owned())
+        .spawn(nudge)
+        .map(drop)
 }
 
 impl Stream for TcpStream {
