@@ -1,2 +1,34 @@
+//! Compares Linux's I/O models on one HTTP handler, under one load.
+//!
+//! This is the `ioduel` program as a library, so that it can run on a handler of your own:
+//!
+//! ```no_run
+//! use ioduel::{Request, Response};
+//!
+//! fn hello(request: &Request<'_>) -> Response {
+//!     Response::new("text/plain", format!("Hello, {}", request.path))
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     ioduel::main(&hello)
+//! }
+//! ```
+
+mod cli;
+mod console;
+#[doc(hidden)]
 pub mod load;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod results;
+mod run;
+mod scenario;
+mod stats;
+mod system;
+#[doc(hidden)]
 pub mod units;
+mod worker;
+
+pub use cli::main;
+pub use ioduel_common::{Handler, Request, Response, Routes};

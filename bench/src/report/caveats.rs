@@ -1,0 +1,178 @@
+//! What a reader must know before quoting a figure.
+
+use super::format::list;
+use crate::results::{Cell, Limit, Results, Workload};
+
+pub fn of_run(results: &Results) -> Vec<String> {
+    let mut notes = results.notes.clone();
+    if !results.finished
+        && !notes
+            .iter()
+            .any(|note| note.starts_with("The run ended early"))
+    {
+        notes.push("The run did not finish. These are the rounds that it had saved.".to_owned());
+    }
+    for missing in results.unavailable.chunk_by(|a, b| a.reason == b.reason) {
+        let models: Vec<_> = missing
+            .iter()
+            .map(|missing| missing.model.clone())
+            .collect();
+        notes.push(format!(
+            "Unavailable, so not measured: {}. {}",
+            list(&models),
+            missing[0].reason
+        ));
+    }
+    for cell in &results.cells {
+        let left_off = cell
+            .settings
+            .as_ref()
+            .filter(|settings| settings.contains("left off"))
+            .map(|settings| format!("{} ran with {settings}.", cell.model));
+        let build = cell
+            .build
+            .as_ref()
+            .map(|build| format!("{} is from another build: {build}.", cell.model));
+        for note in left_off.into_iter().chain(build) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+    }
+    let ran = |names: &[&str]| {
+        results.cells.iter().any(|cell| {
+            cell.program
+                .model()
+                .is_some_and(|model| names.contains(&model.name))
+        })
+    };
+    let standing = [
+        (
+            results
+                .environment
+                .facts
+                .get("network")
+                .is_some_and(|network| network.as_deref() == Some("loopback")),
+            "On loopback there is no network card, and a sender pays for part of its receiver's TCP work.",
+        ),
+        (
+            results
+                .points
+                .iter()
+                .all(|workload| workload.server_cpus == 1),
+            "With one server core, work stealing and accept strategies cannot show their multi-core effects.",
+        ),
+        (
+            ran(&["monoio-epoll", "compio-epoll"]),
+            "The epoll drivers of monoio and compio make 3 and 5 system calls where 2 would do, so their pairs flatter io_uring. The clean pair is uring and epoll.",
+        ),
+        (
+            results.cells.iter().any(|cell| {
+                cell.profile
+                    .as_ref()
+                    .is_some_and(|profile| !profile.sees_kernel())
+            }),
+            "The profiles lack the kernel: run as root, or `sysctl kernel.perf_event_paranoid=1`.",
+        ),
+    ];
+    notes.extend(
+        standing
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, note)| note.to_owned()),
+    );
+    notes
+}
+
+pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
+    let mut notes = Vec::new();
+    for cell in results.cells_of(workload) {
+        if let Some(failure) = &cell.failure {
+            notes.push(format!("{} failed: {failure}", cell.model));
+        } else if !cell.summary.faults.is_empty() {
+            notes.push(format!(
+                "{} had {}, so it wins nothing.",
+                cell.model,
+                list(&cell.summary.faults)
+            ));
+        }
+        if cell
+            .program
+            .model()
+            .is_some_and(|model| model.one_connection_per_worker())
+        {
+            let workers = cell
+                .settings
+                .as_ref()
+                .and_then(|settings| settings.strip_prefix("workers=")?.split(' ').next());
+            notes.extend(workers.map(|workers| format!("{} ran {workers} processes.", cell.model)));
+        }
+    }
+    let cells = results.measured(workload);
+    let mut note = |holds: &dyn Fn(&Cell) -> bool, before: &str, after: &str| {
+        let models: Vec<_> = cells
+            .iter()
+            .filter(|cell| holds(cell))
+            .map(|cell| cell.model.clone())
+            .collect();
+        notes.extend((!models.is_empty()).then(|| format!("{before}{}{after}", list(&models))));
+    };
+    note(
+        &|cell| cell.summary.limited_by == Some(Limit::Load),
+        "The load generator, not the server, limited ",
+        ": the figures are bounds. Give it more --load-cpus.",
+    );
+    note(
+        &|cell| cell.summary.limited_by == Some(Limit::Both),
+        "The load generator was at its limit too for ",
+        ", so the true lead may be larger.",
+    );
+    note(
+        &|cell| workload.offered_rate.is_some() && cell.summary.limited_by != Some(Limit::Rate),
+        "The offered rate was missed by ",
+        ", whose latencies grow with the length of the turn.",
+    );
+    note(
+        &|cell| cell.rounds.iter().any(|round| round.server.paused),
+        "Still running with no load, and so paused between turns: ",
+        ".",
+    );
+    note(
+        &|cell| {
+            !workload.open_loop
+                && in_flight(cell).is_some_and(|count| count < 0.5 * workload.in_flight as f64)
+        },
+        "Rate times mean latency is under half of the requests that should be in flight for ",
+        ": these percentiles leave out time spent waiting elsewhere.",
+    );
+    note(
+        &|cell| {
+            cell.total(|round| round.server.steal_seconds.unwrap_or(0.0))
+                > 0.05 * cell.total(|round| round.measurement.tally.seconds)
+        },
+        "The hypervisor took over 5% of the server's time from ",
+        ".",
+    );
+    note(
+        &|cell| {
+            cell.rounds.iter().any(|round| {
+                round
+                    .measurement
+                    .tally
+                    .idle_open
+                    .is_some_and(|open| open < workload.idle)
+            })
+        },
+        "Some idle connections were closed by ",
+        ", which then had less to watch.",
+    );
+    if cells.len() > 1 && cells.iter().all(|cell| cell.rounds.len() == 1) {
+        notes.push("One round gives no interval, and so no verdict.".to_owned());
+    }
+    notes
+}
+
+/// By Little's law, rate times mean latency is the number of requests in flight.
+fn in_flight(cell: &Cell) -> Option<f64> {
+    Some(cell.summary.rate?.value * cell.summary.latency_us.mean? / 1e6)
+}

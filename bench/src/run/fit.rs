@@ -1,0 +1,174 @@
+//! Fits a plan to the machines, and says where it had to.
+
+use super::sides::Sides;
+use crate::report::format;
+use crate::results::{Results, Workload};
+use crate::scenario::{Layer, Plan, Point};
+use crate::stats::Unit;
+use crate::units::{Count, Usage};
+
+/// Descriptors that a process needs besides its connections.
+const SPARE: u64 = 100;
+const MAX_PROCESSES: usize = 2048;
+
+/// Silent connections shrink to the descriptor limit. Too many busy ones are refused.
+pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Result<(), Usage> {
+    let hosts = sides.loads.len() as u64;
+    let limit = sides
+        .server_descriptors
+        .min(sides.load_descriptors.saturating_mul(hosts));
+    for point in &mut plan.points {
+        let busy = point.spec.connections as u64;
+        // A model that reads files off the worker can hold one open for each connection.
+        let files = if point
+            .spec
+            .mix
+            .iter()
+            .any(|request| request.path.starts_with("/files/"))
+        {
+            busy
+        } else {
+            0
+        };
+        let workers = 6 * sides.placement.workers(point) as u64;
+        let needed = busy + files + workers + SPARE * hosts;
+        let Some(room) = limit.checked_sub(needed) else {
+            return Err(Usage(format!(
+                "{busy} connections need {needed} descriptors, and the hard limit is {limit}; run `ulimit -Hn {needed}` as root, or lower --connections"
+            )));
+        };
+        if point.spec.idle as u64 > room {
+            results.note(format!("Idle connections were cut from {} to {room}, to fit the hard limit of {limit} descriptors (`ulimit -Hn`).", point.spec.idle));
+            (point.spec.idle, point.settings.load.idle) = (room as usize, Some(Count(room)));
+            point
+                .axes
+                .entry("idle")
+                .and_modify(|idle| *idle = room.into());
+        }
+    }
+    Ok(())
+}
+
+/// Whether every entry can hold its connections at once, and so take short turns.
+pub fn can_interleave(point: &Point, sides: &Sides) -> bool {
+    let each = ((point.spec.connections + point.spec.idle) / sides.loads.len()) as u64
+        + 20 * sides.placement.load_threads(point) as u64;
+    let unbroken =
+        point.is_open_loop() || point.settings.load.requests.is_some() || point.spec.use_idle;
+    !unbroken && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
+}
+
+/// A model that serves one connection per process gets one for each that stays open.
+pub fn processes(point: &Point) -> usize {
+    match point.settings.workers {
+        Some(workers) if point.connects_per_request() => workers.0 as usize,
+        _ => (point.spec.connections + point.spec.idle).min(MAX_PROCESSES),
+    }
+}
+
+pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
+    let (settings, spec) = (&point.settings, &point.spec);
+    let mut key = Layer::new();
+    key.extend((!point.part.is_empty()).then(|| ("part".to_owned(), point.part.clone().into())));
+    key.insert("connections".to_owned(), spec.connections.into());
+    key.insert("path".to_owned(), point.subject().into());
+    key.extend(
+        settings
+            .of_peak
+            .map(|share| ("of-peak".to_owned(), share.0.into())),
+    );
+    key.extend(
+        settings
+            .load
+            .rate
+            .map(|rate| ("rate".to_owned(), rate.0.into())),
+    );
+    key.extend(point.axes.clone());
+
+    let pace = match (
+        &point.slo,
+        rate.map(|rate| format::value(rate as f64, Unit::PerSecond)),
+        settings.of_peak,
+    ) {
+        (Some(slo), ..) => format!("highest rate with {} within {}", slo.percentile, slo.limit),
+        (_, Some(rate), Some(share)) => {
+            format!("open loop at {rate} ({}% of the slowest peak)", share.0)
+        }
+        (_, Some(rate), None) => format!("open loop at {rate}"),
+        _ => "peak rate".to_owned(),
+    };
+    let spelt = [
+        "connections",
+        "path",
+        "bytes",
+        "work",
+        "sleep",
+        "rate",
+        "of-peak",
+        "idle",
+        "pipeline",
+        "workers",
+        "requests-per-connection",
+    ];
+    let others = point
+        .axes
+        .iter()
+        .filter(|(key, _)| !spelt.contains(&key.as_str()))
+        .map(|(key, value)| format!("{key} {}", format::setting(key, value)));
+    let details = [
+        Some(format::counted(spec.connections as u64, "connection")),
+        (spec.idle > 0 || point.axes.contains_key("idle")).then(|| format!("{} idle", spec.idle)),
+        (spec.pipeline > 1).then(|| format!("{} pipelined", spec.pipeline)),
+        spec.requests_per_connection
+            .map(|count| format!("{} each", format::counted(count, "request"))),
+        settings
+            .workers
+            .map(|count| format::counted(count.0, "worker")),
+    ];
+    let details: Vec<_> = details
+        .into_iter()
+        .flatten()
+        .chain(others)
+        .chain([pace])
+        .collect();
+    let metric = if point.slo.is_some() {
+        "slo_rate"
+    } else if point.is_open_loop() {
+        "p99"
+    } else {
+        "rate"
+    };
+    let threads = sides.placement.load_threads(point);
+    Workload {
+        point: key,
+        part: point.part.clone(),
+        axes: point.axes.keys().cloned().collect(),
+        title: format!("{}, {}", point.subject(), details.join(", ")),
+        open_loop: point.is_open_loop(),
+        offered_rate: rate,
+        in_flight: (spec.connections * spec.pipeline) as u64,
+        idle: spec.idle as u64,
+        server_cpus: sides.placement.server_cpus(point).len(),
+        load_threads: (threads * sides.loads.len()).min(spec.connections),
+        baseline: settings
+            .baseline
+            .clone()
+            .unwrap_or_else(|| point.entries[0].label.clone()),
+        metric: settings
+            .metric
+            .clone()
+            .filter(|name| {
+                crate::stats::gate::suits(name, point.is_open_loop(), point.slo.is_some())
+            })
+            .unwrap_or_else(|| metric.to_owned()),
+        show: settings.show.clone().unwrap_or_default(),
+        margin: settings
+            .fail_over
+            .or(settings.margin)
+            .map(|margin| margin.0),
+        looks: settings.precision.map(|_| 1),
+        slo: point.slo.clone(),
+        sleep_millis: settings.sleep.map(|millis| millis.0),
+        needs_cores: settings.needs_cores.map(|cores| cores.0 as usize),
+    }
+}

@@ -1,0 +1,106 @@
+//! Where a run's files go. Nothing of an earlier run is ever overwritten.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::report;
+use crate::results::Results;
+use crate::units::Usage;
+
+/// About what the results and the report take.
+const ROOM: u64 = 16 << 20;
+
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// Takes the folder for this run, and finds out now whether it can be written.
+    pub fn claim(out: Option<&Path>, results: &Results) -> Result<Self> {
+        let name = |attempt: u32| {
+            let scenario: String = results
+                .scenario
+                .name
+                .chars()
+                .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+                .take(40)
+                .collect();
+            let stamp = results.started.replace(':', "");
+            Path::new("results").join(if attempt == 1 {
+                format!("{stamp}-{scenario}")
+            } else {
+                format!("{stamp}-{scenario}-{attempt}")
+            })
+        };
+        let folder = Self(out.map_or_else(
+            || {
+                (1..)
+                    .map(name)
+                    .find(|path| !path.exists())
+                    .unwrap_or_default()
+            },
+            Path::to_owned,
+        ));
+        let unusable = |error: std::io::Error| {
+            Usage(format!(
+                "cannot write to {}: {error}; choose another --out",
+                folder.0.display()
+            ))
+        };
+        fs::create_dir_all(&folder.0).map_err(unusable)?;
+        let space = rustix::fs::statvfs(&folder.0).map_err(|errno| unusable(errno.into()))?;
+        if space.f_blocks > 0 && space.f_bavail.saturating_mul(space.f_frsize) < ROOM {
+            bail!(Usage(format!(
+                "the disk that holds {} is full: a run needs 16 MiB; choose another --out",
+                folder.0.display()
+            )));
+        }
+        match File::create_new(folder.results()) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                bail!(Usage(format!(
+                    "{} holds an earlier run's results; choose another --out",
+                    folder.0.display()
+                )))
+            }
+            claimed => claimed.map_err(unusable)?,
+        };
+        folder.save(results)?;
+        Ok(folder)
+    }
+
+    fn results(&self) -> PathBuf {
+        self.0.join("results.json")
+    }
+
+    /// By renaming, so that the file is whole whenever we die.
+    pub fn save(&self, results: &Results) -> Result<()> {
+        let partial = self.0.join(".results.json.partial");
+        let write = || -> Result<()> {
+            let mut file = BufWriter::new(File::create(&partial)?);
+            serde_json::to_writer(&mut file, results)?;
+            file.into_inner()?;
+            Ok(fs::rename(&partial, self.results())?)
+        };
+        write().with_context(|| format!("cannot save {}", self.results().display()))
+    }
+
+    pub fn write_reports(&self, results: &Results) -> Result<()> {
+        for (index, cell) in results.cells.iter().enumerate() {
+            if let Some(svg) = cell
+                .profile
+                .as_ref()
+                .and_then(|profile| profile.flame_graph(&report::cell_title(results, cell)))
+            {
+                let label: String = cell
+                    .model
+                    .chars()
+                    .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+                    .take(60)
+                    .collect();
+                fs::write(self.0.join(format!("flame-{index}-{label}.svg")), svg)?;
+            }
+        }
+        Ok(())
+    }
+}

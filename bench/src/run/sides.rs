@@ -1,0 +1,194 @@
+//! The server side and the load side, each behind its workers. Several load hosts act as one.
+
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Result, ensure};
+use ioduel_servers::cpus::CpuList;
+use serde::de::DeserializeOwned;
+
+use super::launcher::Hosts;
+use super::link::Link;
+use super::placement::Placement;
+use crate::load::{Engine, Lap, Spec, Tally, Turn};
+use crate::results::Environment;
+use crate::scenario::Plan;
+use crate::system::{Facts, Host, Spent};
+use crate::units::Usage;
+use crate::worker::{Id, Order};
+
+pub struct Sides {
+    pub server: Link,
+    pub loads: Vec<Link>,
+    /// The server's address, as each load host knows it.
+    pub addresses: Vec<IpAddr>,
+    pub placement: Placement,
+    pub server_descriptors: u64,
+    /// The lowest limit among the load hosts.
+    pub load_descriptors: u64,
+}
+
+/// A turn as both sides saw it.
+pub struct Seen {
+    pub lap: Lap,
+    pub spent: Spent,
+    pub syn_retransmits: Option<u64>,
+}
+
+impl Sides {
+    pub fn launch(hosts: &Hosts, plan: &Plan) -> Result<(Self, Environment)> {
+        let (server, loads, name) = hosts.launch()?;
+        let server_host: Host = server.call(Order::Host)?;
+        let load_hosts = loads
+            .iter()
+            .map(|link| link.call(Order::Host))
+            .collect::<Result<Vec<Host>>>()?;
+        let addresses = loads
+            .iter()
+            .map(|link| link.call(Order::Resolve(name.clone())))
+            .collect::<Result<Vec<IpAddr>>>()?;
+        let few = plan
+            .points
+            .iter()
+            .find(|point| point.spec.connections < loads.len());
+        ensure!(
+            few.is_none(),
+            Usage(format!(
+                "{} load hosts need at least as many --connections",
+                loads.len()
+            ))
+        );
+        let placement = Placement::new(plan, &server_host, &load_hosts)?;
+        let describe = |link: &Link, host: &Host, cpus: &CpuList| -> Result<Facts> {
+            let own = [
+                ("host", link.name.clone()),
+                ("used_cpus", cpus.to_string()),
+                (
+                    "worker_round_trip_us",
+                    link.round_trip()?.as_micros().to_string(),
+                ),
+            ];
+            Ok(host
+                .facts
+                .clone()
+                .into_iter()
+                .chain(own.map(|(key, value)| (key.to_owned(), Some(value))))
+                .collect())
+        };
+        let described = loads
+            .iter()
+            .zip(&load_hosts)
+            .zip(&placement.loads)
+            .map(|((link, host), cpus)| describe(link, host, cpus));
+        let mut environment = Environment {
+            facts: describe(&server, &server_host, &placement.server)?,
+            load_hosts: described.collect::<Result<_>>()?,
+        };
+        let network = if load_hosts
+            .iter()
+            .all(|host| host.network == server_host.network)
+        {
+            "loopback"
+        } else {
+            "between hosts"
+        };
+        environment
+            .facts
+            .insert("network".to_owned(), Some(network.to_owned()));
+        let load_descriptors = load_hosts
+            .iter()
+            .map(|host| host.descriptors)
+            .min()
+            .unwrap_or(0);
+        Ok((
+            Self {
+                server,
+                loads,
+                addresses,
+                placement,
+                server_descriptors: server_host.descriptors,
+                load_descriptors,
+            },
+            environment,
+        ))
+    }
+
+    /// Sends every load host its order before it waits for any, so that they start together.
+    pub fn each_load<T: DeserializeOwned>(&self, order: impl Fn(usize) -> Order) -> Result<Vec<T>> {
+        self.loads
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, link)| link.send(&order(index)))?;
+        let mut replies = Vec::new();
+        for link in &self.loads {
+            match link.receive() {
+                Err(error) if error.is::<super::Abort>() => return Err(error),
+                reply => replies.push(reply),
+            }
+        }
+        replies.into_iter().collect()
+    }
+
+    /// Host `index`'s part of `total`.
+    fn share(&self, total: u64, index: usize) -> u64 {
+        let hosts = self.loads.len() as u64;
+        total / hosts + u64::from((index as u64) < total % hosts)
+    }
+
+    pub fn open(&self, id: Id, port: u16, spec: &Spec) -> Result<Vec<Engine>> {
+        self.each_load(|index| {
+            let connections = self.share(spec.connections as u64, index) as usize;
+            let spec = Spec {
+                address: SocketAddr::new(self.addresses[index], port),
+                connections,
+                idle: self.share(spec.idle as u64, index) as usize,
+                threads: spec.threads.min(connections),
+                cpus: self.placement.loads[index].0.clone(),
+                spin: !self.placement.shared && spec.threads <= self.placement.loads[index].0.len(),
+                ..spec.clone()
+            };
+            Order::Open(id, spec)
+        })
+    }
+
+    pub fn turn(&self, id: Id, turn: &Turn) -> Result<Seen> {
+        self.server.call::<()>(Order::Begin(id))?;
+        let hosts = self.loads.len() as f64;
+        let laps: Vec<(Lap, Option<u64>)> = self.each_load(|index| {
+            let part = Turn {
+                requests: turn.requests.map(|total| self.share(total, index)),
+                rate: turn.rate.map(|rate| rate / hosts),
+                seed: turn.seed.wrapping_add((index as u64) << 32),
+                phase: index as f64 / hosts,
+                ..turn.clone()
+            };
+            Order::Turn(id, part)
+        })?;
+        let spent = self.server.call(Order::End(id))?;
+        let merge = |sum: Lap, (lap, _): &(Lap, _)| Lap {
+            replies: sum.replies + lap.replies,
+            errors: sum.errors + lap.errors,
+            seconds: sum.seconds.max(lap.seconds),
+        };
+        Ok(Seen {
+            lap: laps.iter().fold(Lap::default(), merge),
+            spent,
+            syn_retransmits: laps.iter().map(|(_, count)| *count).sum(),
+        })
+    }
+
+    /// Everything since the last take, with the hosts' histograms merged.
+    pub fn take(&self, id: Id) -> Result<Tally> {
+        let mut merged = Tally::default();
+        self.each_load::<Tally>(|_| Order::Take(id))?
+            .iter()
+            .for_each(|tally| merged.merge(tally));
+        Ok(merged)
+    }
+
+    /// Returns the server's last words.
+    pub fn stop(&self, id: Id) -> Result<String> {
+        let words = self.server.call(Order::Stop(id))?;
+        self.each_load::<()>(|_| Order::Close(id))?;
+        Ok(words)
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns that explain a result, and would distort it if they were scored.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+
+use super::round::{Contender, Terms};
+use super::{Abort, Runner};
+use crate::load::{Lap, Turn};
+use crate::worker::Order;
+
+/// The work added to the generator, as a share of the time that a request took.
+const HANDICAP: f64 = 0.25;
+const PROFILE: Duration = Duration::from_secs(2);
+
+impl Runner {
+    pub(super) fn unscored(&mut self, contender: &mut Contender, turn: &Turn) -> Result<Lap> {
+        let lap = self.turn(contender, turn)?.lap;
+        contender.unscored += lap.replies;
+        Ok(lap)
+    }
+
+    pub(super) fn experiment(
+        &mut self,
+        terms: &Terms<'_>,
+        contender: &mut Contender,
+    ) -> Result<()> {
+        let Some(round) = contender.round.as_ref().filter(|_| !contender.stalled) else {
+            return Ok(());
+        };
+        let (id, rate, slo_rate) = (
+            contender.id,
+            round.measurement.rate,
+            round.slo.and_then(|slo| slo.rate),
+        );
+        // The same shape as the scored load: a storm is not a steady state.
+        let like = |least: Duration| match terms.whole.requests {
+            Some(_) => terms.whole.clone(),
+            None => Turn {
+                rate: terms.whole.rate.or(slo_rate),
+                ..terms.lasting(least)
+            },
+        };
+        let brief = like(contender.short_turn.max(Duration::from_millis(80)));
+        if !terms.point.is_open_loop() && rate > 0.0 {
+            let threads = self.results.points[self.results.points.len() - 1].load_threads as f64;
+            let room = Duration::from_millis(10).saturating_sub(brief.handicap);
+            let added = Duration::from_secs_f64(HANDICAP * threads / rate).min(room);
+            let lap = self.unscored(
+                contender,
+                &Turn {
+                    handicap: brief.handicap + added,
+                    ..brief.clone()
+                },
+            )?;
+            let slowdown = lap.seconds / lap.replies as f64 - 1.0 / rate;
+            let elasticity = Some(slowdown / (added.as_secs_f64() / threads))
+                .filter(|elasticity| elasticity.is_finite());
+            contender
+                .round
+                .iter_mut()
+                .for_each(|round| round.load_elasticity = elasticity);
+        }
+        if terms.number > 1 {
+            return Ok(());
+        }
+        let census = if terms.point.is_open_loop() {
+            like(Duration::from_millis(200))
+        } else {
+            brief
+        };
+        let counted = self.watch::<BTreeMap<String, f64>>(
+            "System calls were not counted",
+            [Order::BeginCensus(id), Order::EndCensus(id)],
+            contender,
+            &census,
+        )?;
+        self.results.cells[id].syscalls =
+            counted
+                .filter(|(_, lap)| lap.replies > 0)
+                .map(|(calls, lap)| {
+                    calls
+                        .into_iter()
+                        .map(|(name, count)| (name, count / lap.replies as f64))
+                        .collect()
+                });
+        if terms.point.settings.profile == Some(true) {
+            let turn = like(
+                terms
+                    .whole
+                    .duration
+                    .map_or(PROFILE, |duration| (2 * duration).min(PROFILE)),
+            );
+            let sampled = self.watch(
+                "There is no profile",
+                [Order::BeginProfile(id), Order::EndProfile(id)],
+                contender,
+                &turn,
+            )?;
+            self.results.cells[id].profile = sampled.map(|(profile, _)| profile);
+        }
+        Ok(())
+    }
+
+    /// A turn under an instrument. If that cannot be had, the run goes on and says why.
+    fn watch<T: DeserializeOwned>(
+        &mut self,
+        lack: &str,
+        [begin, end]: [Order; 2],
+        contender: &mut Contender,
+        turn: &Turn,
+    ) -> Result<Option<(T, Lap)>> {
+        let reading = match self.sides.server.call::<()>(begin) {
+            Ok(()) => {
+                let lap = self.unscored(contender, turn)?;
+                self.sides.server.call(end).map(|reading| (reading, lap))
+            }
+            Err(error) => Err(error),
+        };
+        match reading {
+            Err(error) if !error.is::<Abort>() => {
+                self.warn(format!("{lack}: {error}."));
+                Ok(None)
+            }
+            reading => reading.map(Some),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! One contestant: a model, perhaps from another build, or any other server.
+
+use std::path::PathBuf;
+
+use ioduel_servers::model::{MODELS, Model};
+use serde::{Deserialize, Serialize};
+
+use super::{DEFAULT_MODELS, Settings};
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub label: String,
+    pub program: Program,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Program {
+    /// `model` is a name with its options. `build` is another ioduel.
+    Model {
+        model: String,
+        build: Option<PathBuf>,
+    },
+    External {
+        command: String,
+    },
+}
+
+impl Program {
+    pub fn model(&self) -> Option<&'static Model> {
+        let Self::Model { model, .. } = self else {
+            return None;
+        };
+        MODELS
+            .iter()
+            .find(|known| model.split(':').next() == Some(known.name))
+    }
+
+    pub fn family(&self) -> &'static str {
+        self.model().map_or("external", |model| model.family)
+    }
+}
+
+pub fn entries(settings: &Settings) -> Result<Vec<Entry>, String> {
+    let externals = settings.external.as_deref().unwrap_or_default();
+    let names: Vec<&str> = match &settings.models {
+        Some(names) => names.iter().map(|name| name.trim()).collect(),
+        None if externals.is_empty() => DEFAULT_MODELS.to_vec(),
+        None => Vec::new(),
+    };
+    let every = || MODELS.iter().map(|model| model.name).collect();
+    let names = names
+        .into_iter()
+        .flat_map(|name| if name == "all" { every() } else { vec![name] });
+    let entries = names
+        .map(model)
+        .chain(externals.iter().map(|text| external(text)));
+    let entries = entries.collect::<Result<Vec<_>, _>>()?;
+    if !(1..=64).contains(&entries.len()) {
+        return Err(format!(
+            "a run takes from 1 to 64 entries, not {}",
+            entries.len()
+        ));
+    }
+    for (index, Entry { label, .. }) in entries.iter().enumerate() {
+        if label.is_empty() || label.chars().any(char::is_control) {
+            return Err(format!(
+                "the label {label:?} is empty or holds a control character"
+            ));
+        }
+        if entries[..index]
+            .iter()
+            .any(|earlier| earlier.label == *label)
+        {
+            return Err(format!(
+                "two entries are called `{label}`; label them, as in a=epoll,b=epoll"
+            ));
+        }
+    }
+    Ok(entries)
+}
+
+/// `[LABEL=]MODEL[:OPTION=VALUE]...[@PATH]`
+fn model(text: &str) -> Result<Entry, String> {
+    let labelled = text
+        .split_once('=')
+        .filter(|(label, _)| !label.contains([':', '@']));
+    let (label, rest) = labelled.unwrap_or((text, text));
+    let (model, build) = rest.split_once('@').map_or((rest, None), |(model, path)| {
+        (model, Some(PathBuf::from(path)))
+    });
+    Model::parse(model).map_err(|error| format!("{error:#}"))?;
+    Ok(Entry {
+        label: label.to_owned(),
+        program: Program::Model {
+            model: model.to_owned(),
+            build,
+        },
+    })
+}
+
+fn external(text: &str) -> Result<Entry, String> {
+    let split = text
+        .split_once('=')
+        .filter(|(_, command)| !command.trim().is_empty());
+    let (label, command) =
+        split.ok_or_else(|| format!("--external takes LABEL=COMMAND, not `{text}`"))?;
+    Ok(Entry {
+        label: label.trim().to_owned(),
+        program: Program::External {
+            command: command.to_owned(),
+        },
+    })
+}

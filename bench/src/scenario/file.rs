@@ -1,0 +1,129 @@
+//! Reads a scenario file, and names the line of whatever is wrong with it.
+
+use serde::Deserialize;
+use serde_json::Value;
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue};
+
+use super::settings::{FileSet, Mixed, RUN_WIDE, Settings, fields, nearest};
+use super::{FORMAT, Scenario};
+
+pub fn parse(text: &str) -> Result<Scenario, String> {
+    let spanned = DeTable::parse(text).map_err(|error| error.to_string())?;
+    let value: Value = toml::from_str(text).map_err(|error| error.to_string())?;
+    match value["format"].as_u64() {
+        Some(FORMAT) => {}
+        Some(newer) if newer > FORMAT => {
+            return Err(format!(
+                "it has format {newer}, and this ioduel reads format {FORMAT}; upgrade ioduel"
+            ));
+        }
+        _ => {
+            return Err(format!(
+                "it must state its format: put `format = {FORMAT}` on its first line"
+            ));
+        }
+    }
+    File(text).table(spanned.get_ref(), &value, Table::Top)?;
+    Scenario::deserialize(value).map_err(|error| error.to_string())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Table {
+    Top,
+    Part,
+    Request,
+    Files,
+}
+
+impl Table {
+    fn keys(self) -> Vec<String> {
+        let (own, fields): (&[&str], _) = match self {
+            Self::Top => (
+                &["format", "name", "question", "part"],
+                fields(&Settings::default()),
+            ),
+            Self::Part => (&["name"], fields(&Settings::default())),
+            Self::Request => (&[], fields(&Mixed::default())),
+            Self::Files => (&[], fields(&FileSet::default())),
+        };
+        own.iter()
+            .map(|&key| key.to_owned())
+            .chain(fields.into_iter().map(|(key, _)| key))
+            .collect()
+    }
+
+    fn check(self, key: &str, value: &Value) -> Result<(), String> {
+        let alone = serde_json::json!({ key: value });
+        let typed = match (self, key) {
+            (Self::Part, _) if RUN_WIDE.contains(&key) => {
+                return Err(
+                    "it holds for the whole run; move it above the first [[part]]".to_owned(),
+                );
+            }
+            (Self::Top | Self::Part, "name" | "question") => String::deserialize(value).map(drop),
+            (Self::Top | Self::Part, _) => return Settings::check(key, value),
+            (Self::Request, _) => Mixed::deserialize(alone).map(drop),
+            (Self::Files, _) => FileSet::deserialize(alone).map(drop),
+        };
+        typed.map_err(|error| error.to_string())
+    }
+}
+
+struct File<'a>(&'a str);
+
+impl File<'_> {
+    fn table(&self, spanned: &DeTable<'_>, values: &Value, kind: Table) -> Result<(), String> {
+        let known = kind.keys();
+        for (key, item) in spanned {
+            let (name, value) = (key.get_ref().as_ref(), &values[key.get_ref().as_ref()]);
+            if !known.iter().any(|known| known == name) {
+                // In TOML, a key that follows a table's header belongs to that table.
+                let advice =
+                    if kind != Table::Top && Table::Top.keys().iter().any(|known| known == name) {
+                        "here it belongs to the [[table]] above; move it above that".to_owned()
+                    } else {
+                        format!(
+                            "did you mean `{}`?",
+                            nearest(name, known.iter().map(String::as_str))
+                        )
+                    };
+                return Err(self.at(key, format_args!("unknown key `{name}`; {advice}")));
+            }
+            let inner = match (kind, name) {
+                (Table::Top, "part") => Table::Part,
+                (Table::Top, "files") => Table::Files,
+                (Table::Top | Table::Part, "request") => Table::Request,
+                _ => {
+                    kind.check(name, value)
+                        .map_err(|error| self.at(key, format_args!("`{name}`: {error}")))?;
+                    continue;
+                }
+            };
+            let misshapen = || {
+                self.at(
+                    key,
+                    format_args!("`{name}` is a list of tables: start each with [[{name}]]"),
+                )
+            };
+            let DeValue::Array(items) = item.get_ref() else {
+                return Err(misshapen());
+            };
+            for (index, item) in items.iter().enumerate() {
+                self.table(
+                    item.get_ref().as_table().ok_or_else(misshapen)?,
+                    &value[index],
+                    inner,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn at(&self, key: &Spanned<DeString<'_>>, message: std::fmt::Arguments<'_>) -> String {
+        format!(
+            "line {}: {message}",
+            self.0[..key.span().start].matches('\n').count() + 1
+        )
+    }
+}

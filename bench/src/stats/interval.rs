@@ -1,0 +1,97 @@
+//! Student's t on logarithms. Noise on a shared machine multiplies, and ratios are what we report.
+
+use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// The chance that we allow of an interval, or of any in a family, missing the truth.
+pub const ALPHA: f64 = 0.05;
+
+/// A geometric mean. One observation gives no bounds.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Interval {
+    pub value: f64,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+}
+
+struct Logs {
+    mean: f64,
+    /// Of the mean.
+    variance: f64,
+    freedom: f64,
+}
+
+impl Logs {
+    fn of(values: &[f64]) -> Option<Self> {
+        let count = values.len() as f64;
+        let mean = values.iter().map(|value| value.ln()).sum::<f64>() / count;
+        let squares: f64 = values.iter().map(|value| (value.ln() - mean).powi(2)).sum();
+        mean.is_finite().then(|| Self {
+            mean,
+            variance: squares / (count - 1.0) / count,
+            freedom: count - 1.0,
+        })
+    }
+
+    fn interval(&self, alpha: f64) -> Interval {
+        let t = StudentsT::new(0.0, 1.0, self.freedom)
+            .ok()
+            .map(|student| student.inverse_cdf(1.0 - alpha / 2.0));
+        let reach = t.map(|t| t * self.variance.sqrt());
+        let bound = |sign: f64| {
+            reach
+                .map(|reach| (self.mean + sign * reach).exp())
+                .filter(|bound| bound.is_normal())
+        };
+        let (low, high) = bound(-1.0).zip(bound(1.0)).unzip();
+        Interval {
+            value: self.mean.exp(),
+            low,
+            high,
+        }
+    }
+}
+
+impl Interval {
+    /// `None` unless there are values, all above zero.
+    pub fn of(values: &[f64], alpha: f64) -> Option<Self> {
+        Logs::of(values).map(|logs| logs.interval(alpha))
+    }
+
+    /// `a` over `b`, from samples that share no rounds (Welch).
+    pub fn unpaired(a: &[f64], b: &[f64], alpha: f64) -> Option<Self> {
+        let (a, b) = (Logs::of(a)?, Logs::of(b)?);
+        let variance = a.variance + b.variance;
+        let spread = a.variance.powi(2) / a.freedom + b.variance.powi(2) / b.freedom;
+        let freedom = if variance == 0.0 {
+            a.freedom + b.freedom
+        } else {
+            variance.powi(2) / spread
+        };
+        Some(
+            Logs {
+                mean: a.mean - b.mean,
+                variance,
+                freedom,
+            }
+            .interval(alpha),
+        )
+    }
+
+    pub fn bounds(self) -> Option<(f64, f64)> {
+        self.low.zip(self.high)
+    }
+
+    /// How far the upper bound lies from the value, as a share of it.
+    pub fn reach(self) -> Option<f64> {
+        self.high.map(|high| high / self.value - 1.0)
+    }
+
+    pub fn inverse(self) -> Self {
+        Self {
+            value: self.value.recip(),
+            low: self.high.map(f64::recip),
+            high: self.low.map(f64::recip),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! What a server's process tree spends, read before and after each turn.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ioduel_servers::cpus::CpuList;
+use procfs::process::Task;
+use rustix::thread::Pid;
+use serde::{Deserialize, Serialize};
+
+use super::{read, tree};
+
+/// Over one or more turns.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Spent {
+    /// The CPU clocks of the processes, which count io_uring's threads and threads that have ended.
+    pub cpu_seconds: f64,
+    /// Clock ticks that found it in user and in kernel mode: samples, good for a split only.
+    pub user_ticks: u64,
+    pub kernel_ticks: u64,
+    /// These two are `None` where threads came and went, taking their counts with them.
+    pub context_switches: Option<u64>,
+    pub run_queue_seconds: Option<f64>,
+    /// CPU seconds by thread id.
+    pub thread_seconds: BTreeMap<String, f64>,
+    pub peak_memory_bytes: u64,
+    pub threads: u64,
+    pub io_uring_threads: u64,
+    /// These two are the whole host's.
+    pub listen_overflows: Option<u64>,
+    pub steal_seconds: Option<f64>,
+    /// It kept running with no load, and was stopped between its turns.
+    pub paused: bool,
+}
+
+impl Spent {
+    /// Adds a later turn.
+    pub fn and(mut self, later: Self) -> Self {
+        fn both<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
+            Some(a? + b?)
+        }
+        for (thread, seconds) in later.thread_seconds {
+            *self.thread_seconds.entry(thread).or_default() += seconds;
+        }
+        Self {
+            cpu_seconds: self.cpu_seconds + later.cpu_seconds,
+            user_ticks: self.user_ticks + later.user_ticks,
+            kernel_ticks: self.kernel_ticks + later.kernel_ticks,
+            context_switches: both(self.context_switches, later.context_switches),
+            run_queue_seconds: both(self.run_queue_seconds, later.run_queue_seconds),
+            thread_seconds: self.thread_seconds,
+            peak_memory_bytes: self.peak_memory_bytes.max(later.peak_memory_bytes),
+            threads: self.threads.max(later.threads),
+            io_uring_threads: self.io_uring_threads.max(later.io_uring_threads),
+            listen_overflows: both(self.listen_overflows, later.listen_overflows),
+            steal_seconds: both(self.steal_seconds, later.steal_seconds),
+            paused: self.paused || later.paused,
+        }
+    }
+
+    pub fn busiest_thread(&self) -> f64 {
+        self.thread_seconds.values().copied().fold(0.0, f64::max)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Thread {
+    switches: u64,
+    /// Nanoseconds on a CPU and waiting for one; not in every kernel.
+    schedule: Option<(u64, u64)>,
+}
+
+/// Totals since the processes started.
+#[derive(Default)]
+pub struct Snapshot {
+    totals: Spent,
+    threads: HashMap<i32, Thread>,
+    /// A thread is on a CPU or waiting for one.
+    pub running: bool,
+}
+
+impl Snapshot {
+    /// Reads the tree below `root`, and brings any thread that has strayed back onto `cpus`.
+    pub fn take(root: u32, cpus: &CpuList) -> Self {
+        let (mut snapshot, tick) = (Self::default(), procfs::ticks_per_second() as f64);
+        for process in tree::descendants(root) {
+            let (Ok(stat), Some(clock)) = (process.stat(), cpu_clock(process.pid)) else {
+                continue;
+            };
+            // Children that have ended and been waited for.
+            let (user, kernel) = (stat.cutime.max(0) as u64, stat.cstime.max(0) as u64);
+            snapshot.totals.cpu_seconds += clock + (user + kernel) as f64 / tick;
+            snapshot.totals.user_ticks += stat.utime + user;
+            snapshot.totals.kernel_ticks += stat.stime + kernel;
+            snapshot.totals.peak_memory_bytes += process
+                .status()
+                .ok()
+                .and_then(|status| status.vmhwm)
+                .unwrap_or(0)
+                * 1024;
+            tree::threads(&process).for_each(|thread| snapshot.read_thread(&thread, cpus));
+        }
+        snapshot.totals.listen_overflows = tcp_counter("ListenOverflows");
+        snapshot.totals.steal_seconds = steal_ticks(cpus).map(|ticks| ticks as f64 / tick);
+        snapshot
+    }
+
+    fn read_thread(&mut self, thread: &Task, cpus: &CpuList) {
+        let Ok(status) = thread.status() else { return };
+        self.running |= status.state.starts_with('R');
+        self.totals.threads += 1;
+        self.totals.io_uring_threads += u64::from(status.name.starts_with("iou-"));
+        let switches = status.voluntary_ctxt_switches.unwrap_or(0)
+            + status.nonvoluntary_ctxt_switches.unwrap_or(0);
+        let schedule = thread
+            .schedstat()
+            .ok()
+            .map(|stat| (stat.sum_exec_runtime, stat.run_delay));
+        self.threads
+            .insert(thread.tid, Thread { switches, schedule });
+        let id = Pid::from_raw(thread.tid);
+        if CpuList::of(id).is_ok_and(|allowed| !allowed.is_within(cpus)) {
+            let _ = cpus.pin(id);
+        }
+    }
+
+    pub fn since(&self, earlier: &Self) -> Spent {
+        let (now, then) = (&self.totals, &earlier.totals);
+        let (mut switches, mut waited, mut thread_seconds) = (0, Some(0.0), BTreeMap::new());
+        for (id, thread) in &self.threads {
+            let before = earlier.threads.get(id).copied().unwrap_or_default();
+            let (ran_before, waited_before) = before.schedule.unwrap_or_default();
+            switches += thread.switches.saturating_sub(before.switches);
+            waited = waited
+                .zip(thread.schedule)
+                .map(|(sum, (_, waited))| sum + waited.saturating_sub(waited_before) as f64 / 1e9);
+            if let Some((ran, _)) = thread.schedule.filter(|(ran, _)| *ran > ran_before) {
+                thread_seconds.insert(id.to_string(), (ran - ran_before) as f64 / 1e9);
+            }
+        }
+        let cpu_seconds = (now.cpu_seconds - then.cpu_seconds).max(0.0);
+        let whole = waited.is_none() || thread_seconds.values().sum::<f64>() >= 0.9 * cpu_seconds;
+        Spent {
+            cpu_seconds,
+            user_ticks: now.user_ticks.saturating_sub(then.user_ticks),
+            kernel_ticks: now.kernel_ticks.saturating_sub(then.kernel_ticks),
+            context_switches: whole.then_some(switches),
+            run_queue_seconds: waited.filter(|_| whole),
+            thread_seconds,
+            listen_overflows: now
+                .listen_overflows
+                .zip(then.listen_overflows)
+                .map(|(now, then)| now.saturating_sub(then)),
+            steal_seconds: now
+                .steal_seconds
+                .zip(then.steal_seconds)
+                .map(|(now, then)| now - then),
+            ..now.clone()
+        }
+    }
+}
+
+fn cpu_clock(pid: i32) -> Option<f64> {
+    let (mut clock, mut time) = (
+        0,
+        libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        },
+    );
+    // SAFETY: both calls only write to the locals that they are given.
+    let read = unsafe {
+        libc::clock_getcpuclockid(pid, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    read.then(|| time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
+}
+
+fn steal_ticks(cpus: &CpuList) -> Option<u64> {
+    let stat = read("/proc/stat")?;
+    let of = |cpu| {
+        stat.lines()
+            .find_map(|line| line.strip_prefix(&format!("cpu{cpu} ")))?
+            .split(' ')
+            .nth(7)?
+            .parse::<u64>()
+            .ok()
+    };
+    cpus.0.iter().map(of).sum()
+}
+
+/// One of this network namespace's `TcpExt` counters.
+pub fn tcp_counter(name: &str) -> Option<u64> {
+    let netstat = read("/proc/net/netstat")?;
+    let mut lines = netstat
+        .lines()
+        .filter(|line| line.starts_with("TcpExt:"))
+        .map(str::split_whitespace);
+    lines
+        .next()?
+        .zip(lines.next()?)
+        .find(|(key, _)| *key == name)?
+        .1
+        .parse()
+        .ok()
+}

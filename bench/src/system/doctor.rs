@@ -1,0 +1,188 @@
+//! What on this machine blocks or disturbs a measurement.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use ioduel_servers::cpus::CpuList;
+use ioduel_servers::model::MODELS;
+use procfs::{CurrentSI, KernelStats};
+
+use super::facts::{irq_time_accounting, sysctl};
+use super::{Census, Host, profile, read};
+
+pub struct Check {
+    pub subject: &'static str,
+    pub state: String,
+    /// What it costs and what to do, if it is not as it should be.
+    pub remedy: Option<String>,
+}
+
+pub fn examine() -> Result<Vec<Check>> {
+    let host = Host::read()?;
+    let fact = |name: &str| host.facts.get(name).cloned().flatten();
+    let number = |name: &str| fact(name).and_then(|value| value.parse::<i64>().ok());
+    let mut checks = Vec::new();
+    let mut check = |subject, state: String, wrong: bool, remedy: &str| {
+        checks.push(Check {
+            subject,
+            state,
+            remedy: wrong.then(|| remedy.to_owned()),
+        })
+    };
+    let or_unknown = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
+
+    check(
+        "build",
+        or_unknown(fact("build")),
+        cfg!(debug_assertions),
+        "a debug build measures its own checks; build with --release",
+    );
+    let blocked: Vec<_> = MODELS
+        .iter()
+        .filter_map(|model| Some((model.name, model.obstacle()?)))
+        .collect();
+    let names: Vec<_> = blocked.iter().map(|(name, _)| *name).collect();
+    let state = if names.is_empty() {
+        format!("all {} can run", MODELS.len())
+    } else {
+        format!("unavailable: {}", names.join(", "))
+    };
+    check(
+        "models",
+        state,
+        !names.is_empty(),
+        blocked.first().map_or("", |(_, reason)| reason),
+    );
+    let cores = host.cores.len();
+    let few = if cores < 2 {
+        "the server and the load share a core; use a machine with two or more"
+    } else {
+        "work stealing and accept strategies need two server cores to show; use a machine with four or more"
+    };
+    check("cores", cores.to_string(), cores < 4, few);
+    let (busy, steal) = idle_sample()?;
+    check(
+        "other work",
+        format!("{busy:.0}% of a CPU"),
+        busy > 20.0,
+        "it widens the intervals; stop it, or keep it off --server-cpus and --load-cpus",
+    );
+    check(
+        "stolen time",
+        format!("{steal:.0}% of a CPU"),
+        steal > 2.0,
+        "the hypervisor runs others on these CPUs; add rounds with --precision",
+    );
+    let quota = read("/sys/fs/cgroup/cpu.max").filter(|quota| !quota.starts_with("max"));
+    let quota = quota.or(read("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").filter(|quota| quota != "-1"));
+    check(
+        "CPU quota",
+        quota.clone().unwrap_or_else(|| "none".to_owned()),
+        quota.is_some(),
+        "throttling shows as latency; give the container whole CPUs (--cpuset-cpus) instead",
+    );
+    let scaling = fact("governor").is_some_and(|governor| governor != "performance");
+    check(
+        "frequency governor",
+        or_unknown(fact("governor")),
+        scaling,
+        "clock speed will follow the load; run `cpupower frequency-set -g performance`",
+    );
+    let slow_clock = fact("clocksource")
+        .is_some_and(|source| ["hpet", "acpi_pm", "xen", "jiffies"].contains(&source.as_str()));
+    check(
+        "clock source",
+        or_unknown(fact("clocksource")),
+        slow_clock,
+        "each timestamp is slow; boot with clocksource=tsc",
+    );
+    let irq = irq_time_accounting();
+    let excluded = irq.as_deref() == Some("true");
+    check(
+        "IRQ time accounting",
+        or_unknown(irq),
+        excluded,
+        "CPU per request leaves out soft interrupts, for every model alike; boot with tsc=noirqtime to count them",
+    );
+    check(
+        "descriptor limit",
+        or_unknown(fact("descriptor_limit")),
+        host.descriptors < 11_000,
+        "the classic scenarios need 11,000; raise `ulimit -Hn`",
+    );
+    let locked = number("locked_memory_limit").is_some_and(|bytes| bytes < 8 << 20);
+    check(
+        "locked memory",
+        or_unknown(fact("locked_memory_limit")),
+        locked,
+        "rings count against it; run `ulimit -l 8192`",
+    );
+    let short = number("net.core.somaxconn").is_some_and(|length| length < 1024);
+    check(
+        "listen queue",
+        or_unknown(fact("net.core.somaxconn")),
+        short,
+        "bursts of connections will be dropped; run `sysctl net.core.somaxconn=4096`",
+    );
+    let tracked = sysctl("net.netfilter.nf_conntrack_count").filter(|count| count != "0");
+    check(
+        "connection tracking",
+        tracked
+            .clone()
+            .map_or("idle".to_owned(), |count| format!("{count} entries")),
+        tracked.is_some(),
+        "it taxes each packet, and its table can fill; measure in a new network namespace",
+    );
+    let census = Census::start(&CpuList(host.cores[0].clone())).err();
+    check(
+        "system-call counts",
+        if census.is_some() {
+            "missing"
+        } else {
+            "available"
+        }
+        .to_owned(),
+        census.is_some(),
+        &census.map_or(String::new(), |error| error.to_string()),
+    );
+    let perf = std::process::Command::new("perf")
+        .arg("--version")
+        .output()
+        .is_ok_and(|output| output.status.success());
+    let user_only = !rustix::process::geteuid().is_root()
+        && number("kernel.perf_event_paranoid").is_some_and(|level| level > 1);
+    match (perf, user_only) {
+        (false, _) => check("--profile", "missing".to_owned(), true, profile::INSTALL),
+        (true, limited) => check(
+            "--profile",
+            if limited {
+                "not the kernel"
+            } else {
+                "available"
+            }
+            .to_owned(),
+            limited,
+            "run as root, or `sysctl kernel.perf_event_paranoid=1`",
+        ),
+    }
+    Ok(checks)
+}
+
+/// Busy and stolen time while we do nothing, in percent of one CPU.
+fn idle_sample() -> Result<(f64, f64)> {
+    let ticks = || {
+        KernelStats::current().map(|stats| stats.total).map(|cpu| {
+            (
+                cpu.user + cpu.nice + cpu.system + cpu.softirq.unwrap_or(0),
+                cpu.steal.unwrap_or(0),
+            )
+        })
+    };
+    let before = ticks()?;
+    std::thread::sleep(Duration::from_millis(500));
+    let after = ticks()?;
+    let percent = |now: u64, then: u64| {
+        now.saturating_sub(then) as f64 * 200.0 / procfs::ticks_per_second() as f64
+    };
+    Ok((percent(after.0, before.0), percent(after.1, before.1)))
+}

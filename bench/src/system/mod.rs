@@ -1,0 +1,24 @@
+//! What the kernel can say about a machine, and about a server's processes.
+
+mod counters;
+pub mod doctor;
+mod facts;
+mod memory;
+mod parts;
+mod profile;
+mod syscalls;
+pub mod tree;
+
+pub use counters::{Snapshot, Spent, tcp_counter};
+pub use facts::{Facts, Host};
+pub use memory::Memory;
+pub use parts::{PARTS, Profile};
+pub use profile::Profiler;
+pub use syscalls::Census;
+
+/// A small file of /proc or /sys, trimmed.
+fn read(path: impl AsRef<std::path::Path>) -> Option<String> {
+    std::fs::read_to_string(path)
+        .ok()
+        .map(|text| text.trim().to_owned())
+}

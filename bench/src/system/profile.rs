@@ -1,0 +1,122 @@
+//! Samples a server's stacks with `perf`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use inferno::collapse::Collapse;
+use inferno::collapse::perf::{Folder, Options};
+use rustix::process::Signal;
+
+use super::{Profile, tree};
+
+const FREQUENCY: &str = "4999";
+pub const INSTALL: &str = "install perf (Debian: linux-perf; Ubuntu: linux-tools-generic)";
+
+pub struct Profiler {
+    perf: Child,
+    acknowledgements: BufReader<ChildStdout>,
+    folder: tempfile::TempDir,
+}
+
+impl Profiler {
+    /// Returns once sampling is on.
+    pub fn start(root: u32) -> Result<Self> {
+        let pids: Vec<_> = tree::descendants(root)
+            .iter()
+            .map(|process| process.pid.to_string())
+            .collect();
+        let folder = tempfile::tempdir()?;
+        let mut command = Command::new("perf");
+        command.args([
+            "record",
+            "-e",
+            "cpu-clock",
+            "-F",
+            FREQUENCY,
+            "-g",
+            "--no-buildid",
+            "--no-bpf-event",
+            "-D",
+            "-1",
+            "--control",
+            "fd:0,1",
+            "-p",
+        ]);
+        command
+            .arg(pids.join(","))
+            .arg("-o")
+            .arg(folder.path().join("data"));
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(std::fs::File::create(folder.path().join("log"))?);
+        // SAFETY: `prctl` is safe to call between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                Ok(rustix::process::set_parent_process_death_signal(Some(
+                    Signal::KILL,
+                ))?)
+            })
+        };
+        let mut perf = command.spawn().context(INSTALL)?;
+        let acknowledgements = BufReader::new(perf.stdout.take().context("perf has no output")?);
+        let mut profiler = Self {
+            perf,
+            acknowledgements,
+            folder,
+        };
+        profiler.tell("enable")?;
+        Ok(profiler)
+    }
+
+    fn tell(&mut self, order: &str) -> Result<()> {
+        let told = self
+            .perf
+            .stdin
+            .as_mut()
+            .is_some_and(|input| input.write_all(format!("{order}\n").as_bytes()).is_ok());
+        if !told || self.acknowledgements.read_line(&mut String::new())? == 0 {
+            let log = super::read(self.folder.path().join("log")).unwrap_or_default();
+            let said: Vec<_> = log.lines().take(2).collect();
+            bail!(
+                "perf failed ({}); run as root, or `sysctl kernel.perf_event_paranoid=1`",
+                said.join(" ")
+            );
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Profile> {
+        self.tell("stop")?;
+        self.perf.wait()?;
+        let mut script = Command::new("perf");
+        script
+            .args([
+                "script",
+                "--no-inline",
+                "-F",
+                "comm,pid,tid,time,event,ip,sym,dso",
+                "-i",
+            ])
+            .arg(self.folder.path().join("data"));
+        let script = script.stdin(Stdio::null()).output()?;
+        let (mut options, mut folded) = (Options::default(), Vec::new());
+        options.annotate_kernel = true;
+        Folder::from(options).collapse(script.stdout.as_slice(), &mut folded)?;
+        let profile = Profile::from_folded(&String::from_utf8_lossy(&folded));
+        ensure!(
+            profile.samples > 0,
+            "perf took no samples; give the server more load, or a longer --duration"
+        );
+        Ok(profile)
+    }
+}
+
+impl Drop for Profiler {
+    fn drop(&mut self) {
+        let _ = self.perf.kill();
+        let _ = self.perf.wait();
+    }
+}

@@ -1,0 +1,281 @@
+//! One running server: starting it, watching what it spends, and stopping it.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use ioduel_servers::cpus::CpuList;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use serde::{Deserialize, Serialize};
+
+use super::{SELF, Tail};
+use crate::scenario::Program;
+use crate::system::{Census, Memory, Profile, Profiler, Snapshot, Spent, tree};
+
+const START_LIMIT: Duration = Duration::from_secs(30);
+/// A server still running this long after its last reply is spinning.
+const SETTLE_LIMIT: Duration = Duration::from_millis(50);
+/// `EX_UNAVAILABLE`: how an external says that it is not installed.
+const UNAVAILABLE: i32 = 69;
+
+#[derive(Deserialize, Serialize)]
+pub struct Launch {
+    pub program: Program,
+    pub workers: usize,
+    pub cpus: Vec<usize>,
+    /// The address that the load will come to.
+    pub reached_at: IpAddr,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Started {
+    Ready {
+        port: u16,
+        settings: Option<String>,
+        build: Option<String>,
+    },
+    Unavailable(String),
+}
+
+pub struct Server {
+    guard: Child,
+    tail: Tail,
+    cpus: CpuList,
+    before: Snapshot,
+    paused: bool,
+    census: Option<Census>,
+    profiler: Option<Profiler>,
+}
+
+impl Server {
+    pub fn start(launch: Launch, root: Option<&Path>) -> Result<(Self, Started)> {
+        let cpus = CpuList(launch.cpus);
+        let ip: IpAddr = match launch.reached_at {
+            ip if ip.is_loopback() => ip,
+            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            IpAddr::V6(_) => std::net::Ipv6Addr::UNSPECIFIED.into(),
+        };
+        let (mut command, mut address) = (Command::new(SELF), SocketAddr::new(ip, 0));
+        command
+            .arg0("ioduel")
+            .args(["guard", "--cpus", &cpus.to_string()]);
+        match &launch.program {
+            Program::Model { model, build } => {
+                command
+                    .arg("--")
+                    .arg(build.as_deref().unwrap_or(Path::new(SELF)))
+                    .args(["serve", model]);
+                command.args([
+                    "--listen",
+                    &address.to_string(),
+                    "--workers",
+                    &launch.workers.to_string(),
+                    "--cpus",
+                    &cpus.to_string(),
+                ]);
+                // Silent connections must outlast any round.
+                command.args(["--idle-timeout", "24h"]).args(
+                    root.into_iter()
+                        .flat_map(|root| [Path::new("--root"), root]),
+                );
+            }
+            Program::External { command: text } => {
+                address = TcpListener::bind(address)?.local_addr()?;
+                let port = address.port().to_string();
+                command.args([
+                    "--grace",
+                    "2s",
+                    "--",
+                    "/bin/sh",
+                    "-c",
+                    &text.replace("{port}", &port),
+                ]);
+                command
+                    .env("PORT", port)
+                    .env("HOST", ip.to_string())
+                    .env("WORKERS", launch.workers.to_string());
+                command.envs(root.map(|root| ("ROOT", root)));
+            }
+        }
+        let (output, input) = std::io::pipe()?;
+        let guard = command
+            .stdin(Stdio::piped())
+            .stdout(input.try_clone()?)
+            .stderr(input)
+            .process_group(0)
+            .spawn();
+        drop(command);
+        let guard = guard.context("cannot start a server")?;
+        let mut server = Self {
+            guard,
+            tail: Tail::follow(output),
+            cpus,
+            before: Snapshot::default(),
+            paused: false,
+            census: None,
+            profiler: None,
+        };
+        let started = server.await_ready(&launch.program, address)?;
+        Ok((server, started))
+    }
+
+    fn await_ready(&mut self, program: &Program, address: SocketAddr) -> Result<Started> {
+        let deadline = Instant::now() + START_LIMIT;
+        loop {
+            let port = match program {
+                Program::Model { .. } => self
+                    .tail
+                    .after("listening on http://")
+                    .and_then(|address| address.rsplit(':').next()?.parse().ok()),
+                Program::External { .. } => {
+                    TcpStream::connect_timeout(&address, Duration::from_secs(1))
+                        .ok()
+                        .map(|_| address.port())
+                }
+            };
+            if let Some(port) = port {
+                let build = if let Program::Model {
+                    build: Some(path), ..
+                } = program
+                {
+                    version(path)
+                } else {
+                    None
+                };
+                return Ok(Started::Ready {
+                    port,
+                    settings: self.tail.after("settings: "),
+                    build,
+                });
+            }
+            if let Some(code) = self.exit_code() {
+                let words = self.tail.last_words();
+                return match words
+                    .split_once(" is unavailable: ")
+                    .filter(|_| program.model().is_some())
+                {
+                    Some((_, reason)) => Ok(Started::Unavailable(reason.to_owned())),
+                    None if code == UNAVAILABLE => Ok(Started::Unavailable(words)),
+                    None => bail!(
+                        "it exited with status {code} before it listened; its last words: {words}"
+                    ),
+                };
+            }
+            ensure!(
+                Instant::now() < deadline,
+                "it did not listen on {address} within {START_LIMIT:?}; its last words: {}",
+                self.tail.last_words()
+            );
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Leaves the guard unreaped, so that its process group's number stays ours until `drop`.
+    fn exit_code(&self) -> Option<i32> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let status =
+            rustix::process::waitid(WaitId::Pid(Pid::from_child(&self.guard)), options).ok()??;
+        status
+            .exit_status()
+            .or(status.terminating_signal().map(|signal| 128 + signal))
+    }
+
+    pub fn begin(&mut self) {
+        if std::mem::take(&mut self.paused) {
+            tree::signal(self.guard.id(), Signal::CONT);
+        }
+        self.before = Snapshot::take(self.guard.id(), &self.cpus);
+    }
+
+    /// Waits for the server to fall idle, as its last work is its own and not the next entry's.
+    pub fn end(&mut self) -> Result<Spent> {
+        let deadline = Instant::now() + SETTLE_LIMIT;
+        let first = Snapshot::take(self.guard.id(), &self.cpus);
+        let mut latest = None;
+        while latest.as_ref().unwrap_or(&first).running && Instant::now() < deadline {
+            thread::sleep(Duration::from_micros(500));
+            latest = Some(Snapshot::take(self.guard.id(), &self.cpus));
+        }
+        if let Some(code) = self.exit_code() {
+            bail!("it exited with status {code} during a round");
+        }
+        self.paused = latest.as_ref().is_some_and(|latest| latest.running);
+        if self.paused {
+            tree::signal(self.guard.id(), Signal::STOP);
+        }
+        let after = latest.filter(|_| !self.paused).unwrap_or(first);
+        Ok(Spent {
+            paused: self.paused,
+            ..after.since(&self.before)
+        })
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory::settled(self.guard.id())
+    }
+
+    pub fn begin_census(&mut self) -> Result<()> {
+        self.census = Some(Census::start(&self.cpus)?);
+        Ok(())
+    }
+
+    pub fn end_census(&mut self) -> Result<BTreeMap<String, f64>> {
+        self.census
+            .take()
+            .context("nothing was being counted")?
+            .finish(self.guard.id())
+    }
+
+    pub fn begin_profile(&mut self) -> Result<()> {
+        self.profiler = Some(Profiler::start(self.guard.id())?);
+        Ok(())
+    }
+
+    pub fn end_profile(&mut self) -> Result<Profile> {
+        self.profiler
+            .take()
+            .context("nothing was being sampled")?
+            .finish()
+    }
+
+    pub fn stop(mut self) -> String {
+        self.halt();
+        self.tail.last_words()
+    }
+
+    fn halt(&mut self) {
+        drop(self.guard.stdin.take());
+        let guard = Pid::from_child(&self.guard);
+        let _ = rustix::process::waitid(
+            WaitId::Pid(guard),
+            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        );
+        // In case someone killed the guard itself.
+        let _ = rustix::process::kill_process_group(guard, Signal::KILL);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.halt();
+        let _ = self.guard.wait();
+    }
+}
+
+fn version(build: &Path) -> Option<String> {
+    let output = Command::new(build)
+        .arg("--version")
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
+    Some(
+        String::from_utf8_lossy(&output.stdout)
+            .trim()
+            .replace('\n', "; "),
+    )
+}

@@ -1,0 +1,60 @@
+//! The end of what a child has printed.
+
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+const KEPT: usize = 4096;
+
+pub struct Tail {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Tail {
+    /// Reads all the time, so that a talkative child never blocks on its pipe.
+    pub fn follow(mut output: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::<Mutex<Vec<u8>>>::default();
+        let (shared, mut buffer) = (Arc::clone(&bytes), [0; KEPT]);
+        let reader = thread::spawn(move || {
+            while let Ok(count @ 1..) = output.read(&mut buffer) {
+                let mut bytes = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                bytes.extend(&buffer[..count]);
+                let excess = bytes.len().saturating_sub(KEPT);
+                bytes.drain(..excess);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap_or_else(PoisonError::into_inner))
+            .into_owned()
+    }
+
+    /// The rest of the whole line that starts with `prefix`.
+    pub fn after(&self, prefix: &str) -> Option<String> {
+        self.text()
+            .split_inclusive('\n')
+            .find_map(|line| Some(line.strip_prefix(prefix)?.strip_suffix('\n')?.to_owned()))
+    }
+
+    /// The last few lines of a child that has ended, as one.
+    pub fn last_words(&self) -> String {
+        let deadline = Instant::now() + Duration::from_millis(500);
+        while !self.reader.is_finished() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(1));
+        }
+        let text = self.text();
+        let routine = |line: &&str| {
+            line.is_empty() || line.starts_with("settings: ") || line.starts_with("listening on ")
+        };
+        let lines: Vec<_> = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !routine(line))
+            .collect();
+        lines[lines.len().saturating_sub(6)..].join(" | ")
+    }
+}

@@ -1,0 +1,49 @@
+//! Lines in both directions, with heartbeats. Over a cut link no end of input ever arrives.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// After this long without a line, the other end is taken for lost.
+pub const SILENCE: Duration = Duration::from_secs(10);
+
+/// Dropping it, and every [`Wire::sender`], closes the output.
+pub struct Wire {
+    incoming: Receiver<String>,
+    outgoing: Sender<String>,
+}
+
+impl Wire {
+    pub fn new(input: impl Read + Send + 'static, mut output: impl Write + Send + 'static) -> Self {
+        let ((arrived, incoming), (outgoing, queue)) = (mpsc::channel(), mpsc::channel());
+        thread::spawn(move || {
+            BufReader::new(input)
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| arrived.send(line))
+        });
+        thread::spawn(move || -> std::io::Result<()> {
+            loop {
+                let line = match queue.recv_timeout(HEARTBEAT) {
+                    Ok(line) => line,
+                    Err(RecvTimeoutError::Timeout) => String::new(),
+                    Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                };
+                output.write_all((line + "\n").as_bytes())?;
+                output.flush()?;
+            }
+        });
+        Self { incoming, outgoing }
+    }
+
+    pub fn sender(&self) -> Sender<String> {
+        self.outgoing.clone()
+    }
+
+    /// An empty line is a heartbeat.
+    pub fn receive(&self, patience: Duration) -> Result<String, RecvTimeoutError> {
+        self.incoming.recv_timeout(patience)
+    }
+}
