@@ -254,6 +254,23 @@ impl Workload {
 }
 
 impl Cell {
+    pub(crate) fn new(label: &str, program: Program, point: Layer) -> Self {
+        Self {
+            model: label.to_owned(),
+            family: program.family().to_owned(),
+            point,
+            summary: Summary::default(),
+            program,
+            settings: None,
+            build: None,
+            failure: None,
+            replies: Vec::new(),
+            syscalls: None,
+            profile: None,
+            rounds: Vec::new(),
+        }
+    }
+
     pub fn total(&self, of: impl Fn(&Round) -> f64) -> f64 {
         self.rounds.iter().map(of).sum()
     }

@@ -64,7 +64,7 @@ impl Output {
     }
 
     #[inline]
-    pub(crate) fn put(&mut self, bytes: &[u8]) {
+    pub fn put(&mut self, bytes: &[u8]) {
         debug_assert!(self.large.is_empty(), "nothing may follow a large body");
         self.buffer.extend_from_slice(bytes);
     }

@@ -30,6 +30,9 @@ pub struct ServeArgs {
     /// Close a connection whose request head takes longer than this
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout)]
     pub(crate) header_timeout: Duration,
+    /// Not HTTP: answer each read with the bytes of a /plaintext reply, to measure the loop alone
+    #[arg(long)]
+    pub(crate) floor: bool,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

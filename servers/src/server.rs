@@ -6,13 +6,13 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::ensure;
-use ioduel_common::Handler;
+use ioduel_common::{Connection, Context, Event, Handler, Output, Routes};
 
-use crate::ServeArgs;
 use crate::cpus::CpuList;
 use crate::files::Root;
 use crate::listen::AcceptLock;
 use crate::model::{Model, Options};
+use crate::{ServeArgs, clock};
 
 pub(crate) struct Server {
     pub handler: &'static dyn Handler,
@@ -22,6 +22,8 @@ pub(crate) struct Server {
     pub cpus: CpuList,
     pub root: Root,
     pub inline_files: bool,
+    /// With `--floor`, what each read is answered with.
+    pub floor: Option<Vec<u8>>,
     pub idle_millis: u64,
     pub header_millis: u64,
     /// A signal has asked the server to stop.
@@ -56,6 +58,7 @@ impl Server {
             cpus,
             root: Root::new(args.root.as_deref())?,
             inline_files: !options.is("files", "offload"),
+            floor: args.floor.then(plaintext_reply),
             options,
             idle_millis: args.idle_timeout.as_millis() as u64,
             header_millis: args.header_timeout.as_millis() as u64,
@@ -78,6 +81,21 @@ impl Server {
     pub fn sweep_period(&self) -> Duration {
         Duration::from_millis((self.idle_millis.min(self.header_millis) / 4).clamp(10, 1000))
     }
+}
+
+fn plaintext_reply() -> Vec<u8> {
+    let (date, mut out) = (clock::date(clock::millis()), Output::default());
+    let request = Event::Data(b"GET /plaintext HTTP/1.1\r\nHost: floor\r\n\r\n");
+    Connection::default().advance(
+        request,
+        &mut out,
+        &Context {
+            handler: &Routes,
+            date: &date,
+            draining: false,
+        },
+    );
+    out.slices().concat()
 }
 
 pub(crate) struct Worker {

@@ -58,11 +58,15 @@ impl Session {
     /// Reports a read's bytes; none is the end of the stream.
     #[inline]
     pub fn received(&mut self, data: &[u8]) -> Option<Out> {
-        self.advance(if data.is_empty() {
-            Event::Eof
-        } else {
-            Event::Data(data)
-        })
+        match &self.server.floor {
+            _ if data.is_empty() => self.advance(Event::Eof),
+            None => self.advance(Event::Data(data)),
+            Some(reply) => {
+                let mut out = buffers::take();
+                out.put(reply);
+                Some(out)
+            }
+        }
     }
 
     pub fn resume(&mut self) -> Option<Out> {

@@ -1,1 +1,113 @@
-fn main() {}
+//! `ioduel compare` and the commands around it, as a user meets them.
+
+mod files;
+mod manual;
+mod runs;
+mod stored;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Names each test function's trial after it.
+macro_rules! trials {
+    ($($test:ident),* $(,)?) => {
+        pub fn trials() -> Vec<libtest_mimic::Trial> {
+            vec![$(crate::support::trial(concat!(module_path!(), "::", stringify!($test)), $test)),*]
+        }
+    };
+}
+use trials;
+
+fn main() {
+    let trials = [
+        files::trials(),
+        manual::trials(),
+        runs::trials(),
+        stored::trials(),
+    ];
+    libtest_mimic::run(
+        &libtest_mimic::Arguments::from_args(),
+        trials.into_iter().flatten().collect(),
+    )
+    .exit();
+}
+
+/// A finished command, and the folder that it ran in.
+struct Ran {
+    code: i32,
+    stdout: String,
+    stderr: String,
+    folder: TempDir,
+}
+
+/// Runs a command line, split as a shell would, in a new folder that holds `files`.
+fn ioduel(line: &str, files: &[(&str, &[u8])]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let output = support::ioduel()
+        .args(shlex::split(line).unwrap())
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran {
+        code: output.status.code().unwrap(),
+        stdout,
+        stderr,
+        folder,
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Wherever its lines were wrapped.
+    #[track_caller]
+    fn says(self, text: &str) -> Self {
+        let said = [&*self.stdout, &*self.stderr]
+            .join(" ")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        assert!(
+            said.contains(text),
+            "no `{text}` in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    /// The one run's file under `results/`.
+    fn path(&self) -> PathBuf {
+        let mut runs = std::fs::read_dir(self.folder.path().join("results")).unwrap();
+        runs.next().unwrap().unwrap().path().join("results.json")
+    }
+
+    fn results(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(self.path()).unwrap()).unwrap()
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+/// One field of each item of a list.
+fn each(list: &Value, pointer: &str) -> Value {
+    items(list)
+        .iter()
+        .map(|item| item.pointer(pointer).cloned().unwrap_or_default())
+        .collect()
+}

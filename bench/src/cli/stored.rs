@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::console::print;
 use crate::report::{self, Format};
 use crate::results::Results;
-use crate::stats::{Metric, diff, gate};
+use crate::stats::{self, Metric, diff, gate};
 use crate::units::{Percent, Usage};
 
 #[derive(clap::Args)]
@@ -22,6 +22,9 @@ pub struct Report {
     /// What to write
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Compare with this entry, not with the run's baseline
+    #[arg(long, value_name = "LABEL")]
+    baseline: Option<String>,
     /// Write to this file, not to stdout
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -29,7 +32,19 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let text = report::render(&Results::open(&self.results)?, self.format)?;
+        let mut results = Results::open(&self.results)?;
+        if let Some(label) = self.baseline {
+            ensure!(
+                results.cells.iter().any(|cell| cell.model == label),
+                Usage(format!("the run has no entry `{label}`"))
+            );
+            results.note(format!("The baseline, {label}, was chosen after the run."));
+            for point in 0..results.points.len() {
+                results.points[point].baseline.clone_from(&label);
+                stats::summarise(&mut results, point);
+            }
+        }
+        let text = report::render(&results, self.format)?;
         let Some(out) = self.out else {
             return Ok(print(text)?);
         };

@@ -15,6 +15,7 @@ use anyhow::Result;
 
 use crate::results::{Cell, Results, Workload};
 
+pub use crate::stats::Unit;
 pub use text::{printable, render as text};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]

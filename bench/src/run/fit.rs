@@ -92,7 +92,11 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
     ) {
         (Some(slo), ..) => format!("highest rate with {} within {}", slo.percentile, slo.limit),
         (_, Some(rate), Some(share)) => {
-            format!("open loop at {rate} ({}% of the slowest peak)", share.0)
+            let whose = settings
+                .peak_of
+                .as_ref()
+                .map_or("the slowest".to_owned(), |label| format!("{label}'s"));
+            format!("open loop at {rate} ({}% of {whose} peak)", share.0)
         }
         (_, Some(rate), None) => format!("open loop at {rate}"),
         _ => "peak rate".to_owned(),

@@ -21,7 +21,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 pub use launcher::Hosts;
 pub use link::Abort;
 
-use crate::results::{Cell, FORMAT, Results, Summary};
+use crate::results::{Cell, FORMAT, Results};
 use crate::scenario::{MAX_ROUNDS, Plan, Point, Scenario};
 use crate::stats::{self, ALPHA, Interval, Metric};
 use crate::units::Usage;
@@ -138,7 +138,7 @@ impl Runner {
         for point in &plan.points {
             let peak = point
                 .peak
-                .and_then(|earlier| self.slowest_peak(places[earlier]?));
+                .and_then(|earlier| self.slowest_peak(places[earlier]?, point));
             let rate = point
                 .settings
                 .of_peak
@@ -171,19 +171,8 @@ impl Runner {
                 .entries
                 .iter()
                 .filter(|entry| !missing(&entry.label))
-                .map(|entry| Cell {
-                    model: entry.label.clone(),
-                    family: entry.program.family().to_owned(),
-                    point: workload.point.clone(),
-                    summary: Summary::default(),
-                    program: entry.program.clone(),
-                    settings: None,
-                    build: None,
-                    failure: None,
-                    replies: Vec::new(),
-                    syscalls: None,
-                    profile: None,
-                    rounds: Vec::new(),
+                .map(|entry| {
+                    Cell::new(&entry.label, entry.program.clone(), workload.point.clone())
                 });
             self.results.cells.extend(cells.collect::<Vec<_>>());
             self.results.points.push(workload);
@@ -192,8 +181,16 @@ impl Runner {
         Ok(())
     }
 
-    fn slowest_peak(&self, point: usize) -> Option<f64> {
-        let cells = self.results.measured(&self.results.points[point]);
+    fn slowest_peak(&self, place: usize, point: &Point) -> Option<f64> {
+        let mut cells = self.results.measured(&self.results.points[place]);
+        cells.retain(|cell| point.entries.iter().any(|entry| entry.label == cell.model));
+        cells.retain(|cell| {
+            point
+                .settings
+                .peak_of
+                .as_ref()
+                .is_none_or(|label| *label == cell.model)
+        });
         cells
             .iter()
             .filter(|cell| cell.failure.is_none())

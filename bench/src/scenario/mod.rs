@@ -150,6 +150,7 @@ impl Scenario {
         if flags.external.is_some() {
             top.entry("models").or_insert(Value::Array(Vec::new()));
         }
+        let has_externals = self.settings.contains_key("external");
         for layer in self
             .parts
             .iter_mut()
@@ -158,8 +159,8 @@ impl Scenario {
         {
             settings::displace(layer, &top);
             // The scenario's baseline may not be among the new entries.
-            if top.contains_key("models") {
-                layer.shift_remove("baseline");
+            if flags.external.is_some() || flags.models.is_some() && !has_externals {
+                layer.retain(|key, _| key != "baseline" && key != "peak-of");
             }
         }
         self.settings.extend(top);

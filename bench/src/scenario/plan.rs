@@ -180,13 +180,27 @@ fn peak_for(point: &Point, points: &mut Vec<Point>) -> Result<usize> {
             "margin",
             "precision",
             "profile",
+            "peak-of",
         ];
         layer.retain(|key, _| !pacing.contains(&key.as_str()));
         layer
     };
+    // An earlier point may have had more entries, or fewer.
+    let load = |point: &Point| {
+        workload(point)
+            .into_iter()
+            .filter(|(key, _)| key != "models" && key != "external")
+            .collect::<Layer>()
+    };
+    let has_all = |other: &Point| {
+        point
+            .entries
+            .iter()
+            .all(|entry| other.entries.contains(entry))
+    };
     if let Some(index) = points
         .iter()
-        .position(|other| !other.is_open_loop() && workload(other) == workload(point))
+        .position(|other| !other.is_open_loop() && load(other) == load(point) && has_all(other))
     {
         return Ok(index);
     }
@@ -264,10 +278,9 @@ impl Point {
         {
             return Err(format!("--{key} must be above 0% and below {most}%"));
         }
-        if let Some(baseline) = settings
-            .baseline
-            .as_ref()
-            .filter(|&label| self.entries.iter().all(|entry| entry.label != *label))
+        let mut named = settings.baseline.iter().chain(&settings.peak_of);
+        if let Some(label) =
+            named.find(|&label| self.entries.iter().all(|entry| entry.label != *label))
         {
             let labels: Vec<_> = self
                 .entries
@@ -275,7 +288,7 @@ impl Point {
                 .map(|entry| entry.label.as_str())
                 .collect();
             return Err(format!(
-                "the baseline `{baseline}` is not an entry; these are: {}",
+                "`{label}` is not an entry; these are: {}",
                 labels.join(", ")
             ));
         }

@@ -36,7 +36,6 @@ pub const SWEEPABLE: &[&str] = &[
 
 /// Keys that hold for a whole run, and so cannot differ between its parts.
 pub const RUN_WIDE: &[&str] = &[
-    "external",
     "root",
     "files",
     "server-cpus",
@@ -93,6 +92,9 @@ pub struct Settings {
     /// Open loop, at this share of the slowest entry's peak rate
     #[arg(long, value_name = "PERCENT", conflicts_with = "rate")]
     pub of_peak: Option<Percent>,
+    /// With --of-peak: this entry's peak, not the slowest
+    #[arg(long, value_name = "LABEL")]
+    pub peak_of: Option<String>,
 
     /// The entry that the others are compared with [default: the first]
     #[arg(long, value_name = "LABEL", help_heading = "Verdicts")]

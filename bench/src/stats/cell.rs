@@ -103,7 +103,7 @@ fn limit(workload: &Workload, cell: &Cell, server: f64, load: f64) -> Option<Lim
         let offered = cell.total(|round| round.measurement.tally.scheduled as f64);
         let met = cell.total(|round| round.measurement.tally.requests as f64) >= 0.99 * offered;
         // A saturated side serves its backlog after the turn's end, so the count alone can deceive.
-        if met && server.max(load) < 0.98 || met && keeps_pace(workload, cell) {
+        if met && (server.max(load) < 0.98 || keeps_pace(workload, cell)) {
             return Some(Limit::Rate);
         }
         load >= SATURATED

@@ -100,6 +100,7 @@ impl Server {
                     .env("HOST", ip.to_string())
                     .env("WORKERS", launch.workers.to_string());
                 command.envs(root.map(|root| ("ROOT", root)));
+                command.env("IODUEL", format!("/proc/{}/exe", std::process::id()));
             }
         }
         let (output, input) = std::io::pipe()?;

@@ -1,0 +1,181 @@
+//! Scenario files: the built-in ones, and those that users write.
+
+use rustix::process::Resource;
+use serde_json::json;
+
+use crate::{each, ioduel, items, support, trials};
+
+trials![
+    a_format_1_scenario_runs_and_reads_the_same_when_saved_on_windows,
+    a_mistake_gets_its_line_and_a_remedy,
+    every_built_in_scenario_runs_from_its_printed_text,
+    a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs,
+    a_question_about_more_cores_gets_no_finding,
+];
+
+const SCENARIO: &str = include_str!("../fixtures/scenario-1.toml");
+
+fn a_format_1_scenario_runs_and_reads_the_same_when_saved_on_windows() {
+    let windows = format!("\u{feff}{}", SCENARIO.replace('\n', "\r\n"));
+    let [clean, saved] = [SCENARIO, &windows].map(|text| {
+        ioduel("compare shop.toml", &[("shop.toml", text.as_bytes())])
+            .exits(0)
+            .results()
+    });
+    assert_eq!(clean["scenario"], saved["scenario"]);
+    assert_eq!(
+        each(&clean["cells"], "/model"),
+        json!(["epoll", "level", "epoll", "level"])
+    );
+    assert_eq!(
+        each(&clean["cells"], "/point/connections"),
+        json!([2, 2, 8, 8])
+    );
+    assert_eq!(
+        each(&clean["cells"], "/rounds/0/statuses"),
+        json!(vec![json!({ "200": 400 }); 4])
+    );
+    // One seed gives one mix: about 80% of 100 bytes, 10% of 7 and 10% of 2,048.
+    assert_eq!(
+        each(&clean["cells"], "/rounds/0/body_bytes"),
+        each(&saved["cells"], "/rounds/0/body_bytes")
+    );
+    assert!(
+        (70_000..160_000).contains(
+            &clean["cells"][0]["rounds"][0]["body_bytes"]
+                .as_u64()
+                .unwrap()
+        )
+    );
+    let groups = clean["cells"][0]["rounds"][0]["histograms"]["groups"]
+        .as_object()
+        .unwrap();
+    assert_eq!(
+        groups.keys().collect::<Vec<_>>(),
+        ["browse", "order", "pictures"]
+    );
+}
+
+fn a_mistake_gets_its_line_and_a_remedy() {
+    let cases = [
+        (
+            "format = 1\n\nconections = 4",
+            "line 3: unknown key `conections`; did you mean `connections`?",
+        ),
+        (
+            "format = 1\nrequests_per_connection = 1",
+            "did you mean `requests-per-connection`?",
+        ),
+        (
+            "format = 1\n[[request]]\npath = '/'\nwieght = 2",
+            "line 4: unknown key `wieght`; did you mean `weight`?",
+        ),
+        (
+            "format = 1\n[[request]]\npath = '/'\nrounds = 2",
+            "line 4: unknown key `rounds`; here it belongs to the [[table]] above",
+        ),
+        (
+            "format = 1\n[request]\npath = '/'",
+            "line 2: `request` is a list of tables",
+        ),
+        ("format = 1\nduration = 'soon'", "line 2: `duration`"),
+        (
+            "format = 1\nconnections = []",
+            "line 2: `connections`: the list is empty",
+        ),
+        ("format = 1\nduration = 10s", "line 2"),
+        (
+            "format = 1\n[[part]]\nseed = 1",
+            "line 3: `seed`: it holds for the whole run",
+        ),
+        (
+            "format = 1\n[[request]]\nfiles = 'pictures'",
+            "no [[files]] table is named `pictures`",
+        ),
+        (
+            "format = 1\n[[files]]\nname = '../up'\nsize = 1",
+            "needs a name of its own",
+        ),
+        (
+            "format = 1\n[[files]]\nname = 'a'\nsize = '1GiB'\ncount = 5",
+            "at most 100,000 files and 4 GiB",
+        ),
+        ("connections = 4", "put `format = 1` on its first line"),
+        ("format = 2", "upgrade ioduel"),
+    ];
+    for (text, message) in cases {
+        ioduel("compare mine.toml", &[("mine.toml", text.as_bytes())])
+            .exits(2)
+            .says(message);
+    }
+}
+
+fn every_built_in_scenario_runs_from_its_printed_text() {
+    let listing = ioduel("scenarios", &[]).exits(0).stdout;
+    let names: Vec<_> = listing
+        .lines()
+        .filter_map(|line| line.strip_prefix("- ")?.split(':').next())
+        .collect();
+    assert_eq!(names.len(), 16);
+    for name in names.into_iter().filter(|&name| name != "peers") {
+        let text = ioduel(&format!("scenarios {name}"), &[])
+            .exits(0)
+            .stdout
+            .replace("profile = true", "");
+        let line = "compare copy.toml --models epoll -c 8 --idle 20 -n 30 --rounds 1 --warmup 0";
+        let results = ioduel(line, &[("copy.toml", text.as_bytes())])
+            .exits(0)
+            .says("Findings")
+            .results();
+        assert_eq!(
+            results["scenario"]["name"],
+            if name == "default" { "custom" } else { name }
+        );
+        assert!(
+            items(&results["cells"])
+                .iter()
+                .all(|cell| cell["rounds"][0]["scheduled"] == 30),
+            "{name}"
+        );
+    }
+}
+
+fn a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs() {
+    let run = |words: &str| {
+        let (out, mut command) = (tempfile::tempdir().unwrap(), support::ioduel());
+        support::limit(&mut command, Resource::Nofile, 1024);
+        let output = command
+            .arg("compare")
+            .args(words.split(' '))
+            .arg("--out")
+            .arg(out.path())
+            .output()
+            .unwrap();
+        (
+            output.status.code(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    };
+    let (code, said) = run("idle-connections --models epoll --rounds 1 -d 20ms");
+    assert!(
+        code == Some(0) && said.contains("Idle connections were cut from 10000 to"),
+        "{said}"
+    );
+    let (code, said) = run("connection-storm");
+    assert!(
+        code == Some(2) && said.contains("8000 connections need 16106 descriptors"),
+        "{said}"
+    );
+}
+
+fn a_question_about_more_cores_gets_no_finding() {
+    let text = b"format = 1\nmodels = ['epoll', 'poll']\nneeds-cores = 4096\nconnections = 4\nrequests = 50\nrounds = 2";
+    let results = ioduel("compare cores.toml", &[("cores.toml", text)])
+        .exits(0)
+        .says("Not answerable here")
+        .results();
+    assert_eq!(
+        each(&results["comparisons"], "/verdict"),
+        json!(["unclear", "unclear"])
+    );
+}

@@ -1,0 +1,97 @@
+//! The manual's commands, and the program's own help.
+
+use std::path::Path;
+
+use crate::{ioduel, support, trials};
+
+trials![
+    the_commands_in_the_manual_run,
+    help_completions_and_the_man_page_name_the_flags
+];
+
+/// Runs each page's `sh` blocks in one folder, in order, with the runs cut short.
+/// A block marked otherwise needs other machines or programs, or does not end by itself.
+fn the_commands_in_the_manual_run() {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let pages = std::fs::read_dir(top.join("docs"))
+        .unwrap()
+        .map(|page| page.unwrap().path())
+        .chain([top.join("README.md")]);
+    let mut commands = 0;
+    for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
+        let (text, folder) = (
+            std::fs::read_to_string(&page).unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
+        for (language, body) in text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'))
+        {
+            // A TOML block that opens with its file's name is saved under it.
+            if let Some(name) = body
+                .strip_prefix("# ")
+                .and_then(|body| body.lines().next())
+                .filter(|name| language == "toml" && name.ends_with(".toml"))
+            {
+                std::fs::write(folder.path().join(name), body).unwrap();
+            }
+            for line in body
+                .replace("\\\n", "")
+                .lines()
+                .filter(|line| language == "sh" && line.starts_with("ioduel"))
+            {
+                let script = format!("ioduel() {{ \"$PROGRAM\" \"$@\"; }}; {}", shortened(line));
+                let output = std::process::Command::new("sh")
+                    .args(["-c", &script])
+                    .env("PROGRAM", support::ioduel().get_program())
+                    .current_dir(&folder)
+                    .output()
+                    .unwrap();
+                let gated = line.contains("--fail-over") && output.status.code() == Some(4);
+                assert!(
+                    output.status.success() || gated,
+                    "{}: {line}\n{}",
+                    page.display(),
+                    String::from_utf8_lossy(&output.stderr)
+                );
+                commands += 1;
+            }
+        }
+    }
+    assert!(commands >= 10, "only {commands} commands were found");
+}
+
+fn shortened(line: &str) -> String {
+    let line = line.split(" #").next().unwrap().trim_end();
+    let limits = [
+        "--rounds 1",
+        "-d 10ms",
+        "--warmup 0",
+        "--budget 1ms",
+        "--idle 10",
+    ];
+    let fresh = limits
+        .into_iter()
+        .filter(|limit| !line.contains(&format!("{} ", limit.split(' ').next().unwrap())));
+    if line == "ioduel" || line.starts_with("ioduel compare") {
+        format!("{line} {}", fresh.collect::<Vec<_>>().join(" "))
+    } else {
+        line.to_owned()
+    }
+}
+
+fn help_completions_and_the_man_page_name_the_flags() {
+    ioduel("--help", &[]).exits(0).says("Examples:");
+    ioduel("compare --help", &[])
+        .exits(0)
+        .says("Examples:")
+        .says("--fail-over");
+    ioduel("completions bash", &[]).exits(0).says("--fail-over");
+    ioduel("man", &[])
+        .exits(0)
+        .says(".TH ioduel")
+        .says("fail\\-over");
+    ioduel("--version", &[]).exits(0).says("glommio 0.9.0");
+}
