@@ -2,9 +2,6 @@
 //!
 //! [`serve`] runs any model on any [`Handler`].
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("ioduel compares Linux's I/O models, so it builds and runs on Linux only.");
-
 mod args;
 mod blocking;
 mod buffers;

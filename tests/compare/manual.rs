@@ -17,7 +17,7 @@ fn the_commands_in_the_manual_run() {
         .unwrap()
         .map(|page| page.unwrap().path())
         .chain([top.join("README.md")]);
-    let mut commands = 0;
+    let (mut commands, server) = (0, support::Server::start("epoll", &[]));
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let (text, folder) = (
             std::fs::read_to_string(&page).unwrap(),
@@ -42,7 +42,10 @@ fn the_commands_in_the_manual_run() {
                 .lines()
                 .filter(|line| language == "sh" && line.starts_with("ioduel"))
             {
-                let script = format!("ioduel() {{ \"$PROGRAM\" \"$@\"; }}; {}", shortened(line));
+                let script = format!(
+                    "ioduel() {{ \"$PROGRAM\" \"$@\"; }}; {}",
+                    shortened(line).replace("localhost:8080", &server.address.to_string())
+                );
                 let output = std::process::Command::new("sh")
                     .args(["-c", &script])
                     .env("PROGRAM", support::ioduel().get_program())
@@ -75,7 +78,9 @@ fn shortened(line: &str) -> String {
     let fresh = limits
         .into_iter()
         .filter(|limit| !line.contains(&format!("{} ", limit.split(' ').next().unwrap())));
-    if line == "ioduel" || line.starts_with("ioduel compare") {
+    if let Some(flags) = line.strip_prefix("ioduel load") {
+        format!("ioduel load -n 100 {flags}")
+    } else if line == "ioduel" || line.starts_with("ioduel compare") {
         format!("{line} {}", fresh.collect::<Vec<_>>().join(" "))
     } else {
         line.to_owned()

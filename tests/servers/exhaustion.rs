@@ -61,21 +61,19 @@ fn crowd(server: &Server, share: &Share) -> Vec<Client> {
 
 fn ten_thousand_slow_clients_are_cut_off_while_others_are_served(model: &Model) {
     let share = Share::take(model.clients(10_000));
-    let server = model.start(&["--header-timeout", "1500ms"]);
-    let before = observe::open_files(&server);
-    let mut clients = crowd(&server, &share);
-    let start = Instant::now();
-    let mut endless = b"GET /".iter().chain([b'a'].iter().cycle());
-    while !clients.is_empty() {
-        assert!(start.elapsed() < PATIENCE, "{} drip on", clients.len());
-        let (round, byte) = (Instant::now(), [*endless.next().unwrap()]);
-        clients.retain(|client| client.stream().write_all(&byte).is_ok());
-        Client::connect(&server).hello();
-        thread::sleep(Duration::from_secs(1).saturating_sub(round.elapsed()));
-        clients.retain(Client::is_silent);
-    }
-    support::wait_until("the descriptors are back where they were", || {
-        observe::open_files(&server) <= before
+    let server = model.start(&["--header-timeout", "1200ms"]);
+    observe::survives(&server, || {
+        let mut clients = crowd(&server, &share);
+        let start = Instant::now();
+        let mut endless = b"GET /".iter().chain([b'a'].iter().cycle());
+        while !clients.is_empty() {
+            assert!(start.elapsed() < PATIENCE, "{} drip on", clients.len());
+            let (round, byte) = (Instant::now(), [*endless.next().unwrap()]);
+            clients.retain(|client| client.stream().write_all(&byte).is_ok());
+            Client::connect(&server).hello();
+            thread::sleep(Duration::from_secs(1).saturating_sub(round.elapsed()));
+            clients.retain(Client::is_silent);
+        }
     });
     exercise(&server);
 }
@@ -90,7 +88,7 @@ fn thousands_woken_together_are_all_answered(model: &Model) {
         (get("/files/small"), SMALL),
         (get("/api?sleep=1&bytes=0"), &[]),
     ];
-    observe::recovers(&server, || {
+    observe::survives(&server, || {
         let mut clients = crowd(&server, &share);
         Client::connect(&server).hello();
         // The second burst needs whatever the first one ran out of.

@@ -128,7 +128,7 @@ fn a_flood_starves_no_one(model: &Model) {
         get("/files/small").repeat(4096),
         [head, &*chunks, b"0\r\n\r\n"].concat(),
     ];
-    observe::recovers(&server, || {
+    observe::survives(&server, || {
         let mut flooders = floods.each_ref().map(|_| Client::connect(&server));
         for (client, flood) in flooders.iter_mut().zip(&floods) {
             client.send(&flood[..40]);

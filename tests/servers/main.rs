@@ -18,6 +18,7 @@ mod timeouts;
 mod tools;
 
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use libtest_mimic::Arguments;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -47,5 +48,9 @@ fn main() -> ExitCode {
         tools::CHECKS,
     ];
     let _root = root::create();
-    libtest_mimic::run(&arguments, model::trials(&topics.concat())).exit_code()
+    let conclusion = libtest_mimic::run(&arguments, model::trials(&topics.concat()));
+    if let millis @ 1.. = observe::SLOWEST_RECOVERY.load(Ordering::Relaxed) {
+        println!("the slowest answer to a newcomer after a fault took {millis} ms");
+    }
+    conclusion.exit_code()
 }

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::client::Client;
 use crate::support::{Server, wait_until};
@@ -121,11 +122,16 @@ pub fn open_files(server: &Server) -> usize {
     descriptors(server, "").len() + direct_descriptors(server)
 }
 
+/// In milliseconds. It is reported and not asserted, as it depends on the machine.
+pub static SLOWEST_RECOVERY: AtomicU64 = AtomicU64::new(0);
+
 /// Runs `fault`, then expects the server to hold no more than before and to serve a newcomer.
 pub fn recovers(server: &Server, fault: impl FnOnce()) {
     let before = open_files(server);
     fault();
+    let start = Instant::now();
     Client::connect(server).hello();
+    SLOWEST_RECOVERY.fetch_max(start.elapsed().as_millis() as u64, Ordering::Relaxed);
     wait_until("the descriptors are back where they were", || {
         open_files(server) <= before
     });

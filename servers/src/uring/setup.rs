@@ -12,9 +12,10 @@ use crate::ring::{BufferRing, Ring};
 use crate::ring_setup::{LINUX_5_19, LINUX_6_0, Tuning, has_opcode, tune};
 use crate::server::Server;
 
-/// Few enough to stay in cache. The odd size keeps their first lines out of each other's sets.
+/// A small request touches only the start of one, so these stay in cache.
+/// The odd size keeps their first lines out of each other's sets.
 const BUFFERS: u16 = 256;
-const BUFFER_SIZE: usize = 4096 + 64;
+const BUFFER_SIZE: usize = 16 * 1024 + 64;
 
 pub(super) struct Setup {
     pub ring: Ring,
