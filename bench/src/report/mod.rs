@@ -5,6 +5,7 @@ mod csv;
 pub mod diff;
 mod findings;
 pub mod format;
+mod html;
 mod markdown;
 mod profile;
 mod sweep;
@@ -24,6 +25,7 @@ pub enum Format {
     Table,
     Markdown,
     Csv,
+    Html,
 }
 
 /// Plain text throughout: each format escapes what it must.
@@ -74,6 +76,7 @@ pub fn render(results: &Results, format: Format) -> Result<String> {
         Format::Table => text::render(&document(results)),
         Format::Markdown => markdown::render(&document(results)),
         Format::Csv => csv::render(results)?,
+        Format::Html => html::render(results),
     })
 }
 

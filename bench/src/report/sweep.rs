@@ -17,7 +17,7 @@ pub fn series<'a>(part: &[&'a Workload]) -> Vec<Vec<&'a Workload>> {
     part.chunk_by(along).map(<[_]>::to_vec).collect()
 }
 
-fn axis(workload: &Workload) -> &str {
+pub fn axis(workload: &Workload) -> &str {
     workload.axes.last().map_or("", String::as_str)
 }
 

@@ -93,7 +93,7 @@ pub fn most(cell: &Cell, of: impl Fn(&Spent) -> u64) -> Option<f64> {
         .map(|most| most as f64)
 }
 
-fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
+pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
     let mut rows = Vec::new();
     for family in cells.chunk_by(|a, b| a.family == b.family) {
         rows.push(vec![family[0].family.clone()]);
@@ -152,7 +152,7 @@ pub fn outcome(pair: &Comparison) -> &'static str {
     }
 }
 
-fn ratios(results: &Results, workload: &Workload) -> Option<Table> {
+pub fn ratios(results: &Results, workload: &Workload) -> Option<Table> {
     let here: Vec<_> = results
         .comparisons
         .iter()
@@ -215,7 +215,7 @@ pub fn figure(metric: Metric<'_>, workload: &Workload, cell: &Cell) -> String {
 }
 
 /// The point's own metric where the first table lacks it, and those that the scenario adds.
-fn shown(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
+pub fn shown(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
     let usual = ["rate", "cpu_us_per_request", "p50", "p90", "p99", "p99.9"];
     let own = Some(&workload.metric).filter(|name| !usual.contains(&name.as_str()));
     let names: Vec<_> = own.into_iter().chain(&workload.show).collect();
@@ -238,7 +238,7 @@ fn shown(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
 }
 
 /// Where the time went on the way, and how evenly the replies came.
-fn stages(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
+pub fn stages(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
     let column = |name: &str, field: &dyn Fn(&Cell) -> Option<String>| {
         let fields: Vec<_> = cells.iter().map(|cell| field(cell)).collect();
         fields
@@ -300,7 +300,7 @@ fn stages(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
     ))
 }
 
-fn by_request(cells: &[&Cell]) -> Vec<Table> {
+pub fn by_request(cells: &[&Cell]) -> Vec<Table> {
     let groups = cells[0].rounds[0]
         .measurement
         .tally
@@ -326,7 +326,7 @@ fn by_request(cells: &[&Cell]) -> Vec<Table> {
     groups.map(table).collect()
 }
 
-fn costs(cells: &[&Cell]) -> Table {
+pub fn costs(cells: &[&Cell]) -> Table {
     let rows = cells.iter().map(|cell| {
         let (user, kernel) = cpu_split(cell).unzip();
         let whole = cell
@@ -380,7 +380,7 @@ fn costs(cells: &[&Cell]) -> Table {
     )
 }
 
-fn syscalls(cells: &[&Cell]) -> Option<Table> {
+pub fn syscalls(cells: &[&Cell]) -> Option<Table> {
     let mut peaks = BTreeMap::<&str, f64>::new();
     for (name, &count) in cells.iter().flat_map(|cell| cell.syscalls.iter().flatten()) {
         let peak = peaks.entry(name).or_default();

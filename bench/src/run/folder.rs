@@ -86,6 +86,9 @@ impl Folder {
     }
 
     pub fn write_reports(&self, results: &Results) -> Result<()> {
+        let page = self.0.join("report.html");
+        fs::write(&page, report::render(results, report::Format::Html)?)
+            .with_context(|| format!("cannot save {}", page.display()))?;
         for (index, cell) in results.cells.iter().enumerate() {
             if let Some(svg) = cell
                 .profile
