@@ -27,6 +27,14 @@ impl Runner {
         terms: &Terms<'_>,
         contender: &mut Contender,
     ) -> Result<()> {
+        // A server that hung in its last turn has only timeouts to show for it. One more tells.
+        let mut errors = contender
+            .round
+            .iter()
+            .map(|round| &round.measurement.tally.errors);
+        if errors.any(|errors| errors.contains_key("timeout")) {
+            self.unscored(contender, &terms.lasting(contender.short_turn))?;
+        }
         let Some(round) = contender.round.as_ref().filter(|_| !contender.stalled) else {
             return Ok(());
         };
