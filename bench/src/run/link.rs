@@ -70,9 +70,12 @@ impl Link {
             "copy {} to a folder on its PATH, or name it with --remote-ioduel",
             here.display()
         );
-        let theirs = link.greeting().with_context(|| {
-            format!("no worker started on {name}; if ioduel is missing there, {remedy}")
-        })?;
+        let theirs = link
+            .greeting()
+            .map_err(|error| match error.downcast_ref() {
+                Some(Abort::Interrupted) => error,
+                _ => anyhow!("{error}\nIf ioduel is missing on {name}, {remedy}."),
+            })?;
         let ours = worker::identity()?;
         if theirs != ours {
             bail!("{name} has a different build of ioduel ({theirs}, and here {ours}); {remedy}");
@@ -103,11 +106,13 @@ impl Link {
 
     /// A login shell may print before the worker does.
     fn greeting(&self) -> Result<String> {
-        loop {
+        let start = Instant::now();
+        while start.elapsed() < LAUNCH_LIMIT {
             if let Some((_, identity)) = self.line(LAUNCH_LIMIT)?.split_once(GREETING) {
                 return Ok(identity.trim().to_owned());
             }
         }
+        bail!("something else answered for {LAUNCH_LIMIT:?}")
     }
 
     fn line(&self, patience: Duration) -> Result<String, Abort> {

@@ -1,8 +1,9 @@
 //! The server side and the load side, each behind its workers. Several load hosts act as one.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ioduel_servers::cpus::CpuList;
 use serde::de::DeserializeOwned;
 
@@ -83,6 +84,19 @@ impl Sides {
             facts: describe(&server, &server_host, &placement.server)?,
             load_hosts: described.collect::<Result<_>>()?,
         };
+        let port: u16 = server.call(Order::Listen(addresses[0]))?;
+        for ((link, &ip), facts) in loads
+            .iter()
+            .zip(&addresses)
+            .zip(&mut environment.load_hosts)
+        {
+            let address = SocketAddr::new(ip, port);
+            let time: Duration = link.call(Order::RoundTrip(address)).with_context(|| {
+                format!("{} cannot reach the server at {address}; give --server-address, or let TCP through to any port", link.name)
+            })?;
+            let micros = format!("{:.1}", time.as_secs_f64() * 1e6);
+            facts.insert("server_round_trip_us".to_owned(), Some(micros));
+        }
         let network = if load_hosts
             .iter()
             .all(|host| host.network == server_host.network)

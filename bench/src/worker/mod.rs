@@ -5,13 +5,14 @@
 
 mod files;
 pub mod guard;
+mod reach;
 mod server;
 mod tail;
 mod wire;
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::net::ToSocketAddrs;
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -43,6 +44,8 @@ pub type Id = usize;
 pub enum Order {
     Host,
     Ping,
+    /// Opens a port for [`Order::RoundTrip`], until the run is prepared.
+    Listen(IpAddr),
     Prepare {
         root: Option<PathBuf>,
         files: Vec<FileSet>,
@@ -60,7 +63,8 @@ pub enum Order {
     Stop(Id),
 
     Resolve(String),
-    Fetch(std::net::SocketAddr, Request, Duration),
+    RoundTrip(SocketAddr),
+    Fetch(SocketAddr, Request, Duration),
     Open(Id, Spec),
     Connect(Id),
     Turn(Id, Turn),
@@ -114,6 +118,7 @@ pub fn run(identify: bool) -> Result<()> {
 #[derive(Default)]
 struct Worker {
     files: files::Files,
+    listener: Option<TcpListener>,
     servers: HashMap<Id, Server>,
     generators: HashMap<Id, Generator>,
 }
@@ -135,7 +140,14 @@ impl Worker {
         Ok(match order {
             Order::Host => to_value(Host::read()?),
             Order::Ping => to_value(()),
-            Order::Prepare { root, files } => to_value(self.files.prepare(root, &files)?),
+            Order::Listen(reached_at) => {
+                let listener = TcpListener::bind((reach::listen_ip(reached_at), 0))?;
+                to_value(self.listener.insert(listener).local_addr()?.port())
+            }
+            Order::Prepare { root, files } => {
+                self.listener = None;
+                to_value(self.files.prepare(root, &files)?)
+            }
             Order::Start(id, launch) => {
                 let (server, started) = Server::start(launch, self.files.root())?;
                 self.servers.insert(id, server);
@@ -159,19 +171,8 @@ impl Worker {
                     .unwrap_or_default(),
             ),
 
-            Order::Resolve(name) => {
-                let addresses = (name.as_str(), 0).to_socket_addrs();
-                let address = addresses
-                    .ok()
-                    .and_then(|addresses| addresses.min_by_key(|address| address.is_ipv6()));
-                to_value(
-                    address
-                        .with_context(|| {
-                            format!("cannot find the address of `{name}`; give --server-address")
-                        })?
-                        .ip(),
-                )
-            }
+            Order::Resolve(name) => to_value(reach::resolve(&name)?),
+            Order::RoundTrip(address) => to_value(reach::round_trip(address)?),
             Order::Fetch(address, request, timeout) => {
                 to_value(load::fetch(address, "localhost", &request, timeout)?)
             }

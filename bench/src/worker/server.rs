@@ -1,7 +1,7 @@
 //! One running server: starting it, watching what it spends, and stopping it.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -55,11 +55,7 @@ pub struct Server {
 impl Server {
     pub fn start(launch: Launch, root: Option<&Path>) -> Result<(Self, Started)> {
         let cpus = CpuList(launch.cpus);
-        let ip: IpAddr = match launch.reached_at {
-            ip if ip.is_loopback() => ip,
-            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-            IpAddr::V6(_) => std::net::Ipv6Addr::UNSPECIFIED.into(),
-        };
+        let ip = super::reach::listen_ip(launch.reached_at);
         let (mut command, mut address) = (Command::new(SELF), SocketAddr::new(ip, 0));
         command
             .arg0("ioduel")

@@ -20,9 +20,9 @@ impl Wire {
         let ((arrived, incoming), (outgoing, queue)) = (mpsc::channel(), mpsc::channel());
         thread::spawn(move || {
             BufReader::new(input)
-                .lines()
+                .split(b'\n')
                 .map_while(Result::ok)
-                .try_for_each(|line| arrived.send(line))
+                .try_for_each(|line| arrived.send(String::from_utf8_lossy(&line).into_owned()))
         });
         thread::spawn(move || -> std::io::Result<()> {
             loop {
