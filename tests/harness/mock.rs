@@ -1,0 +1,106 @@
+//! A server that shares no code with ioduel: this test program, run as `PROGRAM mock MODE`.
+
+#![allow(dead_code, reason = "each suite uses a part of this module")]
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Once, OnceLock};
+use std::time::{Duration, Instant};
+use std::{env, process, thread};
+
+use ioduel::results::Cell;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::run::{MARK, Run};
+
+/// The CPU time that mode `work` spends on each request.
+pub const WORK: Duration = Duration::from_micros(200);
+/// How long modes `crash` and `hang` serve.
+const HEALTHY: Duration = Duration::from_millis(200);
+const BODY: &str = "a reply from the mock\n";
+
+/// The shell command that starts it.
+pub fn command(mode: &str) -> String {
+    format!("\"{}\" mock {mode}", env::current_exe().unwrap().display())
+}
+
+/// The flag for an entry named after its mode.
+pub fn external(mode: &str) -> String {
+    format!("--external '{mode}={}'", command(mode))
+}
+
+/// Compares the cell's counts with the server's own log of the bodies that it sent.
+pub fn assert_counts_agree(run: &Run, cell: &Cell) {
+    let (mut requests, mut bytes) = (0, 0);
+    for round in &cell.rounds {
+        requests += round.measurement.tally.requests + round.unscored_requests;
+        bytes += round.measurement.tally.body_bytes + round.unscored_requests * BODY.len() as u64;
+    }
+    let sent = run.read("sent");
+    assert_eq!(requests, sent.lines().count() as u64);
+    assert_eq!(bytes, sent.len() as u64);
+}
+
+/// Returns only if this process is not meant to be the server.
+pub fn serve_if_asked() {
+    if env::args().nth(1).as_deref() != Some("mock") {
+        return;
+    }
+    let mode = &env::args().nth(2).unwrap();
+    let [host, port, folder] = ["HOST", "PORT", MARK].map(|name| env::var(name).unwrap());
+    let listener = TcpListener::bind((host, port.parse().unwrap())).unwrap();
+    let mut options = File::options();
+    let log = options.create(true).append(true).open(folder + "/sent");
+    let log = &log.unwrap();
+    thread::scope(|scope| {
+        if mode == "spin" {
+            scope.spawn(|| burn(Duration::MAX));
+        }
+        for stream in listener.incoming().flatten() {
+            scope.spawn(move || answer(&stream, mode, log));
+        }
+    });
+}
+
+fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> {
+    static FIRST_REQUEST: OnceLock<Instant> = OnceLock::new();
+    static LATE_REQUESTS: AtomicU64 = AtomicU64::new(0);
+    static LAST_WORDS: Once = Once::new();
+    let reply = format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{BODY}",
+        BODY.len()
+    );
+    stream.set_nodelay(true)?;
+    for line in BufReader::new(stream).lines() {
+        if !line?.is_empty() {
+            continue;
+        }
+        // A few more replies first, so that the fault comes within a turn and not between two.
+        let ailing = FIRST_REQUEST.get_or_init(Instant::now).elapsed() > HEALTHY
+            && LATE_REQUESTS.fetch_add(1, Ordering::Relaxed) > 2;
+        match mode {
+            "work" => burn(WORK),
+            "crash" if ailing => LAST_WORDS.call_once(|| {
+                eprintln!("out of cheese");
+                process::exit(7);
+            }),
+            "hang" if ailing => LAST_WORDS.call_once(|| {
+                eprintln!("waiting for a lock");
+                thread::sleep(Duration::from_secs(3600));
+            }),
+            _ => {}
+        }
+        // First, as the server may be ended as soon as its reply is out.
+        log.write_all(BODY.as_bytes())?;
+        stream.write_all(reply.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn burn(time: Duration) {
+    let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+    let start = now();
+    while now() - start < time {}
+}

@@ -1,0 +1,21 @@
+//! `ioduel compare` across hosts: real `sshd`s in network namespaces, and a real one-node Slurm.
+
+#[path = "../harness/mock.rs"]
+mod mock;
+mod names;
+mod network;
+#[path = "../harness/run.rs"]
+mod run;
+mod slurm;
+mod ssh;
+#[path = "../support/mod.rs"]
+mod support;
+
+use libtest_mimic::Arguments;
+
+fn main() {
+    mock::serve_if_asked();
+    let trials = [ssh::all(), slurm::all(), names::all()];
+    let trials = trials.into_iter().flatten().collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
