@@ -124,9 +124,10 @@ fn check_name(host: &str) -> Result<(), Usage> {
 }
 
 fn allocation() -> Result<Vec<String>, Usage> {
-    let listed = std::env::var_os("SLURM_JOB_NODELIST").and_then(|_| {
+    let listed = std::env::var_os("SLURM_JOB_NODELIST").and_then(|list| {
         Command::new("scontrol")
             .args(["show", "hostnames"])
+            .arg(list)
             .output()
             .ok()
     });
