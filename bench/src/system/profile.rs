@@ -110,6 +110,11 @@ impl Profiler {
             profile.samples > 0,
             "perf took no samples; give the server more load, or a longer --duration"
         );
+        // Short of rights, perf may sample user mode alone, as if the kernel cost nothing.
+        ensure!(
+            profile.stacks.keys().any(|stack| stack.ends_with("_[k]")),
+            "perf could not see the kernel; run as root, or `sysctl kernel.perf_event_paranoid=1`"
+        );
         Ok(profile)
     }
 }
