@@ -199,5 +199,5 @@ fn a_cut_link_ends_the_run_and_every_process() {
 }
 
 fn kill_9_of_the_coordinator_ends_every_process() {
-    fault(None, "round 1 of", |_, _, child| child.kill().unwrap());
+    fault(None, "measuring", |_, _, child| child.kill().unwrap());
 }
