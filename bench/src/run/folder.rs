@@ -33,11 +33,13 @@ impl Folder {
                 format!("{stamp}-{scenario}-{attempt}")
             })
         };
+        // Making it is the test, as two runs may start in the same second.
+        let made = |path: &Path| fs::create_dir_all("results").and_then(|()| fs::create_dir(path));
         let folder = Self(out.map_or_else(
             || {
                 (1..)
                     .map(name)
-                    .find(|path| !path.exists())
+                    .find(|path| made(path).is_ok() || !path.exists())
                     .unwrap_or_default()
             },
             Path::to_owned,
