@@ -23,7 +23,7 @@ pub fn all(results: &Results) -> Vec<Block> {
 pub fn unanswerable(workload: &Workload) -> Option<String> {
     let needed = workload.needs_cores.filter(|_| !workload.is_answerable())?;
     Some(format!(
-        "Not answerable here: the question needs {needed} server cores, and the run had {}. The figures above are no finding.",
+        "Not answerable here: the question needs {needed} server cores, and the run had {}. Its figures are no finding.",
         workload.server_cpus
     ))
 }

@@ -41,14 +41,15 @@ pub fn optional(figure: Option<f64>, unit: Unit) -> String {
     figure.map_or_else(|| MISSING.to_owned(), |figure| value(figure, unit))
 }
 
-/// `±3%`, or nothing if there are no bounds.
+/// `±3%`, or nothing if there are no bounds. A wide interval is lopsided, so it reads `×/÷1.6`.
 pub fn reach(interval: Interval) -> String {
     interval
         .reach()
         .map_or_else(String::new, |reach| match reach * 100.0 {
             percent if percent < 1.0 => format!(" ±{percent:.1}%"),
-            percent if percent < 1000.0 => format!(" ±{percent:.0}%"),
-            _ => " ±wide".to_owned(),
+            percent if percent < 25.0 => format!(" ±{percent:.0}%"),
+            percent if percent < 900.0 => format!(" ×/÷{:.1}", 1.0 + reach),
+            _ => " (wide)".to_owned(),
         })
 }
 

@@ -72,7 +72,12 @@ pub fn tables(results: &Results, part: &[&Workload]) -> Vec<Block> {
                     metric.unit(),
                 )
             };
-            let cells = tables::ordered(results, series[0]);
+            let fullest = series
+                .iter()
+                .map(|workload| tables::ordered(results, workload))
+                .rev()
+                .max_by_key(Vec::len);
+            let cells = fullest.unwrap_or_default();
             let rows = cells.iter().map(|cell| {
                 tables::row(
                     cell,
@@ -80,9 +85,13 @@ pub fn tables(results: &Results, part: &[&Workload]) -> Vec<Block> {
                 )
             });
             blocks.push(Block::Table(Table::new(
-                [metric.label()]
-                    .into_iter()
-                    .chain(series.iter().map(|workload| place(workload))),
+                [if metric.percentile().is_some() {
+                    format!("{} per round", metric.label())
+                } else {
+                    metric.label()
+                }]
+                .into_iter()
+                .chain(series.iter().map(|workload| place(workload))),
                 rows,
             )));
         }

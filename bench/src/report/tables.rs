@@ -136,7 +136,21 @@ pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
     }
     Table::new(
         [
-            "model", "req/s", "p50", "p90", "p99", "p99.9", "max", "CPU", "busy", "errors", "limit",
+            "model",
+            if workload.slo.is_some() {
+                "held/s"
+            } else {
+                "req/s"
+            },
+            "p50",
+            "p90",
+            "p99",
+            "p99.9",
+            "max",
+            "CPU",
+            "busy",
+            "errors",
+            "limit",
         ],
         rows,
     )
