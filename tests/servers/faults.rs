@@ -186,8 +186,7 @@ pub fn while_stopped(server: &Server, meanwhile: impl FnOnce()) {
 fn a_stop_and_continue_loses_nothing(model: &Model) {
     let server = model.start(&[]);
     let body = &LARGE[..1_000_003];
-    // Touches all of a ring's buffers, which would otherwise become resident one by one.
-    exercise(&server);
+
     observe::survives(&server, || {
         let [mut idle, mut sleeper, mut reader] = [(); 3].map(|()| Client::connect(&server));
         idle.hello();

@@ -22,6 +22,9 @@ use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Tally, Turn, nanos};
 
 /// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
 const SPIN: Nanos = 2 * MILLISECOND;
+/// How long to go on spinning for replies. Waking a sleeping generator costs the server an
+/// interrupt between cores, and leaves it without requests meanwhile.
+const LINGER: Nanos = 200_000;
 /// Spinning is timed by the wall. A pass that took longer than this was pre-empted.
 const MAX_SPIN_PASS: Nanos = 10_000;
 /// Bounds the work off the clock around a turn, which a flooding server could prolong.
@@ -136,6 +139,7 @@ impl Worker {
         self.settle()?;
         let (cpu_before, mut spun) = (cpu_time(), 0);
         let mut now = self.clock.now();
+        let mut last_work = now;
         self.client.begin(turn, start.max(now), measured);
         let lap = loop {
             let started = self.client.tick(now);
@@ -158,9 +162,14 @@ impl Worker {
             {
                 wake = wake.min(due.saturating_sub(SPIN));
             }
+            if self.spec.spin && now < last_work + LINGER {
+                wake = now;
+            }
             let worked = self.wire.poll(&mut self.client, wake.saturating_sub(now))?;
             let before = mem::replace(&mut now, self.clock.now());
-            if wake <= before && !worked && started == 0 {
+            if worked || started > 0 {
+                last_work = now;
+            } else if wake <= before {
                 spun += (now - before).min(MAX_SPIN_PASS);
             }
         };

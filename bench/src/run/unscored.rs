@@ -51,11 +51,18 @@ impl Runner {
                 ..terms.lasting(least)
             },
         };
-        let brief = like(contender.short_turn.max(Duration::from_millis(80)));
+        let brief = like(contender.short_turn);
         if !terms.point.is_open_loop() && rate > 0.0 {
             let threads = self.results.points[self.results.points.len() - 1].load_threads as f64;
             let room = Duration::from_millis(10).saturating_sub(brief.handicap);
             let added = Duration::from_secs_f64(HANDICAP * threads / rate).min(room);
+            // The machine's speed drifts, so the turn to compare with is the one just before.
+            let each = |lap: Lap| lap.seconds / lap.replies as f64;
+            let plain = if terms.interleaved {
+                each(self.unscored(contender, &brief)?)
+            } else {
+                rate.recip()
+            };
             let lap = self.unscored(
                 contender,
                 &Turn {
@@ -63,7 +70,7 @@ impl Runner {
                     ..brief.clone()
                 },
             )?;
-            let slowdown = lap.seconds / lap.replies as f64 - 1.0 / rate;
+            let slowdown = each(lap) - plain;
             let elasticity = Some(slowdown / (added.as_secs_f64() / threads))
                 .filter(|elasticity| elasticity.is_finite());
             contender

@@ -120,9 +120,10 @@ fn limit(workload: &Workload, cell: &Cell, server: f64, load: f64) -> Option<Lim
         (!trimmed.is_empty()).then(|| trimmed.iter().sum::<f64>() / trimmed.len() as f64)?
             >= ELASTIC
     };
-    Some(match load_is_limit {
+    // A generator that idles for longer than the work that was added has only seen noise.
+    Some(match load_is_limit && load >= BUSY {
         true if server >= SATURATED => Limit::Both,
-        true if load >= BUSY => Limit::Load,
+        true => Limit::Load,
         _ if server >= BUSY => Limit::Server,
         _ => Limit::Neither,
     })

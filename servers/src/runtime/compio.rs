@@ -45,24 +45,18 @@ fn run(
     worker: Worker,
     mut proactor: ProactorBuilder,
     driver: DriverType,
-    mut settings: String,
+    settings: String,
 ) -> io::Result<()> {
     // Unless the driver is named, compio falls back to epoll without a word.
     proactor.driver_type(driver);
-    let mut builder = Runtime::builder();
-    if worker.server.options.is("tuning", "best") {
-        // No task runs long, so polling for I/O between tasks can be rarer.
-        builder.event_interval(255);
-        settings += " event_interval=255";
-    }
-    let runtime = builder.with_proactor(proactor).build()?;
+    let runtime = Runtime::builder().with_proactor(proactor).build()?;
     assert_eq!(
         runtime.driver_type(),
         driver,
         "compio chose the other driver"
     );
     // As a task it takes turns with the connections, where the main future would wait for them.
-    let accept = accept(worker, settings.trim().to_owned());
+    let accept = accept(worker, settings);
     runtime.block_on(async {
         compio::runtime::spawn(accept)
             .await

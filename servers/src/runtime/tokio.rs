@@ -17,27 +17,31 @@ use crate::buffers::Out;
 use crate::files;
 use crate::server::{Server, Worker};
 
+// No setting that was tried beats the defaults, so both tunings are those.
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
-    let mut builder = Builder::new_multi_thread();
-    let settings = tune(builder.worker_threads(workers.len()), workers[0].server);
-    builder.build()?.block_on(async {
-        for worker in workers {
-            let (server, listener) = listen(worker, settings)?;
-            tokio::spawn(accept(listener, move |stream| {
-                drop(tokio::spawn(serve(server, stream)))
-            }));
-        }
-        pending().await
-    })
+    Builder::new_multi_thread()
+        .worker_threads(workers.len())
+        .enable_io()
+        .enable_time()
+        .build()?
+        .block_on(async {
+            for worker in workers {
+                let (server, listener) = listen(worker)?;
+                tokio::spawn(accept(listener, move |stream| {
+                    drop(tokio::spawn(serve(server, stream)))
+                }));
+            }
+            pending().await
+        })
 }
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
-    let mut builder = Builder::new_current_thread();
-    let settings = tune(&mut builder, worker.server);
-    builder
+    Builder::new_current_thread()
+        .enable_io()
+        .enable_time()
         .build_local(LocalOptions::default())?
         .block_on(async {
-            let (server, listener) = listen(worker, settings)?;
+            let (server, listener) = listen(worker)?;
             accept(listener, |stream| {
                 drop(tokio::task::spawn_local(serve(server, stream)))
             })
@@ -45,20 +49,10 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         })
 }
 
-fn tune(builder: &mut Builder, server: &Server) -> &'static str {
-    builder.enable_io().enable_time();
-    if server.options.is("tuning", "stock") {
-        return "";
-    }
-    // No task runs long, so polling for I/O between tasks can be rarer.
-    builder.event_interval(255);
-    "event_interval=255"
-}
-
-fn listen(worker: Worker, settings: &str) -> io::Result<(&'static Server, TcpListener)> {
+fn listen(worker: Worker) -> io::Result<(&'static Server, TcpListener)> {
     worker.listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(worker.listener)?;
-    worker.ready.report(settings);
+    worker.ready.report("");
     Ok((worker.server, listener))
 }
 

@@ -18,7 +18,8 @@ use crate::load::script::Script;
 use crate::load::{Nanos, SECOND};
 
 const SUBMISSIONS: u32 = 256;
-const BUFFERS: u16 = 256;
+/// Few stay in cache. But a receive that finds none must be armed again, which is costly.
+const BUFFERS: std::ops::RangeInclusive<usize> = 256..=2048;
 /// The odd cache line keeps the buffers' first bytes out of each other's cache sets.
 const BUFFER: usize = (8 << 10) + 64;
 /// What is copied out of a connection whose replies have been large.
@@ -79,8 +80,11 @@ impl Uring {
             .setup_submit_all()
             .setup_cqsize((count * 2).clamp(1 << 10, 1 << 14) as u32);
         let ring = Ring::new(&builder, SUBMISSIONS)?;
+        let buffers = count
+            .next_power_of_two()
+            .clamp(*BUFFERS.start(), *BUFFERS.end());
         Ok(Uring {
-            buffers: BufferRing::new(&ring, BUFFERS, BUFFER)?,
+            buffers: BufferRing::new(&ring, buffers as u16, BUFFER)?,
             ring,
             batch: Vec::new(),
             slots: (0..count).map(|_| Slot::default()).collect(),
@@ -238,6 +242,17 @@ impl Uring {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for Uring {
+    /// The ring would cancel them all at once, in time quadratic in their number.
+    fn drop(&mut self) {
+        let _ = (0..self.slots.len()).try_for_each(|id| {
+            while self.ring.next().is_some() {}
+            self.close(id)
+        });
+        let _ = self.ring.enter(0, None);
     }
 }
 
