@@ -210,6 +210,7 @@ impl Busy {
 }
 
 /// One call's work. Its methods return the step to stop at, or `None` to take the next request.
+/// The usual path is inlined into one function, as moving its values between calls costs a quarter more.
 struct Pass<'a> {
     state: State,
     input: &'a [u8],
@@ -223,7 +224,7 @@ impl Pass<'_> {
         self.input.is_empty() && matches!(self.state, State::Head { .. })
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, event: Event<'_>) -> Step {
         let mut stop = match (&self.state, event) {
             (State::Head { .. }, Event::Data(_) | Event::Resume) => None,
@@ -242,6 +243,7 @@ impl Pass<'_> {
     }
 
     /// Goes on with the request or reply that an earlier call left unfinished.
+    #[inline(never)]
     fn proceed(&mut self, event: Event<'_>) -> Option<Step> {
         match (mem::take(&mut self.state), event) {
             // A fault in a long unfinished line has not been looked for yet.
@@ -296,7 +298,7 @@ impl Pass<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn request(&mut self) -> Result<Option<Step>, Refusal> {
         let input = self.input;
         let seen = if let State::Head { seen } = &mut self.state {
@@ -333,6 +335,7 @@ impl Pass<'_> {
         Ok(self.upload(head_bytes.to_vec(), Upload::new(head.framing)))
     }
 
+    #[inline(never)]
     fn upload(&mut self, head: Vec<u8>, mut upload: Upload) -> Option<Step> {
         match upload.feed(&mut self.input) {
             Ok(false) => self.stop(State::Upload { head, upload }, Step::Read),
@@ -353,7 +356,7 @@ impl Pass<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn answer(&mut self, request: &Request<'_>, terms: Terms) -> Option<Step> {
         let response = self.context.handler.handle(request);
         match response.delay {
@@ -362,7 +365,7 @@ impl Pass<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reply(&mut self, mut response: Response, mut terms: Terms) -> Option<Step> {
         if self.context.draining {
             terms.persistence = Persistence::Close;
@@ -396,6 +399,7 @@ impl Pass<'_> {
         }
     }
 
+    #[inline(never)]
     fn opened(&mut self, response: Response, terms: Terms, size: io::Result<u64>) -> Option<Step> {
         use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound, PermissionDenied};
         match size {
@@ -430,7 +434,7 @@ impl Pass<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, terms: Terms, length: u64) -> Option<Step> {
         if terms.persistence != Persistence::Close {
             None

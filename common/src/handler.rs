@@ -30,6 +30,7 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// The value of the first header of this name, in any case.
+    #[inline]
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         let mut headers = self.headers.iter();
         headers

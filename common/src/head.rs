@@ -44,7 +44,7 @@ pub(crate) fn worth_parsing(input: &[u8], seen: usize) -> bool {
 }
 
 /// Parses the head at the start of `input`; `None` if it is unfinished.
-#[inline]
+#[inline(always)]
 pub(crate) fn parse<'h, 'a: 'h>(
     input: &'a [u8],
     slots: &'h mut Slots<'a>,
@@ -118,7 +118,7 @@ fn explain(error: httparse::Error) -> Refusal {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn split_target<'a>(method: &str, target: &'a str) -> Result<(&'a str, &'a str), Refusal> {
     let (path, query) = match target.bytes().position(|byte| byte == b'?') {
         Some(mark) => (&target[..mark], &target[mark + 1..]),
@@ -188,7 +188,7 @@ struct Fields {
 }
 
 impl Fields {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, header: &Header<'_>) -> Result<(), Refusal> {
         let named = |name: &str| header.name.eq_ignore_ascii_case(name);
         let items = || {
@@ -236,7 +236,7 @@ impl Fields {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn framing(&self, modern: bool) -> Result<Framing, Refusal> {
         match self.length {
             None if !self.encoded => Ok(Framing::Length(0)),

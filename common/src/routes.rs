@@ -29,7 +29,7 @@ pub struct Routes;
 
 impl Handler for Routes {
     fn handle(&self, request: &Request<'_>) -> Response {
-        route(request).unwrap_or_else(|refusal| refusal)
+        route(request)
     }
 }
 
@@ -43,13 +43,13 @@ enum Route<'a> {
     File(&'a str),
 }
 
-#[inline]
-fn route(request: &Request<'_>) -> Result<Response, Response> {
+#[inline(always)]
+fn route(request: &Request<'_>) -> Response {
     if !matches!(
         request.method,
         "GET" | "HEAD" | "POST" | "PUT" | "DELETE" | "OPTIONS" | "PATCH" | "TRACE"
     ) {
-        return Err(Response::error(501, "this method is not known"));
+        return Response::error(501, "this method is not known");
     }
     let route = match request.path {
         "/plaintext" => Route::Plaintext,
@@ -57,11 +57,11 @@ fn route(request: &Request<'_>) -> Result<Response, Response> {
         "/echo" => Route::Echo,
         "/api" => Route::Api,
         "/" => Route::Index,
-        "*" => return Ok(Response::text("")),
+        "*" => return Response::text(""),
         path => match path[1..].split_once('/') {
             Some((name @ ("bytes" | "work" | "sleep"), amount)) => Route::Amount(name, amount),
             Some(("files", file)) => Route::File(file),
-            _ => return Err(Response::error(404, "no such route; GET / lists them")),
+            _ => return Response::error(404, "no such route; GET / lists them"),
         },
     };
     let (allow, allowed) = match route {
@@ -69,17 +69,19 @@ fn route(request: &Request<'_>) -> Result<Response, Response> {
         _ => ("GET, HEAD", matches!(request.method, "GET" | "HEAD")),
     };
     if !allowed {
-        return Err(Response {
+        return Response {
             allow: Some(allow),
             ..Response::error(405, format_args!("this route takes {allow}"))
-        });
+        };
     }
-    preconditions(request)?;
-    match route {
-        Route::Index => Ok(Response::text(INDEX)),
-        Route::Plaintext => Ok(Response::text("Hello, World!")),
+    if let Some(status) = failed_precondition(request) {
+        return Response::error(status, "If-Match or If-None-Match does not hold");
+    }
+    let outcome = match route {
+        Route::Index => return Response::text(INDEX),
+        Route::Plaintext => return Response::text("Hello, World!"),
         Route::Json => json(),
-        Route::Echo => Ok(Response::new(BINARY, request.body.to_vec())),
+        Route::Echo => return Response::new(BINARY, request.body.to_vec()),
         Route::Api => api(request
             .query
             .split('&')
@@ -87,25 +89,20 @@ fn route(request: &Request<'_>) -> Result<Response, Response> {
             .map(key_and_value)),
         Route::Amount(name, amount) => api([(name, amount)].into_iter()),
         Route::File(path) => file(path),
-    }
+    };
+    outcome.unwrap_or_else(|refusal| refusal)
 }
 
 /// No reply has an entity tag, so only `*` can match one (RFC 9110, section 13.1).
-#[inline]
-fn preconditions(request: &Request<'_>) -> Result<(), Response> {
+#[inline(always)]
+fn failed_precondition(request: &Request<'_>) -> Option<u16> {
     if request.header("if-match").is_some_and(|tags| tags != b"*") {
-        return Err(Response::error(412, "no entity tag matches If-Match"));
+        return Some(412);
     }
-    if request
+    let exists = request
         .header("if-none-match")
-        .is_some_and(|tags| tags == b"*")
-    {
-        return Err(Response::error(
-            if request.method == "POST" { 412 } else { 304 },
-            "the resource exists",
-        ));
-    }
-    Ok(())
+        .is_some_and(|tags| tags == b"*");
+    exists.then(|| if request.method == "POST" { 412 } else { 304 })
 }
 
 fn json() -> Result<Response, Response> {

@@ -19,7 +19,7 @@ pub(crate) enum Persistence {
 }
 
 /// Writes the head. Returns whether a body of `length` bytes is to follow.
-#[inline]
+#[inline(always)]
 pub(crate) fn put_head(
     out: &mut Output,
     response: &Response,

@@ -2,7 +2,7 @@
 
 use super::format::{self, list};
 use super::{Block, heading, sweep, tables};
-use crate::results::{Cell, Comparison, Results, Verdict, Workload};
+use crate::results::{Cell, Comparison, Limit, Results, Verdict, Workload};
 use crate::stats::{Metric, Unit, verdict};
 
 pub fn all(results: &Results) -> Vec<Block> {
@@ -50,7 +50,12 @@ fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         sentences.extend(best(workload, metric, &cells));
     }
     // At one offered rate, CPU is compared fairly: no entry gains from larger batches.
-    if workload.offered_rate.is_some() && metric.0 != "cpu_us_per_request" && cells.len() > 1 {
+    // Where the load set the pace, it is all that tells the entries apart.
+    let paced = workload.offered_rate.is_some()
+        || cells
+            .iter()
+            .any(|cell| cell.summary.limited_by == Some(Limit::Load));
+    if paced && metric.0 != "cpu_us_per_request" && cells.len() > 1 {
         sentences.extend(best(workload, Metric("cpu_us_per_request"), &cells));
     }
     let faulty = results
