@@ -19,6 +19,7 @@ use super::fetch::exchange;
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Tally, Turn, nanos};
+use crate::system::TaskClock;
 
 /// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
 const SPIN: Nanos = 2 * MILLISECOND;
@@ -39,6 +40,7 @@ pub struct Worker {
     /// Idle sockets never enter the engine, so they cost it nothing.
     unconnected: Vec<Socket>,
     idle: Vec<Socket>,
+    task_clock: Option<TaskClock>,
     cpu: Nanos,
     spun: Nanos,
 }
@@ -73,6 +75,7 @@ impl Worker {
             wire,
             dialer,
             clock,
+            task_clock: TaskClock::open(0),
             cpu: 0,
             spun: 0,
         })
@@ -137,7 +140,7 @@ impl Worker {
     /// Runs a turn that starts no earlier than `start`, after `measured` time in others.
     pub fn turn(&mut self, turn: &Turn, start: Nanos, measured: Nanos) -> io::Result<Lap> {
         self.settle()?;
-        let (cpu_before, mut spun) = (cpu_time(), 0);
+        let (cpu_before, mut spun) = (self.cpu_time(), 0);
         let mut now = self.clock.now();
         let mut last_work = now;
         self.client.begin(turn, start.max(now), measured);
@@ -173,7 +176,7 @@ impl Worker {
                 spun += (now - before).min(MAX_SPIN_PASS);
             }
         };
-        let cpu = cpu_time() - cpu_before;
+        let cpu = self.cpu_time() - cpu_before;
         self.cpu += cpu;
         self.spun += spun.min(cpu);
         self.settle()?;
@@ -192,15 +195,20 @@ impl Worker {
         tally
     }
 
+    fn cpu_time(&mut self) -> Nanos {
+        self.task_clock
+            .as_mut()
+            .and_then(TaskClock::nanos)
+            .unwrap_or_else(|| {
+                let time = clock_gettime(ClockId::ThreadCPUTime);
+                time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
+            })
+    }
+
     /// Submits the last closes, and learns which connections the server has closed.
     fn settle(&mut self) -> io::Result<()> {
         let deadline = self.clock.now() + MAX_SETTLE;
         while self.wire.poll(&mut self.client, 0)? && self.clock.now() < deadline {}
         Ok(())
     }
-}
-
-fn cpu_time() -> Nanos {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
 }

@@ -2,6 +2,7 @@
 
 use super::format::list;
 use crate::results::{Cell, Limit, Results, Workload};
+use crate::system::TASK_CLOCK_REMEDY;
 
 pub fn of_run(results: &Results) -> Vec<String> {
     let mut notes = results.notes.clone();
@@ -46,6 +47,14 @@ pub fn of_run(results: &Results) -> Vec<String> {
                 .is_some_and(|model| names.contains(&model.name))
         })
     };
+    if results
+        .cells
+        .iter()
+        .flat_map(|cell| &cell.rounds)
+        .any(|round| !round.server.exact_clock)
+    {
+        notes.push(format!("{TASK_CLOCK_REMEDY}."));
+    }
     let standing = [
         (
             results
@@ -166,6 +175,11 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         "Some idle connections were closed by ",
         ", which then had less to watch.",
     );
+    note(
+        &|cell| workload.open_loop && one_bad_round(cell),
+        "The pooled p99 is over five times that of a typical round for ",
+        ": a stall in few rounds made it, perhaps the machine's.",
+    );
     if cells.len() > 1 && cells.iter().all(|cell| cell.rounds.len() == 1) {
         notes.push("One round gives no interval, and so no verdict.".to_owned());
     }
@@ -175,4 +189,16 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
 /// By Little's law, rate times mean latency is the number of requests in flight.
 fn in_flight(cell: &Cell) -> Option<f64> {
     Some(cell.summary.rate?.value * cell.summary.latency_us.mean? / 1e6)
+}
+
+fn one_bad_round(cell: &Cell) -> bool {
+    let pooled = cell.summary.latency_us.p99.unwrap_or(0.0);
+    let calm = cell.rounds.iter().filter(|round| {
+        round
+            .measurement
+            .latency_us
+            .p99
+            .is_some_and(|p99| 5.0 * p99 < pooled)
+    });
+    2 * calm.count() > cell.rounds.len()
 }

@@ -7,13 +7,15 @@ use procfs::process::Task;
 use rustix::thread::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::{read, tree};
+use super::{TaskClock, read, tree};
 
 /// Over one or more turns.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Spent {
-    /// The CPU clocks of the processes, which count io_uring's threads and threads that have ended.
+    /// io_uring's threads and threads that have ended are counted.
     pub cpu_seconds: f64,
+    /// It is from the task clock, and not from the scheduler's.
+    pub exact_clock: bool,
     /// Clock ticks that found it in user and in kernel mode: samples, good for a split only.
     pub user_ticks: u64,
     pub kernel_ticks: u64,
@@ -43,6 +45,7 @@ impl Spent {
         }
         Self {
             cpu_seconds: self.cpu_seconds + later.cpu_seconds,
+            exact_clock: self.exact_clock && later.exact_clock,
             user_ticks: self.user_ticks + later.user_ticks,
             kernel_ticks: self.kernel_ticks + later.kernel_ticks,
             context_switches: both(self.context_switches, later.context_switches),
@@ -73,6 +76,7 @@ struct Thread {
 #[derive(Default)]
 pub struct Snapshot {
     totals: Spent,
+    task_nanos: Option<u64>,
     threads: HashMap<i32, Thread>,
     /// A thread is on a CPU or waiting for one.
     pub running: bool,
@@ -80,7 +84,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Reads the tree below `root`, and brings any thread that has strayed back onto `cpus`.
-    pub fn take(root: u32, cpus: &CpuList) -> Self {
+    pub fn take(root: u32, cpus: &CpuList, clock: Option<&mut TaskClock>) -> Self {
         let (mut snapshot, tick) = (Self::default(), procfs::ticks_per_second() as f64);
         for process in tree::descendants(root) {
             let (Ok(stat), Some(clock)) = (process.stat(), cpu_clock(process.pid)) else {
@@ -99,6 +103,7 @@ impl Snapshot {
                 * 1024;
             tree::threads(&process).for_each(|thread| snapshot.read_thread(&thread, cpus));
         }
+        snapshot.task_nanos = clock.and_then(TaskClock::nanos);
         snapshot.totals.listen_overflows = tcp_counter("ListenOverflows");
         snapshot.totals.steal_seconds = steal_ticks(cpus).map(|ticks| ticks as f64 / tick);
         snapshot
@@ -139,12 +144,27 @@ impl Snapshot {
         }
         let cpu_seconds = (now.cpu_seconds - then.cpu_seconds).max(0.0);
         let whole = waited.is_none() || thread_seconds.values().sum::<f64>() >= 0.9 * cpu_seconds;
+        let exact = self
+            .task_nanos
+            .zip(earlier.task_nanos)
+            .map(|(now, then)| now.saturating_sub(then) as f64 / 1e9);
+        // What the scheduler failed to charge, it counted as waiting.
+        let uncharged = exact.map_or(0.0, |exact| (exact - cpu_seconds).max(0.0));
+        let scale = exact
+            .filter(|_| cpu_seconds > 0.0)
+            .map_or(1.0, |exact| exact / cpu_seconds);
+        thread_seconds
+            .values_mut()
+            .for_each(|seconds| *seconds *= scale);
         Spent {
-            cpu_seconds,
+            cpu_seconds: exact.unwrap_or(cpu_seconds),
+            exact_clock: exact.is_some(),
             user_ticks: now.user_ticks.saturating_sub(then.user_ticks),
             kernel_ticks: now.kernel_ticks.saturating_sub(then.kernel_ticks),
             context_switches: whole.then_some(switches),
-            run_queue_seconds: waited.filter(|_| whole),
+            run_queue_seconds: waited
+                .filter(|_| whole)
+                .map(|waited| (waited - uncharged).max(0.0)),
             thread_seconds,
             listen_overflows: now
                 .listen_overflows

@@ -7,8 +7,8 @@ use ioduel_servers::cpus::CpuList;
 use ioduel_servers::model::MODELS;
 use procfs::{CurrentSI, KernelStats};
 
-use super::facts::{irq_time_accounting, sysctl};
-use super::{Census, Host, profile, read};
+use super::facts::sysctl;
+use super::{Census, Host, TASK_CLOCK_REMEDY, TaskClock, profile, read};
 
 pub struct Check {
     pub subject: &'static str,
@@ -96,13 +96,12 @@ pub fn examine() -> Result<Vec<Check>> {
         slow_clock,
         "each timestamp is slow; boot with clocksource=tsc",
     );
-    let irq = irq_time_accounting();
-    let excluded = irq.as_deref() == Some("true");
+    let exact = TaskClock::open(0).is_some();
     check(
-        "IRQ time accounting",
-        or_unknown(irq),
-        excluded,
-        "CPU per request leaves out soft interrupts, for every model alike; boot with tsc=noirqtime to count them",
+        "CPU clock",
+        if exact { "exact" } else { "the scheduler's" }.to_owned(),
+        !exact,
+        TASK_CLOCK_REMEDY,
     );
     check(
         "descriptor limit",

@@ -140,7 +140,7 @@ pub fn sysctl(name: &str) -> Option<String> {
 }
 
 /// With it, a process's CPU clock leaves out the packet handling that it does in soft interrupts.
-pub fn irq_time_accounting() -> Option<String> {
+fn irq_time_accounting() -> Option<String> {
     let compressed = std::fs::File::open("/proc/config.gz")
         .and_then(|file| std::io::read_to_string(flate2::read::GzDecoder::new(file)));
     let config = compressed

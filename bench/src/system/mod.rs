@@ -7,6 +7,7 @@ mod memory;
 mod parts;
 mod profile;
 mod syscalls;
+mod task_clock;
 pub mod tree;
 
 pub use counters::{Snapshot, Spent, tcp_counter};
@@ -15,6 +16,7 @@ pub use memory::Memory;
 pub use parts::{PARTS, Profile};
 pub use profile::Profiler;
 pub use syscalls::Census;
+pub use task_clock::{TASK_CLOCK_REMEDY, TaskClock};
 
 /// A small file of /proc or /sys, trimmed.
 fn read(path: impl AsRef<std::path::Path>) -> Option<String> {

@@ -4,6 +4,7 @@
 //! daemonises, so nothing leaves the tree that is counted and killed.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -17,13 +18,16 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::system::tree;
 
-/// `grace` is the time between SIGTERM and SIGKILL.
+/// Starts on the first byte of input. `grace` is the time between SIGTERM and SIGKILL.
 pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
     survive_signals()?;
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let (program, arguments) = command
         .split_first()
         .context("there is no command to run")?;
+    io::stdin()
+        .read_exact(&mut [0])
+        .context("the worker hung up")?;
     let mut child = Command::new(program);
     if program == super::SELF {
         child.arg0("ioduel");

@@ -1,6 +1,7 @@
 //! One running server: starting it, watching what it spends, and stopping it.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SELF, Tail};
 use crate::scenario::Program;
-use crate::system::{Census, Memory, Profile, Profiler, Snapshot, Spent, tree};
+use crate::system::{Census, Memory, Profile, Profiler, Snapshot, Spent, TaskClock, tree};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A server still running this long after its last reply is spinning.
@@ -46,6 +47,7 @@ pub struct Server {
     guard: Child,
     tail: Tail,
     cpus: CpuList,
+    clock: Option<TaskClock>,
     before: Snapshot,
     paused: bool,
     census: Option<Census>,
@@ -107,11 +109,15 @@ impl Server {
             .process_group(0)
             .spawn();
         drop(command);
-        let guard = guard.context("cannot start a server")?;
+        let mut guard = guard.context("cannot start a server")?;
+        // The guard waits for this byte, so that the clock sees all that it starts.
+        let clock = TaskClock::open(guard.id());
+        let _ = guard.stdin.as_mut().map(|go| go.write_all(b"\n"));
         let mut server = Self {
             guard,
             tail: Tail::follow(output),
             cpus,
+            clock,
             before: Snapshot::default(),
             paused: false,
             census: None,
@@ -182,21 +188,25 @@ impl Server {
             .or(status.terminating_signal().map(|signal| 128 + signal))
     }
 
+    fn snapshot(&mut self) -> Snapshot {
+        Snapshot::take(self.guard.id(), &self.cpus, self.clock.as_mut())
+    }
+
     pub fn begin(&mut self) {
         if std::mem::take(&mut self.paused) {
             tree::signal(self.guard.id(), Signal::CONT);
         }
-        self.before = Snapshot::take(self.guard.id(), &self.cpus);
+        self.before = self.snapshot();
     }
 
     /// Waits for the server to fall idle, as its last work is its own and not the next entry's.
     pub fn end(&mut self) -> Result<Spent> {
         let deadline = Instant::now() + SETTLE_LIMIT;
-        let first = Snapshot::take(self.guard.id(), &self.cpus);
+        let first = self.snapshot();
         let mut latest = None;
         while latest.as_ref().unwrap_or(&first).running && Instant::now() < deadline {
             thread::sleep(Duration::from_micros(500));
-            latest = Some(Snapshot::take(self.guard.id(), &self.cpus));
+            latest = Some(self.snapshot());
         }
         if let Some(code) = self.exit_code() {
             bail!("it exited with status {code} during a round");

@@ -1,10 +1,10 @@
 //! The engine for kernels and sandboxes without io_uring: level-triggered, one read an event.
 
 use std::io::{self, ErrorKind, Read};
+use std::mem;
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::{mem, ptr};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use socket2::Socket;
 
-use super::{BULK, Clock, MAX_DISCARD, Wire};
+use super::{BULK, Clock, MAX_DISCARD, Wire, discard};
 use crate::load::client::{Client, Command};
 use crate::load::dial::{Dialer, timespec};
 use crate::load::script::Script;
@@ -212,10 +212,4 @@ fn watch(epoll: &OwnedFd, id: usize, slot: &Slot) -> io::Result<()> {
         EventData::new_u64(id as u64),
         interest,
     )?)
-}
-
-fn discard(socket: &Socket, count: usize) -> io::Result<usize> {
-    // SAFETY: with MSG_TRUNC, TCP writes nothing to the buffer.
-    let result = unsafe { libc::recv(socket.as_raw_fd(), ptr::null_mut(), count, libc::MSG_TRUNC) };
-    usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }

@@ -4,6 +4,7 @@ mod epoll;
 mod uring;
 
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -55,4 +56,18 @@ pub fn start(
         Engine::Uring => Box::new(uring::Uring::new(connections, dialer, script, clock)?),
         Engine::Epoll => Box::new(epoll::Epoll::new(connections, dialer, script, clock)?),
     })
+}
+
+/// Drops up to `count` bytes that have arrived, without copying them.
+fn discard(socket: &Socket, count: usize) -> io::Result<usize> {
+    // SAFETY: with MSG_TRUNC, TCP writes nothing to the buffer.
+    let result = unsafe {
+        libc::recv(
+            socket.as_raw_fd(),
+            std::ptr::null_mut(),
+            count,
+            libc::MSG_TRUNC,
+        )
+    };
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }

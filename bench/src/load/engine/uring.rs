@@ -11,7 +11,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use ioduel_servers::ring::{BufferRing, Ring};
 use socket2::Socket;
 
-use super::{BULK, Clock, MAX_DISCARD, Wire};
+use super::{BULK, Clock, MAX_DISCARD, Wire, discard};
 use crate::load::client::{Client, Command};
 use crate::load::dial::Dialer;
 use crate::load::script::Script;
@@ -24,8 +24,9 @@ const BUFFERS: std::ops::RangeInclusive<usize> = 256..=2048;
 const BUFFER: usize = (8 << 10) + 64;
 /// What is copied out of a connection whose replies have been large.
 const HEAD: u32 = 2 << 10;
-/// A queued close still holds its descriptor, so only this many wait.
-const MAX_CLOSING: usize = 16;
+/// A queued close still holds its descriptor, and a queued request after a large reply keeps the
+/// server waiting. So only this many of either are held back for a batch.
+const MAX_URGENT: usize = 16;
 /// `IORING_RECVSEND_POLL_FIRST`: skip the attempt that would find nothing.
 const POLL_FIRST: u16 = 1;
 
@@ -46,7 +47,7 @@ pub struct Uring {
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
-    closing: usize,
+    urgent: usize,
     dialer: Box<Dialer>,
     script: Arc<Script>,
     clock: Clock,
@@ -89,7 +90,7 @@ impl Uring {
             batch: Vec::new(),
             slots: (0..count).map(|_| Slot::default()).collect(),
             prompt: 0,
-            closing: 0,
+            urgent: 0,
             dialer: Box::new(dialer),
             script,
             clock,
@@ -169,9 +170,13 @@ impl Uring {
         let slot = &mut self.slots[id];
         slot.generation = slot.generation.wrapping_add(1);
         (slot.in_flight, slot.blocked) = (0, false);
-        self.closing += 1;
-        if self.closing == MAX_CLOSING {
-            self.closing = 0;
+        self.hurry()
+    }
+
+    fn hurry(&mut self) -> io::Result<()> {
+        self.urgent += 1;
+        if self.urgent == MAX_URGENT {
+            self.urgent = 0;
             self.ring.enter(0, None)?;
         }
         Ok(())
@@ -193,8 +198,8 @@ impl Uring {
                 opcode::RecvMulti::new(fd, BufferRing::GROUP).build(),
             );
         } else if skippable > 0 {
-            let discard = single(skippable.min(MAX_DISCARD) as u32).flags(libc::MSG_TRUNC);
-            self.push(id, op::DISCARD, discard.build());
+            let rest = single(skippable.min(MAX_DISCARD) as u32).flags(libc::MSG_TRUNC);
+            self.push(id, op::DISCARD, rest.build());
         } else {
             let head = single(HEAD).buf_group(BufferRing::GROUP).build();
             self.push(id, op::RECEIVE, head.flags(squeue::Flags::BUFFER_SELECT));
@@ -231,7 +236,21 @@ impl Uring {
                 .buffers
                 .consume(cqe, |_| client.ended(id, result.map(drop), now)),
         }
+        // The rest of a large reply has usually come with its head. Taking it through the ring would put
+        // it behind every other connection's head, and the server would run out of requests.
+        let rest = client.skippable(id).min(MAX_DISCARD) as usize;
+        let follows = op == op::RECEIVE && !more && rest > 0 && cqueue::sock_nonempty(cqe.flags());
+        if follows && let Some(socket) = &self.slots[id].socket {
+            match discard(socket, rest) {
+                Ok(count @ 1..) => client.skipped(id, count, self.clock.now()),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                end => client.ended(id, end.map(drop), now),
+            }
+        }
         self.obey(client)?;
+        if follows {
+            self.hurry()?;
+        }
         if op != op::SEND && token == self.token(id, op) {
             let skippable = client.skippable(id);
             if skippable >= BULK && !mem::replace(&mut self.slots[id].bulk, true) {
@@ -275,7 +294,7 @@ impl Wire for Uring {
         }
         let prompt = mem::take(&mut self.prompt);
         let want = if waits { prompt + 1 } else { 0 };
-        self.closing = 0;
+        self.urgent = 0;
         self.ring
             .enter(want, Some(Duration::from_nanos(timeout.min(SECOND))))?;
         // Handling a completion can bring more. They wait for the next reading of the clock.
