@@ -15,7 +15,7 @@ use super::{Nanos, SECOND, Spec, nanos};
 const SOURCES: u32 = 1016;
 /// Connections opened at once, and the pause before the next lot: the kernel completes a
 /// handshake without the server, so nothing else keeps its listen queue from overflowing.
-pub const BATCH: usize = 32;
+pub const BATCH: usize = 64;
 const PAUSE: Duration = Duration::from_millis(1);
 /// Long enough for a dropped SYN to be sent again, which takes one second.
 pub const PATIENCE: Duration = Duration::from_millis(1300);

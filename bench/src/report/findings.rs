@@ -32,7 +32,17 @@ fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     if let Some(sentence) = unanswerable(workload) {
         return vec![sentence];
     }
-    let (metric, cells) = (Metric(&workload.metric), results.measured(workload));
+    let cells = results.measured(workload);
+    let held = cells
+        .iter()
+        .filter(|cell| cell.summary.limited_by == Some(Limit::Load))
+        .count();
+    let load_set_the_pace = workload.metric == "rate" && held > 1 && 2 * held > cells.len();
+    let metric = Metric(if load_set_the_pace {
+        "cpu_us_per_request"
+    } else {
+        &workload.metric
+    });
     let pairs: Vec<_> = results
         .comparisons
         .iter()
@@ -41,21 +51,20 @@ fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     let (controlled, others): (Vec<_>, Vec<_>) = pairs
         .into_iter()
         .partition(|pair| pair.controlled || cells.len() == 2);
-    let mut sentences: Vec<_> = controlled
-        .into_iter()
-        .map(|pair| about_pair(results, workload, pair))
-        .collect();
+    let excuse =
+        "The load generator set the pace, so the rates give no verdict. CPU per request can.";
+    let mut sentences = Vec::from_iter(load_set_the_pace.then(|| excuse.to_owned()));
+    sentences.extend(
+        controlled
+            .into_iter()
+            .map(|pair| about_pair(results, workload, pair)),
+    );
     sentences.extend(against_baseline(metric, &others));
     if cells.len() != 2 || workload.slo.is_some() {
         sentences.extend(best(workload, metric, &cells));
     }
     // At one offered rate, CPU is compared fairly: no entry gains from larger batches.
-    // Where the load set the pace, it is all that tells the entries apart.
-    let paced = workload.offered_rate.is_some()
-        || cells
-            .iter()
-            .any(|cell| cell.summary.limited_by == Some(Limit::Load));
-    if paced && metric.0 != "cpu_us_per_request" && cells.len() > 1 {
+    if workload.offered_rate.is_some() && metric.0 != "cpu_us_per_request" && cells.len() > 1 {
         sentences.extend(best(workload, Metric("cpu_us_per_request"), &cells));
     }
     let faulty = results

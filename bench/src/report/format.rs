@@ -55,7 +55,9 @@ pub fn reach(interval: Interval) -> String {
 
 /// `1.29x (1.25 to 1.33)`
 pub fn ratio(interval: Interval) -> String {
-    let bounds = interval.bounds().filter(|(_, high)| *high < 1e4);
+    let bounds = interval
+        .bounds()
+        .filter(|(_, high)| *high < 1e3 * interval.value);
     let bounds = bounds.map_or_else(String::new, |(low, high)| {
         format!(" ({} to {})", number(low), number(high))
     });

@@ -16,7 +16,7 @@ use crate::system::{Memory, Spent};
 use crate::worker::{Id, Launch, Order, Started};
 
 /// Short enough that every entry meets the same noise.
-const SHORT_TURN: Duration = Duration::from_millis(50);
+pub(super) const SHORT_TURN: Duration = Duration::from_millis(50);
 const WARMUP: Duration = Duration::from_millis(100);
 
 /// An entry while its server runs.

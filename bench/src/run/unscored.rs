@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 
-use super::round::{Contender, Terms};
+use super::round::{Contender, SHORT_TURN, Terms};
 use super::{Abort, Runner};
 use crate::load::{Lap, Turn};
 use crate::worker::Order;
@@ -43,26 +43,23 @@ impl Runner {
             round.measurement.rate,
             round.slo.and_then(|slo| slo.rate),
         );
-        // The same shape as the scored load: a storm is not a steady state.
-        let like = |least: Duration| match terms.whole.requests {
-            Some(_) => terms.whole.clone(),
-            None => Turn {
-                rate: terms.whole.rate.or(slo_rate),
-                ..terms.lasting(least)
-            },
+        let like = |duration: Duration| Turn {
+            rate: terms.whole.rate.or(slo_rate),
+            ..terms.lasting(duration)
         };
-        let brief = like(contender.short_turn);
+        // After a run by count, one wave over its connections will do.
+        let brief = like(if terms.whole.requests.is_some() {
+            SHORT_TURN
+        } else {
+            contender.short_turn.min(4 * SHORT_TURN)
+        });
         if !terms.point.is_open_loop() && rate > 0.0 {
             let threads = self.results.points[self.results.points.len() - 1].load_threads as f64;
             let room = Duration::from_millis(10).saturating_sub(brief.handicap);
             let added = Duration::from_secs_f64(HANDICAP * threads / rate).min(room);
             // The machine's speed drifts, so the turn to compare with is the one just before.
             let each = |lap: Lap| lap.seconds / lap.replies as f64;
-            let plain = if terms.interleaved {
-                each(self.unscored(contender, &brief)?)
-            } else {
-                rate.recip()
-            };
+            let plain = each(self.unscored(contender, &brief)?);
             let lap = self.unscored(
                 contender,
                 &Turn {
@@ -82,7 +79,7 @@ impl Runner {
             return Ok(());
         }
         let census = if terms.point.is_open_loop() {
-            like(Duration::from_millis(200))
+            like(2 * SHORT_TURN)
         } else {
             brief
         };

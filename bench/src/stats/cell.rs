@@ -124,7 +124,7 @@ fn limit(workload: &Workload, cell: &Cell, server: f64, load: f64) -> Option<Lim
     Some(match load_is_limit && load >= BUSY {
         true if server >= SATURATED => Limit::Both,
         true => Limit::Load,
-        _ if server >= BUSY => Limit::Server,
+        _ if server >= if load_is_limit { SATURATED } else { BUSY } => Limit::Server,
         _ => Limit::Neither,
     })
 }
