@@ -10,7 +10,9 @@ impl HttpService for Routes {
     fn call(&mut self, request: Request, response: &mut Response) -> io::Result<()> {
         match ioduel_peers::route(request.path()) {
             None => _ = response.status_code(404, "Not Found"),
-            Some(("text/plain", _)) => response.header("Content-Type: text/plain").body("Hello, World!"),
+            Some(("text/plain", _)) => response
+                .header("Content-Type: text/plain")
+                .body("Hello, World!"),
             Some((_, body)) => {
                 response.header("Content-Type: application/octet-stream");
                 match body {
@@ -27,5 +29,8 @@ impl HttpService for Routes {
 
 fn main() -> io::Result<()> {
     may::config().set_workers(1).set_pool_capacity(1000);
-    HttpServer(Routes).start(ioduel_peers::address())?.join().map_err(|_| io::Error::other("the server panicked"))
+    HttpServer(Routes)
+        .start(ioduel_peers::address())?
+        .join()
+        .map_err(|_| io::Error::other("the server panicked"))
 }
