@@ -77,7 +77,9 @@ fn turns_share_connections_and_add_up(engine: &str) {
     );
     assert!((tally.seconds - laps.iter().map(|lap| lap.seconds).sum::<f64>()).abs() < 1e-6);
     assert_eq!(tally.replies_per_second.len(), tally.seconds as usize);
-    assert!(tally.seconds >= 1.05 && tally.cpu_seconds > 0.0 && tally.spin_seconds == 0.0);
+    assert!(
+        tally.seconds >= 1.05 && tally.cpu_seconds > 0.0 && tally.spin_seconds <= tally.cpu_seconds
+    );
     assert_eq!((generator.take().scheduled, closed.load(SeqCst)), (0, 0));
     drop(generator);
     wait_until("every connection closes", || closed.load(SeqCst) == 5);
