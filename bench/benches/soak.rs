@@ -242,7 +242,7 @@ fn scaling(models: &[Model]) {
     println!("| model | CPU ms, peak MiB | 10x connections | 10x body | 10x duration |");
     println!("|---|--:|--:|--:|--:|");
     for model in models {
-        let [(cpu, memory), larger @ ..] = works.map(|work| cheapest(model, work));
+        let [(cpu, memory), larger @ ..] = works.map(|work| cost(model, work));
         let growth = larger.map(|(more_cpu, more_memory)| {
             let memory = more_memory as f64 / memory as f64;
             format!("{:.1}x, {memory:.1}x", more_cpu.div_duration_f64(cpu))
@@ -256,11 +256,6 @@ fn scaling(models: &[Model]) {
         );
     }
     println!();
-}
-
-/// The machine's noise only ever adds, so the least of several runs is nearest the truth.
-fn cheapest(model: &Model, work: Work) -> (Duration, u64) {
-    (0..3).map(|_| cost(model, work)).min().expect("three runs")
 }
 
 /// A fresh server's CPU time and peak memory, for rounds of one echo on every connection.
