@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::client::{Client, exercise};
+use crate::client::{Client, echo};
 use crate::support::{Server, wait_until};
 
 /// A file of a process or thread; empty once that has gone.
@@ -156,7 +156,10 @@ pub fn settles(server: &Server, mut fault: impl FnMut()) {
 pub fn survives(server: &Server, mut fault: impl FnMut()) {
     // Fills all of a ring's buffers, which would otherwise become resident one by one.
     if !rings(server).is_empty() {
-        recovers(server, || (0..10).for_each(|_| drop(exercise(server))));
+        let body = vec![b'x'; 1_000_003];
+        recovers(server, || {
+            (0..10).for_each(|_| Client::connect(server).send(&echo(&body)).reply().is(&body))
+        });
     }
     settles(server, || recovers(server, &mut fault));
 }
