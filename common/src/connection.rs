@@ -120,29 +120,36 @@ impl Default for State {
 }
 
 impl Connection {
+    #[inline]
     pub fn advance(&mut self, event: Event<'_>, out: &mut Output, context: &Context<'_>) -> Step {
-        let Some(mut busy) = self.busy.take() else {
-            let input = if let Event::Data(data) = event {
-                data
-            } else {
-                &[]
-            };
-            let mut pass = Pass {
-                state: State::default(),
-                input,
-                out,
-                context,
-            };
-            let step = pass.run(event);
-            if !pass.is_idle() {
-                self.busy = Some(Box::new(Busy {
-                    state: pass.state,
-                    stash: pass.input.to_vec(),
-                    used: 0,
-                }));
-            }
-            return step;
+        let (None, Event::Data(input)) = (&self.busy, &event) else {
+            return self.go_on(event, out, context);
         };
+        let mut pass = Pass {
+            state: State::default(),
+            input,
+            out,
+            context,
+        };
+        let step = pass.requests();
+        match pass.state {
+            State::Head { .. } if pass.input.is_empty() => {}
+            state => self.set_aside(state, pass.input),
+        }
+        step
+    }
+
+    fn set_aside(&mut self, state: State, input: &[u8]) {
+        self.busy = Some(Box::new(Busy {
+            state,
+            stash: input.to_vec(),
+            used: 0,
+        }));
+    }
+
+    /// Every event but new bytes on an idle connection.
+    fn go_on(&mut self, event: Event<'_>, out: &mut Output, context: &Context<'_>) -> Step {
+        let mut busy = self.busy.take().unwrap_or_default();
         let direct = match event {
             Event::Data(data) if busy.used == busy.stash.len() => Some(data),
             Event::Data(data) => {
@@ -158,7 +165,7 @@ impl Connection {
             out,
             context,
         };
-        let step = pass.run(event);
+        let step = pass.proceed(event).unwrap_or_else(|| pass.requests());
         if !pass.is_idle() {
             let (state, unused) = (pass.state, pass.input.len());
             busy.state = state;
@@ -224,21 +231,19 @@ impl Pass<'_> {
         self.input.is_empty() && matches!(self.state, State::Head { .. })
     }
 
-    #[inline(always)]
-    fn run(&mut self, event: Event<'_>) -> Step {
-        let mut stop = match (&self.state, event) {
-            (State::Head { .. }, Event::Data(_) | Event::Resume) => None,
-            (_, event) => self.proceed(event),
-        };
+    /// Takes requests until one has to wait.
+    #[inline(never)]
+    fn requests(&mut self) -> Step {
         loop {
-            stop = match stop {
-                Some(step) => return step,
-                None if self.input.is_empty() => return Step::Read,
-                None if self.out.is_full() => return Step::Resume,
-                None => self
-                    .request()
-                    .unwrap_or_else(|refusal| self.refuse(refusal, self.input)),
-            };
+            if self.input.is_empty() {
+                return Step::Read;
+            } else if self.out.is_full() {
+                return Step::Resume;
+            }
+            let stop = self.request();
+            if let Some(step) = stop.unwrap_or_else(|refusal| self.refuse(refusal, self.input)) {
+                return step;
+            }
         }
     }
 
@@ -246,6 +251,10 @@ impl Pass<'_> {
     #[inline(never)]
     fn proceed(&mut self, event: Event<'_>) -> Option<Step> {
         match (mem::take(&mut self.state), event) {
+            (state @ State::Head { .. }, Event::Data(_) | Event::Resume) => {
+                self.state = state;
+                None
+            }
             // A fault in a long unfinished line has not been looked for yet.
             (State::Head { .. }, Event::Eof) => {
                 if let Err(refusal) = self.request() {

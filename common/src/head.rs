@@ -120,10 +120,9 @@ fn explain(error: httparse::Error) -> Refusal {
 
 #[inline(always)]
 fn split_target<'a>(method: &str, target: &'a str) -> Result<(&'a str, &'a str), Refusal> {
-    let (path, query) = match target.bytes().position(|byte| byte == b'?') {
-        Some(mark) => (&target[..mark], &target[mark + 1..]),
-        None => (target, ""),
-    };
+    let marked = any_byte(target.as_bytes(), |byte| byte == b'?');
+    let halves = marked.then(|| target.split_once('?')).flatten();
+    let (path, query) = halves.unwrap_or((target, ""));
     if path.starts_with('/') || (method, target) == ("OPTIONS", "*") {
         return Ok((path, query));
     }
@@ -158,7 +157,17 @@ fn is_host(value: &[u8]) -> bool {
         }
         allowed
     };
-    value.iter().all(|&byte| ALLOWED[usize::from(byte)])
+    !any_byte(value, |byte| !ALLOWED[usize::from(byte)])
+}
+
+/// `Iterator::any`, eight bytes to a branch. The last eight overlap those before.
+#[inline(always)]
+fn any_byte(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
+    let any = |word: &[u8; 8]| word.iter().fold(false, |found, &byte| found | test(byte));
+    match bytes.last_chunk() {
+        Some(last) => any(last) || bytes.as_chunks().0.iter().any(any),
+        None => bytes.iter().any(|&byte| test(byte)),
+    }
 }
 
 /// Digits only, where `str::parse` would take `+5`.
@@ -190,7 +199,12 @@ struct Fields {
 impl Fields {
     #[inline(always)]
     fn read(&mut self, header: &Header<'_>) -> Result<(), Refusal> {
-        let named = |name: &str| header.name.eq_ignore_ascii_case(name);
+        // Setting this bit lowers a letter, and turns no other byte of a token into a letter or a dash.
+        let named = |name: &str| {
+            let pairs = header.name.bytes().zip(name.bytes());
+            header.name.len() == name.len()
+                && pairs.fold(0, |unlike, (ours, wanted)| unlike | (ours | 0x20) ^ wanted) == 0
+        };
         let items = || {
             header
                 .value

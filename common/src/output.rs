@@ -54,8 +54,11 @@ impl Output {
     /// Forgets what is unsent, and keeps the buffer for reuse.
     #[inline]
     pub fn clear(&mut self) {
-        let [first, second] = self.slices();
-        self.advance(first.len() + second.len());
+        self.buffer.clear();
+        self.sent = 0;
+        if !self.large.is_empty() {
+            self.large = Bytes::new();
+        }
     }
 
     #[inline]
@@ -77,7 +80,7 @@ impl Output {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put_fixed(&mut self, body: &'static [u8]) {
         if body.len() <= COPY_LIMIT {
             self.put(body);

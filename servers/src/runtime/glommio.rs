@@ -16,23 +16,26 @@ use socket2::SockRef;
 
 use super::{Stream, back_off, scratch, serve};
 use crate::buffers::Out;
+use crate::ring_setup::Tuning;
 use crate::server::Worker;
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
-    let (builder, settings) = if worker.server.options.is("tuning", "stock") {
-        (LocalExecutorBuilder::default(), "")
-    } else {
-        // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
-        // While any task is runnable, I/O is polled only when the preemption timer fires.
-        let builder = LocalExecutorBuilder::default()
+    let (mut builder, mut settings) = (LocalExecutorBuilder::default(), String::new());
+    if let Some((depth, _)) = Tuning::new(worker.server)?.entries {
+        builder = builder
+            // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
             .io_memory(64 * 1024)
-            .preempt_timer(Duration::from_millis(10));
-        (builder, "io_memory=64KiB preempt_timer=10ms")
-    };
+            // While any task is runnable, I/O is polled only when this timer fires.
+            .preempt_timer(Duration::from_millis(10))
+            // Before each sleep it cancels its timers, and the kernel first looks for them among
+            // the polls of all idle connections, in a hash table that is sized by the ring.
+            .ring_depth(depth as usize);
+        settings = format!("io_memory=64KiB preempt_timer=10ms ring_depth={depth}");
+    }
     builder.make()?.run(accept(worker, settings))
 }
 
-async fn accept(worker: Worker, settings: &str) -> io::Result<()> {
+async fn accept(worker: Worker, settings: String) -> io::Result<()> {
     if worker.server.options.is("accept", "exclusive") {
         // Each accept sets this flag and restores it, which races on a shared blocking listener.
         worker.listener.set_nonblocking(true)?;
