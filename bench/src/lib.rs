@@ -26,9 +26,9 @@ mod run;
 mod scenario;
 mod stats;
 mod system;
-#[doc(hidden)]
-pub mod units;
 mod worker;
 
 pub use cli::main;
 pub use ioduel_common::{Handler, Request, Response, Routes};
+#[doc(hidden)]
+pub use ioduel_servers::units;

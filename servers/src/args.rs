@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cpus::CpuList;
+use crate::units::{Count, Span, Usage};
 
 /// Where and how to serve. Flatten it into your own `clap` parser.
 #[derive(clap::Args, Clone, Debug)]
@@ -13,8 +14,8 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     pub(crate) listen: SocketAddr,
     /// Worker threads; acceptors for `threads`; processes for `prefork` [default: one per CPU; prefork: 64]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=16384))]
-    pub(crate) workers: Option<u16>,
+    #[arg(long, value_name = "N", value_parser = |text: &str| count_to(16_384, text))]
+    pub(crate) workers: Option<u32>,
     /// CPUs to run on, as in 0-3,8
     #[arg(long, value_name = "LIST")]
     pub(crate) cpus: Option<CpuList>,
@@ -22,8 +23,8 @@ pub struct ServeArgs {
     #[arg(long, value_name = "DIR")]
     pub(crate) root: Option<PathBuf>,
     /// Length of each listen queue; the kernel caps it at net.core.somaxconn
-    #[arg(long, value_name = "N", default_value = "65535", value_parser = backlog)]
-    pub(crate) backlog: i32,
+    #[arg(long, value_name = "N", default_value = "65535", value_parser = |text: &str| count_to(i32::MAX as u64, text))]
+    pub(crate) backlog: u32,
     /// Close a connection that is idle, or whose body or reply makes no progress, for this long
     #[arg(long, value_name = "DURATION", default_value = "75s", value_parser = timeout)]
     pub(crate) idle_timeout: Duration,
@@ -44,27 +45,16 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| "the name has no address".to_owned())
 }
 
-fn backlog(text: &str) -> Result<i32, String> {
-    let (digits, scale) = text
-        .strip_suffix('k')
-        .map_or((text, 1), |digits| (digits, 1000));
-    let count = digits
-        .parse::<i32>()
-        .ok()
-        .and_then(|count| count.checked_mul(scale));
-    count
-        .filter(|&count| count > 0)
-        .ok_or_else(|| "expected a count above 0, as in 4096 or 8k".to_owned())
+fn count_to(most: u64, text: &str) -> Result<u32, Usage> {
+    match text.parse()? {
+        Count(count) if (1..=most).contains(&count) => Ok(count as u32),
+        _ => Err(Usage(format!("expected a count from 1 to {most}"))),
+    }
 }
 
-fn timeout(text: &str) -> Result<Duration, String> {
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let range = Duration::from_millis(1)..=Duration::from_secs(86_400);
-    let duration = seconds
-        .or_else(|| humantime::parse_duration(text).ok())
-        .filter(|duration| range.contains(duration));
-    duration.ok_or_else(|| "expected a duration from 1ms to 24h, as in 500ms, 10s or 2m".to_owned())
+fn timeout(text: &str) -> Result<Duration, Usage> {
+    match text.parse()? {
+        Span(duration) if duration >= Duration::from_millis(1) => Ok(duration),
+        _ => Err(Usage("expected a duration of 1ms or more".to_owned())),
+    }
 }

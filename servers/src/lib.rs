@@ -21,6 +21,8 @@ mod runtime;
 mod server;
 mod session;
 mod signals;
+#[doc(hidden)]
+pub mod units;
 mod uring;
 mod watch;
 mod workers;

@@ -15,7 +15,7 @@ use crate::server::Server;
 pub(crate) fn listeners(
     server: &Server,
     address: SocketAddr,
-    backlog: i32,
+    backlog: u32,
 ) -> io::Result<Vec<TcpListener>> {
     let bound = |address: SocketAddr, reuse_port: bool| {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
@@ -30,7 +30,7 @@ pub(crate) fn listeners(
         if server.options.is("defer-accept", "on") {
             defer_accept(&socket, server.idle_millis.div_ceil(1000) as libc::c_int)?;
         }
-        socket.listen(backlog)?;
+        socket.listen(backlog as i32)?;
         io::Result::Ok(TcpListener::from(socket))
     };
     // Without SO_REUSEPORT, so that this fails on a stale server instead of sharing its load.

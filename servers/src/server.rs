@@ -54,7 +54,7 @@ impl Server {
         Ok(Box::leak(Box::new(Self {
             handler,
             model,
-            workers: args.workers.map_or(default_workers, usize::from),
+            workers: args.workers.map_or(default_workers, |count| count as usize),
             cpus,
             root: Root::new(args.root.as_deref())?,
             inline_files: !options.is("files", "offload"),

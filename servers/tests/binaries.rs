@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-const FLAGS: &str = "--listen 127.0.0.1:0 --workers 2 --root . --backlog 64 \
+const FLAGS: &str = "--listen 127.0.0.1:0 --workers 2 --root . --backlog 1.5k \
                      --idle-timeout 10s --header-timeout 10s --cpus";
 
 struct Running(Child);

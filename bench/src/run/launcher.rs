@@ -1,12 +1,12 @@
 //! How a worker gets to another host: through OpenSSH, Slurm, or any command like them.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::Result;
 use rustix::process::Signal;
 
 use super::link::Link;
+use crate::system::tree;
 use crate::units::Usage;
 
 #[derive(clap::Args, Default)]
@@ -95,14 +95,7 @@ impl Hosts {
         let mut words = words.iter().map(|word| word.replace("{host}", host));
         let mut command = Command::new(words.next().unwrap_or_default());
         // Over a cut link a launcher would outlive us.
-        // SAFETY: `prctl` is safe to call between fork and exec.
-        unsafe {
-            command.pre_exec(|| {
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    Signal::TERM,
-                ))?)
-            })
-        };
+        tree::on_our_death(&mut command, Signal::TERM);
         Link::remote(
             host,
             command.args(words).args([&program, "worker", "--identify"]),

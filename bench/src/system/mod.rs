@@ -6,6 +6,7 @@ mod facts;
 mod memory;
 mod parts;
 mod profile;
+mod skid;
 mod syscalls;
 mod task_clock;
 pub mod tree;

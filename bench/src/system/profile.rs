@@ -1,7 +1,6 @@
 //! Samples a server's stacks with `perf`.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +8,7 @@ use inferno::collapse::Collapse;
 use inferno::collapse::perf::{Folder, Options};
 use rustix::process::Signal;
 
-use super::{Profile, tree};
+use super::{Profile, skid, tree};
 
 const FREQUENCY: &str = "4999";
 pub const INSTALL: &str = "install perf (Debian: linux-perf; Ubuntu: linux-tools-generic)";
@@ -52,14 +51,7 @@ impl Profiler {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(std::fs::File::create(folder.path().join("log"))?);
-        // SAFETY: `prctl` is safe to call between fork and exec.
-        unsafe {
-            command.pre_exec(|| {
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    Signal::KILL,
-                ))?)
-            })
-        };
+        tree::on_our_death(&mut command, Signal::KILL);
         let mut perf = command.spawn().context(INSTALL)?;
         let acknowledgements = BufReader::new(perf.stdout.take().context("perf has no output")?);
         let mut profiler = Self {
@@ -104,7 +96,8 @@ impl Profiler {
         let script = script.stdin(Stdio::null()).output()?;
         let (mut options, mut folded) = (Options::default(), Vec::new());
         options.annotate_kernel = true;
-        Folder::from(options).collapse(script.stdout.as_slice(), &mut folded)?;
+        let script = skid::correct(&String::from_utf8_lossy(&script.stdout));
+        Folder::from(options).collapse(script.as_bytes(), &mut folded)?;
         let profile = Profile::from_folded(&String::from_utf8_lossy(&folded));
         ensure!(
             profile.samples > 0,

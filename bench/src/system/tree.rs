@@ -1,5 +1,8 @@
 //! A process's descendants.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use procfs::process::{Process, Task};
 use rustix::process::{Pid, Signal};
 
@@ -36,6 +39,17 @@ pub fn descendants(root: u32) -> Vec<Process> {
 
 pub fn threads(process: &Process) -> impl Iterator<Item = Task> + use<> {
     process.tasks().into_iter().flatten().flatten()
+}
+
+/// Has the kernel signal the command's process when the thread that started it ends.
+pub fn on_our_death(command: &mut Command, signal: Signal) {
+    let ask = move || {
+        Ok(rustix::process::set_parent_process_death_signal(Some(
+            signal,
+        ))?)
+    };
+    // SAFETY: `prctl` is safe to call between fork and exec.
+    unsafe { command.pre_exec(ask) };
 }
 
 pub fn signal(root: u32, signal: Signal) {

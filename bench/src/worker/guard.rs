@@ -32,14 +32,7 @@ pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
     if program == super::SELF {
         child.arg0("ioduel");
     }
-    // SAFETY: `prctl` is safe to call between fork and exec.
-    unsafe {
-        child.pre_exec(|| {
-            Ok(rustix::process::set_parent_process_death_signal(Some(
-                Signal::KILL,
-            ))?)
-        })
-    };
+    tree::on_our_death(&mut child, Signal::KILL);
     let child = child.args(arguments).stdin(Stdio::null()).spawn();
     let child =
         Pid::from_child(&child.with_context(|| format!("cannot run {}", program.display()))?);
