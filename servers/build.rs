@@ -40,12 +40,16 @@ fn describe(package: &str) -> Option<String> {
         "compio-runtime",
         "io-uring",
     ];
-    let name = field("name").filter(|name| names.contains(name))?;
+    let name = field("name")?;
     let origin = match field("source") {
         None => " (patched)".to_owned(),
         Some(source) => source
             .split_once('#')
             .map_or(String::new(), |(_, commit)| format!(" (git {commit:.10})")),
     };
-    Some(format!("{name} {}{origin}", field("version")?))
+    // A runtime's other crates are named only when they are not as released.
+    let beneath =
+        ["mio", "polling"].contains(&name) || names.iter().any(|runtime| name.starts_with(runtime));
+    let named = names.contains(&name) || beneath && !origin.is_empty();
+    named.then_some(format!("{name} {}{origin}", field("version")?))
 }

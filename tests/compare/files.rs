@@ -85,6 +85,10 @@ fn a_mistake_gets_its_line_and_a_remedy() {
         ),
         ("format = 1\nduration = 10s", "line 2"),
         (
+            "format = 1\nslo = 'p99<2ms'",
+            "line 2: `slo`: expected a percentile and a time",
+        ),
+        (
             "format = 1\n[[part]]\nseed = 1",
             "line 3: `seed`: it holds for the whole run",
         ),

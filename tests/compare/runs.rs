@@ -11,6 +11,7 @@ trials![
     entries_that_send_different_bytes_get_no_verdict,
     error_statuses_win_nothing,
     a_sweep_measures_each_value_and_sums_them_up,
+    a_point_needs_no_more_cores_than_it_has_workers,
     a_latency_target_gives_a_rate_or_says_that_none_held,
     precision_adds_rounds_until_its_budget_ends,
     a_gate_that_cannot_tell_exits_4,
@@ -155,6 +156,19 @@ fn error_statuses_win_nothing() {
         &[],
     )
     .exits(0);
+    let warning = "warning: GET /nowhere gets status 404 (no such route; GET / lists them).";
+    assert_eq!(ran.stderr.matches(warning).count(), 1, "{}", ran.stderr);
+    let mut rows = ran.stdout.lines();
+    let row = rows.find(|line| line.starts_with(" epoll ")).unwrap();
+    let asked = each(&ran.results()["cells"][0]["rounds"], "/requests");
+    let asked: u64 = items(&asked)
+        .iter()
+        .filter_map(|count| count.as_u64())
+        .sum();
+    assert_eq!(
+        row.split_whitespace().nth_back(1),
+        Some(&*asked.to_string())
+    );
     assert_eq!(
         each(
             &ran.says("replies with status 404, so it wins nothing")
@@ -182,12 +196,22 @@ fn a_sweep_measures_each_value_and_sums_them_up() {
     );
 }
 
+fn a_point_needs_no_more_cores_than_it_has_workers() {
+    let results = ioduel("compare workers --models epoll --rounds 1 -c 4 -n 20", &[])
+        .exits(0)
+        .results();
+    assert_eq!(
+        each(&results["points"], "/needs_cores"),
+        json!([1, 2, 4, 8])
+    );
+}
+
 fn a_latency_target_gives_a_rate_or_says_that_none_held() {
     // Four connections that each wait 10 ms cannot carry more than 400 requests a second.
     let line = "compare --models threads --sleep 10 -c 4 --rounds 2 -d 100ms --slo";
     let results = ioduel(&format!("{line} p50=2s"), &[])
         .exits(0)
-        .says("rate within the target")
+        .says("With p50 within 2s, threads holds")
         .results();
     let rate = &results["cells"][0]["slo_rate"];
     assert!(
@@ -205,6 +229,7 @@ fn precision_adds_rounds_until_its_budget_ends() {
     let line = "compare --models a=epoll,b=epoll -c 4 --rounds 2 -d 10ms --warmup 0 --precision 0.001% --budget 6s";
     let results = ioduel(line, &[])
         .exits(0)
+        .says("after 2 rounds; going on to 8")
         .says("The budget ended")
         .results();
     assert!(

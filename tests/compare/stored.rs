@@ -8,6 +8,10 @@ trials![
     a_format_1_run_opens_whole,
     labels_stay_text_in_every_format,
     a_flip_in_the_ranking_is_named,
+    a_sweep_ends_with_what_rose_and_what_did_not,
+    points_short_of_cores_stay_out_of_a_finding,
+    another_build_is_named_by_what_differs,
+    too_few_clock_ticks_give_no_cpu_split,
     diff_gates_and_says_what_else_differed,
     a_damaged_or_newer_file_is_refused,
     a_report_never_overwrites_results,
@@ -126,6 +130,56 @@ fn a_flip_in_the_ranking_is_named() {
         }
     });
     on("report new.json", &run).exits(0).says("The ranking flips between idle 0 and 2000: poll beats epoll before, and epoll beats poll after.");
+}
+
+fn a_sweep_ends_with_what_rose_and_what_did_not() {
+    let run = edited(
+        |cell| match (cell["model"].as_str(), cell["point"]["idle"].as_u64()) {
+            (Some("poll"), Some(2000)) => 5_000.0,
+            _ => 50_000.0,
+        },
+    );
+    on("report new.json", &run).exits(0).says(
+        "With idle connections from 0 to 2000, rate falls for poll 0.10x (0.10 to 0.10); \
+        it is not shown to change for epoll 1.00x (1.00 to 1.00).",
+    );
+}
+
+fn points_short_of_cores_stay_out_of_a_finding() {
+    let mut run = run();
+    let mut point = run["points"][1].clone();
+    (point["point"]["idle"], point["needs_cores"]) = (json!(9000), json!(4));
+    run["points"].as_array_mut().unwrap().push(point);
+    on("report new.json", &run)
+        .exits(0)
+        .says("With idle connections from 0 to 2000, rate")
+        .says("At idle 9000: Not answerable here: the question needs 4 server cores");
+    run["points"][1]["needs_cores"] = json!(2);
+    let ran = on("report new.json", &run).says("Not answerable here");
+    assert!(!ran.stdout.contains("With idle connections"));
+}
+
+fn another_build_is_named_by_what_differs() {
+    let mut run = run();
+    let released = run["environment"]["crates"].as_str().unwrap().to_owned();
+    run["cells"][0]["build"] = json!(format!("ioduel 0.1.0; {released}"));
+    on("report new.json", &run).says("epoll is from another build, which has the same versions");
+    run["environment"]["crates"] =
+        json!(released.replace("monoio 0.2.4", "monoio 0.2.4 (patched)"));
+    on("report new.json", &run)
+        .says("This build has monoio 0.2.4 (patched).")
+        .says("epoll is from another build, which has monoio 0.2.4.");
+}
+
+fn too_few_clock_ticks_give_no_cpu_split() {
+    let mut run = run();
+    let costs = "busiest epoll";
+    on("report new.json", &run).says(&format!("{costs} - -"));
+    for round in run["cells"][0]["rounds"].as_array_mut().unwrap() {
+        round["server"]["user_ticks"] = json!(10);
+        round["server"]["kernel_ticks"] = json!(30);
+    }
+    on("report new.json", &run).says(&format!("{costs} 3.61µs 10.8µs"));
 }
 
 fn diff_gates_and_says_what_else_differed() {

@@ -152,6 +152,7 @@ fn a_reply_of_another_length_is_an_error(engine: &str) {
         assert_eq!(
             reply,
             Reply {
+                complaint: None,
                 status: 200,
                 length: 2,
                 checksum: crc32fast::hash(b"ok")

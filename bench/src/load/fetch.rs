@@ -10,12 +10,17 @@ use super::Request;
 use super::recorder::Failure;
 use super::reply::Parser;
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+const MAX_COMPLAINT: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
 pub struct Reply {
     pub status: u16,
     pub length: u64,
     /// CRC-32 of the content.
     pub checksum: u32,
+    /// From status 400 on, the first line of the content.
+    #[serde(default)]
+    pub complaint: Option<String>,
 }
 
 /// Connects, asks once, and closes, all within `timeout`.
@@ -62,7 +67,7 @@ pub(super) fn exchange(
         }
     }
     let (mut parser, mut checksum) = (Parser::default(), crc32fast::Hasher::new());
-    let mut buffer = [0; 16 << 10];
+    let (mut buffer, mut start) = ([0; 16 << 10], Vec::<u8>::new());
     let reply = loop {
         stream.set_read_timeout(left()?)?;
         let mut bytes = match stream.read(&mut buffer) {
@@ -75,14 +80,23 @@ pub(super) fn exchange(
             Err(error) if again(&error) => continue,
             Err(error) => return Err(error.into()),
         };
-        let fed = parser.feed(&mut bytes, is_head, |content| checksum.update(content));
+        let fed = parser.feed(&mut bytes, is_head, |content| {
+            checksum.update(content);
+            start.extend(content.iter().take(MAX_COMPLAINT - start.len()));
+        });
         if let Some(reply) =
             fed.map_err(|fault| anyhow!("what came is {}", Failure::from(fault).0))?
         {
             break reply;
         }
     };
+    let start = String::from_utf8_lossy(&start);
     Ok(Reply {
+        complaint: start
+            .lines()
+            .next()
+            .filter(|_| reply.status >= 400)
+            .map(str::to_owned),
         status: reply.status,
         length: reply.length,
         checksum: checksum.finalize(),

@@ -12,7 +12,7 @@ use crate::units::{Count, Span};
 #[group(skip)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Flags {
-    /// Connections that carry requests [default: 64]
+    /// Connections that carry requests [default: 64; for compare, 256]
     #[arg(short, long, value_name = "N")]
     pub connections: Option<Count>,
 

@@ -1,8 +1,10 @@
 //! What a reader must know before quoting a figure.
 
 use super::format::list;
-use crate::results::{Cell, Limit, Results, Workload};
+use crate::results::{Cell, Comparison, Limit, Results, Verdict, Workload};
 use crate::system::TASK_CLOCK_REMEDY;
+
+pub const OWN_RATES: &str = "Each entry's latencies and costs are at the rate that it held, so they do not rank the entries.";
 
 pub fn of_run(results: &Results) -> Vec<String> {
     let mut notes = results.notes.clone();
@@ -24,16 +26,39 @@ pub fn of_run(results: &Results) -> Vec<String> {
             missing[0].reason
         ));
     }
+    let ours = ["ioduel", "crates"].map(|name| {
+        results
+            .environment
+            .facts
+            .get(name)
+            .cloned()
+            .flatten()
+            .unwrap_or_default()
+    });
+    let ours = format!("ioduel {}", ours.join("; "));
+    let altered: Vec<_> = versions(&ours)
+        .filter(|version| version.ends_with(')'))
+        .collect();
+    notes.extend((!altered.is_empty()).then(|| format!("This build has {}.", list(&altered))));
     for cell in &results.cells {
         let left_off = cell
             .settings
             .as_ref()
             .filter(|settings| settings.contains("left off"))
             .map(|settings| format!("{} ran with {settings}.", cell.model));
-        let build = cell
-            .build
-            .as_ref()
-            .map(|build| format!("{} is from another build: {build}.", cell.model));
+        let build = cell.build.as_ref().map(|build| {
+            let theirs: Vec<_> = versions(build)
+                .filter(|version| versions(&ours).all(|own| own != *version))
+                .collect();
+            let difference = match theirs.as_slice() {
+                [] => "the same versions as this one, and the same of them patched".to_owned(),
+                theirs => list(theirs),
+            };
+            format!(
+                "{} is from another build, which has {difference}.",
+                cell.model
+            )
+        });
         for note in left_off.into_iter().chain(build) {
             if !notes.contains(&note) {
                 notes.push(note);
@@ -93,6 +118,18 @@ pub fn of_run(results: &Results) -> Vec<String> {
     notes
 }
 
+/// The items of what `ioduel --version` prints. One that is not a release says so in brackets.
+fn versions(text: &str) -> impl Iterator<Item = String> {
+    text.split([',', ';'])
+        .map(|version| version.trim().to_owned())
+}
+
+/// It met an offered rate, with no idle time left.
+pub fn is_saturated(cell: &Cell) -> bool {
+    cell.summary.limited_by == Some(Limit::Rate)
+        && cell.summary.server_busy.is_some_and(|busy| busy >= 0.98)
+}
+
 pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     let mut notes = Vec::new();
     for cell in results.cells_of(workload) {
@@ -142,6 +179,11 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         ", whose latencies grow with the length of the turn.",
     );
     note(
+        &is_saturated,
+        "The offered rate took all the CPU of ",
+        ": CPU per request can rise no further, and any more cost shows as latency.",
+    );
+    note(
         &|cell| cell.rounds.iter().any(|round| round.server.paused),
         "Still running with no load, and so paused between turns: ",
         ".",
@@ -180,8 +222,21 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         "The pooled p99 is over five times that of a typical round for ",
         ": a stall in few rounds made it, perhaps the machine's.",
     );
-    if cells.len() > 1 && cells.iter().all(|cell| cell.rounds.len() == 1) {
-        notes.push("One round gives no interval, and so no verdict.".to_owned());
+    if cells.len() > 1 && workload.slo.is_some() {
+        notes.push(OWN_RATES.to_owned());
+    }
+    let too_wide = |pair: &Comparison| {
+        pair.point == workload.point
+            && pair.metric == workload.metric
+            && pair.verdict == Verdict::Unclear
+            && pair.withheld.is_none()
+    };
+    match cells.iter().map(|cell| cell.rounds.len()).max() {
+        Some(1) if cells.len() > 1 => notes.push("One round gives no interval, and so no verdict.".to_owned()),
+        Some(rounds) if results.comparisons.iter().any(too_wide) => notes.push(format!(
+            "After {rounds} rounds some intervals are too wide for a verdict. Four times the --rounds would halve them, or more."
+        )),
+        _ => {}
     }
     notes
 }

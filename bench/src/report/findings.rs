@@ -60,9 +60,10 @@ fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
             .map(|pair| about_pair(results, workload, pair)),
     );
     sentences.extend(against_baseline(metric, &others));
-    if cells.len() != 2 || workload.slo.is_some() {
+    if cells.len() != 2 {
         sentences.extend(best(workload, metric, &cells));
     }
+    sentences.extend(capacities(workload, &cells));
     // At one offered rate, CPU is compared fairly: no entry gains from larger batches.
     if workload.offered_rate.is_some() && metric.0 != "cpu_us_per_request" && cells.len() > 1 {
         sentences.extend(best(workload, Metric("cpu_us_per_request"), &cells));
@@ -115,7 +116,7 @@ pub fn about_pair(results: &Results, workload: &Workload, pair: &Comparison) -> 
         format!(" Per request it needed {}.", list(&reasons))
     };
     let bound = if pair.bound {
-        ", or better, as the load held it back"
+        ", or better, since the load generator was at its limit"
     } else {
         ""
     };
@@ -131,6 +132,13 @@ fn savings(winner: &Cell, loser: &Cell) -> Vec<String> {
         .summary
         .cpu_us_per_request
         .map_or(0.0, |cpu| cpu.value);
+    // The split is a sample, whose error shrinks with the root of its size.
+    let doubt = cpu
+        * tables::ticks(winner)
+            .min(tables::ticks(loser))
+            .sqrt()
+            .recip()
+            .max(0.05);
     type Cost = fn(&Cell) -> Option<f64>;
     let costs: [(&str, Cost, Unit, f64); 5] = [
         (
@@ -149,13 +157,13 @@ fn savings(winner: &Cell, loser: &Cell) -> Vec<String> {
             "less kernel CPU",
             |cell| Some(tables::cpu_split(cell)?.1),
             Unit::Micros,
-            0.05 * cpu,
+            doubt,
         ),
         (
             "less user CPU",
             |cell| Some(tables::cpu_split(cell)?.0),
             Unit::Micros,
-            0.05 * cpu,
+            doubt,
         ),
         (
             "less time in the run queue",
@@ -194,11 +202,41 @@ fn against_baseline(metric: Metric<'_>, pairs: &[&Comparison]) -> Option<String>
     };
     let clauses: Vec<_> = kinds.into_iter().filter_map(clause).collect();
     Some(format!(
-        "Against the {} of {}, {}.",
-        metric.label(),
+        "Against {} on {}, {}.",
         pairs.first()?.b,
+        metric.label(),
         clauses.join("; ")
     ))
+}
+
+/// What each entry can carry within a latency target, and what all of them can.
+fn capacities(workload: &Workload, cells: &[&Cell]) -> Option<String> {
+    let slo = workload.slo.as_ref()?;
+    let sound = cells.iter().filter(|cell| cell.summary.faults.is_empty());
+    let mut held: Vec<_> = sound
+        .filter_map(|cell| Some((&cell.model, cell.summary.slo_rate?)))
+        .collect();
+    held.sort_by(|(_, a), (_, b)| b.value.total_cmp(&a.value));
+    let rate = |rate| format::value(rate, Unit::PerSecond);
+    let each: Vec<_> = held
+        .iter()
+        .map(|(model, held)| format!("{model} holds {}{}", rate(held.value), format::reach(*held)))
+        .collect();
+    let lows: Option<Vec<f64>> = held.iter().map(|(_, held)| held.low).collect();
+    let safe = lows
+        .filter(|lows| lows.len() > 1)
+        .and_then(|lows| lows.into_iter().reduce(f64::min));
+    let safe = safe.map_or_else(String::new, |low| {
+        format!(" Up to {}, any of them will do.", rate(low))
+    });
+    (!each.is_empty()).then(|| {
+        format!(
+            "With {} within {}, {}.{safe}",
+            slo.percentile,
+            slo.limit,
+            list(&each)
+        )
+    })
 }
 
 fn best(workload: &Workload, metric: Metric<'_>, cells: &[&Cell]) -> Option<String> {

@@ -86,7 +86,7 @@ fn document(results: &Results) -> Vec<Block> {
     blocks.extend([
         Block::Paragraph(machine(results)),
         Block::Command(command(results)),
-        Block::Paragraph(tables::LEGEND.to_owned()),
+        Block::Paragraph(format!("{} {}", tables::LEGEND, tables::COSTS_LEGEND)),
     ]);
     for part in results.parts() {
         for workload in &part {

@@ -1,6 +1,6 @@
 //! Points that differ along one axis: a table across them, and where the ranking flips.
 
-use super::format::{self, MISSING, list, optional};
+use super::format::{self, list, optional};
 use super::{Block, Table, findings, tables};
 use crate::results::{Comparison, Results, Verdict, Workload};
 use crate::stats::{Interval, Metric, verdict};
@@ -19,6 +19,16 @@ pub fn series<'a>(part: &[&'a Workload]) -> Vec<Vec<&'a Workload>> {
 
 pub fn axis(workload: &Workload) -> &str {
     workload.axes.last().map_or("", String::as_str)
+}
+
+/// The axis in words, where its key alone would not do.
+pub fn axis_name(workload: &Workload) -> &str {
+    match axis(workload) {
+        "idle" => "idle connections",
+        "work" => "µs of work",
+        "sleep" => "ms of sleep",
+        key => key,
+    }
 }
 
 fn setting(workload: &Workload, key: &str) -> String {
@@ -48,7 +58,7 @@ pub fn title(series: &[&Workload]) -> String {
     };
     format!(
         "{part}{} from {} to {}{}",
-        axis(first),
+        axis_name(first),
         place(first),
         place(series[series.len() - 1]),
         fixed.collect::<String>()
@@ -99,11 +109,25 @@ pub fn tables(results: &Results, part: &[&Workload]) -> Vec<Block> {
     blocks
 }
 
+/// From the points that the machine has the cores for, if those make a sweep.
 pub fn findings(results: &Results, series: &[&Workload]) -> Vec<String> {
-    let (first, last) = (series[0], series[series.len() - 1]);
-    if let Some(sentence) = findings::unanswerable(last) {
-        return vec![sentence];
+    let (answerable, rest): (Vec<&Workload>, Vec<_>) =
+        series.iter().partition(|workload| workload.is_answerable());
+    let excuse = rest
+        .last()
+        .and_then(|workload| findings::unanswerable(workload));
+    if answerable.len() < 2 {
+        return Vec::from_iter(excuse);
     }
+    let places: Vec<_> = rest.iter().map(|workload| place(workload)).collect();
+    let mut sentences = along(results, &answerable);
+    sentences
+        .extend(excuse.map(|excuse| format!("At {} {}: {excuse}", axis(series[0]), list(&places))));
+    sentences
+}
+
+fn along(results: &Results, series: &[&Workload]) -> Vec<String> {
+    let (first, last) = (series[0], series[series.len() - 1]);
     let (metric, axis) = (Metric(&first.metric), axis(first));
     let own = |workload: &Workload, pair: &&Comparison| {
         pair.point == workload.point && pair.metric == metric.0
@@ -174,9 +198,8 @@ fn leaders(results: &Results, series: &[&Workload], metric: Metric<'_>) -> Optio
     )
     .as_slice()
     {
-        [] => MISSING.to_owned(),
-        [only] => only.model.clone(),
-        _ => "no single entry".to_owned(),
+        [only] => Some(only.model.clone()),
+        _ => None,
     };
     let named: Vec<_> = series
         .iter()
@@ -185,7 +208,7 @@ fn leaders(results: &Results, series: &[&Workload], metric: Metric<'_>) -> Optio
     let runs = named.chunk_by(|a, b| a.0 == b.0).map(|run| {
         format!(
             "{} at {}",
-            run[0].0,
+            run[0].0.as_deref().unwrap_or("no single entry"),
             list(
                 &run.iter()
                     .map(|(_, place)| place.clone())
@@ -193,13 +216,14 @@ fn leaders(results: &Results, series: &[&Workload], metric: Metric<'_>) -> Optio
             )
         )
     });
-    (results.measured(series[0]).len() > 1).then(|| {
-        format!(
-            "Best on {}: {}.",
-            metric.label(),
-            runs.collect::<Vec<_>>().join("; ")
-        )
-    })
+    (results.measured(series[0]).len() > 1 && named.iter().any(|(leader, _)| leader.is_some()))
+        .then(|| {
+            format!(
+                "Best on {}: {}.",
+                metric.label(),
+                runs.collect::<Vec<_>>().join("; ")
+            )
+        })
 }
 
 /// Points are measured one after another, so these ratios are unpaired.
@@ -209,6 +233,9 @@ fn growth(
     last: &Workload,
     metric: Metric<'_>,
 ) -> Option<String> {
+    const RISES: &str = "rises";
+    const FALLS: &str = "falls";
+    const STAYS: &str = "is not shown to change";
     let cells = tables::ordered(results, first);
     let grown = cells.iter().filter_map(|before| {
         let after = results.cell(last, &before.model)?;
@@ -217,22 +244,34 @@ fn growth(
             &metric.values(first, before),
             verdict::alpha(last, cells.len()),
         )?;
-        Some(format!(
-            "{} {}x{}",
-            before.model,
-            format::number(ratio.value),
-            format::reach(ratio)
+        let direction = match ratio.bounds() {
+            Some((low, _)) if low > 1.0 => RISES,
+            Some((_, high)) if high < 1.0 => FALLS,
+            _ => STAYS,
+        };
+        Some((
+            direction,
+            format!("{} {}", before.model, format::ratio(ratio)),
         ))
     });
     let grown: Vec<_> = grown.collect();
-    (!grown.is_empty()).then(|| {
+    let clause = |direction| {
+        let entries = grown.iter().filter(|(own, _)| *own == direction);
+        let entries: Vec<_> = entries.map(|(_, entry)| entry.clone()).collect();
+        (!entries.is_empty()).then(|| format!("{direction} for {}", list(&entries)))
+    };
+    let clauses: Vec<_> = [RISES, FALLS, STAYS]
+        .into_iter()
+        .filter_map(clause)
+        .collect();
+    (!clauses.is_empty()).then(|| {
         format!(
-            "From {} {} to {}, {} changes by: {}.",
-            axis(first),
+            "With {} from {} to {}, {} {}.",
+            axis_name(first),
             place(first),
             place(last),
             metric.label(),
-            grown.join(", ")
+            clauses.join("; it ")
         )
     })
 }

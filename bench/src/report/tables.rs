@@ -9,8 +9,15 @@ use crate::stats::{self, Metric, Unit};
 use crate::system::Spent;
 
 pub const LEGEND: &str = "CPU is the server's, per request. Busy is the server's and then the load generator's share of \
-    its cores. Limit is what held the rate back: the server, the load, both, neither, or the offered rate. Ratios are from \
-    paired rounds, with 95% intervals that allow for the number of pairs; a pair marked * differs in one thing only.";
+    its cores. Errors include statuses from 400 on. Limit is what held the rate back: the server, the load, both, neither, \
+    or the offered rate. Ratios are from paired rounds, with 95% intervals that allow for the number of pairs; ×/÷2 is an \
+    interval from half to double, and a pair marked * differs in one thing only.";
+
+pub const COSTS_LEGEND: &str = "With load adds the generator's CPU. Queued is time spent waiting for a CPU. Ring's counts \
+    io_uring's helper threads, and busiest is the busiest thread's share of the server's CPU.";
+
+/// With fewer, the split of CPU time into user and kernel is off by over a tenth of the total.
+const MIN_TICKS: f64 = 100.0;
 
 const FAMILIES: [&str; 5] = ["readiness", "completion", "hybrid", "blocking", "external"];
 
@@ -56,25 +63,31 @@ pub fn errors(cell: &Cell) -> f64 {
         .fold(0.0, |sum, &count| sum + count as f64)
 }
 
+fn refusals(cell: &Cell) -> f64 {
+    let statuses = cell
+        .rounds
+        .iter()
+        .flat_map(|round| &round.measurement.tally.statuses);
+    statuses
+        .filter(|(status, _)| stats::is_refusal(status))
+        .fold(0.0, |sum, (_, &count)| sum + count as f64)
+}
+
 pub fn limit(cell: &Cell) -> Option<String> {
     cell.summary
         .limited_by
         .map(|limit| format!("{limit:?}").to_lowercase())
 }
 
+pub fn ticks(cell: &Cell) -> f64 {
+    cell.total(|round| round.server.user_ticks as f64 + round.server.kernel_ticks as f64)
+}
+
 /// User and kernel microseconds per request: the exact total, split as the clock ticks fell.
 pub fn cpu_split(cell: &Cell) -> Option<(f64, f64)> {
-    let (user, kernel) = (
-        cell.total(|round| round.server.user_ticks as f64),
-        cell.total(|round| round.server.kernel_ticks as f64),
-    );
     let total = cell.summary.cpu_us_per_request?.value;
-    (user + kernel >= 10.0).then(|| {
-        (
-            total * user / (user + kernel),
-            total * kernel / (user + kernel),
-        )
-    })
+    let user = total * cell.total(|round| round.server.user_ticks as f64) / ticks(cell);
+    (ticks(cell) >= MIN_TICKS).then_some((user, total - user))
 }
 
 pub fn switches(cell: &Cell) -> Option<f64> {
@@ -121,7 +134,7 @@ pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
                     percent(summary.server_busy),
                     percent(summary.load_busy)
                 ),
-                errors(cell).to_string(),
+                (errors(cell) + refusals(cell)).to_string(),
                 limit(cell).unwrap_or(MISSING.to_owned()),
             ];
             let rate = optional(rate.map(|rate| rate.value), Unit::PerSecond).replace("/s", "");
@@ -411,7 +424,7 @@ pub fn syscalls(cells: &[&Cell]) -> Option<Table> {
         .map(|(name, _)| name)
         .take_while(|name| {
             width += name.len().max(4) + 2;
-            width < 78
+            width < 70
         })
         .collect();
     let rows = cells.iter().map(|cell| {
@@ -420,16 +433,28 @@ pub fn syscalls(cells: &[&Cell]) -> Option<Table> {
                 .as_ref()
                 .map(|calls| calls.get(*name).copied().unwrap_or(0.0))
         });
+        let others = cell.syscalls.as_ref().map(|calls| {
+            let unnamed = calls
+                .iter()
+                .filter(|(name, _)| !names.contains(&name.as_str()));
+            unnamed.fold(0.0, |sum, (_, count)| sum + count)
+        });
         row(
             cell,
             [cell.syscalls_per_request()]
                 .into_iter()
                 .chain(named)
+                .chain([others])
                 .map(|count| optional(count, Unit::Number)),
         )
     });
-    cells
-        .iter()
-        .any(|cell| cell.syscalls.is_some())
-        .then(|| Table::new(["system calls", "all"].iter().chain(&names), rows))
+    cells.iter().any(|cell| cell.syscalls.is_some()).then(|| {
+        Table::new(
+            ["system calls", "all"]
+                .iter()
+                .chain(&names)
+                .chain(&["others"]),
+            rows,
+        )
+    })
 }

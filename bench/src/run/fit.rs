@@ -49,13 +49,11 @@ pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Res
     Ok(())
 }
 
-/// Whether every entry can hold its connections at once, and so take short turns.
-pub fn can_interleave(point: &Point, sides: &Sides) -> bool {
+/// Whether every entry can hold its connections at once.
+pub fn all_at_once(point: &Point, sides: &Sides) -> bool {
     let each = ((point.spec.connections + point.spec.idle) / sides.loads.len()) as u64
         + 20 * sides.placement.load_threads(point) as u64;
-    let unbroken =
-        point.is_open_loop() || point.settings.load.requests.is_some() || point.spec.use_idle;
-    !unbroken && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
+    !point.spec.use_idle && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
 }
 
 /// A model that serves one connection per process gets one for each that stays open.
@@ -143,6 +141,11 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         "rate"
     };
     let threads = sides.placement.load_threads(point);
+    // In a sweep of workers, a point can use no more cores than it has workers.
+    let swept = settings
+        .workers
+        .filter(|_| point.axes.contains_key("workers"));
+    let usable = swept.map_or(u64::MAX, |workers| workers.0);
     Workload {
         point: key,
         part: point.part.clone(),
@@ -173,6 +176,8 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         looks: settings.precision.map(|_| 1),
         slo: point.slo.clone(),
         sleep_millis: settings.sleep.map(|millis| millis.0),
-        needs_cores: settings.needs_cores.map(|cores| cores.0 as usize),
+        needs_cores: settings
+            .needs_cores
+            .map(|cores| cores.0.min(usable) as usize),
     }
 }

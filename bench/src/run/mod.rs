@@ -231,7 +231,7 @@ impl Runner {
             }
             if Instant::now() >= deadline || done >= MAX_ROUNDS {
                 let title = &self.results.points[place].title;
-                self.results.note(format!("The budget ended after {done} rounds of {title}, with intervals of ±{:.1}% and not ±{}%. Raise --budget.", reach * 100.0, precision.0));
+                self.results.note(format!("The budget ended after {done} rounds of {title}, with intervals of ±{:.1}% and not ±{}%. A larger --budget would narrow them.", reach * 100.0, precision.0));
                 return Ok(());
             }
             // Each look widens the intervals, so take few, and aim past what seems enough.
@@ -239,6 +239,8 @@ impl Runner {
                 .min(MAX_ROUNDS);
             self.progress
                 .extend(progress::cost(point) * (wanted - done) * point.entries.len() as u64);
+            let left = deadline.saturating_duration_since(Instant::now()).as_secs();
+            self.progress.log(format_args!("at ±{:.1}% after {done} rounds; going on to {wanted}, or for {left} s more of --budget", reach * 100.0));
             self.results.points[place].looks =
                 self.results.points[place].looks.map(|looks| looks + 1);
         }

@@ -33,11 +33,16 @@ impl Progress {
     }
 
     pub fn point(&self, title: &str) {
+        self.log(format_args!(
+            "measuring {title} ({} left in all)",
+            self.left()
+        ));
+    }
+
+    /// Says what the bar would show.
+    pub fn log(&self, line: std::fmt::Arguments<'_>) {
         if !std::io::stderr().is_terminal() {
-            say(format_args!(
-                "measuring {title} ({} left in all)",
-                self.left()
-            ));
+            say(line);
         }
     }
 

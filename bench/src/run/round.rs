@@ -8,8 +8,9 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::sides::Seen;
+use super::slo::{self, Search};
 use super::{Abort, Runner, fit, progress};
-use crate::load::{Reply, Spec, Turn};
+use crate::load::{Reply, Request, Spec, Turn};
 use crate::results::{Round, Unavailable};
 use crate::scenario::Point;
 use crate::system::{Memory, Spent};
@@ -32,6 +33,7 @@ pub(super) struct Contender {
     pub syn_retransmits: Option<u64>,
     pub seconds: f64,
     pub memory: Option<Memory>,
+    pub search: Search,
     pub round: Option<Round>,
 }
 
@@ -71,11 +73,13 @@ impl Runner {
             seed: self.random.random(),
             ..flags
         };
+        let unbroken = point.is_open_loop() || point.settings.load.requests.is_some();
+        let together = (!unbroken || point.slo.is_some()) && fit::all_at_once(point, &self.sides);
         let terms = Terms {
             point,
             number,
             whole,
-            interleaved: fit::can_interleave(point, &self.sides),
+            interleaved: together && !unbroken,
         };
 
         let cells = self.results.cells.iter().enumerate();
@@ -87,7 +91,7 @@ impl Runner {
             .advance(progress::cost(point) * (point.entries.len() - ids.len()) as u64);
         ids.shuffle(&mut self.random);
         let mut rounds = Vec::new();
-        for group in ids.chunks(if terms.interleaved { usize::MAX } else { 1 }) {
+        for group in ids.chunks(if together { usize::MAX } else { 1 }) {
             rounds.extend(self.heat(&terms, group)?);
             self.progress
                 .advance(progress::cost(point) * group.len() as u64);
@@ -110,16 +114,23 @@ impl Runner {
             syn_retransmits: Some(0),
             seconds: 0.0,
             memory: None,
+            search: Search::default(),
             round: None,
         };
         let mut live: Vec<_> = ids.iter().map(fresh).collect();
         self.each(&mut live, |runner, contender| {
             runner.start(terms, contender)
         })?;
-        if terms.point.slo.is_some() {
+        if let Some(slo) = &terms.point.slo {
+            // Step by step across the entries, so that all meet the machine's drift alike.
             self.each(&mut live, |runner, contender| {
-                runner.search(terms, contender)
+                runner.begin_search(terms, contender)
             })?;
+            for _ in 0..slo::STEPS {
+                self.each(&mut live, |runner, contender| {
+                    runner.bisect(terms, slo, contender)
+                })?;
+            }
         } else {
             let due = terms.whole.duration.unwrap_or_default().as_secs_f64();
             let owed = |contender: &Contender| {
@@ -274,6 +285,7 @@ impl Runner {
     ) -> Result<()> {
         let known = &mut self.results.cells[contender.id].replies;
         let (address, timeout) = (SocketAddr::new(self.sides.addresses[0], port), spec.timeout);
+        let mut refusals = Vec::new();
         let kinds = spec.mix.chunk_by_mut(|a, b| {
             a.group == b.group && a.weight == b.weight && same_set(&a.path, &b.path)
         });
@@ -293,16 +305,30 @@ impl Runner {
                 } else {
                     0
                 };
+                let checksum = if first == second { first.checksum } else { 0 };
                 known.push(Reply {
-                    status: first.status,
                     length,
-                    checksum: if first == second { first.checksum } else { 0 },
+                    checksum,
+                    ..first
                 });
+                if known[index].status >= 400 {
+                    let (
+                        Request { method, path, .. },
+                        Reply {
+                            status, complaint, ..
+                        },
+                    ) = (&kind[0], &known[index]);
+                    let why = complaint
+                        .as_ref()
+                        .map_or_else(String::new, |line| format!(" ({line})"));
+                    refusals.push(format!("{method} {path} gets status {status}{why}. An entry that answers so wins nothing."));
+                }
             }
             let sound = (200..300).contains(&known[index].status) && known[index].length > 0;
             kind.iter_mut()
                 .for_each(|request| request.expect_length = sound.then_some(known[index].length));
         }
+        refusals.into_iter().for_each(|note| self.warn(note));
         Ok(())
     }
 

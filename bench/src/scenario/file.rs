@@ -62,6 +62,9 @@ impl Table {
                 );
             }
             (Self::Top | Self::Part, "name" | "question") => String::deserialize(value).map(drop),
+            (Self::Top | Self::Part, "slo") if let Some(text) = value.as_str() => {
+                return super::plan::slo(text).map(drop);
+            }
             (Self::Top | Self::Part, _) => return Settings::check(key, value),
             (Self::Request, _) => Mixed::deserialize(alone).map(drop),
             (Self::Files, _) => FileSet::deserialize(alone).map(drop),

@@ -235,7 +235,11 @@ impl Point {
             part: part.to_owned(),
             axes: axes.clone(),
             entries: entry::entries(&settings).map_err(Usage)?,
-            slo: settings.slo.as_deref().map(slo).transpose()?,
+            slo: settings
+                .slo
+                .as_deref()
+                .map(|text| slo(text).map_err(|error| Usage(format!("--slo {text}: {error}"))))
+                .transpose()?,
             settings,
             spec,
             peak: None,
@@ -345,16 +349,15 @@ impl Point {
     }
 }
 
-fn slo(text: &str) -> Result<Slo, Usage> {
-    let wrong = |error: &dyn std::fmt::Display| Usage(format!("--slo {text}: {error}"));
+pub(super) fn slo(text: &str) -> Result<Slo, String> {
     let (percentile, limit) = text
         .split_once('=')
-        .ok_or_else(|| wrong(&"expected a percentile and a time, as in p99=2ms"))?;
+        .ok_or("expected a percentile and a time, as in p99=2ms")?;
     Metric::quantile(percentile.trim())
-        .ok_or_else(|| wrong(&"the percentile is one of p50, p90, p99, p99.9 and p99.99"))?;
-    let limit: Span = limit.trim().parse().map_err(|error| wrong(&error))?;
+        .ok_or("the percentile is one of p50, p90, p99, p99.9 and p99.99")?;
+    let limit: Span = limit.parse().map_err(|Usage(error)| error)?;
     if limit.0.is_zero() {
-        Err(wrong(&"the time must be above 0"))
+        Err("the time must be above 0".to_owned())
     } else {
         Ok(Slo {
             percentile: percentile.trim().to_owned(),

@@ -55,6 +55,10 @@ fn sum<'a>(counts: impl Iterator<Item = &'a BTreeMap<String, u64>>) -> BTreeMap<
     sum
 }
 
+pub fn is_refusal(status: &str) -> bool {
+    !status.starts_with(['2', '3'])
+}
+
 fn faults(cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
     let mut faults: Vec<_> = errors
         .iter()
@@ -64,9 +68,7 @@ fn faults(cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
         .rounds
         .iter()
         .map(|round| &round.measurement.tally.statuses));
-    let unexpected = statuses
-        .iter()
-        .filter(|(status, _)| !status.starts_with(['2', '3']));
+    let unexpected = statuses.iter().filter(|(status, _)| is_refusal(status));
     faults
         .extend(unexpected.map(|(status, count)| format!("{count} replies with status {status}")));
     let unserved = cell

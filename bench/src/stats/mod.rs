@@ -9,6 +9,7 @@ mod metric;
 mod tests;
 pub mod verdict;
 
+pub use cell::is_refusal;
 pub use interval::{ALPHA, Interval};
 pub use metric::{Metric, Unit};
 

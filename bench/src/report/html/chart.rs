@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use super::blocks;
-use crate::report::{findings, format, heading};
+use crate::report::{caveats, findings, format, heading};
 use crate::results::{Cell, Limit, Workload};
 use crate::stats::Unit;
 
@@ -71,6 +71,9 @@ pub fn doubt(workload: &Workload, cell: &Cell) -> Option<String> {
         limit if workload.offered_rate.is_some() && limit != Some(Limit::Rate) => {
             Some("it missed the offered rate".to_owned())
         }
+        _ if caveats::is_saturated(cell) => {
+            Some("it needed all its CPU for the offered rate".to_owned())
+        }
         _ => None,
     }
 }
@@ -93,10 +96,13 @@ pub fn log_axis(title: &str, (low, high): (f64, f64), label: impl Fn(f64) -> Str
         ..500.0 => &[1.0, 2.0, 5.0],
         _ => &[1.0],
     };
-    let ticks: Vec<_> = (-6..12)
-        .flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)))
-        .filter(|tick| (low..=high).contains(tick))
-        .collect();
+    let round = (-6..12).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+    // The highest mark gets a tick above it, unless that is far.
+    let above = round.clone().find(|&tick| tick * pad >= high);
+    let high = above
+        .filter(|&tick| tick < 1.5 * high)
+        .map_or(high, |tick| high.max(1.02 * tick));
+    let ticks: Vec<_> = round.filter(|tick| (low..=high).contains(tick)).collect();
     json!({
         "type": "log",
         "title": {"text": wrapped(&format!("{title} (log scale)"), 44)},

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::chart::{self, Chart, hover, wrapped};
 use super::palette::Palette;
-use crate::report::{format, sweep, tables};
+use crate::report::{caveats, format, sweep, tables};
 use crate::results::{Cell, Results, Round, Workload};
 use crate::stats::{ALPHA, Interval, Metric, Unit};
 
@@ -92,9 +92,11 @@ pub fn percentiles(palette: &Palette<'_>, workload: &Workload, cells: &[&Cell]) 
     let mut note = "All rounds pooled, so one stall can make a tail. A line ends where ten requests lie beyond it.".to_owned();
     if !workload.open_loop {
         note += &format!(" {CLOSED_LOOP}");
+    } else if workload.slo.is_some() {
+        note += &format!(" {}", caveats::OWN_RATES);
     } else if !doubts.is_empty() {
         note += &format!(
-            " Had faults, or did not get the offered rate: {}.",
+            " Had faults, or was at its limit: {}.",
             format::list(&doubts)
         );
     }
@@ -167,7 +169,7 @@ pub fn across(
     series: &[&Workload],
     metric: Metric<'_>,
 ) -> Markup {
-    let (by_load, axis) = (sweeps_load(series), sweep::axis(series[0]));
+    let (by_load, axis) = (sweeps_load(series), sweep::axis_name(series[0]));
     let curve = |model| {
         let mark = |(index, workload): (usize, &&Workload)| {
             let x = workload
@@ -222,7 +224,7 @@ pub fn across(
         })
     };
     let mut note = "Geometric means of the rounds; whiskers are 95% intervals, and may run off the chart. A hollow mark was \
-        limited by the load generator, missed the offered rate, had faults or cannot be judged."
+        limited by the load generator, missed the offered rate or needed all its CPU for it, had faults or cannot be judged."
         .to_owned();
     if metric.percentile().is_some() && !series[0].open_loop {
         note += &format!(" {CLOSED_LOOP}");

@@ -64,6 +64,7 @@ pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
             @if !cells.is_empty() { (bars::cpu(palette, workload, cells)) (blocks::tables([tables::costs(cells)])) }
         }
     });
+    let cpu = html! { @if !cpu.0.is_empty() { (cpu) p.note { (tables::COSTS_LEGEND) } } };
     let syscalls = each(&|workload, cells| {
         html! {
             (bars::syscalls(palette, workload, cells)) (blocks::tables(tables::syscalls(cells)))
