@@ -162,6 +162,12 @@ fn row(
 }
 
 /// The whole handler beside its parser, on the generator's request and on a browser's.
+fn seconds(work: &mut impl FnMut()) -> f64 {
+    let start = std::time::Instant::now();
+    (0..20_000).for_each(|_| work());
+    start.elapsed().as_secs_f64()
+}
+
 fn handler_alone(criterion: &mut Criterion) {
     let minimal = "GET /plaintext HTTP/1.1\r\nHost: localhost\r\n\r\n";
     let browser = "GET /plaintext HTTP/1.1\r\nHost: localhost:8080\r\n\
@@ -178,24 +184,36 @@ fn handler_alone(criterion: &mut Criterion) {
         ("minimal", minimal.as_bytes()),
         ("browser", browser.as_bytes()),
     ] {
+        let mut parse = || {
+            let mut headers = [const { MaybeUninit::uninit() }; 100];
+            let mut parser = httparse::Request::new(&mut []);
+            black_box(&parser.parse_with_uninit_headers(black_box(request), &mut headers));
+        };
+        let (mut connection, mut out) = (Connection::default(), Output::default());
+        let mut answer = || {
+            black_box(&mut out).clear();
+            let event = Event::Data(black_box(request));
+            black_box(&connection.advance(event, &mut out, black_box(&context)));
+        };
+        let mut chosen = false;
         group.bench_function(BenchmarkId::new("httparse-alone", name), |bencher| {
-            bencher.iter(|| {
-                let mut headers = [const { MaybeUninit::uninit() }; 100];
-                httparse::Request::new(&mut [])
-                    .parse_with_uninit_headers(black_box(request), &mut headers)
-            });
+            bencher.iter(&mut parse)
         });
         group.bench_function(BenchmarkId::new("whole", name), |bencher| {
-            let (mut connection, mut out) = (Connection::default(), Output::default());
-            bencher.iter(|| {
-                black_box(&mut out).clear();
-                connection.advance(
-                    Event::Data(black_box(request)),
-                    &mut out,
-                    black_box(&context),
-                )
-            });
+            chosen = true;
+            bencher.iter(&mut answer);
         });
+        // The machine's speed drifts between criterion's cells, so the ratio has turns of its own.
+        if chosen {
+            let mut ratios: Vec<_> = (0..201)
+                .map(|_| seconds(&mut answer) / seconds(&mut parse))
+                .collect();
+            ratios.sort_by(f64::total_cmp);
+            println!(
+                "handler/{name}: {:.2}x httparse alone (median of 201 turns)\n",
+                ratios[100]
+            );
+        }
     }
     group.finish();
 }

@@ -12,6 +12,7 @@ trials![
     points_short_of_cores_stay_out_of_a_finding,
     another_build_is_named_by_what_differs,
     too_few_clock_ticks_give_no_cpu_split,
+    user_time_that_system_calls_explain_is_not_given_as_a_reason,
     diff_gates_and_says_what_else_differed,
     a_damaged_or_newer_file_is_refused,
     a_report_never_overwrites_results,
@@ -180,6 +181,29 @@ fn too_few_clock_ticks_give_no_cpu_split() {
         round["server"]["kernel_ticks"] = json!(30);
     }
     on("report new.json", &run).says(&format!("{costs} 3.61µs 10.8µs"));
+}
+
+fn user_time_that_system_calls_explain_is_not_given_as_a_reason() {
+    let mut run = edited(|cell| {
+        if cell["model"] == "poll" {
+            40_000.0
+        } else {
+            50_000.0
+        }
+    });
+    run["points"].as_array_mut().unwrap().truncate(1);
+    run["cells"].as_array_mut().unwrap().truncate(2);
+    // Of about 14 µs a request, poll spends 3 more than epoll in user mode.
+    for (cell, user) in [(0, 100), (1, 300)] {
+        for round in run["cells"][cell]["rounds"].as_array_mut().unwrap() {
+            round["server"]["user_ticks"] = json!(user);
+            round["server"]["kernel_ticks"] = json!(1000 - user);
+        }
+    }
+    on("report new.json", &run).says("less user CPU");
+    run["cells"][1]["syscalls"]["poll"] = json!(4.0);
+    let ran = on("report new.json", &run).says("fewer system calls");
+    assert!(!ran.stdout.contains("less user"), "{}", ran.stdout);
 }
 
 fn diff_gates_and_says_what_else_differed() {

@@ -139,6 +139,12 @@ fn savings(winner: &Cell, loser: &Cell) -> Vec<String> {
             .sqrt()
             .recip()
             .max(0.05);
+    // Clock ticks count part of each system call as user time, up to about this many microseconds.
+    const SPILL: f64 = 1.0;
+    let calls = loser
+        .syscalls_per_request()
+        .zip(winner.syscalls_per_request());
+    let spilt = calls.map_or(0.0, |(theirs, ours)| SPILL * (theirs - ours).max(0.0));
     type Cost = fn(&Cell) -> Option<f64>;
     let costs: [(&str, Cost, Unit, f64); 5] = [
         (
@@ -163,7 +169,7 @@ fn savings(winner: &Cell, loser: &Cell) -> Vec<String> {
             "less user CPU",
             |cell| Some(tables::cpu_split(cell)?.0),
             Unit::Micros,
-            doubt,
+            doubt + spilt,
         ),
         (
             "less time in the run queue",
