@@ -161,13 +161,13 @@ fn row(
         .collect()
 }
 
-/// The whole handler beside its parser, on the generator's request and on a browser's.
 fn seconds(work: &mut impl FnMut()) -> f64 {
     let start = std::time::Instant::now();
     (0..20_000).for_each(|_| work());
     start.elapsed().as_secs_f64()
 }
 
+/// The whole handler beside its parser, on the generator's request and on a browser's.
 fn handler_alone(criterion: &mut Criterion) {
     let minimal = "GET /plaintext HTTP/1.1\r\nHost: localhost\r\n\r\n";
     let browser = "GET /plaintext HTTP/1.1\r\nHost: localhost:8080\r\n\

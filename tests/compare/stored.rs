@@ -170,6 +170,8 @@ fn another_build_is_named_by_what_differs() {
     on("report new.json", &run)
         .says("This build has monoio 0.2.4 (patched).")
         .says("epoll is from another build, which has monoio 0.2.4.");
+    run["environment"]["crates"] = json!(format!("{released}, mio 1.0.0 (patched)"));
+    on("report new.json", &run).says("which has fewer patched crates");
 }
 
 fn too_few_clock_ticks_give_no_cpu_split() {

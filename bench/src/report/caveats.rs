@@ -26,7 +26,7 @@ pub fn of_run(results: &Results) -> Vec<String> {
             missing[0].reason
         ));
     }
-    let ours = ["ioduel", "crates"].map(|name| {
+    let fact = |name| {
         results
             .environment
             .facts
@@ -34,8 +34,8 @@ pub fn of_run(results: &Results) -> Vec<String> {
             .cloned()
             .flatten()
             .unwrap_or_default()
-    });
-    let ours = format!("ioduel {}", ours.join("; "));
+    };
+    let ours = format!("ioduel {}; {}", fact("ioduel"), fact("crates"));
     let altered: Vec<_> = versions(&ours)
         .filter(|version| version.ends_with(')'))
         .collect();
@@ -51,7 +51,8 @@ pub fn of_run(results: &Results) -> Vec<String> {
                 .filter(|version| versions(&ours).all(|own| own != *version))
                 .collect();
             let difference = match theirs.as_slice() {
-                [] => "the same versions as this one, and the same of them patched".to_owned(),
+                [] if *build == ours => "the same versions as this one".to_owned(),
+                [] => "fewer patched crates".to_owned(),
                 theirs => list(theirs),
             };
             format!(
