@@ -50,6 +50,8 @@ pub struct Server {
     clock: Option<TaskClock>,
     before: Snapshot,
     paused: bool,
+    /// It spins for a clock tick or two after its last work, which steady load would never pay for.
+    lingers: bool,
     census: Option<Census>,
     profiler: Option<Profiler>,
 }
@@ -120,6 +122,7 @@ impl Server {
             clock,
             before: Snapshot::default(),
             paused: false,
+            lingers: matches!(&launch.program, Program::Model { model, .. } if model.contains(":sqpoll=on")),
             census: None,
             profiler: None,
         };
@@ -215,7 +218,9 @@ impl Server {
         if self.paused {
             tree::signal(self.guard.id(), Signal::STOP);
         }
-        let after = latest.filter(|_| !self.paused).unwrap_or(first);
+        let after = latest
+            .filter(|_| !self.paused && !self.lingers)
+            .unwrap_or(first);
         Ok(Spent {
             paused: self.paused,
             ..after.since(&self.before)
