@@ -269,3 +269,18 @@ impl Fields {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::any_byte;
+
+    #[test]
+    fn a_byte_is_found_at_every_place_in_every_length() {
+        for length in 0..40 {
+            for place in 0..=length {
+                let bytes: Vec<u8> = (0..length).map(|index| u8::from(index == place)).collect();
+                assert_eq!(any_byte(&bytes, |byte| byte == 1), place < length);
+            }
+        }
+    }
+}
