@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ioduel::{Handler, Request, Routes};
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;

@@ -10,9 +10,9 @@ use std::time::Duration;
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use ioduel::load::{Flags, Generator, Measurement, Request, Spec, Turn};
 use ioduel::report::{self, Block, Table, Unit, format};
-use ioduel::units::Count;
+use ioduel_sys::units::Count;
 use ioduel_common::{Connection, Context, Event, Output, Routes};
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use ioduel_servers::model::{MODELS, Model};
 use support::Server;
 

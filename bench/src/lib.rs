@@ -15,7 +15,6 @@
 //! ```
 
 mod cli;
-mod console;
 #[doc(hidden)]
 pub mod load;
 #[doc(hidden)]
@@ -30,5 +29,3 @@ mod worker;
 
 pub use cli::main;
 pub use ioduel_common::{Handler, Request, Response, Routes};
-#[doc(hidden)]
-pub use ioduel_servers::units;

@@ -9,7 +9,7 @@ use crate::load::{Histogram, Histograms, Measurement, Percentiles, Reply};
 use crate::scenario::{Layer, Program, Scenario, Slo};
 use crate::stats::{self, Interval};
 use crate::system::{Facts, Memory, Profile, Spent};
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 pub const FORMAT: u64 = 1;
 

@@ -4,8 +4,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cpus::CpuList;
-use crate::units::{Count, Span, Usage};
+use ioduel_sys::cpus::CpuList;
+use ioduel_sys::units::{Count, Span, Usage};
 
 /// Where and how to serve. Flatten it into your own `clap` parser.
 #[derive(clap::Args, Clone, Debug)]

@@ -6,23 +6,17 @@ mod args;
 mod blocking;
 mod buffers;
 mod clock;
-#[doc(hidden)]
-pub mod cpus;
 mod files;
 mod listen;
 #[doc(hidden)]
 pub mod model;
 mod options;
 mod readiness;
-#[doc(hidden)]
-pub mod ring;
 mod ring_setup;
 mod runtime;
 mod server;
 mod session;
 mod signals;
-#[doc(hidden)]
-pub mod units;
 mod uring;
 mod watch;
 mod workers;

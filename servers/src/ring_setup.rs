@@ -5,7 +5,7 @@ use std::io;
 use io_uring::{IoUring, Probe, opcode};
 use rustix::process::{Resource, getrlimit};
 
-use crate::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use crate::server::Server;
 
 pub(crate) const MEMLOCK_REMEDY: &str =

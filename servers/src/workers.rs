@@ -11,7 +11,7 @@ use std::{fmt, process, thread};
 use anyhow::{Context, bail, ensure};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
-use crate::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use crate::model::Start;
 use crate::server::{Ready, Server, Worker};
 use crate::signals::Signals;

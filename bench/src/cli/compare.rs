@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use crate::console::{print, say};
+use ioduel_sys::console::{print, say};
 use crate::report::{self, Format, format};
 use crate::run::{self, Hosts, Outcome};
 use crate::scenario::{Plan, Scenario, Settings};

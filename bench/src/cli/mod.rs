@@ -12,11 +12,11 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use ioduel_common::Handler;
 use ioduel_servers::ServeArgs;
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 
-use crate::console::{print, say};
+use ioduel_sys::console::{print, say};
 use crate::run::Abort;
-use crate::units::{Span, Usage};
+use ioduel_sys::units::{Span, Usage};
 use crate::{load, report, worker};
 
 static VERSIONS: LazyLock<String> =

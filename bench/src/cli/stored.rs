@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use crate::console::print;
+use ioduel_sys::console::print;
 use crate::report::{self, Format};
 use crate::results::Results;
 use crate::stats::{self, Metric, diff, gate};
-use crate::units::{Percent, Usage};
+use ioduel_sys::units::{Percent, Usage};
 
 #[derive(clap::Args)]
 #[command(

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::target::Target;
 use super::{Engine, Flags, Generator, Measurement, Request, Spec, Turn, require, summary};
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 /// Above this, one source address runs short of ports.
 const MANY_CONNECTIONS: usize = 10_000;

@@ -5,7 +5,7 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Count, Span};
+use ioduel_sys::units::{Count, Span};
 
 // Every field is optional, so that a flag can override a file and a file a default.
 #[derive(clap::Args, Clone, Debug, Default, Deserialize, Serialize)]

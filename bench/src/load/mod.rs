@@ -46,7 +46,7 @@ fn nanos(duration: std::time::Duration) -> Nanos {
 /// Like `anyhow::ensure`, for what is the user's mistake.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
-        anyhow::ensure!($condition, $crate::units::Usage(format!($($message)+)))
+        anyhow::ensure!($condition, ioduel_sys::units::Usage(format!($($message)+)))
     };
 }
 use require;

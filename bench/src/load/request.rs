@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Flags, require};
-use crate::units::{Size, Usage};
+use ioduel_sys::units::{Size, Usage};
 
 const MAX_BODY: u64 = 256 << 20;
 

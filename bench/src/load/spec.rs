@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Arrivals, Engine, Flags, Request, require};
-use crate::units::{Count, Span};
+use ioduel_sys::units::{Count, Span};
 
 const MAX_CONNECTIONS: u64 = 1_000_000;
 const MAX_PIPELINE: u64 = 1_000;

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use super::require;
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 pub struct Target(Url);
 

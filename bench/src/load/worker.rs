@@ -19,7 +19,7 @@ use super::fetch::exchange;
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Tally, Turn, nanos};
-use crate::system::TaskClock;
+use ioduel_sys::task_clock::TaskClock;
 
 /// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
 const SPIN: Nanos = 2 * MILLISECOND;

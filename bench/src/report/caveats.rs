@@ -2,7 +2,7 @@
 
 use super::format::list;
 use crate::results::{Cell, Comparison, Limit, Results, Verdict, Workload};
-use crate::system::TASK_CLOCK_REMEDY;
+use ioduel_sys::task_clock::TASK_CLOCK_REMEDY;
 
 pub const OWN_RATES: &str = "Each entry's latencies and costs are at the rate that it held, so they do not rank the entries.";
 

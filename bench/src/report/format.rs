@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::stats::{Interval, Unit};
-use crate::units::Size;
+use ioduel_sys::units::Size;
 
 /// What was not measured. Never 0.
 pub const MISSING: &str = "-";

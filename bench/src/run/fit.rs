@@ -5,7 +5,7 @@ use crate::report::format;
 use crate::results::{Results, Workload};
 use crate::scenario::{Layer, Plan, Point};
 use crate::stats::Unit;
-use crate::units::{Count, Usage};
+use ioduel_sys::units::{Count, Usage};
 
 /// Descriptors that a process needs besides its connections.
 const SPARE: u64 = 100;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::report;
 use crate::results::Results;
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 /// About what the results and the report take.
 const ROOM: u64 = 16 << 20;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use rustix::process::Signal;
 
 use super::link::Link;
-use crate::system::tree;
-use crate::units::Usage;
+use ioduel_sys::tree;
+use ioduel_sys::units::Usage;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Across machines")]

@@ -24,7 +24,7 @@ pub use link::Abort;
 use crate::results::{Cell, FORMAT, Results};
 use crate::scenario::{MAX_ROUNDS, Plan, Point, Scenario};
 use crate::stats::{self, ALPHA, Interval, Metric};
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 use crate::worker::Order;
 use folder::Folder;
 use progress::Progress;

@@ -1,10 +1,10 @@
 //! Which CPUs each side gets.
 
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 
 use crate::scenario::{Plan, Point};
 use crate::system::Host;
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 pub struct Placement {
     pub server: CpuList,

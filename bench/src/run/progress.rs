@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::console::say;
+use ioduel_sys::console::say;
 use crate::scenario::Point;
 
 pub struct Progress(ProgressBar);

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use serde::de::DeserializeOwned;
 
 use super::launcher::Hosts;
@@ -14,7 +14,7 @@ use crate::load::{Engine, Lap, Spec, Tally, Turn};
 use crate::results::Environment;
 use crate::scenario::Plan;
 use crate::system::{Facts, Host, Spent};
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 use crate::worker::{Id, Order};
 
 pub struct Sides {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::settings::{FileSet, Mixed, Settings};
 use crate::load::{Flags, Request};
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;

@@ -18,7 +18,7 @@ pub use plan::{MAX_ROUNDS, Plan, Point, Slo};
 use settings::SWEEPABLE;
 pub use settings::{FileSet, Layer, Settings, nearest};
 
-use crate::units::Usage;
+use ioduel_sys::units::Usage;
 
 const FORMAT: u64 = 1;
 const MAX_FILE: u64 = 1 << 20;

@@ -12,7 +12,7 @@ use super::settings::{Layer, RUN_WIDE, SWEEPABLE, Settings, overlay};
 use super::{Part, Scenario, mix};
 use crate::load::Spec;
 use crate::stats::{Metric, gate};
-use crate::units::{Count, Percent, Span, Usage};
+use ioduel_sys::units::{Count, Percent, Span, Usage};
 
 const MAX_POINTS: usize = 200;
 const MAX_CELLS: usize = 1000;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::load;
-use crate::units::{Count, Percent, Size, Span};
+use ioduel_sys::units::{Count, Percent, Size, Span};
 
 /// Settings by key, as a file or the command line gave them. A list under one of the
 /// [`SWEEPABLE`] keys is an axis.

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use procfs::process::Task;
 use rustix::thread::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::{TaskClock, read, tree};
+use super::read;
+use ioduel_sys::task_clock::TaskClock;
+use ioduel_sys::tree;
 
 /// Over one or more turns.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use ioduel_servers::model::MODELS;
 use procfs::{CurrentSI, KernelStats};
 
 use super::facts::sysctl;
-use super::{Census, Host, TASK_CLOCK_REMEDY, TaskClock, profile, read};
+use super::{Census, Host, profile, read};
+use ioduel_sys::task_clock::{TASK_CLOCK_REMEDY, TaskClock};
 
 pub struct Check {
     pub subject: &'static str,

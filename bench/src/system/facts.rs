@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use procfs::{Current, Meminfo};
 use serde::{Deserialize, Serialize};
 
-use super::{read, tree};
+use super::read;
+use ioduel_sys::tree;
 
 /// In bytes.
 #[derive(Clone, Copy, Deserialize, Serialize)]

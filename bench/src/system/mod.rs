@@ -8,8 +8,6 @@ mod parts;
 mod profile;
 mod skid;
 mod syscalls;
-mod task_clock;
-pub mod tree;
 
 pub use counters::{Snapshot, Spent, tcp_counter};
 pub use facts::{Facts, Host};
@@ -17,7 +15,6 @@ pub use memory::Memory;
 pub use parts::{PARTS, Profile};
 pub use profile::Profiler;
 pub use syscalls::Census;
-pub use task_clock::{TASK_CLOCK_REMEDY, TaskClock};
 
 /// A small file of /proc or /sys, trimmed.
 fn read(path: impl AsRef<std::path::Path>) -> Option<String> {

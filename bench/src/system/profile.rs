@@ -8,7 +8,8 @@ use inferno::collapse::Collapse;
 use inferno::collapse::perf::{Folder, Options};
 use rustix::process::Signal;
 
-use super::{Profile, skid, tree};
+use super::{Profile, skid};
+use ioduel_sys::tree;
 
 const FREQUENCY: &str = "4999";
 pub const INSTALL: &str = "install perf (Debian: linux-perf; Ubuntu: linux-tools-generic)";

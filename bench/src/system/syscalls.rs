@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use anyhow::{Context, Result};
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use perf_event::events::Tracepoint;
 use perf_event::{Builder, SampleFlag, Sampler};
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
-use super::tree;
+use ioduel_sys::tree;
 
 const EVENT: &str = "events/raw_syscalls/sys_enter/id";
 const REMEDY: &str =

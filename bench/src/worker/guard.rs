@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::system::tree;
+use ioduel_sys::tree;
 
 /// Starts on the first byte of input. `grace` is the time between SIGTERM and SIGKILL.
 pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
@@ -61,7 +61,7 @@ pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
         }
     }
     if !ender.is_finished() && status.signal().is_some() {
-        crate::console::say(format_args!("ended by {status}"));
+        ioduel_sys::console::say(format_args!("ended by {status}"));
     }
     Ok(ExitCode::from(
         status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8,

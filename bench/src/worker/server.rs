@@ -10,13 +10,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use ioduel_servers::cpus::CpuList;
+use ioduel_sys::cpus::CpuList;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 
 use super::{SELF, Tail};
 use crate::scenario::Program;
-use crate::system::{Census, Memory, Profile, Profiler, Snapshot, Spent, TaskClock, tree};
+use crate::system::{Census, Memory, Profile, Profiler, Snapshot, Spent};
+use ioduel_sys::task_clock::TaskClock;
+use ioduel_sys::tree;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A server still running this long after its last reply is spinning.

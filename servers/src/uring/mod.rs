@@ -16,7 +16,7 @@ use slab::Slab;
 use crate::buffers::{self, Out};
 use crate::clock;
 use crate::listen::{self, ACCEPT_PAUSE};
-use crate::ring::BufferRing;
+use ioduel_sys::ring::BufferRing;
 use crate::server::{Server, Worker};
 use crate::session::{Next, Session};
 use crate::watch::{Stamp, Watch};

@@ -10,7 +10,7 @@ use io_uring::types::{DestinationSlot, Fd, Timespec};
 use io_uring::{cqueue, opcode};
 
 use crate::buffers::{self, Out};
-use crate::ring::{BufferRing, Ring};
+use ioduel_sys::ring::{BufferRing, Ring};
 
 /// What a completion is for: the low byte of its `user_data`, above which lies a connection's key.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use io_uring::{IoUring, opcode, types};
 use rustix::process::{Resource, getrlimit};
 
-use crate::ring::{BufferRing, Ring};
+use ioduel_sys::ring::{BufferRing, Ring};
 use crate::ring_setup::{LINUX_5_19, LINUX_6_0, Tuning, has_opcode, tune};
 use crate::server::Server;
 

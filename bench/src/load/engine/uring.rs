@@ -8,7 +8,7 @@ use std::{io, iter, mem, ptr};
 
 use io_uring::types::Fd;
 use io_uring::{IoUring, cqueue, opcode, squeue};
-use ioduel_servers::ring::{BufferRing, Ring};
+use ioduel_sys::ring::{BufferRing, Ring};
 use socket2::Socket;
 
 use super::{BULK, Clock, MAX_DISCARD, Wire, discard};
