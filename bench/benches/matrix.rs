@@ -8,12 +8,14 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
-use ioduel::load::{Flags, Generator, Measurement, Request, Spec, Turn};
-use ioduel::report::{self, Block, Table, Unit, format};
-use ioduel_sys::units::Count;
 use ioduel_common::{Connection, Context, Event, Output, Routes};
-use ioduel_sys::cpus::CpuList;
+use ioduel_load::{Flags, Generator, Request, Spec, Turn};
+use ioduel_report::{self as report, Block, Table, format};
+use ioduel_results::{Measurement, Unit};
 use ioduel_servers::model::{MODELS, Model};
+use ioduel_sys::cpus::CpuList;
+use ioduel_sys::units::Count;
+
 use support::Server;
 
 /// Name, path, pipeline depth, and requests per connection.

@@ -15,15 +15,9 @@
 //! ```
 
 mod cli;
-#[doc(hidden)]
-pub mod load;
-#[doc(hidden)]
-pub mod report;
-#[doc(hidden)]
-pub mod results;
+mod models;
 mod run;
 mod scenario;
-mod stats;
 mod system;
 mod worker;
 

@@ -3,9 +3,9 @@
 use std::io;
 
 use io_uring::{IoUring, Probe, opcode};
+use ioduel_sys::cpus::CpuList;
 use rustix::process::{Resource, getrlimit};
 
-use ioduel_sys::cpus::CpuList;
 use crate::server::Server;
 
 pub(crate) const MEMLOCK_REMEDY: &str =

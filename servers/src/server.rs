@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use ioduel_common::{Connection, Context, Event, Handler, Output, Routes};
-
 use ioduel_sys::cpus::CpuList;
+
 use crate::files::Root;
 use crate::listen::AcceptLock;
 use crate::model::{Model, Options};

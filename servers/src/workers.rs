@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use std::{fmt, process, thread};
 
 use anyhow::{Context, bail, ensure};
+use ioduel_sys::cpus::CpuList;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
-use ioduel_sys::cpus::CpuList;
 use crate::model::Start;
 use crate::server::{Ready, Server, Worker};
 use crate::signals::Signals;

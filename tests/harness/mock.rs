@@ -10,7 +10,7 @@ use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
-use ioduel::results::Cell;
+use ioduel_results::Cell;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::run::{MARK, Run};

@@ -11,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use ioduel::results::{Cell, Results};
+use ioduel_results::{Cell, Results};
 use libtest_mimic::Trial;
 use procfs::process::Process;
 use rustix::process::{self, Pid, Signal};

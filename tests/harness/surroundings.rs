@@ -94,7 +94,12 @@ fn without_io_uring_the_other_models_run() {
     for workload in &results.points {
         assert_sound(results.cell(workload, "epoll").unwrap());
     }
-    assert!(results.cells.iter().all(|cell| cell.family == "readiness"));
+    assert!(
+        results
+            .cells
+            .iter()
+            .all(|cell| cell.family == ioduel_results::Family::Readiness)
+    );
     let mut missing = results.unavailable.iter();
     let reason = &missing.find(|entry| entry.model == "uring").unwrap().reason;
     has(reason, "seccomp");

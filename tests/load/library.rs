@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use clap::ValueEnum;
-use ioduel::load::{Engine, Flags, Generator, Measurement, Reply, Request, Spec, Turn, fetch};
+use ioduel_load::{Engine, Flags, Generator, Request, Spec, Turn, fetch};
+use ioduel_results::{Measurement, Reply};
 
 use crate::mock::{Mock, OK, refusing};
 use crate::support::{PATIENCE, wait_until};

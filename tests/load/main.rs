@@ -11,7 +11,7 @@ mod timing;
 
 use std::process::Command;
 
-use ioduel::load::Measurement;
+use ioduel_results::Measurement;
 use libtest_mimic::{Arguments, Trial};
 
 /// A test that takes the name of an engine.

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-
+use ioduel_report::{self as report, Format, format};
+use ioduel_results::stats::gate::{self, Gate};
 use ioduel_sys::console::{print, say};
-use crate::report::{self, Format, format};
+
 use crate::run::{self, Hosts, Outcome};
-use crate::scenario::{Plan, Scenario, Settings};
-use crate::stats::Metric;
-use crate::stats::gate::{self, Gate};
+use crate::scenario::{self, Plan, Settings};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,8 +39,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut scenario = Scenario::load(&args.scenario)?;
-    scenario.edit(&args.settings, &args.sweep)?;
+    let mut scenario = scenario::load(&args.scenario)?;
+    scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
     let mut plan = Plan::new(&scenario)?;
     let Outcome {
         results,
@@ -71,11 +70,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     announce(
-        gate::gate(&results, Metric(metric), percent.0),
+        gate::gate(&results, metric, percent.0),
         &format!(
             "more than {}% worse than the baseline on {}",
             percent.0,
-            Metric(metric).label()
+            metric.label()
         ),
     )
 }

@@ -1,42 +1,42 @@
 //! `ioduel models`, `scenarios` and `doctor`.
 
 use anyhow::Result;
-use ioduel_servers::model::{MODELS, Model};
+use ioduel_report::{self as report, Block, Table};
 use serde_json::{Map, Value, json};
 
-use crate::report::{self, Block, Table};
-use crate::scenario::{self, BUILT_IN, Scenario};
+use crate::models::{self, Listing};
+use crate::scenario::{self, BUILT_IN};
 use crate::system::doctor;
 
 pub fn models(as_json: bool) -> String {
+    let listings = models::listings();
     if as_json {
-        let describe = |model: &Model| {
+        let describe = |model: &Listing| {
             let options: Map<_, _> = model
                 .options
                 .iter()
-                .map(|&(key, values)| (key.to_owned(), values.into()))
+                .map(|(key, values)| (key.to_string(), values.clone().into()))
                 .collect();
-            let (
-                Model {
-                    name,
-                    family,
-                    mechanism,
-                    ..
-                },
-                reason,
-            ) = (model, model.obstacle());
+            let Listing {
+                name,
+                family,
+                mechanism,
+                obstacle: reason,
+                ..
+            } = model;
             json!({ "name": name, "family": family, "mechanism": mechanism, "available": reason.is_none(), "reason": reason, "options": options })
         };
-        return format!("{:#}\n", MODELS.iter().map(describe).collect::<Value>());
+        return format!("{:#}\n", listings.iter().map(describe).collect::<Value>());
     }
-    let describe = |model: &Model| {
+    let describe = |model: &Listing| {
         let options: Vec<_> = model
             .options
             .iter()
             .map(|(key, values)| format!("{key}={}", values.join("|")))
             .collect();
         let obstacle = model
-            .obstacle()
+            .obstacle
+            .as_ref()
             .map_or_else(String::new, |reason| format!(" UNAVAILABLE: {reason}."));
         format!(
             "{}: {}.{obstacle} Options: {}",
@@ -45,10 +45,10 @@ pub fn models(as_json: bool) -> String {
             options.join(" ")
         )
     };
-    let families = MODELS.chunk_by(|a, b| a.family == b.family);
+    let families = listings.chunk_by(|a, b| a.family == b.family);
     let blocks = families.flat_map(|family| {
         [
-            Block::Heading(family[0].family.to_owned()),
+            Block::Heading(family[0].family.to_string()),
             Block::List(family.iter().map(describe).collect()),
         ]
     });
@@ -63,7 +63,7 @@ pub fn scenarios(name: Option<&str>) -> Result<String> {
     let describe = |(name, _): &(&str, _)| {
         Ok(format!(
             "{name}: {}",
-            Scenario::load(name)?.question.unwrap_or_default()
+            scenario::load(name)?.question.unwrap_or_default()
         ))
     };
     let usage =

@@ -11,16 +11,18 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use ioduel_common::Handler;
+use ioduel_load as load;
+use ioduel_report as report;
 use ioduel_servers::ServeArgs;
-use ioduel_sys::cpus::CpuList;
-
 use ioduel_sys::console::{print, say};
-use crate::run::Abort;
+use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Span, Usage};
-use crate::{load, report, worker};
+
+use crate::run::Abort;
+use crate::worker;
 
 static VERSIONS: LazyLock<String> =
-    LazyLock::new(|| format!("{}\n{}", env!("CARGO_PKG_VERSION"), ioduel_servers::CRATES));
+    LazyLock::new(|| format!("{}\n{}", env!("CARGO_PKG_VERSION"), crate::models::CRATES));
 
 const EXAMPLES: &str = "\
 Examples:

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-
+use ioduel_report::{self as report, Format};
+use ioduel_results::stats::{self, diff, gate};
+use ioduel_results::{Metric, Results};
 use ioduel_sys::console::print;
-use crate::report::{self, Format};
-use crate::results::Results;
-use crate::stats::{self, Metric, diff, gate};
 use ioduel_sys::units::{Percent, Usage};
 
 #[derive(clap::Args)]
@@ -73,7 +72,7 @@ pub struct Diff {
     new: PathBuf,
     /// What to compare [default: each point's own; rate with --fail-over]
     #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
+    metric: Option<Metric>,
     /// The entry that the others are measured against within each run, or `none` [default: the baseline]
     #[arg(long, value_name = "LABEL")]
     control: Option<String>,
@@ -88,15 +87,16 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<ExitCode> {
         let (old, new) = (Results::open(&self.old)?, Results::open(&self.new)?);
-        let metric = self.metric.as_deref().or(self.fail_over.map(|_| "rate"));
+        let metric = self
+            .metric
+            .as_ref()
+            .or(self.fail_over.map(|_| &Metric::Rate));
         let rounds = new.cells.iter().flat_map(|cell| &cell.rounds);
         let groups: Vec<_> = rounds
             .flat_map(|round| round.measurement.tally.histograms.groups.keys())
             .map(String::as_str)
             .collect();
-        metric
-            .map_or(Ok(()), |name| Metric::check(name, &groups))
-            .map_err(Usage)?;
+        metric.map_or(Ok(()), |metric| metric.check(&groups))?;
         let holds =
             |run: &Results, label: &String| run.cells.iter().any(|cell| cell.model == *label);
         let absent = self
@@ -135,7 +135,7 @@ impl Diff {
             &format!(
                 "more than {}% worse than before on {}",
                 percent.0,
-                Metric(metric).label()
+                metric.label()
             ),
         )
     }

@@ -1,11 +1,11 @@
 //! Fits a plan to the machines, and says where it had to.
 
-use super::sides::Sides;
-use crate::report::format;
-use crate::results::{Results, Workload};
-use crate::scenario::{Layer, Plan, Point};
-use crate::stats::Unit;
+use ioduel_report::format;
+use ioduel_results::{Layer, Metric, Percentile, Results, Unit, Workload};
 use ioduel_sys::units::{Count, Usage};
+
+use super::sides::Sides;
+use crate::scenario::{Plan, Point};
 
 /// Descriptors that a process needs besides its connections.
 const SPARE: u64 = 100;
@@ -134,11 +134,11 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         .chain([pace])
         .collect();
     let metric = if point.slo.is_some() {
-        "slo_rate"
+        Metric::SloRate
     } else if point.is_open_loop() {
-        "p99"
+        Metric::pooled(Percentile::P99)
     } else {
-        "rate"
+        Metric::Rate
     };
     let threads = sides.placement.load_threads(point);
     // In a sweep of workers, a point can use no more cores than it has workers.
@@ -164,10 +164,8 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         metric: settings
             .metric
             .clone()
-            .filter(|name| {
-                crate::stats::gate::suits(name, point.is_open_loop(), point.slo.is_some())
-            })
-            .unwrap_or_else(|| metric.to_owned()),
+            .filter(|metric| metric.suits(point.is_open_loop(), point.slo.is_some()))
+            .unwrap_or(metric),
         show: settings.show.clone().unwrap_or_default(),
         margin: settings
             .fail_over
@@ -175,7 +173,10 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
             .map(|margin| margin.0),
         looks: settings.precision.map(|_| 1),
         slo: point.slo.clone(),
-        sleep_millis: settings.sleep.map(|millis| millis.0),
+        sleep_millis: settings.sleep.map(|millis| millis.0 as f64),
+        uses_timers: settings.sleep.is_some(),
+        check: None,
+        syscall_tax_ns: None,
         needs_cores: settings
             .needs_cores
             .map(|cores| cores.0.min(usable) as usize),

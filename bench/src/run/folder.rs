@@ -5,9 +5,8 @@ use std::io::{BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-
-use crate::report;
-use crate::results::Results;
+use ioduel_report as report;
+use ioduel_results::Results;
 use ioduel_sys::units::Usage;
 
 /// About what the results and the report take.
@@ -92,11 +91,9 @@ impl Folder {
         fs::write(&page, report::render(results, report::Format::Html)?)
             .with_context(|| format!("cannot save {}", page.display()))?;
         for (index, cell) in results.cells.iter().enumerate() {
-            if let Some(svg) = cell
-                .profile
-                .as_ref()
-                .and_then(|profile| profile.flame_graph(&report::cell_title(results, cell)))
-            {
+            if let Some(svg) = cell.profile.as_ref().and_then(|profile| {
+                report::flame_graph(profile, &report::cell_title(results, cell))
+            }) {
                 let label: String = cell
                     .model
                     .chars()

@@ -1,5 +1,6 @@
 //! Runs a plan: point by point, round by round, saving as it goes.
 
+mod contender;
 mod fit;
 mod folder;
 mod launcher;
@@ -7,8 +8,10 @@ mod link;
 mod placement;
 mod progress;
 mod round;
+mod runner;
 mod sides;
 mod slo;
+mod start;
 mod unscored;
 
 use std::path::{Path, PathBuf};
@@ -21,13 +24,16 @@ use rand::rngs::Xoshiro256PlusPlus;
 pub use launcher::Hosts;
 pub use link::Abort;
 
-use crate::results::{Cell, FORMAT, Results};
-use crate::scenario::{MAX_ROUNDS, Plan, Point, Scenario};
-use crate::stats::{self, ALPHA, Interval, Metric};
-use ioduel_sys::units::Usage;
+use crate::scenario::{MAX_ROUNDS, Plan, Point};
 use crate::worker::Order;
 use folder::Folder;
+use ioduel_results::Scenario;
+use ioduel_results::stats::{self};
+use ioduel_results::{ALPHA, Interval};
+use ioduel_results::{FORMAT, Results};
+use ioduel_sys::units::Usage;
 use progress::Progress;
+use runner::Runner;
 use sides::Sides;
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
@@ -37,14 +43,6 @@ pub struct Outcome {
     pub folder: PathBuf,
     /// What ended the run early. The rounds before it are saved.
     pub aborted: Option<anyhow::Error>,
-}
-
-struct Runner {
-    sides: Sides,
-    results: Results,
-    folder: Folder,
-    progress: Progress,
-    random: Xoshiro256PlusPlus,
 }
 
 pub fn run(
@@ -171,9 +169,7 @@ impl Runner {
                 .entries
                 .iter()
                 .filter(|entry| !missing(&entry.label))
-                .map(|entry| {
-                    Cell::new(&entry.label, entry.program.clone(), workload.point.clone())
-                });
+                .map(|entry| crate::models::cell(&entry.label, &entry.program, &workload.point));
             self.results.cells.extend(cells.collect::<Vec<_>>());
             self.results.points.push(workload);
             self.rounds(point, budget)?;
@@ -258,7 +254,8 @@ impl Runner {
         let reach = |interval: Interval| interval.reach().unwrap_or(f64::INFINITY);
         let alone = || {
             Interval::of(
-                &Metric(&workload.metric)
+                &&workload
+                    .metric
                     .values(workload, self.results.measured(workload).first()?),
                 ALPHA,
             )
@@ -266,12 +263,5 @@ impl Runner {
         own.map(|pair| reach(pair.ratio))
             .reduce(widest)
             .or_else(|| alone().map(reach))
-    }
-
-    fn warn(&mut self, note: String) {
-        if !self.results.notes.contains(&note) {
-            self.progress.warn(&note);
-        }
-        self.results.note(note);
     }
 }

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-
 use ioduel_sys::console::say;
+
 use crate::scenario::Point;
 
 pub struct Progress(ProgressBar);
@@ -64,7 +64,7 @@ impl Progress {
         self.0.suspend(|| {
             say(format_args!(
                 "warning: {}",
-                crate::report::printable(warning)
+                ioduel_report::printable(warning)
             ))
         });
     }

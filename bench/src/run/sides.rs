@@ -4,17 +4,17 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use ioduel_load::{Engine, Lap, Spec, Turn};
+use ioduel_results::{Costs, Environment, Facts, Tally};
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::units::Usage;
 use serde::de::DeserializeOwned;
 
 use super::launcher::Hosts;
 use super::link::Link;
 use super::placement::Placement;
-use crate::load::{Engine, Lap, Spec, Tally, Turn};
-use crate::results::Environment;
 use crate::scenario::Plan;
-use crate::system::{Facts, Host, Spent};
-use ioduel_sys::units::Usage;
+use crate::system::Host;
 use crate::worker::{Id, Order};
 
 pub struct Sides {
@@ -31,7 +31,7 @@ pub struct Sides {
 /// A turn as both sides saw it.
 pub struct Seen {
     pub lap: Lap,
-    pub spent: Spent,
+    pub spent: Costs,
     pub syn_retransmits: Option<u64>,
 }
 

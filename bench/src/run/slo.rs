@@ -3,25 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use ioduel_load::Turn;
+use ioduel_results::{Slo, SloRate};
 
-use super::Runner;
-use super::round::{Contender, Terms};
-use crate::load::Turn;
-use crate::results::SloRate;
-use crate::scenario::Slo;
-use crate::stats::Metric;
+use super::contender::{Contender, Search, Terms};
+use super::runner::Runner;
 
 /// These resolve a sixty-fourth of the peak.
 pub(super) const STEPS: usize = 6;
-
-/// The rates between which the answer lies.
-#[derive(Default)]
-pub(super) struct Search {
-    held: f64,
-    missed: f64,
-    /// The generator was saturated at `missed`.
-    load_limited: bool,
-}
 
 impl Runner {
     pub(super) fn begin_search(
@@ -56,8 +45,7 @@ impl Runner {
                 let micros = tally.histograms.latency.micros_at(quantile);
                 micros.is_some_and(|micros| micros <= limit)
             };
-            let holds =
-                Metric::quantile(&slo.percentile).is_some_and(within) && tally.error_count() == 0;
+            let holds = within(slo.percentile.quantile()) && tally.error_count() == 0;
             let (near, search) = (within(0.5), &mut contender.search);
             if holds {
                 search.held = rate;

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use ioduel_load::{Lap, Turn};
 use serde::de::DeserializeOwned;
 
-use super::round::{Contender, SHORT_TURN, Terms};
-use super::{Abort, Runner};
-use crate::load::{Lap, Turn};
+use super::contender::{Contender, SHORT_TURN, Terms};
+use super::link::Abort;
+use super::runner::Runner;
 use crate::worker::Order;
 
 /// The work added to the generator, as a share of the time that a request took.
@@ -16,12 +17,6 @@ const HANDICAP: f64 = 0.25;
 const PROFILE: Duration = Duration::from_secs(2);
 
 impl Runner {
-    pub(super) fn unscored(&mut self, contender: &mut Contender, turn: &Turn) -> Result<Lap> {
-        let lap = self.turn(contender, turn)?.lap;
-        contender.unscored += lap.replies;
-        Ok(lap)
-    }
-
     pub(super) fn experiment(
         &mut self,
         terms: &Terms<'_>,

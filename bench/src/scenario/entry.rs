@@ -2,43 +2,15 @@
 
 use std::path::PathBuf;
 
-use ioduel_servers::model::{MODELS, Model};
-use serde::{Deserialize, Serialize};
+use ioduel_results::Program;
 
 use super::{DEFAULT_MODELS, Settings};
+use crate::models;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub label: String,
     pub program: Program,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Program {
-    /// `model` is a name with its options. `build` is another ioduel.
-    Model {
-        model: String,
-        build: Option<PathBuf>,
-    },
-    External {
-        command: String,
-    },
-}
-
-impl Program {
-    pub fn model(&self) -> Option<&'static Model> {
-        let Self::Model { model, .. } = self else {
-            return None;
-        };
-        MODELS
-            .iter()
-            .find(|known| model.split(':').next() == Some(known.name))
-    }
-
-    pub fn family(&self) -> &'static str {
-        self.model().map_or("external", |model| model.family)
-    }
 }
 
 pub fn entries(settings: &Settings) -> Result<Vec<Entry>, String> {
@@ -48,10 +20,14 @@ pub fn entries(settings: &Settings) -> Result<Vec<Entry>, String> {
         None if externals.is_empty() => DEFAULT_MODELS.to_vec(),
         None => Vec::new(),
     };
-    let every = || MODELS.iter().map(|model| model.name).collect();
-    let names = names
-        .into_iter()
-        .flat_map(|name| if name == "all" { every() } else { vec![name] });
+
+    let names = names.into_iter().flat_map(|name| {
+        if name == "all" {
+            models::names()
+        } else {
+            vec![name]
+        }
+    });
     let entries = names
         .map(model)
         .chain(externals.iter().map(|text| external(text)));
@@ -89,7 +65,7 @@ fn model(text: &str) -> Result<Entry, String> {
     let (model, build) = rest.split_once('@').map_or((rest, None), |(model, path)| {
         (model, Some(PathBuf::from(path)))
     });
-    Model::parse(model).map_err(|error| format!("{error:#}"))?;
+    models::check(model)?;
     Ok(Entry {
         label: label.to_owned(),
         program: Program::Model {

@@ -1,12 +1,13 @@
 //! Reads a scenario file, and names the line of whatever is wrong with it.
 
+use ioduel_results::{Scenario, nearest};
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::settings::{FileSet, Mixed, RUN_WIDE, Settings, fields, nearest};
-use super::{FORMAT, Scenario};
+use super::FORMAT;
+use super::settings::{FileSet, Mixed, RUN_WIDE, Settings, fields};
 
 pub fn parse(text: &str) -> Result<Scenario, String> {
     let spanned = DeTable::parse(text).map_err(|error| error.to_string())?;

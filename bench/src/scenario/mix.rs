@@ -1,10 +1,10 @@
 //! The requests that a workload sends.
 
 use anyhow::{Result, bail, ensure};
+use ioduel_load::{Flags, Request};
+use ioduel_sys::units::Usage;
 
 use super::settings::{FileSet, Mixed, Settings};
-use crate::load::{Flags, Request};
-use ioduel_sys::units::Usage;
 
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;

@@ -10,13 +10,12 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use ioduel_results::{Scenario, nearest};
 use serde_json::Value;
 
-pub use entry::Program;
-pub use plan::{MAX_ROUNDS, Plan, Point, Slo};
+pub use plan::{MAX_ROUNDS, Plan, Point};
 use settings::SWEEPABLE;
-pub use settings::{FileSet, Layer, Settings, nearest};
+pub use settings::{FileSet, Settings};
 
 use ioduel_sys::units::Usage;
 
@@ -71,27 +70,6 @@ const DEFAULT_MODELS: [&str; 6] = [
     "uring",
 ];
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Scenario {
-    pub format: u64,
-    #[serde(default)]
-    pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub question: Option<String>,
-    #[serde(flatten)]
-    pub settings: Layer,
-    #[serde(default, rename = "part")]
-    pub parts: Vec<Part>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Part {
-    #[serde(default)]
-    pub name: String,
-    #[serde(flatten)]
-    pub settings: Layer,
-}
-
 pub fn built_in(name: &str) -> Result<&'static str, Usage> {
     let text = BUILT_IN
         .iter()
@@ -103,69 +81,66 @@ pub fn built_in(name: &str) -> Result<&'static str, Usage> {
     })
 }
 
-impl Scenario {
-    /// A built-in scenario's name, or a file's path.
-    pub fn load(source: &str) -> Result<Self, Usage> {
-        let path = Path::new(source);
-        let is_file = source.contains(['/', '.']) || (built_in(source).is_err() && path.is_file());
-        let wrong = |error: &dyn std::fmt::Display| Usage(format!("{source}: {error}"));
-        if !is_file {
-            return file::parse(built_in(source)?).map_err(|error| wrong(&error));
-        }
-        let mut text = String::new();
-        let read = std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
-        if read.map_err(|error| wrong(&error))? as u64 > MAX_FILE {
-            return Err(wrong(&"a scenario file is at most 1 MiB"));
-        }
-        let mut scenario = file::parse(&text).map_err(|error| wrong(&error))?;
-        if scenario.name.is_empty() {
-            scenario.name = path
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-        }
-        Ok(scenario)
+/// A built-in scenario's name, or a file's path.
+pub fn load(source: &str) -> Result<Scenario, Usage> {
+    let path = Path::new(source);
+    let is_file = source.contains(['/', '.']) || (built_in(source).is_err() && path.is_file());
+    let wrong = |error: &dyn std::fmt::Display| Usage(format!("{source}: {error}"));
+    if !is_file {
+        return file::parse(built_in(source)?).map_err(|error| wrong(&error));
     }
+    let mut text = String::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
+    if read.map_err(|error| wrong(&error))? as u64 > MAX_FILE {
+        return Err(wrong(&"a scenario file is at most 1 MiB"));
+    }
+    let mut scenario = file::parse(&text).map_err(|error| wrong(&error))?;
+    if scenario.name.is_empty() {
+        scenario.name = path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+    }
+    Ok(scenario)
+}
 
-    /// Makes the flags, and each `KEY=V1,V2` of `sweeps`, hold for every part.
-    pub fn edit(&mut self, flags: &Settings, sweeps: &[String]) -> Result<(), Usage> {
-        let mut top = flags.to_layer();
-        for sweep in sweeps {
-            let (key, values) =
-                axis(sweep).map_err(|error| Usage(format!("--sweep {sweep:.60}: {error}")))?;
-            if top.insert(key.to_owned(), values).is_some() {
-                return Err(Usage(format!(
-                    "`{key}` is both set and swept, or swept twice"
-                )));
-            }
+/// Makes the flags, and each `KEY=V1,V2` of `sweeps`, hold for every part.
+pub fn edit(scenario: &mut Scenario, flags: &Settings, sweeps: &[String]) -> Result<(), Usage> {
+    let mut top = flags.to_layer();
+    for sweep in sweeps {
+        let (key, values) =
+            axis(sweep).map_err(|error| Usage(format!("--sweep {sweep:.60}: {error}")))?;
+        if top.insert(key.to_owned(), values).is_some() {
+            return Err(Usage(format!(
+                "`{key}` is both set and swept, or swept twice"
+            )));
         }
-        let is_workload =
-            !sweeps.is_empty() || WORKLOAD_FLAGS.iter().any(|&key| top.contains_key(key));
-        if self.name == "default" && is_workload {
-            (self.name, self.question) = ("custom".to_owned(), None);
-            self.parts.clear();
-        }
-        if flags.external.is_some() {
-            top.entry("models").or_insert(Value::Array(Vec::new()));
-        }
-        let has_externals = self.settings.contains_key("external");
-        for layer in self
-            .parts
-            .iter_mut()
-            .map(|part| &mut part.settings)
-            .chain([&mut self.settings])
-        {
-            settings::displace(layer, &top);
-            // The scenario's baseline may not be among the new entries.
-            if flags.external.is_some() || flags.models.is_some() && !has_externals {
-                layer.retain(|key, _| key != "baseline" && key != "peak-of");
-            }
-        }
-        self.settings.extend(top);
-        Ok(())
     }
+    let is_workload = !sweeps.is_empty() || WORKLOAD_FLAGS.iter().any(|&key| top.contains_key(key));
+    if scenario.name == "default" && is_workload {
+        (scenario.name, scenario.question) = ("custom".to_owned(), None);
+        scenario.parts.clear();
+    }
+    if flags.external.is_some() {
+        top.entry("models").or_insert(Value::Array(Vec::new()));
+    }
+    let has_externals = scenario.settings.contains_key("external");
+    for layer in scenario
+        .parts
+        .iter_mut()
+        .map(|part| &mut part.settings)
+        .chain([&mut scenario.settings])
+    {
+        settings::displace(layer, &top);
+        // The scenario's baseline may not be among the new entries.
+        if flags.external.is_some() || flags.models.is_some() && !has_externals {
+            layer.retain(|key, _| key != "baseline" && key != "peak-of");
+        }
+    }
+    scenario.settings.extend(top);
+    Ok(())
 }
 
 fn axis(sweep: &str) -> Result<(&'static str, Value), String> {

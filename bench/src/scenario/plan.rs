@@ -4,15 +4,14 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Serialize};
+use ioduel_load::Spec;
+use ioduel_results::{Layer, Metric, Part, Percentile, Scenario, Slo};
+use ioduel_sys::units::{Count, Percent, Span, Usage};
 use serde_json::Value;
 
 use super::entry::{self, Entry};
-use super::settings::{Layer, RUN_WIDE, SWEEPABLE, Settings, overlay};
-use super::{Part, Scenario, mix};
-use crate::load::Spec;
-use crate::stats::{Metric, gate};
-use ioduel_sys::units::{Count, Percent, Span, Usage};
+use super::mix;
+use super::settings::{RUN_WIDE, SWEEPABLE, Settings, overlay};
 
 const MAX_POINTS: usize = 200;
 const MAX_CELLS: usize = 1000;
@@ -23,7 +22,7 @@ pub struct Plan {
     pub settings: Settings,
     pub points: Vec<Point>,
     /// The metric and the margin of `--fail-over`.
-    pub gate: Option<(String, Percent)>,
+    pub gate: Option<(Metric, Percent)>,
 }
 
 /// One workload, which every entry gets.
@@ -39,12 +38,6 @@ pub struct Point {
     pub slo: Option<Slo>,
     /// The earlier point whose peak rates `of-peak` refers to.
     pub peak: Option<usize>,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Slo {
-    pub percentile: String,
-    pub limit: Span,
 }
 
 impl Plan {
@@ -92,26 +85,30 @@ impl Plan {
                 );
             }
         }
-        let suited = |point: &Point, name: &str| {
-            gate::suits(name, point.is_open_loop(), point.slo.is_some())
+        let suited = |point: &Point, metric: &Metric| {
+            metric.suits(point.is_open_loop(), point.slo.is_some())
         };
-        let gate_metric = scenario.settings.get("metric").and_then(Value::as_str);
+        let gate_metric = scenario
+            .settings
+            .get("metric")
+            .and_then(|name| name.as_str()?.parse().ok());
         let gate_metric = gate_metric.or(settings.fail_over.map(|_| {
             if points.iter().all(|point| point.slo.is_some()) {
-                "slo_rate"
+                Metric::SloRate
             } else {
-                "rate"
+                Metric::Rate
             }
         }));
-        if let Some(name) =
-            gate_metric.filter(|name| !points.iter().any(|point| suited(point, name)))
+        if let Some(name) = gate_metric
+            .as_ref()
+            .filter(|name| !points.iter().any(|point| suited(point, name)))
         {
             let advice = "rate is judged in closed loop, percentiles at a --rate or --of-peak, and slo_rate with --slo";
             bail!(Usage(format!(
                 "this run cannot judge `{name}`: {advice}; choose another --metric"
             )));
         }
-        let gate = gate_metric.map(str::to_owned).zip(settings.fail_over);
+        let gate = gate_metric.zip(settings.fail_over);
         let gated = |point: &Point| point.entries.len() > 1;
         ensure!(
             settings.fail_over.is_none() || points.iter().any(gated),
@@ -306,7 +303,8 @@ impl Point {
             .metric
             .iter()
             .chain(settings.show.iter().flatten())
-            .try_for_each(|name| Metric::check(name, &groups))
+            .try_for_each(|metric| metric.check(&groups))
+            .map_err(|Usage(error)| error)
     }
 
     pub fn is_open_loop(&self) -> bool {
@@ -353,15 +351,12 @@ pub(super) fn slo(text: &str) -> Result<Slo, String> {
     let (percentile, limit) = text
         .split_once('=')
         .ok_or("expected a percentile and a time, as in p99=2ms")?;
-    Metric::quantile(percentile.trim())
+    let percentile = Percentile::named(percentile.trim())
         .ok_or("the percentile is one of p50, p90, p99, p99.9 and p99.99")?;
     let limit: Span = limit.parse().map_err(|Usage(error)| error)?;
     if limit.0.is_zero() {
         Err("the time must be above 0".to_owned())
     } else {
-        Ok(Slo {
-            percentile: percentile.trim().to_owned(),
-            limit,
-        })
+        Ok(Slo { percentile, limit })
     }
 }

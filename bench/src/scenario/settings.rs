@@ -2,15 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-
-use crate::load;
+use ioduel_load as load;
+use ioduel_results::{Layer, Metric};
 use ioduel_sys::units::{Count, Percent, Size, Span};
-
-/// Settings by key, as a file or the command line gave them. A list under one of the
-/// [`SWEEPABLE`] keys is an axis.
-pub type Layer = Map<String, Value>;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub const SWEEPABLE: &[&str] = &[
     "connections",
@@ -110,7 +106,7 @@ pub struct Settings {
     pub budget: Option<Span>,
     /// What to judge first: rate, cpu_us_per_request, p50, p99... [default: rate; p99 in open loop]
     #[arg(long, value_name = "NAME", help_heading = "Verdicts")]
-    pub metric: Option<String>,
+    pub metric: Option<Metric>,
     /// Exit 3 if an entry is this much worse than the baseline, and 4 if the run cannot tell
     #[arg(long, value_name = "PERCENT", help_heading = "Verdicts")]
     pub fail_over: Option<Percent>,
@@ -133,7 +129,7 @@ pub struct Settings {
     pub files: Option<Vec<FileSet>>,
     /// More metrics to tabulate.
     #[arg(skip)]
-    pub show: Option<Vec<String>>,
+    pub show: Option<Vec<Metric>>,
     /// With fewer server cores, there are figures but no finding.
     #[arg(skip)]
     pub needs_cores: Option<Count>,
@@ -232,11 +228,4 @@ pub fn displace(base: &mut Layer, top: &Layer) {
         };
         base.retain(|old, _| old != key && !rivals.contains(&old.as_str()));
     }
-}
-
-/// "did you mean", for a name that is not among `known`.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
-    let name = name.to_lowercase();
-    let likeness = |known: &&str| (strsim::jaro_winkler(&name, known) * 1e6) as u64;
-    known.into_iter().max_by_key(likeness).unwrap_or_default()
 }

@@ -2,70 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use ioduel_results::Costs;
 use ioduel_sys::cpus::CpuList;
-use procfs::process::Task;
-use rustix::thread::Pid;
-use serde::{Deserialize, Serialize};
-
-use super::read;
 use ioduel_sys::task_clock::TaskClock;
 use ioduel_sys::tree;
+use procfs::process::Task;
+use rustix::thread::Pid;
 
-/// Over one or more turns.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Spent {
-    /// io_uring's threads and threads that have ended are counted.
-    pub cpu_seconds: f64,
-    /// It is from the task clock, and not from the scheduler's.
-    pub exact_clock: bool,
-    /// Clock ticks that found it in user and in kernel mode: samples, good for a split only.
-    pub user_ticks: u64,
-    pub kernel_ticks: u64,
-    /// These two are `None` where threads came and went, taking their counts with them.
-    pub context_switches: Option<u64>,
-    pub run_queue_seconds: Option<f64>,
-    /// CPU seconds by thread id.
-    pub thread_seconds: BTreeMap<String, f64>,
-    pub peak_memory_bytes: u64,
-    pub threads: u64,
-    pub io_uring_threads: u64,
-    /// These two are the whole host's.
-    pub listen_overflows: Option<u64>,
-    pub steal_seconds: Option<f64>,
-    /// It kept running with no load, and was stopped between its turns.
-    pub paused: bool,
-}
-
-impl Spent {
-    /// Adds a later turn.
-    pub fn and(mut self, later: Self) -> Self {
-        fn both<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
-            Some(a? + b?)
-        }
-        for (thread, seconds) in later.thread_seconds {
-            *self.thread_seconds.entry(thread).or_default() += seconds;
-        }
-        Self {
-            cpu_seconds: self.cpu_seconds + later.cpu_seconds,
-            exact_clock: self.exact_clock && later.exact_clock,
-            user_ticks: self.user_ticks + later.user_ticks,
-            kernel_ticks: self.kernel_ticks + later.kernel_ticks,
-            context_switches: both(self.context_switches, later.context_switches),
-            run_queue_seconds: both(self.run_queue_seconds, later.run_queue_seconds),
-            thread_seconds: self.thread_seconds,
-            peak_memory_bytes: self.peak_memory_bytes.max(later.peak_memory_bytes),
-            threads: self.threads.max(later.threads),
-            io_uring_threads: self.io_uring_threads.max(later.io_uring_threads),
-            listen_overflows: both(self.listen_overflows, later.listen_overflows),
-            steal_seconds: both(self.steal_seconds, later.steal_seconds),
-            paused: self.paused || later.paused,
-        }
-    }
-
-    pub fn busiest_thread(&self) -> f64 {
-        self.thread_seconds.values().copied().fold(0.0, f64::max)
-    }
-}
+use super::read;
 
 #[derive(Clone, Copy, Default)]
 struct Thread {
@@ -77,7 +21,7 @@ struct Thread {
 /// Totals since the processes started.
 #[derive(Default)]
 pub struct Snapshot {
-    totals: Spent,
+    totals: Costs,
     task_nanos: Option<u64>,
     threads: HashMap<i32, Thread>,
     /// A thread is on a CPU or waiting for one.
@@ -130,7 +74,7 @@ impl Snapshot {
         }
     }
 
-    pub fn since(&self, earlier: &Self) -> Spent {
+    pub fn since(&self, earlier: &Self) -> Costs {
         let (now, then) = (&self.totals, &earlier.totals);
         let (mut switches, mut waited, mut thread_seconds) = (0, Some(0.0), BTreeMap::new());
         for (id, thread) in &self.threads {
@@ -158,7 +102,7 @@ impl Snapshot {
         thread_seconds
             .values_mut()
             .for_each(|seconds| *seconds *= scale);
-        Spent {
+        Costs {
             cpu_seconds: exact.unwrap_or(cpu_seconds),
             exact_clock: exact.is_some(),
             user_ticks: now.user_ticks.saturating_sub(then.user_ticks),

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_sys::cpus::CpuList;
-use ioduel_servers::model::MODELS;
+use ioduel_sys::task_clock::{TASK_CLOCK_REMEDY, TaskClock};
 use procfs::{CurrentSI, KernelStats};
 
 use super::facts::sysctl;
 use super::{Census, Host, profile, read};
-use ioduel_sys::task_clock::{TASK_CLOCK_REMEDY, TaskClock};
+use crate::models;
 
 pub struct Check {
     pub subject: &'static str,
@@ -38,13 +38,13 @@ pub fn examine() -> Result<Vec<Check>> {
         cfg!(debug_assertions),
         "a debug build measures its own checks; build with --release",
     );
-    let blocked: Vec<_> = MODELS
-        .iter()
-        .filter_map(|model| Some((model.name, model.obstacle()?)))
+    let blocked: Vec<_> = models::listings()
+        .into_iter()
+        .filter_map(|model| Some((model.name, model.obstacle?)))
         .collect();
     let names: Vec<_> = blocked.iter().map(|(name, _)| *name).collect();
     let state = if names.is_empty() {
-        format!("all {} can run", MODELS.len())
+        format!("all {} can run", models::names().len())
     } else {
         format!("unavailable: {}", names.join(", "))
     };

@@ -1,16 +1,12 @@
 //! What a machine is, for the record and for planning a run.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
+use ioduel_results::Facts;
 use ioduel_sys::cpus::CpuList;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::read;
-
-/// By name; `None` where this machine does not say.
-pub type Facts = BTreeMap<String, Option<String>>;
 
 const SYSCTLS: [&str; 10] = [
     "kernel.io_uring_disabled",
@@ -69,7 +65,7 @@ impl Host {
                     .to_owned(),
                 ),
             ),
-            ("crates", Some(ioduel_servers::CRATES.to_owned())),
+            ("crates", Some(crate::models::CRATES.to_owned())),
             (
                 "kernel",
                 Some(uname.release().to_string_lossy().into_owned()),

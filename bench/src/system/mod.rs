@@ -4,15 +4,14 @@ mod counters;
 pub mod doctor;
 mod facts;
 mod memory;
-mod parts;
+
 mod profile;
 mod skid;
 mod syscalls;
 
-pub use counters::{Snapshot, Spent, tcp_counter};
-pub use facts::{Facts, Host};
-pub use memory::Memory;
-pub use parts::{PARTS, Profile};
+pub use counters::{Snapshot, tcp_counter};
+pub use facts::Host;
+pub use memory::settled_memory;
 pub use profile::Profiler;
 pub use syscalls::Census;
 

@@ -6,10 +6,11 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use inferno::collapse::Collapse;
 use inferno::collapse::perf::{Folder, Options};
+use ioduel_results::Profile;
+use ioduel_sys::tree;
 use rustix::process::Signal;
 
-use super::{Profile, skid};
-use ioduel_sys::tree;
+use super::skid;
 
 const FREQUENCY: &str = "4999";
 pub const INSTALL: &str = "install perf (Debian: linux-perf; Ubuntu: linux-tools-generic)";

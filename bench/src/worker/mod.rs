@@ -6,6 +6,7 @@
 mod files;
 pub mod guard;
 mod reach;
+mod ready;
 mod server;
 mod tail;
 mod wire;
@@ -25,9 +26,9 @@ pub use server::{Launch, Started};
 pub use tail::Tail;
 pub use wire::{SILENCE, Wire};
 
-use crate::load::{self, Generator, Request, Spec, Turn};
 use crate::scenario::FileSet;
 use crate::system::{Host, tcp_counter};
+use ioduel_load::{self as load, Generator, Request, Spec, Turn};
 use server::Server;
 
 /// The worker's first line. What follows it tells builds apart.

@@ -10,15 +10,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use ioduel_results::{Costs, Memory, Profile, Program};
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::task_clock::TaskClock;
+use ioduel_sys::tree;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 
+use super::ready::{self, Announced};
 use super::{SELF, Tail};
-use crate::scenario::Program;
-use crate::system::{Census, Memory, Profile, Profiler, Snapshot, Spent};
-use ioduel_sys::task_clock::TaskClock;
-use ioduel_sys::tree;
+use crate::system::{Census, Profiler, Snapshot};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A server still running this long after its last reply is spinning.
@@ -124,7 +125,7 @@ impl Server {
             clock,
             before: Snapshot::default(),
             paused: false,
-            lingers: matches!(&launch.program, Program::Model { model, .. } if model.contains(":sqpoll=on")),
+            lingers: crate::models::spins_when_idle(&launch.program),
             census: None,
             profiler: None,
         };
@@ -135,44 +136,39 @@ impl Server {
     fn await_ready(&mut self, program: &Program, address: SocketAddr) -> Result<Started> {
         let deadline = Instant::now() + START_LIMIT;
         loop {
-            let port = match program {
-                Program::Model { .. } => self
-                    .tail
-                    .after("listening on http://")
-                    .and_then(|address| address.rsplit(':').next()?.parse().ok()),
+            let exited = self.exit_code().map(|code| (code, self.tail.last_words()));
+            let announced = match program {
+                Program::Model { .. } => ready::read(&self.tail.text()),
                 Program::External { .. } => {
                     TcpStream::connect_timeout(&address, Duration::from_secs(1))
                         .ok()
-                        .map(|_| address.port())
+                        .map(|_| Announced::Ready {
+                            port: address.port(),
+                            settings: None,
+                        })
                 }
             };
-            if let Some(port) = port {
-                let build = if let Program::Model {
-                    build: Some(path), ..
-                } = program
-                {
-                    version(path)
-                } else {
-                    None
-                };
-                return Ok(Started::Ready {
-                    port,
-                    settings: self.tail.after("settings: "),
-                    build,
-                });
-            }
-            if let Some(code) = self.exit_code() {
-                let words = self.tail.last_words();
-                return match words
-                    .split_once(" is unavailable: ")
-                    .filter(|_| program.model().is_some())
-                {
-                    Some((_, reason)) => Ok(Started::Unavailable(reason.to_owned())),
-                    None if code == UNAVAILABLE => Ok(Started::Unavailable(words)),
-                    None => bail!(
-                        "it exited with status {code} before it listened; its last words: {words}"
-                    ),
-                };
+            match (announced, exited) {
+                (Some(Announced::Ready { port, settings }), _) => {
+                    let build = match program {
+                        Program::Model {
+                            build: Some(path), ..
+                        } => version(path),
+                        _ => None,
+                    };
+                    return Ok(Started::Ready {
+                        port,
+                        settings,
+                        build,
+                    });
+                }
+                (Some(Announced::Unavailable(reason)), _) | (None, Some((UNAVAILABLE, reason))) => {
+                    return Ok(Started::Unavailable(reason));
+                }
+                (None, Some((code, words))) => bail!(
+                    "it exited with status {code} before it listened; its last words: {words}"
+                ),
+                (None, None) => {}
             }
             ensure!(
                 Instant::now() < deadline,
@@ -205,7 +201,7 @@ impl Server {
     }
 
     /// Waits for the server to fall idle, as its last work is its own and not the next entry's.
-    pub fn end(&mut self) -> Result<Spent> {
+    pub fn end(&mut self) -> Result<Costs> {
         let deadline = Instant::now() + SETTLE_LIMIT;
         let first = self.snapshot();
         let mut latest = None;
@@ -223,14 +219,14 @@ impl Server {
         let after = latest
             .filter(|_| !self.paused && !self.lingers)
             .unwrap_or(first);
-        Ok(Spent {
+        Ok(Costs {
             paused: self.paused,
             ..after.since(&self.before)
         })
     }
 
     pub fn memory(&self) -> Memory {
-        Memory::settled(self.guard.id())
+        crate::system::settled_memory(self.guard.id())
     }
 
     pub fn begin_census(&mut self) -> Result<()> {

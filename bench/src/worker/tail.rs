@@ -33,13 +33,6 @@ impl Tail {
             .into_owned()
     }
 
-    /// The rest of the whole line that starts with `prefix`.
-    pub fn after(&self, prefix: &str) -> Option<String> {
-        self.text()
-            .split_inclusive('\n')
-            .find_map(|line| Some(line.strip_prefix(prefix)?.strip_suffix('\n')?.to_owned()))
-    }
-
     /// The last few lines of a child that has ended, as one.
     pub fn last_words(&self) -> String {
         let deadline = Instant::now() + Duration::from_millis(500);
@@ -47,9 +40,7 @@ impl Tail {
             thread::sleep(Duration::from_millis(1));
         }
         let text = self.text();
-        let routine = |line: &&str| {
-            line.is_empty() || line.starts_with("settings: ") || line.starts_with("listening on ")
-        };
+        let routine = |line: &&str| line.is_empty() || super::ready::is_routine(line);
         let lines: Vec<_> = text
             .lines()
             .map(str::trim)

@@ -11,12 +11,12 @@ use io_uring::cqueue::{self, Entry};
 use io_uring::squeue::Flags;
 use io_uring::types::Timespec;
 use ioduel_common::Waiting;
+use ioduel_sys::ring::BufferRing;
 use slab::Slab;
 
 use crate::buffers::{self, Out};
 use crate::clock;
 use crate::listen::{self, ACCEPT_PAUSE};
-use ioduel_sys::ring::BufferRing;
 use crate::server::{Server, Worker};
 use crate::session::{Next, Session};
 use crate::watch::{Stamp, Watch};

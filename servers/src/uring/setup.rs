@@ -6,9 +6,9 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use io_uring::{IoUring, opcode, types};
+use ioduel_sys::ring::{BufferRing, Ring};
 use rustix::process::{Resource, getrlimit};
 
-use ioduel_sys::ring::{BufferRing, Ring};
 use crate::ring_setup::{LINUX_5_19, LINUX_6_0, Tuning, has_opcode, tune};
 use crate::server::Server;
 

@@ -1,0 +1,176 @@
+//! What an engine reports to the client, and what follows from it.
+
+use std::{io, mem};
+
+use super::connection::Link;
+use super::{Client, Command};
+use crate::Nanos;
+use crate::recorder::Failure;
+use crate::reply::Complete;
+
+impl Client {
+    pub fn connected(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
+        let connection = &mut self.connections[id];
+        if let Err(error) = result {
+            return self.fail(id, error.into(), now);
+        }
+        if let Link::Connecting { since } = mem::replace(&mut connection.link, Link::Open) {
+            self.recorder.tally.connects += 1;
+            self.recorder.tally.histograms.connect.record(now - since);
+        }
+        if self.spec.connect_only {
+            connection.written = connection.queue.len();
+            self.commands.push_back((id, Command::ShutDownWriting));
+        } else {
+            self.transmit(id, now);
+        }
+    }
+
+    /// The kernel took this many bytes of a send, which may be too few.
+    #[inline]
+    pub fn sent(&mut self, id: usize, result: io::Result<usize>, now: Nanos) {
+        let sending = &mut self.connections[id].sending;
+        match result.map_err(Failure::from) {
+            Ok(count) if count < sending.len() => {
+                sending.start += count;
+                self.commands
+                    .push_back((id, Command::Send(sending.clone())));
+            }
+            Ok(_) => {
+                *sending = 0..0;
+                self.transmit(id, now);
+            }
+            // A reply may have come before the reset. The receiving side meets both, in order.
+            Err(Failure::RESET) => {}
+            Err(failure) => self.fail(id, failure, now),
+        }
+    }
+
+    /// At least one byte arrived.
+    #[inline]
+    pub fn received(&mut self, id: usize, mut bytes: &[u8], now: Nanos) {
+        while !bytes.is_empty() && !self.spec.connect_only {
+            let connection = &mut self.connections[id];
+            let Some(oldest) = connection.queue.front().filter(|_| connection.written > 0) else {
+                return self.unasked(id, bytes, now);
+            };
+            if !mem::replace(&mut connection.replying, true) {
+                self.recorder
+                    .tally
+                    .histograms
+                    .first_byte
+                    .record(now - oldest.due);
+            }
+            let is_head = self.script.lines[oldest.line].is_head;
+            match connection.parser.feed(&mut bytes, is_head, |_| {}) {
+                Ok(None) => return,
+                // With more bytes than requests, there is no telling which reply was meant.
+                Ok(Some(_)) if connection.written == 1 && !bytes.is_empty() => {
+                    return self.fail(id, Failure::UNASKED, now);
+                }
+                Ok(Some(reply)) if self.complete(id, reply, now) => {}
+                Ok(Some(_)) => return,
+                Err(fault) => return self.fail(id, fault.into(), now),
+            }
+        }
+    }
+
+    /// How many of the coming bytes the engine may discard unread.
+    #[inline]
+    pub fn skippable(&self, id: usize) -> u64 {
+        self.connections[id].parser.skippable()
+    }
+
+    pub fn skipped(&mut self, id: usize, count: usize, now: Nanos) {
+        if let Some(reply) = self.connections[id].parser.skip(count as u64) {
+            self.complete(id, reply, now);
+        }
+    }
+
+    /// The server closed the connection, in good order or not.
+    pub fn ended(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
+        let connection = &self.connections[id];
+        let failure = result.err().map_or(Failure::CLOSED, Failure::from);
+        let reply = if self.spec.connect_only {
+            Some(Complete {
+                closes: true,
+                ..Complete::default()
+            })
+        } else {
+            connection.parser.end_of_stream()
+        };
+        match (failure, reply) {
+            _ if connection.queue.is_empty() => self.close(id, now),
+            (Failure::CLOSED, Some(reply)) => _ = self.complete(id, reply, now),
+            (Failure::CLOSED, None) if connection.replying => {
+                self.fail(id, Failure::TRUNCATED, now)
+            }
+            (Failure::CLOSED | Failure::RESET, _) if connection.proven && !connection.replying => {
+                self.retry(id, failure, now);
+            }
+            _ => self.fail(id, failure, now),
+        }
+    }
+
+    /// Settles the oldest request, and says whether the socket is still in use.
+    #[inline]
+    fn complete(&mut self, id: usize, reply: Complete, now: Nanos) -> bool {
+        let connection = &mut self.connections[id];
+        let Some(pending) = connection.queue.pop_front() else {
+            return true;
+        };
+        connection.written -= 1;
+        connection.replying = false;
+        connection.proven = true;
+        connection.served = true;
+        let line = &self.script.lines[pending.line];
+        let closes = reply.closes || line.closes;
+        if line
+            .expect_length
+            .is_some_and(|length| length != reply.length)
+        {
+            self.count_error(Failure::LENGTH, now);
+        } else {
+            self.in_flight -= 1;
+            self.recorder.latency(line.group, now - pending.due, 1);
+            self.recorder
+                .reply(reply, self.turn.measured + now - self.turn.schedule.start);
+            self.turn.last_reply = now;
+        }
+        if closes {
+            self.retry(id, Failure::CLOSED, now);
+        } else {
+            self.release(id, now);
+        }
+        !closes
+    }
+
+    /// Moves the queue to a new socket, on the original clocks. A request that the server
+    /// may have acted on goes again only if that is harmless (RFC 9112, 9.3.1).
+    fn retry(&mut self, id: usize, failure: Failure, now: Nanos) {
+        let written = self.connections[id].written;
+        for position in 0..self.connections[id].queue.len() {
+            let queue = &mut self.connections[id].queue;
+            let Some(pending) = queue.pop_front() else {
+                break;
+            };
+            if position >= written || self.script.lines[pending.line].idempotent {
+                queue.push_back(pending);
+                self.recorder.tally.retries += u64::from(position < written);
+            } else {
+                self.count_error(failure, now);
+            }
+        }
+        self.close(id, now);
+    }
+
+    #[cold]
+    fn unasked(&mut self, id: usize, bytes: &[u8], now: Nanos) {
+        if !self.connections[id].queue.is_empty() {
+            return self.fail(id, Failure::UNASKED, now);
+        }
+        // Some servers announce an idle timeout with a 408.
+        self.connections[id].tainted = bytes.get(8..12) != Some(b" 408");
+        self.close(id, now);
+    }
+}

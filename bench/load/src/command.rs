@@ -1,0 +1,157 @@
+//! `ioduel load`: the generator alone, against any HTTP/1.x server.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{process, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ioduel_results::Measurement;
+use ioduel_sys::units::Usage;
+use serde::Serialize;
+
+use super::target::Target;
+use super::{Engine, Flags, Generator, Request, Spec, Turn, require, summary};
+
+/// Above this, one source address runs short of ports.
+const MANY_CONNECTIONS: usize = 10_000;
+
+#[derive(clap::Args, Debug)]
+#[group(skip)]
+pub struct Args {
+    /// What to request, such as localhost:8080/plaintext
+    pub url: String,
+
+    #[command(flatten)]
+    pub flags: Flags,
+
+    /// Also write the measurement as JSON; with -, write it to stdout in place of the summary
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Output<'a> {
+    engine: Engine,
+    #[serde(flatten)]
+    measurement: &'a Measurement,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Args { url, flags, json } = args;
+    let target = Target::parse(&url)?;
+    let mut spec = spec(&flags, &target)?;
+    let json_to_stdout = json.as_deref() == Some(Path::new("-"));
+    let json_file = json.filter(|_| !json_to_stdout);
+    json_file.as_deref().map_or(Ok(()), check_writable)?;
+
+    let mut generator = connect(&mut spec, &target.addresses()?)?;
+    let turn = Turn::from_flags(&flags);
+    if let Some(warmup) = flags.warmup.filter(|warmup| warmup.0 > Duration::ZERO) {
+        generator.turn(&Turn {
+            duration: Some(warmup.0),
+            requests: None,
+            ..turn.clone()
+        })?;
+        generator.take();
+    }
+    generator.turn(&turn)?;
+    let (engine, measurement) = (generator.engine(), &Measurement::from(generator.take()));
+    drop(generator);
+
+    let json = serde_json::to_string_pretty(&Output {
+        engine,
+        measurement,
+    })? + "\n";
+    let printed = match json_to_stdout {
+        true => print(&json),
+        false => print(&summary::text(&spec, &turn, engine, measurement)),
+    };
+    for warning in summary::warnings(&spec, &turn, measurement) {
+        let _ = writeln!(io::stderr(), "warning: {warning}");
+    }
+    if let Some(path) = json_file {
+        fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    printed.context("cannot write the results")?;
+    let tally = &measurement.tally;
+    ensure!(
+        tally.requests > 0,
+        "no reply from {} (errors: {})",
+        spec.address,
+        summary::counts(&tally.errors)
+    );
+    Ok(())
+}
+
+/// Checks every flag. The address is filled in later, so that mistakes come before lookups.
+fn spec(flags: &Flags, target: &Target) -> Result<Spec> {
+    require!(
+        flags.arrivals.is_none() || flags.rate.is_some(),
+        "--arrivals needs --rate"
+    );
+    require!(
+        flags.use_idle.is_none() || flags.idle.is_some(),
+        "--use-idle needs --idle"
+    );
+    let mut request = Request::from_flags(flags, target.path())?;
+    if !request.mentions("authorization") {
+        request.headers.extend(target.authorization());
+    }
+    let churns = request.closes() || flags.requests_per_connection.is_some();
+    let mut spec = Spec::new(
+        flags,
+        ([127, 0, 0, 1], 0).into(),
+        target.host(),
+        vec![request],
+    )?;
+    if churns || spec.connect_only || spec.connections + spec.idle > MANY_CONNECTIONS {
+        spec.source_block = Some((process::id() % 254 + 1) as u8);
+    }
+    // Spinning on every core would starve a server on this machine.
+    spec.spin = thread::available_parallelism().is_ok_and(|cores| cores.get() > spec.threads);
+    Ok(spec)
+}
+
+/// Connects to the first address that takes connections.
+fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<Generator> {
+    let mut first_error = None;
+    for &address in addresses {
+        spec.address = address;
+        let mut generator = Generator::new(spec.clone())?;
+        match generator.connect() {
+            Ok(()) => return Ok(generator),
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| anyhow!("{} has no address", spec.host)))
+}
+
+/// Leaves an earlier result as it is, and no empty file, in case the run fails.
+fn check_writable(path: &Path) -> Result<()> {
+    let opened = match File::create_new(path) {
+        Ok(_) => fs::remove_file(path),
+        // Opening a FIFO would wait for its reader, and closing it would end the reading.
+        Err(_) if path.exists() && !path.is_dir() => {
+            rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(io::Error::from)
+        }
+        Err(_) => File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .map(drop),
+    };
+    Ok(
+        opened
+            .map_err(|error| Usage(format!("cannot write --json {}: {error}", path.display())))?,
+    )
+}
+
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}

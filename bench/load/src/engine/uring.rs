@@ -1,0 +1,310 @@
+//! The io_uring engine (Linux 6.1): one system call sends a batch and waits for replies.
+
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, IntoRawFd};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, iter, mem, ptr};
+
+use io_uring::types::Fd;
+use io_uring::{IoUring, cqueue, opcode, squeue};
+use ioduel_sys::ring::{BufferRing, Ring};
+use socket2::Socket;
+
+use super::{BULK, Clock, MAX_DISCARD, Wire, discard};
+use crate::client::{Client, Command};
+use crate::dial::Dialer;
+use crate::script::Script;
+use crate::{Nanos, SECOND};
+
+const SUBMISSIONS: u32 = 256;
+/// Few stay in cache. But a receive that finds none must be armed again, which is costly.
+const BUFFERS: std::ops::RangeInclusive<usize> = 256..=2048;
+/// The odd cache line keeps the buffers' first bytes out of each other's cache sets.
+const BUFFER: usize = (8 << 10) + 64;
+/// What is copied out of a connection whose replies have been large.
+const HEAD: u32 = 2 << 10;
+/// A queued close still holds its descriptor, and a queued request after a large reply keeps the
+/// server waiting. So only this many of either are held back for a batch.
+const MAX_URGENT: usize = 16;
+/// `IORING_RECVSEND_POLL_FIRST`: skip the attempt that would find nothing.
+const POLL_FIRST: u16 = 1;
+
+/// `user_data` is a socket's generation, its connection's index, and one of these.
+mod op {
+    pub const CONNECT: u64 = 0;
+    pub const SEND: u64 = 1;
+    pub const RECEIVE: u64 = 2;
+    pub const DISCARD: u64 = 3;
+    pub const IGNORE: u64 = 4;
+}
+
+pub struct Uring {
+    /// First, so that it cancels everything before the script and the address go.
+    ring: Ring,
+    buffers: BufferRing,
+    batch: Vec<cqueue::Entry>,
+    slots: Vec<Slot>,
+    /// Queued sends that cannot block. Their completions must not end a wait.
+    prompt: usize,
+    urgent: usize,
+    dialer: Box<Dialer>,
+    script: Arc<Script>,
+    clock: Clock,
+}
+
+#[derive(Default)]
+struct Slot {
+    socket: Option<Socket>,
+    /// Tells the completions of a closed socket from those of its successor.
+    generation: u32,
+    /// One bit for each kind of operation in flight.
+    in_flight: u8,
+    /// The last send found no room, so the next one waits for some.
+    blocked: bool,
+    /// Replies have been large: receive one piece at a time, and discard the content.
+    bulk: bool,
+}
+
+impl Uring {
+    pub fn new(
+        count: usize,
+        dialer: Dialer,
+        script: Arc<Script>,
+        clock: Clock,
+    ) -> io::Result<Self> {
+        let mut builder = IoUring::builder();
+        builder
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_taskrun_flag()
+            .setup_submit_all()
+            .setup_cqsize((count * 2).clamp(1 << 10, 1 << 14) as u32);
+        let ring = Ring::new(&builder, SUBMISSIONS)?;
+        let buffers = count
+            .next_power_of_two()
+            .clamp(*BUFFERS.start(), *BUFFERS.end());
+        Ok(Uring {
+            buffers: BufferRing::new(&ring, buffers as u16, BUFFER)?,
+            ring,
+            batch: Vec::new(),
+            slots: (0..count).map(|_| Slot::default()).collect(),
+            prompt: 0,
+            urgent: 0,
+            dialer: Box::new(dialer),
+            script,
+            clock,
+        })
+    }
+
+    #[inline]
+    fn token(&self, id: usize, op: u64) -> u64 {
+        u64::from(self.slots[id].generation) << 32 | (id as u64) << 3 | op
+    }
+
+    #[inline]
+    fn fd(&self, id: usize) -> Fd {
+        Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd))
+    }
+
+    #[inline]
+    fn push(&mut self, id: usize, op: u64, entry: squeue::Entry) {
+        self.slots[id].in_flight |= 1 << op;
+        let entry = entry.user_data(self.token(id, op));
+        // SAFETY: entries point only to the script and the boxed address, which outlive the ring.
+        unsafe { self.ring.push(&entry) };
+    }
+
+    fn push_unheeded(&mut self, id: usize, entry: squeue::Entry) {
+        self.push(id, op::IGNORE, entry.flags(squeue::Flags::SKIP_SUCCESS));
+    }
+
+    fn cancel(&mut self, id: usize, op: u64) {
+        if self.slots[id].in_flight & 1 << op != 0 {
+            self.push_unheeded(id, opcode::AsyncCancel::new(self.token(id, op)).build());
+        }
+    }
+
+    #[inline]
+    fn obey(&mut self, client: &mut Client) -> io::Result<()> {
+        while let Some((id, command)) = client.commands.pop_front() {
+            match command {
+                Command::Connect => match self.dialer.socket() {
+                    Ok(socket) => self.connect(id, socket),
+                    Err(error) => client.connected(id, Err(error), self.clock.now()),
+                },
+                Command::Send(range) => {
+                    let prompt = !mem::take(&mut self.slots[id].blocked);
+                    let flags = libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 };
+                    let bytes = &self.script.bytes[range];
+                    let send = opcode::Send::new(self.fd(id), bytes.as_ptr(), bytes.len() as u32);
+                    self.prompt += usize::from(prompt);
+                    self.push(id, op::SEND, send.flags(flags).build());
+                }
+                // The ring would hand this to a kernel worker. If it fails the connection is
+                // gone, which the receive reports.
+                Command::ShutDownWriting => {
+                    let socket = self.slots[id].socket.as_ref();
+                    _ = socket.map(|socket| socket.shutdown(Shutdown::Write));
+                }
+                Command::Close => self.close(id)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn connect(&mut self, id: usize, socket: Socket) {
+        self.slots[id].socket = Some(socket);
+        let address = &self.dialer.address;
+        let connect = opcode::Connect::new(self.fd(id), address.as_ptr().cast(), address.len());
+        self.push(id, op::CONNECT, connect.build());
+    }
+
+    /// The close goes through the ring, behind any queued entry that names the descriptor.
+    fn close(&mut self, id: usize) -> io::Result<()> {
+        let Some(socket) = self.slots[id].socket.take() else {
+            return Ok(());
+        };
+        (op::CONNECT..op::IGNORE).for_each(|op| self.cancel(id, op));
+        self.push_unheeded(id, opcode::Close::new(Fd(socket.into_raw_fd())).build());
+        let slot = &mut self.slots[id];
+        slot.generation = slot.generation.wrapping_add(1);
+        (slot.in_flight, slot.blocked) = (0, false);
+        self.hurry()
+    }
+
+    fn hurry(&mut self) -> io::Result<()> {
+        self.urgent += 1;
+        if self.urgent == MAX_URGENT {
+            self.urgent = 0;
+            self.ring.enter(0, None)?;
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, id: usize, skippable: u64, drained: bool) {
+        let fd = self.fd(id);
+        let single = |length| {
+            opcode::Recv::new(fd, ptr::null_mut(), length).ioprio(if drained {
+                POLL_FIRST
+            } else {
+                0
+            })
+        };
+        if !self.slots[id].bulk {
+            self.push(
+                id,
+                op::RECEIVE,
+                opcode::RecvMulti::new(fd, BufferRing::GROUP).build(),
+            );
+        } else if skippable > 0 {
+            let rest = single(skippable.min(MAX_DISCARD) as u32).flags(libc::MSG_TRUNC);
+            self.push(id, op::DISCARD, rest.build());
+        } else {
+            let head = single(HEAD).buf_group(BufferRing::GROUP).build();
+            self.push(id, op::RECEIVE, head.flags(squeue::Flags::BUFFER_SELECT));
+        }
+    }
+
+    #[inline]
+    fn handle(&mut self, client: &mut Client, cqe: &cqueue::Entry, now: Nanos) -> io::Result<()> {
+        let token = cqe.user_data();
+        let (id, op) = ((token as u32 >> 3) as usize, token & 7);
+        if token != self.token(id, op) || op == op::IGNORE {
+            self.buffers.consume(cqe, |_| {});
+            return Ok(());
+        }
+        let more = cqueue::more(cqe.flags());
+        if !more {
+            self.slots[id].in_flight &= !(1 << op);
+        }
+        let result =
+            usize::try_from(cqe.result()).map_err(|_| io::Error::from_raw_os_error(-cqe.result()));
+        match (op, cqe.result()) {
+            (op::CONNECT, _) => client.connected(id, result.map(drop), now),
+            (op::SEND, code) if code == -libc::EAGAIN => {
+                self.slots[id].blocked = true;
+                client.sent(id, Ok(0), now);
+            }
+            (op::SEND, _) => client.sent(id, result, now),
+            (op::DISCARD, count @ 1..) => client.skipped(id, count as usize, now),
+            (_, 1..) => self
+                .buffers
+                .consume(cqe, |bytes| client.received(id, bytes, now)),
+            (_, code) if [libc::ENOBUFS, libc::ECANCELED].contains(&-code) => {}
+            _ => self
+                .buffers
+                .consume(cqe, |_| client.ended(id, result.map(drop), now)),
+        }
+        // The rest of a large reply has usually come with its head. Taking it through the ring would put
+        // it behind every other connection's head, and the server would run out of requests.
+        let rest = client.skippable(id).min(MAX_DISCARD) as usize;
+        let follows = op == op::RECEIVE && !more && rest > 0 && cqueue::sock_nonempty(cqe.flags());
+        if follows && let Some(socket) = &self.slots[id].socket {
+            match discard(socket, rest) {
+                Ok(count @ 1..) => client.skipped(id, count, self.clock.now()),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                end => client.ended(id, end.map(drop), now),
+            }
+        }
+        self.obey(client)?;
+        if follows {
+            self.hurry()?;
+        }
+        if op != op::SEND && token == self.token(id, op) {
+            let skippable = client.skippable(id);
+            if skippable >= BULK && !mem::replace(&mut self.slots[id].bulk, true) {
+                self.cancel(id, op::RECEIVE);
+            }
+            if !more {
+                self.receive(id, skippable, !cqueue::sock_nonempty(cqe.flags()));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Uring {
+    /// The ring would cancel them all at once, in time quadratic in their number.
+    fn drop(&mut self) {
+        let _ = (0..self.slots.len()).try_for_each(|id| {
+            while self.ring.next().is_some() {}
+            self.close(id)
+        });
+        let _ = self.ring.enter(0, None);
+    }
+}
+
+impl Wire for Uring {
+    fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()> {
+        self.slots[id].socket = Some(socket);
+        self.receive(id, 0, true);
+        Ok(())
+    }
+
+    fn poll(&mut self, client: &mut Client, timeout: Nanos) -> io::Result<bool> {
+        let in_flight = client.in_flight();
+        self.obey(client)?;
+        // A command that failed at once may have freed a connection, or ended the turn. And
+        // sends beyond one queue's worth may have overflowed their completions.
+        let waits =
+            timeout > 0 && client.in_flight() == in_flight && self.prompt <= SUBMISSIONS as usize;
+        if !waits && !self.ring.has_work() {
+            return Ok(false);
+        }
+        let prompt = mem::take(&mut self.prompt);
+        let want = if waits { prompt + 1 } else { 0 };
+        self.urgent = 0;
+        self.ring
+            .enter(want, Some(Duration::from_nanos(timeout.min(SECOND))))?;
+        // Handling a completion can bring more. They wait for the next reading of the clock.
+        let mut batch = mem::take(&mut self.batch);
+        batch.extend(iter::from_fn(|| self.ring.next()));
+        let now = self.clock.now();
+        batch
+            .drain(..)
+            .try_for_each(|cqe| self.handle(client, &cqe, now))?;
+        self.batch = batch;
+        Ok(true)
+    }
+}

@@ -1,0 +1,185 @@
+//! The generator's threads, driven from outside as one.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::{fs, io};
+
+use anyhow::{Context, Result, ensure};
+use ioduel_results::Tally;
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use super::engine::Clock;
+use super::schedule::Share;
+use super::script::Script;
+use super::worker::Worker;
+use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Turn};
+
+/// Time for several threads to wake, so that their arrivals interleave as planned.
+const HEAD_START: Nanos = 2 * MILLISECOND;
+/// Descriptors that a thread needs besides its connections.
+const SPARE_DESCRIPTORS: usize = 20;
+
+type Job = Box<dyn FnOnce(&mut Worker) + Send>;
+
+/// Connections stay open between turns, and the threads sleep. Dropping it closes everything.
+pub struct Generator {
+    spec: Arc<Spec>,
+    engine: Engine,
+    clock: Clock,
+    /// The length of all turns since the last take.
+    measured: Nanos,
+    jobs: Vec<Sender<Job>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Generator {
+    /// Starts the threads and makes the idle sockets, but connects nothing.
+    pub fn new(spec: Spec) -> Result<Generator> {
+        spec.check()?;
+        reserve_descriptors(spec.connections + spec.idle + spec.threads * SPARE_DESCRIPTORS)?;
+        let script = Arc::new(Script::new(&spec));
+        let spec = Arc::new(spec);
+        let start = |engine| Generator::start(&spec, &script, engine);
+        match spec.engine {
+            Some(engine) => start(engine),
+            None => start(Engine::Uring).or_else(|_| start(Engine::Epoll)),
+        }
+    }
+
+    fn start(spec: &Arc<Spec>, script: &Arc<Script>, engine: Engine) -> Result<Generator> {
+        let clock = Clock::start();
+        let mut generator = Generator {
+            spec: spec.clone(),
+            engine,
+            clock,
+            measured: 0,
+            jobs: Vec::new(),
+            threads: Vec::new(),
+        };
+        for index in 0..spec.threads {
+            let share = Share {
+                index,
+                threads: spec.threads,
+            };
+            let (spec, script) = (spec.clone(), script.clone());
+            let (jobs, inbox) = mpsc::channel::<Job>();
+            let (report, started) = mpsc::channel();
+            let run = move || match Worker::new(spec, script, engine, share, clock) {
+                Ok(mut worker) => {
+                    let _ = report.send(Ok(()));
+                    inbox.into_iter().for_each(|job| job(&mut worker));
+                }
+                Err(error) => _ = report.send(Err(error)),
+            };
+            let thread = thread::Builder::new()
+                .name(format!("load-{index}"))
+                .spawn(run);
+            generator
+                .threads
+                .push(thread.context("cannot start a load thread")?);
+            generator.jobs.push(jobs);
+            started.recv().context("a load thread died")??;
+        }
+        Ok(generator)
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// Opens the idle and keep-alive connections. A refusal is an error; a server that
+    /// stops taking them is not, since the turns will show it.
+    pub fn connect(&mut self) -> Result<()> {
+        self.on_each_thread(Worker::connect)
+            .map(drop)
+            .map_err(|error| match error.downcast_ref().map(io::Error::kind) {
+                Some(io::ErrorKind::AddrNotAvailable) => {
+                    error.context("this machine has no free local port or address")
+                }
+                _ => error,
+            })
+            .with_context(|| format!("cannot connect to {}", self.spec.address))
+    }
+
+    /// Runs one turn, and returns when each of its requests has a reply or an error.
+    pub fn turn(&mut self, turn: &Turn) -> Result<Lap> {
+        turn.check()?;
+        let together = turn.rate.is_some() && self.spec.threads > 1;
+        let start = if together {
+            self.clock.now() + HEAD_START
+        } else {
+            0
+        };
+        let (turn, measured) = (turn.clone(), self.measured);
+        let mut total = Lap::default();
+        for lap in self.on_each_thread(move |worker| worker.turn(&turn, start, measured))? {
+            total.replies += lap.replies;
+            total.errors += lap.errors;
+            total.seconds = total.seconds.max(lap.seconds);
+        }
+        self.measured += (total.seconds * SECOND as f64).round() as Nanos;
+        Ok(total)
+    }
+
+    /// Everything counted since the last take.
+    ///
+    /// # Panics
+    /// If a load thread has panicked: its counts are lost.
+    pub fn take(&mut self) -> Tally {
+        let parts = self.on_each_thread(|worker| Ok(worker.take()));
+        let mut tally = Tally::default();
+        parts
+            .expect("taking a tally")
+            .iter()
+            .for_each(|part| tally.merge(part));
+        let measured = std::mem::take(&mut self.measured);
+        tally.seconds = measured as f64 / SECOND as f64;
+        tally
+            .replies_per_second
+            .resize((measured / SECOND) as usize, 0);
+        tally
+    }
+
+    fn on_each_thread<R: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Worker) -> io::Result<R> + Clone + Send + 'static,
+    ) -> Result<Vec<R>> {
+        let (sender, results) = mpsc::channel();
+        for jobs in &self.jobs {
+            let (job, sender) = (job.clone(), sender.clone());
+            let _ = jobs.send(Box::new(move |worker| _ = sender.send(job(worker))));
+        }
+        drop(sender);
+        let results: Vec<_> = results.into_iter().collect();
+        ensure!(results.len() == self.jobs.len(), "a load thread died");
+        Ok(results.into_iter().collect::<io::Result<_>>()?)
+    }
+}
+
+impl Drop for Generator {
+    fn drop(&mut self) {
+        self.jobs.clear();
+        for thread in self.threads.drain(..) {
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Makes sure that `count` more descriptors can be opened.
+fn reserve_descriptors(count: usize) -> Result<()> {
+    let open = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+    let needed = (open + count) as u64;
+    let mut limit = getrlimit(Resource::Nofile);
+    let hard = limit.maximum.unwrap_or(u64::MAX);
+    ensure!(
+        needed <= hard,
+        "the load needs {needed} file descriptors and the limit is {hard}: \
+         use fewer connections, or raise `ulimit -Hn`"
+    );
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit).context("cannot raise the limit on file descriptors")?;
+    // Growing the table stalls a threaded process for milliseconds, so grow it off the clock.
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1);
+    Ok(())
+}

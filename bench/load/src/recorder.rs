@@ -1,0 +1,116 @@
+//! One thread's counts, in the form that is cheapest to add to.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use ioduel_results::{Histogram, Tally};
+
+use super::reply::{Complete, Fault};
+use super::{Nanos, SECOND};
+
+/// Why a request got no reply.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Failure(pub &'static str);
+
+impl Failure {
+    pub const TIMEOUT: Failure = Failure("timeout");
+    pub const UNSENT: Failure = Failure("unsent");
+    pub const ABORTED: Failure = Failure("aborted");
+    pub const CLOSED: Failure = Failure("closed");
+    pub const RESET: Failure = Failure("reset");
+    pub const TRUNCATED: Failure = Failure("truncated");
+    pub const UNASKED: Failure = Failure("unasked");
+    pub const LENGTH: Failure = Failure("length");
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        Failure(match fault {
+            Fault::Malformed => "malformed",
+            Fault::Oversized => "oversized",
+        })
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        match error.raw_os_error().unwrap_or(0) {
+            libc::ECONNRESET | libc::ECONNABORTED | libc::EPIPE | libc::ENOTCONN => Failure::RESET,
+            libc::ETIMEDOUT => Failure::TIMEOUT,
+            libc::ECONNREFUSED => Failure("refused"),
+            libc::ENETUNREACH | libc::EHOSTUNREACH | libc::ENETDOWN => Failure("unreachable"),
+            libc::EADDRNOTAVAIL | libc::EADDRINUSE => Failure("client-ports"),
+            libc::EMFILE | libc::ENFILE => Failure("client-descriptors"),
+            libc::ENOMEM | libc::ENOBUFS | libc::ENOSPC => Failure("client-memory"),
+            _ => Failure("client-io"),
+        }
+    }
+}
+
+pub struct Recorder {
+    /// All but the maps, which `finish` fills in.
+    pub tally: Tally,
+    pub failed: u64,
+    statuses: Vec<u64>,
+    errors: BTreeMap<Failure, u64>,
+    /// Empty unless there are several.
+    groups: Vec<(String, Histogram)>,
+}
+
+impl Recorder {
+    pub fn new(groups: &[String]) -> Recorder {
+        let groups = if groups.len() > 1 { groups } else { &[] };
+        Recorder {
+            tally: Tally::default(),
+            failed: 0,
+            statuses: vec![0; 1000],
+            errors: BTreeMap::new(),
+            groups: groups
+                .iter()
+                .map(|name| (name.clone(), Histogram::default()))
+                .collect(),
+        }
+    }
+
+    /// Counts a reply that came `at` this much measured time.
+    #[inline]
+    pub fn reply(&mut self, reply: Complete, at: Nanos) {
+        self.tally.requests += 1;
+        self.tally.body_bytes += reply.length;
+        self.statuses[usize::from(reply.status)] += 1;
+        let (seconds, second) = (&mut self.tally.replies_per_second, (at / SECOND) as usize);
+        if seconds.len() <= second {
+            seconds.resize(second + 1, 0);
+        }
+        seconds[second] += 1;
+    }
+
+    #[inline]
+    pub fn latency(&mut self, group: usize, latency: Nanos, count: u64) {
+        self.tally.histograms.latency.record_many(latency, count);
+        if let Some((_, histogram)) = self.groups.get_mut(group) {
+            histogram.record_many(latency, count);
+        }
+    }
+
+    pub fn error(&mut self, failure: Failure, count: u64) {
+        self.failed += count;
+        *self.errors.entry(failure).or_default() += count;
+    }
+
+    pub fn finish(self) -> Tally {
+        let mut tally = self.tally;
+        // Status 0 stands for a bare connection, which has none.
+        let statuses = self.statuses.into_iter().enumerate().skip(1);
+        tally.statuses = statuses
+            .filter(|&(_, count)| count > 0)
+            .map(|(status, count)| (status.to_string(), count))
+            .collect();
+        let errors = self.errors.into_iter();
+        tally.errors = errors
+            .map(|(kind, count)| (kind.0.to_owned(), count))
+            .collect();
+        tally.histograms.groups = self.groups.into_iter().collect();
+        tally
+    }
+}

@@ -1,0 +1,175 @@
+//! One kind of request: how it is described, checked and written.
+
+use std::fs::File;
+use std::io::Read;
+
+use anyhow::Result;
+use ioduel_sys::units::{Size, Usage};
+use serde::{Deserialize, Serialize};
+
+use super::{Flags, require};
+
+const MAX_BODY: u64 = 256 << 20;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Request {
+    /// Requests of one group share a latency histogram.
+    pub group: String,
+    /// Its share of the mix, relative to the other weights.
+    pub weight: f64,
+    pub method: String,
+    pub path: String,
+    /// As curl takes them: `Name: value` sets, `Name:` removes, `Name;` sends it empty.
+    pub headers: Vec<String>,
+    pub body: Vec<u8>,
+    /// A reply with another body length is the error `length`.
+    pub expect_length: Option<u64>,
+}
+
+impl Request {
+    pub fn from_flags(flags: &Flags, path: &str) -> Result<Request> {
+        let default_method = if flags.body.is_some() { "POST" } else { "GET" };
+        let text = flags.body.as_deref().unwrap_or_default();
+        let mut body = Vec::new();
+        match text.strip_prefix('@') {
+            Some(name) => {
+                File::open(name)
+                    .and_then(|file| file.take(MAX_BODY + 1).read_to_end(&mut body))
+                    .map_err(|error| Usage(format!("cannot read --body @{name}: {error}")))?;
+            }
+            None => body.extend(text.as_bytes()),
+        }
+        Ok(Request {
+            group: path.to_owned(),
+            weight: 1.0,
+            method: flags.method.as_deref().unwrap_or(default_method).to_owned(),
+            path: path.to_owned(),
+            headers: flags.header.clone().unwrap_or_default(),
+            body,
+            expect_length: None,
+        })
+    }
+
+    /// Refuses whatever would make the bytes sent more, or less, than one request.
+    pub(super) fn check(&self, host: &str) -> Result<()> {
+        let Request { method, path, .. } = self;
+        let visible = |text: &str| text.bytes().all(|byte| byte.is_ascii_graphic());
+        require!(
+            self.weight >= 0.0,
+            "the weight of {path:?} must not be negative"
+        );
+        require!(is_token(method), "{method:?} is not a method");
+        require!(
+            method != "CONNECT",
+            "CONNECT opens a tunnel, which cannot be timed"
+        );
+        require!(visible(host), "{host:?} is not a host");
+        require!(
+            (path.starts_with('/') || path == "*") && visible(path),
+            "{path:?} is not a path: start it with /, and percent-encode spaces and the like"
+        );
+        require!(
+            self.body.len() as u64 <= MAX_BODY,
+            "the body is larger than the limit of {}",
+            Size(MAX_BODY)
+        );
+        for header in &self.headers {
+            require!(
+                field(header).is_some(),
+                "{header:?} is not a header: write 'Name: value' on one line"
+            );
+        }
+        require!(
+            self.values("content-length")
+                .all(|length| length.parse() == Ok(self.body.len())),
+            "the Content-Length header is not the body's {} bytes: leave it out",
+            self.body.len()
+        );
+        Ok(())
+    }
+
+    pub(super) fn is_head(&self) -> bool {
+        self.method == "HEAD"
+    }
+
+    /// Whether it may be sent again when its fate is unknown (RFC 9110, 9.2.2).
+    pub(super) fn is_idempotent(&self) -> bool {
+        ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"].contains(&self.method.as_str())
+    }
+
+    /// Whether its own headers make it the last of a connection.
+    pub(super) fn closes(&self) -> bool {
+        self.lists("connection", "close")
+    }
+
+    /// Whether the headers set or remove `name`.
+    pub(super) fn mentions(&self, name: &str) -> bool {
+        self.fields()
+            .any(|(given, _)| given.eq_ignore_ascii_case(name))
+    }
+
+    /// The request on the wire; with `last`, it asks the server to close.
+    pub(super) fn encode(&self, host: &str, last: bool) -> Vec<u8> {
+        let chunked = self.lists("transfer-encoding", "chunked");
+        let has_content =
+            !self.body.is_empty() || ["POST", "PUT", "PATCH"].contains(&self.method.as_str());
+        let mut head = format!("{} {} HTTP/1.1\r\n", self.method, self.path);
+        if !self.mentions("host") {
+            head += &format!("Host: {host}\r\n");
+        }
+        for (name, value) in self.fields() {
+            if let Some(value) = value {
+                head += &format!("{name}: {value}\r\n");
+            }
+        }
+        if has_content && !chunked && !self.mentions("content-length") {
+            head += &format!("Content-Length: {}\r\n", self.body.len());
+        }
+        if last && !self.closes() {
+            head += "Connection: close\r\n";
+        }
+        head += "\r\n";
+        let mut tail = "";
+        if chunked {
+            head += &format!("{:x}\r\n", self.body.len());
+            tail = if self.body.is_empty() {
+                "\r\n"
+            } else {
+                "\r\n0\r\n\r\n"
+            };
+        }
+        [head.as_bytes(), &self.body, tail.as_bytes()].concat()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.headers.iter().filter_map(|header| field(header))
+    }
+
+    fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.fields()
+            .filter_map(move |(given, value)| value.filter(|_| given.eq_ignore_ascii_case(name)))
+    }
+
+    fn lists(&self, name: &str, token: &str) -> bool {
+        self.values(name)
+            .flat_map(|value| value.split(','))
+            .any(|item| item.trim().eq_ignore_ascii_case(token))
+    }
+}
+
+/// A header's name, and its value unless it is being removed.
+fn field(header: &str) -> Option<(&str, Option<&str>)> {
+    let (name, value) = match header.split_once(':') {
+        Some((name, value)) => (name, Some(value.trim()).filter(|value| !value.is_empty())),
+        None => (header.strip_suffix(';')?, Some("")),
+    };
+    let one_line = !header
+        .bytes()
+        .any(|byte| byte.is_ascii_control() && byte != b'\t');
+    (is_token(name) && one_line).then_some((name, value))
+}
+
+fn is_token(text: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    !text.is_empty() && text.bytes().all(allowed)
+}

@@ -1,0 +1,202 @@
+//! What a generator is asked to do, and the limits on it.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use ioduel_sys::units::{Count, Span};
+use serde::{Deserialize, Serialize};
+
+use super::{Arrivals, Engine, Flags, Request, require};
+
+const MAX_CONNECTIONS: u64 = 1_000_000;
+const MAX_PIPELINE: u64 = 1_000;
+const MAX_THREADS: u64 = 1_000;
+const MAX_REQUESTS: u64 = 1_000_000_000_000;
+const MAX_RATE: u64 = 10_000_000;
+const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
+const MAX_HANDICAP: Duration = Duration::from_millis(10);
+
+/// What stays the same for the life of a generator.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Spec {
+    pub address: SocketAddr,
+    /// The value of the `Host` header.
+    pub host: String,
+    pub mix: Vec<Request>,
+    pub connections: usize,
+    pub pipeline: usize,
+    pub requests_per_connection: Option<u64>,
+    pub connect_only: bool,
+    pub idle: usize,
+    pub use_idle: bool,
+    pub timeout: Duration,
+    pub threads: usize,
+    /// `None` takes io_uring where it works.
+    pub engine: Option<Engine>,
+    /// Thread `i` is pinned to `cpus[i % cpus.len()]`; empty means no pinning.
+    pub cpus: Vec<usize>,
+    /// Whether to spin until a request is due. Turn it off on the server's own core.
+    pub spin: bool,
+    /// On IPv4 loopback, connect from many addresses in `127.BLOCK.0.0/16`.
+    pub source_block: Option<u8>,
+}
+
+/// One stretch of load. It ends at whichever of its bounds comes first.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Turn {
+    pub duration: Option<Duration>,
+    pub requests: Option<u64>,
+    /// Requests per second over all threads; `None` is closed loop.
+    pub rate: Option<f64>,
+    pub arrivals: Arrivals,
+    pub seed: u64,
+    /// Busy work per request.
+    pub handicap: Duration,
+    /// Delays uniform arrivals by this part of a gap, so that several hosts interleave.
+    pub phase: f64,
+}
+
+impl Spec {
+    /// Applies the defaults and checks every flag, those that belong to a [`Turn`] too.
+    pub fn new(flags: &Flags, address: SocketAddr, host: &str, mix: Vec<Request>) -> Result<Spec> {
+        let count = |flag: Option<Count>, default| {
+            flag.map_or(default, |count| {
+                usize::try_from(count.0).unwrap_or(usize::MAX)
+            })
+        };
+        let spec = Spec {
+            address,
+            host: host.to_owned(),
+            mix,
+            connections: count(flags.connections, 64),
+            pipeline: count(flags.pipeline, 1),
+            requests_per_connection: flags.requests_per_connection.map(|count| count.0),
+            connect_only: flags.connect_only.unwrap_or(false),
+            idle: count(flags.idle, 0),
+            use_idle: flags.use_idle.unwrap_or(false),
+            timeout: flags.timeout.map_or(Duration::from_secs(5), |span| span.0),
+            threads: count(flags.threads, 1),
+            engine: flags.engine,
+            cpus: Vec::new(),
+            spin: true,
+            source_block: None,
+        };
+        spec.check()?;
+        let turn = Turn::from_flags(flags);
+        turn.check()?;
+        turn.requests
+            .map_or(Ok(()), |n| within("--requests", n, 1, MAX_REQUESTS))?;
+        Ok(spec)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        within("--connections", self.connections as u64, 1, MAX_CONNECTIONS)?;
+        within("--idle", self.idle as u64, 0, MAX_CONNECTIONS)?;
+        within("--pipeline", self.pipeline as u64, 1, MAX_PIPELINE)?;
+        within("--threads", self.threads as u64, 1, MAX_THREADS)?;
+        if let Some(requests) = self.requests_per_connection {
+            within("--requests-per-connection", requests, 1, MAX_REQUESTS)?;
+        }
+        lasting("--timeout", self.timeout)?;
+        require!(
+            self.threads <= self.connections,
+            "--threads {} needs at least as many --connections, not {}",
+            self.threads,
+            self.connections
+        );
+        require!(
+            !self.connect_only || (self.pipeline == 1 && self.requests_per_connection.is_none()),
+            "--connect-only sends no requests, so it takes neither --pipeline nor \
+             --requests-per-connection"
+        );
+        require!(
+            self.cpus
+                .iter()
+                .all(|&cpu| cpu < rustix::thread::CpuSet::MAX_CPU),
+            "no such CPU in {:?}",
+            self.cpus
+        );
+        let weight: f64 = self.mix.iter().map(|request| request.weight).sum();
+        require!(
+            weight > 0.0 && weight.is_finite(),
+            "the mix needs a request with a positive weight"
+        );
+        self.mix
+            .iter()
+            .try_for_each(|request| request.check(&self.host))
+    }
+
+    /// Whether every request pays for a connection of its own.
+    pub(super) fn connects_per_request(&self) -> bool {
+        self.connect_only || self.requests_per_connection == Some(1)
+    }
+}
+
+impl Turn {
+    /// The one turn that `ioduel load` makes of its flags.
+    pub fn from_flags(flags: &Flags) -> Turn {
+        let default = flags.requests.is_none().then_some(Duration::from_secs(10));
+        Turn {
+            duration: flags.duration.map(|span| span.0).or(default),
+            requests: flags.requests.map(|count| count.0),
+            rate: flags.rate.map(|count| count.0 as f64),
+            arrivals: flags.arrivals.unwrap_or_default(),
+            seed: flags.seed.unwrap_or(0),
+            handicap: flags.handicap.map_or(Duration::ZERO, |span| span.0),
+            phase: 0.0,
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        require!(
+            self.duration.is_some() || self.requests.is_some(),
+            "a turn needs a duration or a number of requests"
+        );
+        self.duration
+            .map_or(Ok(()), |duration| lasting("--duration", duration))?;
+        require!(
+            self.rate
+                .is_none_or(|rate| rate > 0.0 && rate <= MAX_RATE as f64),
+            "--rate must be above 0 and at most {}",
+            Count(MAX_RATE)
+        );
+        require!(
+            self.handicap <= MAX_HANDICAP,
+            "--handicap must be at most {}",
+            Span(MAX_HANDICAP)
+        );
+        require!(
+            (0.0..=1.0).contains(&self.phase),
+            "a turn's phase must be from 0 to 1"
+        );
+        Ok(())
+    }
+}
+
+fn within(flag: &str, value: u64, low: u64, high: u64) -> Result<()> {
+    require!(
+        (low..=high).contains(&value),
+        "{flag} must be from {low} to {}, not {}",
+        Count(high),
+        Count(value)
+    );
+    Ok(())
+}
+
+fn lasting(flag: &str, time: Duration) -> Result<()> {
+    require!(
+        !time.is_zero() && time <= MAX_TIME,
+        "{flag} must be above 0 and at most {}",
+        Span(MAX_TIME)
+    );
+    Ok(())
+}
+
+/// The outline of one turn.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Lap {
+    pub replies: u64,
+    pub errors: u64,
+    pub seconds: f64,
+}

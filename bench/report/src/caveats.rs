@@ -1,0 +1,261 @@
+//! What a reader must know before quoting a figure.
+
+use ioduel_results::{Cell, Comparison, Limit, Results, Verdict, Workload};
+use ioduel_sys::task_clock::TASK_CLOCK_REMEDY;
+
+use super::format::list;
+
+pub const OWN_RATES: &str = "Each entry's latencies and costs are at the rate that it held, so they do not rank the entries.";
+
+pub fn of_run(results: &Results) -> Vec<String> {
+    let mut notes = results.notes.clone();
+    if !results.finished
+        && !notes
+            .iter()
+            .any(|note| note.starts_with("The run ended early"))
+    {
+        notes.push("The run did not finish. These are the rounds that it had saved.".to_owned());
+    }
+    for missing in results.unavailable.chunk_by(|a, b| a.reason == b.reason) {
+        let models: Vec<_> = missing
+            .iter()
+            .map(|missing| missing.model.clone())
+            .collect();
+        notes.push(format!(
+            "Unavailable, so not measured: {}. {}",
+            list(&models),
+            missing[0].reason
+        ));
+    }
+    let fact = |name| {
+        results
+            .environment
+            .facts
+            .get(name)
+            .cloned()
+            .flatten()
+            .unwrap_or_default()
+    };
+    let ours = format!("ioduel {}; {}", fact("ioduel"), fact("crates"));
+    let altered: Vec<_> = versions(&ours)
+        .filter(|version| version.ends_with(')'))
+        .collect();
+    notes.extend((!altered.is_empty()).then(|| format!("This build has {}.", list(&altered))));
+    for cell in &results.cells {
+        let left_off = cell
+            .settings
+            .as_ref()
+            .filter(|settings| settings.contains("left off"))
+            .map(|settings| format!("{} ran with {settings}.", cell.model));
+        let build = cell.build.as_ref().map(|build| {
+            let theirs: Vec<_> = versions(build)
+                .filter(|version| versions(&ours).all(|own| own != *version))
+                .collect();
+            let difference = match theirs.as_slice() {
+                [] if *build == ours => "the same versions as this one".to_owned(),
+                [] => "fewer patched crates".to_owned(),
+                theirs => list(theirs),
+            };
+            format!(
+                "{} is from another build, which has {difference}.",
+                cell.model
+            )
+        });
+        for note in left_off.into_iter().chain(build) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+    }
+    let ran = |names: &[&str]| {
+        results.cells.iter().any(|cell| {
+            cell.program
+                .model_name()
+                .is_some_and(|name| names.contains(&name))
+        })
+    };
+    if results
+        .cells
+        .iter()
+        .flat_map(|cell| &cell.rounds)
+        .any(|round| !round.server.exact_clock)
+    {
+        notes.push(format!("{TASK_CLOCK_REMEDY}."));
+    }
+    let standing = [
+        (
+            results
+                .environment
+                .facts
+                .get("network")
+                .is_some_and(|network| network.as_deref() == Some("loopback")),
+            "On loopback there is no network card, and a sender pays for part of its receiver's TCP work.",
+        ),
+        (
+            results
+                .points
+                .iter()
+                .all(|workload| workload.server_cpus == 1),
+            "With one server core, work stealing and accept strategies cannot show their multi-core effects.",
+        ),
+        (
+            ran(&["monoio-epoll", "compio-epoll"]),
+            "The epoll drivers of monoio and compio make 3 and 5 system calls where 2 would do, so their pairs flatter io_uring. The clean pair is uring and epoll.",
+        ),
+        (
+            results.cells.iter().any(|cell| {
+                cell.profile
+                    .as_ref()
+                    .is_some_and(|profile| !profile.sees_kernel())
+            }),
+            "The profiles lack the kernel: run as root, or `sysctl kernel.perf_event_paranoid=1`.",
+        ),
+    ];
+    notes.extend(
+        standing
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, note)| note.to_owned()),
+    );
+    notes
+}
+
+/// The items of what `ioduel --version` prints. One that is not a release says so in brackets.
+fn versions(text: &str) -> impl Iterator<Item = String> {
+    text.split([',', ';'])
+        .map(|version| version.trim().to_owned())
+}
+
+/// It met an offered rate, with no idle time left.
+pub fn is_saturated(cell: &Cell) -> bool {
+    cell.summary.limited_by == Some(Limit::Rate)
+        && cell.summary.server_busy.is_some_and(|busy| busy >= 0.98)
+}
+
+pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
+    let mut notes = Vec::new();
+    for cell in results.cells_of(workload) {
+        if let Some(failure) = &cell.failure {
+            notes.push(format!("{} failed: {failure}", cell.model));
+        } else if !cell.summary.faults.is_empty() {
+            notes.push(format!(
+                "{} had {}, so it wins nothing.",
+                cell.model,
+                list(&cell.summary.faults)
+            ));
+        }
+        if cell
+            .traits
+            .as_ref()
+            .is_some_and(|traits| traits.process_per_connection)
+        {
+            let workers = cell
+                .settings
+                .as_ref()
+                .and_then(|settings| settings.strip_prefix("workers=")?.split(' ').next());
+            notes.extend(workers.map(|workers| format!("{} ran {workers} processes.", cell.model)));
+        }
+    }
+    let cells = results.measured(workload);
+    let mut note = |holds: &dyn Fn(&Cell) -> bool, before: &str, after: &str| {
+        let models: Vec<_> = cells
+            .iter()
+            .filter(|cell| holds(cell))
+            .map(|cell| cell.model.clone())
+            .collect();
+        notes.extend((!models.is_empty()).then(|| format!("{before}{}{after}", list(&models))));
+    };
+    note(
+        &|cell| cell.summary.limited_by == Some(Limit::Load),
+        "The load generator, not the server, limited ",
+        ": the figures are bounds. Give it more --load-cpus.",
+    );
+    note(
+        &|cell| cell.summary.limited_by == Some(Limit::Both),
+        "The load generator was at its limit too for ",
+        ", so the true lead may be larger.",
+    );
+    note(
+        &|cell| workload.offered_rate.is_some() && cell.summary.limited_by != Some(Limit::Rate),
+        "The offered rate was missed by ",
+        ", whose latencies grow with the length of the turn.",
+    );
+    note(
+        &is_saturated,
+        "The offered rate took all the CPU of ",
+        ": CPU per request can rise no further, and any more cost shows as latency.",
+    );
+    note(
+        &|cell| cell.rounds.iter().any(|round| round.server.paused),
+        "Still running with no load, and so paused between turns: ",
+        ".",
+    );
+    note(
+        &|cell| {
+            !workload.open_loop
+                && in_flight(cell).is_some_and(|count| count < 0.5 * workload.in_flight as f64)
+        },
+        "Rate times mean latency is under half of the requests that should be in flight for ",
+        ": these percentiles leave out time spent waiting elsewhere.",
+    );
+    note(
+        &|cell| {
+            cell.total(|round| round.server.steal_seconds.unwrap_or(0.0))
+                > 0.05 * cell.total(|round| round.measurement.tally.seconds)
+        },
+        "The hypervisor took over 5% of the server's time from ",
+        ".",
+    );
+    note(
+        &|cell| {
+            cell.rounds.iter().any(|round| {
+                round
+                    .measurement
+                    .tally
+                    .idle_open
+                    .is_some_and(|open| open < workload.idle)
+            })
+        },
+        "Some idle connections were closed by ",
+        ", which then had less to watch.",
+    );
+    note(
+        &|cell| workload.open_loop && one_bad_round(cell),
+        "The pooled p99 is over five times that of a typical round for ",
+        ": a stall in few rounds made it, perhaps the machine's.",
+    );
+    if cells.len() > 1 && workload.slo.is_some() {
+        notes.push(OWN_RATES.to_owned());
+    }
+    let too_wide = |pair: &Comparison| {
+        pair.point == workload.point
+            && pair.metric == workload.metric
+            && pair.verdict == Verdict::Unclear
+            && pair.withheld.is_none()
+    };
+    match cells.iter().map(|cell| cell.rounds.len()).max() {
+        Some(1) if cells.len() > 1 => notes.push("One round gives no interval, and so no verdict.".to_owned()),
+        Some(rounds) if results.comparisons.iter().any(too_wide) => notes.push(format!(
+            "After {rounds} rounds some intervals are too wide for a verdict. Four times the --rounds would halve them, or more."
+        )),
+        _ => {}
+    }
+    notes
+}
+
+/// By Little's law, rate times mean latency is the number of requests in flight.
+fn in_flight(cell: &Cell) -> Option<f64> {
+    Some(cell.summary.rate?.value * cell.summary.latency_us.mean? / 1e6)
+}
+
+fn one_bad_round(cell: &Cell) -> bool {
+    let pooled = cell.summary.latency_us.p99.unwrap_or(0.0);
+    let calm = cell.rounds.iter().filter(|round| {
+        round
+            .measurement
+            .latency_us
+            .p99
+            .is_some_and(|p99| 5.0 * p99 < pooled)
+    });
+    2 * calm.count() > cell.rounds.len()
+}

@@ -1,0 +1,142 @@
+//! One entry at one point, and its rounds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::costs::{Costs, Memory};
+use crate::histogram::Histogram;
+use crate::profile::Profile;
+use crate::reply::Reply;
+use crate::scenario::{Layer, Program};
+use crate::summary::Summary;
+use crate::tally::{Histograms, Measurement};
+
+#[derive(Deserialize, Serialize)]
+pub struct Cell {
+    pub model: String,
+    pub family: Family,
+    /// `None` for an external.
+    #[serde(default)]
+    pub traits: Option<Traits>,
+    pub point: Layer,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub program: Program,
+    /// As the server reported them.
+    pub settings: Option<String>,
+    /// The versions of the runtimes, for a model from another build.
+    pub build: Option<String>,
+    /// Why it was taken out, with its last words.
+    pub failure: Option<String>,
+    /// Why what the server spent could not be seen, if it could not.
+    #[serde(default)]
+    pub costs_unknown: Option<String>,
+    /// One reply to each kind of request, fetched before the clock started. What varied is 0.
+    pub replies: Vec<Reply>,
+    /// Calls per request by name, from a turn that was not scored.
+    pub syscalls: Option<BTreeMap<String, f64>>,
+    pub profile: Option<Profile>,
+    pub rounds: Vec<Round>,
+}
+
+/// How an entry waits for I/O, in the order that tables list them.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    Readiness,
+    Completion,
+    Hybrid,
+    Blocking,
+    External,
+}
+
+/// What the build that ran a model knew of it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Traits {
+    /// The model that differs from this one in its I/O model alone.
+    pub twin: Option<String>,
+    /// Each worker is a process that serves one connection at a time.
+    pub process_per_connection: bool,
+    /// What it asks of the kernel.
+    pub mechanism: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Round {
+    pub round: u64,
+    #[serde(flatten)]
+    pub measurement: Measurement,
+    pub server: Costs,
+    pub syn_retransmits: Option<u64>,
+    /// Replies to checks, warm-up and unscored turns. The server answered these too.
+    pub unscored_requests: u64,
+    /// Closed loop: how much of some work added to the generator showed in the time per request.
+    /// Near 0, the generator had time to spare; near 1, it had none.
+    pub load_elasticity: Option<f64>,
+    pub slo: Option<SloRate>,
+    /// Growth of the server's memory per connection held.
+    pub bytes_per_connection: Option<Memory>,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct SloRate {
+    /// `None` if no rate that was tried held the target.
+    pub rate: Option<f64>,
+    /// The next rate up failed with the generator itself saturated.
+    pub load_limited: bool,
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Cell {
+    /// A cell with no rounds yet, of a server that nothing is known about.
+    pub fn new(label: &str, program: Program, point: Layer) -> Self {
+        Self {
+            model: label.to_owned(),
+            family: Family::External,
+            traits: None,
+            costs_unknown: None,
+            point,
+            summary: Summary::default(),
+            program,
+            settings: None,
+            build: None,
+            failure: None,
+            replies: Vec::new(),
+            syscalls: None,
+            profile: None,
+            rounds: Vec::new(),
+        }
+    }
+
+    pub fn total(&self, of: impl Fn(&Round) -> f64) -> f64 {
+        self.rounds.iter().map(of).sum()
+    }
+
+    /// The sum of something over the rounds, per request; `None` if any round lacks it.
+    pub fn per_request(&self, of: impl Fn(&Round) -> Option<f64>) -> Option<f64> {
+        let requests = self.total(|round| round.measurement.tally.requests as f64);
+        Some(self.rounds.iter().map(of).sum::<Option<f64>>()? / requests).filter(|_| requests > 0.0)
+    }
+
+    /// One of the rounds' histograms, pooled.
+    pub fn pooled(&self, of: impl Fn(&Histograms) -> Option<&Histogram>) -> Histogram {
+        let mut pooled = Histogram::default();
+        self.rounds
+            .iter()
+            .filter_map(|round| of(&round.measurement.tally.histograms))
+            .for_each(|histogram| pooled.add(histogram));
+        pooled
+    }
+
+    pub fn syscalls_per_request(&self) -> Option<f64> {
+        self.syscalls.as_ref().map(|calls| calls.values().sum())
+    }
+}

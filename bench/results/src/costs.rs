@@ -1,0 +1,87 @@
+//! What a server used of its host.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Over one or more turns.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Costs {
+    /// io_uring's threads and threads that have ended are counted.
+    pub cpu_seconds: f64,
+    /// It is from the task clock, and not from the scheduler's.
+    pub exact_clock: bool,
+    /// Clock ticks that found it in user and in kernel mode: samples, good for a split only.
+    pub user_ticks: u64,
+    pub kernel_ticks: u64,
+    /// These two are `None` where threads came and went, taking their counts with them.
+    pub context_switches: Option<u64>,
+    pub run_queue_seconds: Option<f64>,
+    /// CPU seconds by thread id.
+    pub thread_seconds: BTreeMap<String, f64>,
+    pub peak_memory_bytes: u64,
+    pub threads: u64,
+    pub io_uring_threads: u64,
+    /// These two are the whole host's.
+    pub listen_overflows: Option<u64>,
+    pub steal_seconds: Option<f64>,
+    /// It kept running with no load, and was stopped between its turns.
+    pub paused: bool,
+}
+
+impl Costs {
+    /// Adds a later turn.
+    pub fn and(mut self, later: Self) -> Self {
+        fn both<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
+            Some(a? + b?)
+        }
+        for (thread, seconds) in later.thread_seconds {
+            *self.thread_seconds.entry(thread).or_default() += seconds;
+        }
+        Self {
+            cpu_seconds: self.cpu_seconds + later.cpu_seconds,
+            exact_clock: self.exact_clock && later.exact_clock,
+            user_ticks: self.user_ticks + later.user_ticks,
+            kernel_ticks: self.kernel_ticks + later.kernel_ticks,
+            context_switches: both(self.context_switches, later.context_switches),
+            run_queue_seconds: both(self.run_queue_seconds, later.run_queue_seconds),
+            thread_seconds: self.thread_seconds,
+            peak_memory_bytes: self.peak_memory_bytes.max(later.peak_memory_bytes),
+            threads: self.threads.max(later.threads),
+            io_uring_threads: self.io_uring_threads.max(later.io_uring_threads),
+            listen_overflows: both(self.listen_overflows, later.listen_overflows),
+            steal_seconds: both(self.steal_seconds, later.steal_seconds),
+            paused: self.paused || later.paused,
+        }
+    }
+
+    pub fn busiest_thread(&self) -> f64 {
+        self.thread_seconds.values().copied().fold(0.0, f64::max)
+    }
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Memory {
+    /// The server's anonymous resident pages.
+    pub user: f64,
+    /// The whole host's slabs, kernel stacks, page tables and socket buffers.
+    pub kernel: Option<f64>,
+}
+
+impl Memory {
+    pub fn growth_each(self, earlier: Self, count: usize) -> Self {
+        let each = |now: f64, then: f64| (now - then) / count as f64;
+        Self {
+            user: each(self.user, earlier.user),
+            kernel: self
+                .kernel
+                .zip(earlier.kernel)
+                .map(|(now, then)| each(now, then)),
+        }
+    }
+
+    pub fn total(self) -> Option<f64> {
+        Some(self.user + self.kernel?)
+    }
+}

@@ -1,0 +1,40 @@
+//! What a run of `ioduel compare` stores, and what the statistics make of it. The statistics are a
+//! pure function of the file.
+//!
+//! This crate serves ioduel's own crates. The file's format is stable; these items may change.
+
+#![cfg(target_os = "linux")]
+#![forbid(unsafe_code)]
+
+mod cell;
+mod comparison;
+mod costs;
+mod file;
+mod histogram;
+mod interval;
+mod machine;
+mod metric;
+mod profile;
+mod reply;
+mod results;
+mod scenario;
+pub mod stats;
+mod summary;
+mod tally;
+mod workload;
+
+pub use cell::{Cell, Family, Round, SloRate, Traits};
+pub use comparison::{Comparison, Verdict};
+pub use costs::{Costs, Memory};
+pub use file::FORMAT;
+pub use histogram::{Histogram, Percentiles};
+pub use interval::{ALPHA, Interval};
+pub use machine::{Environment, Facts, Machine};
+pub use metric::{Metric, Percentile, Times, Unit};
+pub use profile::{PARTS, Profile};
+pub use reply::{Check, Reply};
+pub use results::{Results, Unavailable};
+pub use scenario::{Layer, Part, Program, Scenario, nearest};
+pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};
+pub use tally::{Histograms, Measurement, Tally};
+pub use workload::{Slo, Workload};

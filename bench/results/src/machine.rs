@@ -1,0 +1,27 @@
+//! The hosts of a run: what they are, and what things cost on them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// By name; `None` where this machine does not say.
+pub type Facts = BTreeMap<String, Option<String>>;
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Environment {
+    /// The server's host.
+    #[serde(flatten)]
+    pub facts: Facts,
+    pub load_hosts: Vec<Facts>,
+}
+
+/// Measured on the server's host, before the first round.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Machine {
+    /// An empty system call, with no tax.
+    pub syscall_ns: f64,
+    /// A cache line's round trip between the server's core and another. `None` with one CPU.
+    pub core_to_core_ns: Option<f64>,
+    /// The share of its time that a thread spinning on the server's core lost to stalls.
+    pub stalled_share: f64,
+}

@@ -1,0 +1,76 @@
+//! A whole run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cell::Cell;
+use crate::comparison::Comparison;
+use crate::machine::{Environment, Machine};
+use crate::scenario::Scenario;
+use crate::workload::Workload;
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Results {
+    pub format: u64,
+    /// False after an interrupt or a crash: the rounds here are whole, and later ones are missing.
+    pub finished: bool,
+    pub started: String,
+    pub command: Vec<String>,
+    pub seed: u64,
+    pub environment: Environment,
+    #[serde(default)]
+    pub machine: Option<Machine>,
+    /// Rounds that were run again, as the run was suspended in them.
+    #[serde(default)]
+    pub redone_rounds: u64,
+    /// As run: the file with the flags applied.
+    pub scenario: Scenario,
+    /// What the run had to change, and what it could not measure.
+    pub notes: Vec<String>,
+    pub unavailable: Vec<Unavailable>,
+    pub points: Vec<Workload>,
+    pub cells: Vec<Cell>,
+    pub comparisons: Vec<Comparison>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Unavailable {
+    pub model: String,
+    pub reason: String,
+}
+
+impl Results {
+    pub fn cells_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Cell> {
+        self.cells
+            .iter()
+            .filter(|cell| cell.point == workload.point)
+    }
+
+    /// The cells that have figures.
+    pub fn measured<'a>(&'a self, workload: &'a Workload) -> Vec<&'a Cell> {
+        self.cells_of(workload)
+            .filter(|cell| !cell.rounds.is_empty())
+            .collect()
+    }
+
+    pub fn cell<'a>(&'a self, workload: &'a Workload, model: &str) -> Option<&'a Cell> {
+        self.cells_of(workload).find(|cell| cell.model == model)
+    }
+
+    /// The points of each part, in order.
+    pub fn parts(&self) -> Vec<Vec<&Workload>> {
+        let mut parts: Vec<Vec<&Workload>> = Vec::new();
+        for workload in &self.points {
+            match parts.iter_mut().find(|part| part[0].part == workload.part) {
+                Some(part) => part.push(workload),
+                None => parts.push(vec![workload]),
+            }
+        }
+        parts
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}

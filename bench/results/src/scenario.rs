@@ -1,0 +1,61 @@
+//! What a run was asked to do, as it is stored.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Settings by key, as a file or the command line gave them. A list under a key that can be swept
+/// is an axis.
+pub type Layer = Map<String, Value>;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Scenario {
+    pub format: u64,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    #[serde(flatten)]
+    pub settings: Layer,
+    #[serde(default, rename = "part")]
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Part {
+    #[serde(default)]
+    pub name: String,
+    #[serde(flatten)]
+    pub settings: Layer,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Program {
+    /// `model` is a name with its options. `build` is another ioduel.
+    Model {
+        model: String,
+        build: Option<PathBuf>,
+    },
+    External {
+        command: String,
+    },
+}
+
+impl Program {
+    /// The model's name, without its options. `None` for an external.
+    pub fn model_name(&self) -> Option<&str> {
+        match self {
+            Self::Model { model, .. } => model.split(':').next(),
+            Self::External { .. } => None,
+        }
+    }
+}
+
+/// "did you mean", for a name that is not among `known`.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let name = name.to_lowercase();
+    let likeness = |known: &&str| (strsim::jaro_winkler(&name, known) * 1e6) as u64;
+    known.into_iter().max_by_key(likeness).unwrap_or_default()
+}

@@ -1,0 +1,125 @@
+//! Reads a metric off a cell's rounds.
+
+use crate::{ALPHA, Cell, Histogram, Histograms, Interval, Metric, Round, Times, Workload};
+
+/// The samples that must lie beyond a percentile, in the average round, for it to be judged.
+const TAIL_SAMPLES: f64 = 80.0;
+
+impl Times {
+    fn histogram<'a>(&self, all: &'a Histograms) -> Option<&'a Histogram> {
+        match self {
+            Self::Connect => Some(&all.connect),
+            Self::FirstByte => Some(&all.first_byte),
+            Self::Request(name) if !all.groups.is_empty() => all.groups.get(name),
+            _ => Some(&all.latency),
+        }
+    }
+}
+
+impl Metric {
+    /// Differences within this share are a tie.
+    pub fn margin(&self, workload: &Workload) -> f64 {
+        let usual = if self.percentile().is_some() {
+            10.0
+        } else {
+            5.0
+        };
+        workload.margin.unwrap_or(usual) / 100.0
+    }
+
+    /// Whether it can be judged at this point.
+    pub fn applies(&self, workload: &Workload) -> bool {
+        self.suits(workload.open_loop, workload.slo.is_some())
+    }
+
+    /// One round's observation.
+    pub fn value(&self, workload: &Workload, cell: &Cell, round: &Round) -> Option<f64> {
+        let tally = &round.measurement.tally;
+        let per_request =
+            |amount: f64| (tally.requests > 0).then(|| amount / tally.requests as f64);
+        let seen = cell.costs_unknown.is_none();
+        let (server, memory) = (
+            seen.then_some(&round.server),
+            round.bytes_per_connection.filter(|_| seen),
+        );
+        match self {
+            Self::Rate => Some(round.measurement.rate),
+            Self::SloRate => round.slo?.rate,
+            Self::Cpu => per_request(server?.cpu_seconds * 1e6),
+            Self::ContextSwitches => per_request(server?.context_switches? as f64),
+            Self::ListenOverflows => Some(server?.listen_overflows? as f64),
+            Self::SynRetransmits => Some(round.syn_retransmits? as f64),
+            Self::IdleOpen => Some(tally.idle_open? as f64),
+            Self::RateSpread => deviation(&tally.replies_per_second),
+            Self::SchedulerShare => cell.profile.as_ref()?.share("scheduler"),
+            Self::UserBytesPerConnection => Some(memory?.user),
+            Self::KernelBytesPerConnection => memory?.kernel,
+            Self::BytesPerConnection => memory?.total(),
+            Self::BytesPerMillion => Some(memory?.total()? * 1e6),
+            Self::Latency(Times::Typical, _) => None,
+            Self::Latency(times, percentile) => {
+                let micros = times
+                    .histogram(&tally.histograms)?
+                    .micros_at(percentile.quantile())?;
+                let asked = if *times == Times::Late {
+                    workload.sleep_millis?
+                } else {
+                    0.0
+                };
+                Some(micros - asked * 1e3)
+            }
+        }
+    }
+
+    pub fn values(&self, workload: &Workload, cell: &Cell) -> Vec<f64> {
+        cell.rounds
+            .iter()
+            .filter_map(|round| self.value(workload, cell, round))
+            .collect()
+    }
+
+    /// For display: the geometric mean of the rounds, or the plain one where some are zero.
+    pub fn mean(&self, workload: &Workload, cell: &Cell) -> Option<f64> {
+        let values = self.values(workload, cell);
+        let plain = (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
+        Interval::of(&values, ALPHA)
+            .map(|interval| interval.value)
+            .or(plain)
+    }
+
+    /// Why this cell's figure may be shown but not judged.
+    pub fn objection(&self, workload: &Workload, cell: &Cell) -> Option<String> {
+        let Self::Latency(times, percentile) = self else {
+            return (*self == Self::SchedulerShare)
+                .then(|| "a profile is a single observation".to_owned());
+        };
+        let samples = cell.total(|round| {
+            times
+                .histogram(&round.measurement.tally.histograms)
+                .map_or(0.0, |times| times.len() as f64)
+        });
+        if !workload.open_loop {
+            Some(
+                "closed-loop percentiles only restate connections over rate; give a --rate"
+                    .to_owned(),
+            )
+        } else if samples / cell.rounds.len() as f64 * (1.0 - percentile.quantile()) < TAIL_SAMPLES
+        {
+            Some(format!(
+                "too few samples lie beyond {}; lengthen --duration",
+                self.label()
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+fn deviation(counts: &[u64]) -> Option<f64> {
+    let (n, values) = (counts.len() as f64, || {
+        counts.iter().map(|&count| count as f64)
+    });
+    let mean = values().sum::<f64>() / n;
+    (n > 1.0)
+        .then(|| (values().map(|value| (value - mean).powi(2)).sum::<f64>() / (n - 1.0)).sqrt())
+}

@@ -1,0 +1,138 @@
+//! One cell's figures, what limited it, and what bars it from winning.
+
+use std::collections::BTreeMap;
+
+use crate::{ALPHA, Cell, Interval, Limit, Metric, Summary, Workload};
+
+/// From this share of added generator work showing in the rate, the generator had none to spare.
+const ELASTIC: f64 = 0.4;
+const BUSY: f64 = 0.8;
+const SATURATED: f64 = 0.9;
+
+pub fn of(workload: &Workload, cell: &Cell) -> Summary {
+    let interval = |metric: Metric| Interval::of(&metric.values(workload, cell), ALPHA);
+    let seconds = cell.total(|round| round.measurement.tally.seconds);
+    let share = |busy: f64, cpus: usize| (seconds > 0.0).then(|| busy / seconds / cpus as f64);
+    let mut summary = Summary {
+        rate: interval(Metric::Rate),
+        cpu_us_per_request: interval(Metric::Cpu),
+        slo_rate: interval(Metric::SloRate),
+        latency_us: cell.pooled(|all| Some(&all.latency)).percentiles(),
+        errors: sum(cell
+            .rounds
+            .iter()
+            .map(|round| &round.measurement.tally.errors)),
+        server_busy: share(
+            cell.total(|round| round.server.cpu_seconds),
+            workload.server_cpus,
+        ),
+        load_busy: share(
+            cell.total(|round| {
+                round.measurement.tally.cpu_seconds - round.measurement.tally.spin_seconds
+            }),
+            workload.load_threads,
+        ),
+        ..Summary::default()
+    };
+    summary.faults = faults(cell, &summary.errors);
+    // One saturated thread limits a server, however many of its cores are idle.
+    let busiest = share(cell.total(|round| round.server.busiest_thread()), 1);
+    if let (Some(server), Some(busiest), Some(load)) =
+        (summary.server_busy, busiest, summary.load_busy)
+    {
+        summary.limited_by = limit(workload, cell, server.max(busiest), load);
+    }
+    summary
+}
+
+fn sum<'a>(counts: impl Iterator<Item = &'a BTreeMap<String, u64>>) -> BTreeMap<String, u64> {
+    let mut sum = BTreeMap::<String, u64>::new();
+    for (name, count) in counts.flatten().filter(|(_, count)| **count > 0) {
+        let total = sum.entry(name.clone()).or_default();
+        *total = total.saturating_add(*count);
+    }
+    sum
+}
+
+pub fn is_refusal(status: &str) -> bool {
+    !status.starts_with(['2', '3'])
+}
+
+fn faults(cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
+    let mut faults: Vec<_> = errors
+        .iter()
+        .map(|(kind, count)| format!("{count} errors of the kind `{kind}`"))
+        .collect();
+    let statuses = sum(cell
+        .rounds
+        .iter()
+        .map(|round| &round.measurement.tally.statuses));
+    let unexpected = statuses.iter().filter(|(status, _)| is_refusal(status));
+    faults
+        .extend(unexpected.map(|(status, count)| format!("{count} replies with status {status}")));
+    let unserved = cell
+        .rounds
+        .iter()
+        .map(|round| round.measurement.tally.unserved)
+        .max()
+        .filter(|&count| count > 0);
+    faults.extend(unserved.map(|count| format!("{count} connections that were never served")));
+    if cell
+        .rounds
+        .iter()
+        .any(|round| round.slo.is_some_and(|slo| slo.rate.is_none()))
+    {
+        faults.push("rounds in which no rate held the target".to_owned());
+    }
+    if cell.failure.is_some() {
+        faults.push("a failure".to_owned());
+    }
+    faults
+}
+
+fn limit(workload: &Workload, cell: &Cell, server: f64, load: f64) -> Option<Limit> {
+    let rounds = cell.rounds.len() as f64;
+    if workload.slo.is_some() {
+        let by_load = cell.total(|round| f64::from(round.slo.is_some_and(|slo| slo.load_limited)));
+        return Some(if by_load * 2.0 >= rounds {
+            Limit::Load
+        } else {
+            Limit::Server
+        });
+    }
+    let load_is_limit = if workload.open_loop {
+        let offered = cell.total(|round| round.measurement.tally.scheduled as f64);
+        let met = cell.total(|round| round.measurement.tally.requests as f64) >= 0.99 * offered;
+        // A saturated side serves its backlog after the turn's end, so the count alone can deceive.
+        if met && (server.max(load) < 0.98 || keeps_pace(workload, cell)) {
+            return Some(Limit::Rate);
+        }
+        load >= SATURATED
+    } else {
+        // Busy time cannot tell: each side batches more as it falls behind. The experiment can.
+        let mut elasticities: Vec<_> = cell
+            .rounds
+            .iter()
+            .filter_map(|round| round.load_elasticity)
+            .collect();
+        elasticities.sort_by(f64::total_cmp);
+        let trimmed = elasticities
+            .get(elasticities.len() / 4..elasticities.len() - elasticities.len() / 4)?;
+        (!trimmed.is_empty()).then(|| trimmed.iter().sum::<f64>() / trimmed.len() as f64)?
+            >= ELASTIC
+    };
+    // A generator that idles for longer than the work that was added has only seen noise.
+    Some(match load_is_limit && load >= BUSY {
+        true if server >= SATURATED => Limit::Both,
+        true => Limit::Load,
+        _ if server >= if load_is_limit { SATURATED } else { BUSY } => Limit::Server,
+        _ => Limit::Neither,
+    })
+}
+
+fn keeps_pace(workload: &Workload, cell: &Cell) -> bool {
+    let achieved = cell.total(|round| round.measurement.rate) / cell.rounds.len() as f64;
+    workload
+        .offered_rate
+        .is_some_and(|offered| achieved >= 0.98 * offered as f64)
+}

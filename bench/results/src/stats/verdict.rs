@@ -1,0 +1,213 @@
+//! Which entries are compared, and when a difference may be called one.
+
+use super::agreement;
+use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Verdict, Workload};
+
+/// The pairs, fixed before any figure is seen: the controlled ones, then each entry against the
+/// baseline. The flag says which are controlled.
+pub fn pairs<'a>(workload: &Workload, cells: &[&'a Cell]) -> Vec<(&'a Cell, &'a Cell, bool)> {
+    let baseline = baseline(workload, cells);
+    let first_of = |model| {
+        baseline
+            .iter()
+            .chain(cells)
+            .find(|cell| cell.program.model_name() == Some(model))
+            .copied()
+    };
+    let mut pairs: Vec<(&Cell, &Cell, bool)> = Vec::new();
+    let mut add = |a: &'a Cell, b: &'a Cell, controlled| {
+        let (a, b) = if baseline.is_some_and(|baseline| baseline.model == a.model) {
+            (b, a)
+        } else {
+            (a, b)
+        };
+        if a.model != b.model
+            && !pairs
+                .iter()
+                .any(|(x, y, _)| x.model == a.model && y.model == b.model)
+        {
+            pairs.push((a, b, controlled));
+        }
+    };
+    for &cell in cells {
+        let Some(model) = cell.program.model_name() else {
+            continue;
+        };
+        // A variant is held against the first entry of its model, and that one against its twin.
+        let sibling = first_of(model).filter(|first| first.model != cell.model);
+        if let Some(other) = sibling.or_else(|| first_of(cell.traits.as_ref()?.twin.as_deref()?)) {
+            add(cell, other, true);
+        }
+    }
+    if let Some(baseline) = baseline {
+        cells.iter().for_each(|cell| add(cell, baseline, false));
+    }
+    pairs
+}
+
+/// The baseline, or the first entry if that has no figures.
+pub fn baseline<'a>(workload: &Workload, cells: &[&'a Cell]) -> Option<&'a Cell> {
+    cells
+        .iter()
+        .find(|cell| cell.model == workload.baseline)
+        .or(cells.first())
+        .copied()
+}
+
+/// The chance of error that each of `count` comparisons may spend. Every look that might have
+/// ended the run spends half of what was left.
+pub fn alpha(workload: &Workload, count: usize) -> f64 {
+    ALPHA / count.max(1) as f64 / 2f64.powi(workload.looks.unwrap_or(0).min(20) as i32)
+}
+
+/// `a` over `b` in each round that both finished.
+pub fn ratios(workload: &Workload, metric: &Metric, a: &Cell, b: &Cell) -> Vec<f64> {
+    let ratio = |ours: &crate::Round| {
+        let theirs = b.rounds.iter().find(|round| round.round == ours.round)?;
+        Some(metric.value(workload, a, ours)? / metric.value(workload, b, theirs)?)
+    };
+    a.rounds.iter().filter_map(ratio).collect()
+}
+
+pub fn compare(
+    workload: &Workload,
+    metric: &Metric,
+    a: &Cell,
+    b: &Cell,
+    alpha: f64,
+) -> Option<Comparison> {
+    let ratio = Interval::of(&ratios(workload, metric, a, b), alpha)?;
+    Some(judge(
+        workload,
+        metric,
+        (a, b),
+        ratio,
+        metric.margin(workload),
+    ))
+}
+
+pub fn judge(
+    workload: &Workload,
+    metric: &Metric,
+    (a, b): (&Cell, &Cell),
+    ratio: Interval,
+    margin: f64,
+) -> Comparison {
+    let plain = by_interval(ratio, margin, metric.higher_is_better());
+    let withheld = objection(workload, metric, (a, b), plain);
+    let verdict = if withheld.is_some() {
+        Verdict::Unclear
+    } else {
+        plain
+    };
+    let winner = [(Verdict::A, a), (Verdict::B, b)]
+        .into_iter()
+        .find(|(wins, _)| *wins == verdict);
+    Comparison {
+        a: a.model.clone(),
+        b: b.model.clone(),
+        point: workload.point.clone(),
+        metric: metric.clone(),
+        ratio,
+        verdict,
+        controlled: false,
+        bound: winner.is_some_and(|(_, cell)| held_back(metric, cell).is_some()),
+        withheld,
+    }
+}
+
+pub fn by_interval(ratio: Interval, margin: f64, higher_is_better: bool) -> Verdict {
+    match ratio.bounds() {
+        Some((low, high)) if low >= 1.0 / (1.0 + margin) && high <= 1.0 + margin => Verdict::Tie,
+        Some((low, high)) if low > 1.0 || high < 1.0 => {
+            if (low > 1.0) == higher_is_better {
+                Verdict::A
+            } else {
+                Verdict::B
+            }
+        }
+        _ => Verdict::Unclear,
+    }
+}
+
+/// How the load limited this figure, if it did.
+fn held_back(metric: &Metric, cell: &Cell) -> Option<Limit> {
+    let depends_on_load = metric.higher_is_better() || metric.percentile().is_some();
+    cell.summary
+        .limited_by
+        .filter(|limit| depends_on_load && matches!(limit, Limit::Load | Limit::Both))
+}
+
+/// Why a verdict that the interval would give has not been earned.
+pub fn objection(
+    workload: &Workload,
+    metric: &Metric,
+    (a, b): (&Cell, &Cell),
+    verdict: Verdict,
+) -> Option<String> {
+    if !workload.is_answerable() {
+        return Some("not answerable here".to_owned());
+    }
+    if let Some(objection) = metric
+        .objection(workload, a)
+        .or_else(|| metric.objection(workload, b))
+    {
+        return Some(objection);
+    }
+    if let Some(difference) = agreement::difference(workload, a, b) {
+        return Some(difference);
+    }
+    // A tie makes each of them both a winner and a loser.
+    let roles: &[(&Cell, &Cell)] = match verdict {
+        Verdict::A => &[(a, b)],
+        Verdict::B => &[(b, a)],
+        Verdict::Tie | Verdict::Unclear => &[(a, b), (b, a)],
+    };
+    roles.iter().find_map(|(winner, loser)| {
+        if let Some(fault) = winner.summary.faults.first() {
+            return Some(format!("{} had {fault}", winner.model));
+        }
+        if loser
+            .summary
+            .errors
+            .keys()
+            .any(|kind| kind.starts_with("client-"))
+        {
+            return Some(format!(
+                "the load generator failed some requests to {}",
+                loser.model
+            ));
+        }
+        // Where both sides were at their limit, a gap is still the servers', but no gap is no proof.
+        match held_back(metric, loser)? {
+            Limit::Both if verdict != Verdict::Tie => None,
+            _ => Some(format!("the load generator limited {}", loser.model)),
+        }
+    })
+}
+
+/// The best entry, then those that it is not shown to beat, allowing for every pair being tried.
+/// Entries with faults take no part.
+pub fn leaders<'a>(workload: &Workload, metric: &Metric, cells: &[&'a Cell]) -> Vec<&'a Cell> {
+    let alpha = alpha(workload, cells.len() * cells.len().saturating_sub(1) / 2);
+    let sound = cells.iter().filter(|cell| cell.summary.faults.is_empty());
+    let mut ranked: Vec<_> = sound
+        .filter_map(|&cell| Some((metric.mean(workload, cell)?, cell)))
+        .collect();
+    ranked.sort_by(|(a, _), (b, _)| {
+        if metric.higher_is_better() {
+            b.total_cmp(a)
+        } else {
+            a.total_cmp(b)
+        }
+    });
+    let beaten = |cell: &Cell| {
+        compare(workload, metric, ranked[0].1, cell, alpha)
+            .is_some_and(|pair| pair.verdict == Verdict::A)
+    };
+    ranked
+        .iter()
+        .map(|(_, cell)| *cell)
+        .filter(|cell| !beaten(cell))
+        .collect()
+}

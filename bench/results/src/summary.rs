@@ -1,0 +1,78 @@
+//! What the statistics make of one cell.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::histogram::Percentiles;
+use crate::interval::Interval;
+use crate::metric::Percentile;
+
+/// What the statistics make of a cell's rounds.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Summary {
+    pub rate: Option<Interval>,
+    pub cpu_us_per_request: Option<Interval>,
+    pub slo_rate: Option<Interval>,
+    /// Pooled over the rounds, for display.
+    pub latency_us: Percentiles,
+    /// Each percentile in a typical short window. Open loop only.
+    pub typical_us: Percentiles,
+    pub stalls: Option<Stalls>,
+    pub pauses: Option<Pauses>,
+    /// From this percentile up, `latency_us` shows the machine's stalls and not the server.
+    pub machine_tail: Option<Percentile>,
+    pub contention: Option<Contention>,
+    pub errors: BTreeMap<String, u64>,
+    pub limited_by: Option<Limit>,
+    /// Shares of each side's CPUs, from 0 to 1.
+    pub server_busy: Option<f64>,
+    pub load_busy: Option<f64>,
+    /// What bars it from winning.
+    pub faults: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    Server,
+    Load,
+    Both,
+    Rate,
+    Neither,
+    /// Other work, or a CPU quota, held a side back.
+    Contended,
+}
+
+/// The shares of each side's time that the machine took from it, from 0 to 1.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Stalls {
+    pub server: f64,
+    pub load: f64,
+}
+
+/// Times at which a server kept its clients waiting, and no stall of the machine was the cause.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Pauses {
+    /// The median length.
+    pub micros: f64,
+    pub per_second: f64,
+}
+
+/// What held a cell back from outside.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Contention {
+    /// Other programs, or the hypervisor, took this share of a side's cores.
+    OtherWork { side: Side, share: f64 },
+    /// A CPU quota stopped a side for this share of its time.
+    Quota { side: Side, share: f64 },
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Server,
+    Load,
+}

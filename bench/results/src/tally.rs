@@ -1,0 +1,123 @@
+//! What a generator reports.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::histogram::{Histogram, Percentiles};
+
+/// Raw counts over any number of turns. `scheduled` is `requests` plus all `errors`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Tally {
+    pub scheduled: u64,
+    /// Complete final replies, of any status.
+    pub requests: u64,
+    pub body_bytes: u64,
+    /// Requests sent again because the server closed a connection that had been reused.
+    pub retries: u64,
+    /// Connections opened on the clock.
+    pub connects: u64,
+    /// Connections that were given a request and never got a reply.
+    pub unserved: u64,
+    /// Idle connections that were still open at the end, if any were asked for.
+    pub idle_open: Option<u64>,
+    pub seconds: f64,
+    /// The CPU clocks of the generator's threads.
+    pub cpu_seconds: f64,
+    /// The part of `cpu_seconds` spent waiting for a request to fall due.
+    pub spin_seconds: f64,
+    pub statuses: BTreeMap<String, u64>,
+    /// By kind. Kinds that are the generator's own fault start with `client-`.
+    pub errors: BTreeMap<String, u64>,
+    /// By whole second of measured time.
+    pub replies_per_second: Vec<u64>,
+    pub histograms: Histograms,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Histograms {
+    /// From when a request was due. It holds those given up on too, as lower bounds.
+    pub latency: Histogram,
+    /// The generator's own delay in sending, in open loop.
+    pub lateness: Histogram,
+    pub connect: Histogram,
+    pub first_byte: Histogram,
+    /// Latency by group, when the mix has several.
+    pub groups: BTreeMap<String, Histogram>,
+}
+
+impl Tally {
+    /// Adds the tally of a thread or host that ran at the same time.
+    pub fn merge(&mut self, other: &Tally) {
+        self.scheduled += other.scheduled;
+        self.requests += other.requests;
+        self.body_bytes += other.body_bytes;
+        self.retries += other.retries;
+        self.connects += other.connects;
+        self.unserved += other.unserved;
+        if let Some(open) = other.idle_open {
+            *self.idle_open.get_or_insert(0) += open;
+        }
+        self.seconds = self.seconds.max(other.seconds);
+        self.cpu_seconds += other.cpu_seconds;
+        self.spin_seconds += other.spin_seconds;
+        for (ours, theirs) in [
+            (&mut self.statuses, &other.statuses),
+            (&mut self.errors, &other.errors),
+        ] {
+            for (name, count) in theirs {
+                *ours.entry(name.clone()).or_default() += count;
+            }
+        }
+        let seconds = &mut self.replies_per_second;
+        seconds.resize(seconds.len().max(other.replies_per_second.len()), 0);
+        for (ours, theirs) in seconds.iter_mut().zip(&other.replies_per_second) {
+            *ours += theirs;
+        }
+        let (ours, theirs) = (&mut self.histograms, &other.histograms);
+        ours.latency.add(&theirs.latency);
+        ours.lateness.add(&theirs.lateness);
+        ours.connect.add(&theirs.connect);
+        ours.first_byte.add(&theirs.first_byte);
+        for (name, histogram) in &theirs.groups {
+            ours.groups.entry(name.clone()).or_default().add(histogram);
+        }
+    }
+
+    pub fn error_count(&self) -> u64 {
+        self.errors.values().sum()
+    }
+}
+
+/// A tally with the figures that people read off it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Measurement {
+    /// Replies per second.
+    pub rate: f64,
+    pub latency_us: Percentiles,
+    pub lateness_us: Option<Percentiles>,
+    pub connect_us: Option<Percentiles>,
+    pub first_byte_us: Option<Percentiles>,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+impl From<Tally> for Measurement {
+    fn from(tally: Tally) -> Measurement {
+        let measured = |times: &Histogram| (!times.is_empty()).then(|| times.percentiles());
+        Measurement {
+            rate: if tally.seconds > 0.0 {
+                tally.requests as f64 / tally.seconds
+            } else {
+                0.0
+            },
+            latency_us: tally.histograms.latency.percentiles(),
+            lateness_us: measured(&tally.histograms.lateness),
+            connect_us: measured(&tally.histograms.connect),
+            first_byte_us: measured(&tally.histograms.first_byte),
+            tally,
+        }
+    }
+}

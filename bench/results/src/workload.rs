@@ -1,0 +1,67 @@
+//! One point of a run.
+
+use ioduel_sys::units::Span;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::metric::{Metric, Percentile};
+use crate::reply::Check;
+use crate::scenario::Layer;
+
+/// One point of the plan: what its cells were given, and how they are to be judged.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Workload {
+    pub point: Layer,
+    pub part: String,
+    /// The keys of `point` that this part sweeps.
+    pub axes: Vec<String>,
+    pub title: String,
+    pub open_loop: bool,
+    pub offered_rate: Option<u64>,
+    /// Connections times pipeline depth.
+    pub in_flight: u64,
+    pub idle: u64,
+    pub server_cpus: usize,
+    pub load_threads: usize,
+    pub baseline: String,
+    pub metric: Metric,
+    pub show: Vec<Metric>,
+    /// `None`: steady bodies must be equal; where all vary, the statuses, and the mean lengths within a tenth.
+    #[serde(default)]
+    pub check: Option<Check>,
+    /// In percent.
+    pub margin: Option<f64>,
+    /// With `--precision`: how many times the intervals were looked at.
+    pub looks: Option<u32>,
+    pub slo: Option<Slo>,
+    /// The wait that each request asks for.
+    #[serde(serialize_with = "plainly")]
+    pub sleep_millis: Option<f64>,
+    /// Some of its requests wait on a timer.
+    #[serde(default)]
+    pub uses_timers: bool,
+    /// With `--syscall-tax`: what it added to an empty system call, as measured.
+    #[serde(default)]
+    pub syscall_tax_ns: Option<f64>,
+    pub needs_cores: Option<usize>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Slo {
+    pub percentile: Percentile,
+    pub limit: Span,
+}
+
+impl Workload {
+    pub fn is_answerable(&self) -> bool {
+        self.needs_cores
+            .is_none_or(|cores| self.server_cpus >= cores)
+    }
+}
+
+/// A whole number is written as one, for readers that expect no fraction.
+fn plainly<S: Serializer>(number: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    match number {
+        Some(whole) if whole.fract() == 0.0 => serializer.serialize_u64(*whole as u64),
+        _ => number.serialize(serializer),
+    }
+}
