@@ -1,7 +1,7 @@
 //! Two runs side by side: what changed in the figures, and what else differed.
 
 use ioduel_results::stats::diff::Change;
-use ioduel_results::{Comparison, Metric, Results, Verdict};
+use ioduel_results::{Comparison, Results, Verdict};
 
 use super::format::{self, MISSING, list};
 use super::{Block, Table, heading, tables};
@@ -19,7 +19,7 @@ pub fn document(old: &Results, new: &Results, changes: &[Change<'_>]) -> Vec<Blo
         |pair: &Comparison| format!("{} {}", format::ratio(pair.ratio), tables::outcome(pair));
     let mut findings = Vec::new();
     for point in changes.chunk_by(|a, b| a.workload.point == b.workload.point) {
-        let (workload, label) = (point[0].workload, (&point[0].direct.metric).label());
+        let (workload, label) = (point[0].workload, point[0].direct.metric.label());
         let rows = point.iter().map(|change| {
             vec![
                 change.direct.a.clone(),

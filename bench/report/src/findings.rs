@@ -66,7 +66,7 @@ fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     }
     sentences.extend(capacities(workload, &cells));
     // At one offered rate, CPU is compared fairly: no entry gains from larger batches.
-    if workload.offered_rate.is_some() && metric.0 != "cpu_us_per_request" && cells.len() > 1 {
+    if workload.offered_rate.is_some() && *metric != Metric::Cpu && cells.len() > 1 {
         sentences.extend(best(workload, &Metric::Cpu, &cells));
     }
     let faulty = results

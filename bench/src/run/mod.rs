@@ -254,7 +254,7 @@ impl Runner {
         let reach = |interval: Interval| interval.reach().unwrap_or(f64::INFINITY);
         let alone = || {
             Interval::of(
-                &&workload
+                &workload
                     .metric
                     .values(workload, self.results.measured(workload).first()?),
                 ALPHA,

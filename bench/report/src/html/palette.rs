@@ -55,7 +55,10 @@ impl<'a> Palette<'a> {
     /// Its colour, dash and marker.
     fn look(&self, model: &str) -> (&'static str, &'static str, &'static str) {
         let index = self.index(model);
-        let family = self.0.get(index).map_or("", |(_, family)| family);
+        let family = self
+            .0
+            .get(index)
+            .map_or(Family::External, |(_, family)| *family);
         let rank = self.0[..index]
             .iter()
             .filter(|(_, other)| *other == family)

@@ -138,7 +138,9 @@ fn of_sweep(results: &Results, palette: &Palette<'_>, series: &[&Workload]) -> M
         metrics.push(CPU);
     }
     // These two have a section of their own.
-    metrics.retain(|metric| !(curves::sweeps_load(series) && matches!(metric.0, "p50" | "p99")));
+    metrics.retain(|metric| {
+        !(curves::sweeps_load(series) && matches!(metric.to_string().as_str(), "p50" | "p99"))
+    });
     let tables = sweep::tables(results, series).into_iter();
     html! {
         h3 { (sweep::title(series)) }
@@ -150,7 +152,7 @@ fn of_sweep(results: &Results, palette: &Palette<'_>, series: &[&Workload]) -> M
 fn flame_graph(results: &Results, cell: &Cell) -> Markup {
     let title = crate::cell_title(results, cell);
     html! {
-        @if let Some(svg) = cell.profile.as_ref().and_then(|profile| profile.flame_graph(&title)) {
+        @if let Some(svg) = cell.profile.as_ref().and_then(|profile| crate::flame_graph(profile, &title)) {
             details {
                 summary { "Flame graph of " (cell.model) }
                 figure.flame {
