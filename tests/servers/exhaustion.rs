@@ -1,63 +1,27 @@
 //! More connections than there are descriptors, buffers or queue slots.
 
 use std::io::Write;
-use std::sync::{Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::Resource;
 
+use crate::check::{ACCEPTING, Check, check};
 use crate::client::{Client, HELLO, echo, exercise, get};
-use crate::faults::while_stopped;
-use crate::model::{ACCEPTING, Check, Model};
+use crate::crowd::{Share, crowd};
+use crate::model::Model;
+use crate::observe::{self, while_stopped};
 use crate::root::{LARGE, SMALL};
 use crate::support::{self, PATIENCE, Server};
-use crate::{check, observe};
 
 const QUEUES: &[&str] = &["multishot", "buffers", "direct", "sqpoll", "tuning"];
 
 pub const CHECKS: &[Check] = &[
-    check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served),
-    check!(thousands_woken_together_are_all_answered, options: QUEUES),
+    check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served, per: Nothing),
+    check!(thousands_woken_together_are_all_answered, per: Loop, options: QUEUES),
     // A process of prefork holds one connection, so it cannot run out.
-    check!(running_out_of_descriptors_passes, options: ACCEPTING, only: |model| model.name != "prefork"),
+    check!(running_out_of_descriptors_passes, per: Model, options: ACCEPTING, only: |model| model.name != "prefork"),
 ];
-
-static TAKEN: Mutex<usize> = Mutex::new(0);
-static RETURNED: Condvar = Condvar::new();
-
-/// A share of this process's descriptors, which the tests with crowds take turns at.
-struct Share(usize);
-
-impl Share {
-    fn take(wanted: usize) -> Share {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        // The cap leaves ports for the other tests' servers to listen on.
-        let all = (limit as usize).min(17_000) - 800;
-        let share = wanted.min(all);
-        let taken = RETURNED.wait_while(TAKEN.lock().unwrap(), |taken| *taken + share > all);
-        *taken.unwrap() += share;
-        Share(share)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        *TAKEN.lock().unwrap() -= self.0;
-        RETURNED.notify_all();
-    }
-}
-
-fn crowd(server: &Server, share: &Share) -> Vec<Client> {
-    let join = |index: usize| {
-        // Keeps the listen queue from overflowing, which would cost a second each time.
-        if index.is_multiple_of(500) {
-            Client::connect(server).hello();
-        }
-        Client::connect(server)
-    };
-    (0..share.0).map(join).collect()
-}
 
 fn ten_thousand_slow_clients_are_cut_off_while_others_are_served(model: &Model) {
     let share = Share::take(model.clients(10_000));

@@ -5,21 +5,20 @@ use std::net::Shutdown;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
-
+use crate::check::{ACCEPTING, ALL, Check, TRANSFER, check};
 use crate::client::{Client, echo, exercise, get};
-use crate::model::{ACCEPTING, ALL, Check, Model, TRANSFER};
+use crate::model::Model;
+use crate::observe::{self, while_stopped};
 use crate::root::LARGE;
-use crate::support::{PATIENCE, Server, wait_until};
-use crate::{check, observe};
+use crate::support::PATIENCE;
 
 pub const CHECKS: &[Check] = &[
-    check!(clients_may_vanish_at_any_stage, options: ALL),
-    check!(a_reset_on_the_heels_of_data_is_noticed, options: TRANSFER),
-    check!(churn_leaks_no_descriptor, alone: true, options: ACCEPTING),
-    check!(a_client_that_never_reads_costs_bounded_memory, options: TRANSFER),
-    check!(a_flood_starves_no_one, options: TRANSFER),
-    check!(a_stop_and_continue_loses_nothing, options: TRANSFER),
+    check!(clients_may_vanish_at_any_stage, per: Model, options: ALL),
+    check!(a_reset_on_the_heels_of_data_is_noticed, per: Loop, options: TRANSFER),
+    check!(churn_leaks_no_descriptor, per: Loop, alone: true, options: ACCEPTING),
+    check!(a_client_that_never_reads_costs_bounded_memory, per: Loop, options: TRANSFER),
+    check!(a_flood_starves_no_one, per: Model, options: TRANSFER),
+    check!(a_stop_and_continue_loses_nothing, per: Model, options: TRANSFER),
 ];
 
 fn clients_may_vanish_at_any_stage(model: &Model) {
@@ -161,26 +160,6 @@ fn a_flood_starves_no_one(model: &Model) {
         });
         assert!(waited < PATIENCE / 2, "waited {waited:?}");
     });
-}
-
-/// Runs `meanwhile` with all of the server's processes stopped.
-pub fn while_stopped(server: &Server, meanwhile: impl FnOnce()) {
-    let processes = observe::processes(server);
-    let signal = |signal| {
-        for &pid in &processes {
-            kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
-        }
-    };
-    signal(Signal::STOP);
-    wait_until("the server has stopped", || {
-        let status = |&pid: &u32| observe::read(&observe::directory(pid), "status");
-        processes
-            .iter()
-            .map(status)
-            .all(|status| observe::field(&status, "State:") == Some("T"))
-    });
-    meanwhile();
-    signal(Signal::CONT);
 }
 
 fn a_stop_and_continue_loses_nothing(model: &Model) {

@@ -4,22 +4,23 @@ use std::fs::{self, File};
 use std::thread;
 use std::time::Duration;
 
+use crate::check::{ALL, Check, check};
 use crate::client::{Client, get};
-use crate::model::{ALL, Check, Model};
+use crate::model::Model;
 use crate::root::{self, LARGE, SIZES, SMALL};
-use crate::support::{self, Server};
-use crate::{check, observe};
+use crate::support::Server;
+use crate::{observe, programs};
 
 const READING: &[&str] = &["files", "trigger", "direct", "tuning"];
 
 pub const CHECKS: &[Check] = &[
-    check!(files_of_every_size_arrive_intact, alone: true, options: ALL),
-    check!(a_file_is_opened_anew_for_each_request, options: &["files"]),
-    check!(nothing_outside_the_root_is_served, options: &["files"]),
-    check!(devices_are_not_served, options: &["files"]),
-    check!(without_a_root_no_file_is_served),
-    check!(a_large_file_reaches_a_slow_reader_in_bounded_memory, options: READING),
-    check!(a_file_that_shrinks_aborts_its_connection, options: READING),
+    check!(files_of_every_size_arrive_intact, per: Model, alone: true, options: ALL),
+    check!(a_file_is_opened_anew_for_each_request, per: Nothing, options: &["files"]),
+    check!(nothing_outside_the_root_is_served, per: Nothing, options: &["files"]),
+    check!(devices_are_not_served, per: Nothing, options: &["files"]),
+    check!(without_a_root_no_file_is_served, per: Nothing),
+    check!(a_large_file_reaches_a_slow_reader_in_bounded_memory, per: Loop, options: READING),
+    check!(a_file_that_shrinks_aborts_its_connection, per: Loop, options: READING),
 ];
 
 fn files_of_every_size_arrive_intact(model: &Model) {
@@ -35,16 +36,10 @@ fn files_of_every_size_arrive_intact(model: &Model) {
     });
 }
 
-fn scratch_file() -> (tempfile::NamedTempFile, String) {
-    let file = tempfile::NamedTempFile::new_in(root::path()).unwrap();
-    let path = format!("/files/{}", file.path().file_name().unwrap().display());
-    (file, path)
-}
-
 fn a_file_is_opened_anew_for_each_request(model: &Model) {
     let server = model.start(&[]);
     let mut client = Client::connect(&server);
-    let (file, path) = scratch_file();
+    let (file, path) = root::scratch_file();
     for contents in ["one", "two", "three"] {
         fs::write(&file, contents).unwrap();
         client.get(&path).is(contents.as_bytes());
@@ -95,12 +90,12 @@ fn nothing_outside_the_root_is_served(model: &Model) {
 }
 
 fn devices_are_not_served(model: &Model) {
-    let server = Server::start(&model.spec(), &["--workers", "1", "--root", "/dev"]);
+    let server = model.start(&["--root", "/dev"]);
     refuses(&server, &["zero", "null"]);
 }
 
 fn without_a_root_no_file_is_served(model: &Model) {
-    let mut command = support::serve(&model.spec(), &["--workers", "1"]);
+    let mut command = programs::serve(&model.spec(), &["--workers", "1"]);
     let server = Server::spawn(command.current_dir(root::path()));
     assert_eq!(Client::connect(&server).get("/files/small").status, 404);
 }
@@ -125,7 +120,7 @@ fn a_large_file_reaches_a_slow_reader_in_bounded_memory(model: &Model) {
 fn a_file_that_shrinks_aborts_its_connection(model: &Model) {
     const SIZE: usize = 1 << 30;
     let server = model.start(&[]);
-    let (file, path) = scratch_file();
+    let (file, path) = root::scratch_file();
     let resize = |size: usize| File::set_len(file.as_file(), size as u64).unwrap();
     observe::survives(&server, || {
         resize(SIZE);

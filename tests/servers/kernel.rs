@@ -12,22 +12,22 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, Resource, pidfd_getfd, p
 use seccompiler::SeccompAction;
 use socket2::SockRef;
 
-use crate::check;
+use crate::check::{ALL, Check, check};
 use crate::client::{Client, exercise, get};
-use crate::model::{ALL, Check, Model};
+use crate::model::Model;
 use crate::observe::{self, field};
 use crate::support::{self, Server, wait_until};
 
 pub const CHECKS: &[Check] = &[
-    check!(it_uses_the_mechanism_that_it_claims, alone: true, options: ALL),
-    check!(its_options_show_in_the_kernel, options: ALL),
-    check!(it_sleeps_when_idle, options: ALL),
-    check!(accepted_sockets_have_no_delay, alone: true, options: &["accept", "direct", "tuning"]),
-    check!(every_worker_serves, options: &["accept"]),
-    check!(every_thread_stays_on_its_cpus, options: &["files", "sqpoll", "tuning"]),
-    check!(it_serves_an_ordinary_user, alone: true, options: ALL),
-    check!(with_io_uring_blocked_it_serves_or_says_why, options: ALL),
-    check!(with_little_locked_memory_it_serves_or_says_why, only: Model::uses_io_uring),
+    check!(it_uses_the_mechanism_that_it_claims, per: Option, alone: true, options: ALL),
+    check!(its_options_show_in_the_kernel, per: Option, options: ALL),
+    check!(it_sleeps_when_idle, per: Model, options: ALL),
+    check!(accepted_sockets_have_no_delay, per: Model, alone: true, options: &["accept", "direct", "tuning"]),
+    check!(every_worker_serves, per: Model, options: &["accept"]),
+    check!(every_thread_stays_on_its_cpus, per: Model, options: &["files", "sqpoll", "tuning"]),
+    check!(it_serves_an_ordinary_user, per: Model, alone: true, options: ALL),
+    check!(with_io_uring_blocked_it_serves_or_says_why, per: Model, options: ALL),
+    check!(with_little_locked_memory_it_serves_or_says_why, per: Model, only: Model::uses_io_uring),
 ];
 
 const RING: &[c_long] = &[libc::SYS_io_uring_setup, libc::SYS_io_uring_enter];
@@ -70,8 +70,7 @@ fn accepted(server: &Server) -> (Client, Option<observe::Descriptor>) {
 }
 
 fn completions(server: &Server) -> u64 {
-    let tail = |ring: &String| field(ring, "CqTail:").unwrap().parse::<u64>().unwrap();
-    observe::rings(server).iter().map(tail).sum()
+    observe::ring_counter(server, "CqTail:")
 }
 
 fn it_uses_the_mechanism_that_it_claims(model: &Model) {
@@ -167,18 +166,16 @@ fn sockets(server: &Server) -> Vec<TcpStream> {
         .collect()
 }
 
-fn has_thread(server: &Server, prefix: &str) -> bool {
-    let named = |thread: &PathBuf| observe::read(thread, "comm").starts_with(prefix);
-    observe::threads(server).iter().any(named)
-}
-
 fn its_options_show_in_the_kernel(model: &Model) {
     let server = model.start(&["--workers", "2"]);
     let is = |option, value| model.option(option) == Some(value);
     let (_client, socket) = accepted(&server);
     assert_eq!(socket.is_none(), is("direct", "on"));
     assert_eq!(observe::direct_descriptors(&server) > 0, is("direct", "on"));
-    assert_eq!(has_thread(&server, "iou-sqp"), is("sqpoll", "on"));
+    assert_eq!(
+        !observe::threads_named(&server, "iou-sqp").is_empty(),
+        is("sqpoll", "on")
+    );
     if let Some(trigger) = model.option("trigger") {
         let watch = &watches(&server, &socket.unwrap())[0];
         let events = field(watch.split_once("events:").unwrap().1, "").unwrap();

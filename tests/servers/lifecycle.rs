@@ -1,32 +1,29 @@
 //! Starting, stopping and dying.
 
-use std::env;
 use std::net::{SocketAddr, TcpStream};
-use std::process::{Command, ExitCode};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
-use ioduel_common::{Request, Response};
-use ioduel_servers::ServeArgs;
 use rustix::process::{Pid, Signal, kill_process};
 use socket2::{Domain, Socket, Type};
 
+use crate::check::{ACCEPTING, Check, check};
 use crate::client::{Client, echo, get};
-use crate::model::{ACCEPTING, Check, Model};
-use crate::root::LARGE;
-use crate::support::{self, Server, wait_until};
-use crate::{check, observe};
+use crate::model::Model;
+use crate::root::{LARGE, SMALL};
+use crate::support::{Server, wait_until};
+use crate::{observe, programs};
 
 pub const CHECKS: &[Check] = &[
-    check!(a_signal_finishes_the_replies_in_progress, options: ACCEPTING),
-    check!(a_stalled_client_cannot_hold_up_the_exit),
-    check!(a_second_signal_ends_it_at_once),
-    check!(a_port_in_use_is_an_error, alone: true, options: &["accept"]),
-    check!(a_restart_gets_the_same_port),
-    check!(a_bad_option_is_refused),
-    check!(a_panic_in_a_worker_ends_the_process),
-    check!(a_dead_child_ends_the_process, only: |model| model.name == "prefork"),
-    check!(a_killed_server_leaves_nothing_listening),
+    check!(a_signal_finishes_the_replies_in_progress, per: Model, options: ACCEPTING),
+    check!(a_stalled_client_cannot_hold_up_the_exit, per: Loop),
+    check!(a_second_signal_ends_it_at_once, per: Model),
+    check!(a_port_in_use_is_an_error, per: Nothing, alone: true, options: &["accept"]),
+    check!(a_restart_gets_the_same_port, per: Nothing),
+    check!(a_bad_option_is_refused, per: Model),
+    check!(it_takes_every_flag, per: Model),
+    check!(a_dead_child_ends_the_process, per: Model, only: |model| model.name == "prefork"),
+    check!(a_killed_server_leaves_nothing_listening, per: Model),
 ];
 
 fn a_signal_finishes_the_replies_in_progress(model: &Model) {
@@ -92,15 +89,8 @@ fn a_second_signal_ends_it_at_once(model: &Model) {
 }
 
 fn listening_on(model: &Model, address: SocketAddr) -> Command {
-    let mut command = support::ioduel();
-    command.args([
-        "serve",
-        &model.spec(),
-        "--workers",
-        "2",
-        "--listen",
-        &address.to_string(),
-    ]);
+    let mut command = programs::command(&model.spec());
+    command.args(["--workers", "2", "--listen", &address.to_string()]);
     command
 }
 
@@ -153,36 +143,20 @@ fn a_bad_option_is_refused(model: &Model) {
         .keys()
         .map(|option| format!("{option}=sideways"));
     for option in bad_values.chain(["sideways=on".into(), "sideways".into()]) {
-        let mut command = support::serve(&format!("{}:{option}", model.name), &[]);
+        let mut command = programs::serve(&format!("{}:{option}", model.name), &[]);
         let (status, words) = Server::try_spawn(&mut command).err().expect("a refusal");
         assert_eq!(status.code(), Some(2), "{words}");
-        assert!(words.contains("sideways"), "{words}");
+        // The name shows that the binary stands for this model.
+        let named = words.contains(&format!("model {}:", model.name));
+        assert!(named && words.contains("sideways"), "{words}");
     }
 }
 
-const PANICKING_MODEL: &str = "IODUEL_TEST_PANICKING_MODEL";
-
-/// Turns this test program into a server whose handler panics.
-pub fn serve_if_asked() -> Option<ExitCode> {
-    #[derive(Parser)]
-    struct Flags {
-        #[command(flatten)]
-        args: ServeArgs,
-    }
-    fn handler(_: &Request<'_>) -> Response {
-        panic!("the handler's last words")
-    }
-    let model = env::var(PANICKING_MODEL).ok()?;
-    Some(ioduel_servers::serve(Flags::parse().args, &model, &handler))
-}
-
-fn a_panic_in_a_worker_ends_the_process(model: &Model) {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.env(PANICKING_MODEL, model.spec());
-    let mut server = Server::spawn(command.args(["--listen", "127.0.0.1:0", "--workers", "2"]));
-    assert_eq!(Client::connect(&server).send(&get("/")).rest(), b"");
-    assert!(!server.wait().success());
-    assert!(server.stderr().contains("the handler's last words"));
+fn it_takes_every_flag(model: &Model) {
+    let flags = "--backlog 1.5k --idle-timeout 10s --header-timeout 10s --workers 2 --cpus";
+    let cpu = rustix::thread::sched_getcpu().to_string();
+    let server = model.start(&flags.split(' ').chain([&*cpu]).collect::<Vec<_>>());
+    Client::connect(&server).get("/files/small").is(SMALL);
 }
 
 fn a_dead_child_ends_the_process(model: &Model) {

@@ -1,6 +1,9 @@
 //! One black-box suite, run against every model and every option.
 
+mod check;
 mod client;
+mod crowd;
+mod embedding;
 mod exhaustion;
 mod faults;
 mod files;
@@ -8,11 +11,12 @@ mod kernel;
 mod lifecycle;
 mod model;
 mod observe;
+mod programs;
 mod protocol;
 mod requests;
 mod root;
 mod routes;
-#[path = "../support/mod.rs"]
+#[path = "../support/base.rs"]
 mod support;
 mod timeouts;
 mod tools;
@@ -24,7 +28,7 @@ use libtest_mimic::Arguments;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 fn main() -> ExitCode {
-    if let Some(code) = lifecycle::serve_if_asked() {
+    if let Some(code) = embedding::serve_if_asked() {
         return code;
     }
 
@@ -34,7 +38,7 @@ fn main() -> ExitCode {
 
     let mut arguments = Arguments::from_args();
     // Most tests spend their time waiting, so the count of cores is no guide.
-    arguments.test_threads.get_or_insert(8);
+    arguments.test_threads.get_or_insert(12);
 
     let topics = [
         exhaustion::CHECKS,
@@ -45,10 +49,11 @@ fn main() -> ExitCode {
         kernel::CHECKS,
         faults::CHECKS,
         lifecycle::CHECKS,
+        embedding::CHECKS,
         tools::CHECKS,
     ];
     let _root = root::create();
-    let conclusion = libtest_mimic::run(&arguments, model::trials(&topics.concat()));
+    let conclusion = libtest_mimic::run(&arguments, check::trials(&topics.concat()));
     if let millis @ 1.. = observe::SLOWEST_RECOVERY.load(Ordering::Relaxed) {
         println!("the slowest answer to a newcomer after a fault took {millis} ms");
     }

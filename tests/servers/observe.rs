@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::client::{Client, echo};
 use crate::support::{Server, wait_until};
 
@@ -179,4 +181,35 @@ pub fn rests(server: &Server) {
         std::thread::sleep(Duration::from_millis(200));
         cpu(server).saturating_sub(before) < Duration::from_millis(10)
     });
+}
+
+/// Runs `meanwhile` with all of the server's processes stopped.
+pub fn while_stopped(server: &Server, meanwhile: impl FnOnce()) {
+    let processes = processes(server);
+    let signal = |signal| {
+        for &pid in &processes {
+            kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+        }
+    };
+    signal(Signal::STOP);
+    wait_until("the server has stopped", || {
+        let status = |&pid: &u32| read(&directory(pid), "status");
+        processes
+            .iter()
+            .map(status)
+            .all(|status| field(&status, "State:") == Some("T"))
+    });
+    meanwhile();
+    signal(Signal::CONT);
+}
+
+pub fn threads_named(server: &Server, prefix: &str) -> Vec<PathBuf> {
+    let named = |thread: &PathBuf| read(thread, "comm").starts_with(prefix);
+    threads(server).into_iter().filter(named).collect()
+}
+
+/// Summed over the rings: `SqHead:` counts submissions, and `CqTail:` completions.
+pub fn ring_counter(server: &Server, name: &str) -> u64 {
+    let count = |ring: &String| field(ring, name).unwrap().parse::<u64>().unwrap();
+    rings(server).iter().map(count).sum()
 }

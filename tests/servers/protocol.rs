@@ -3,18 +3,18 @@
 use std::net::Shutdown;
 use std::panic::{self, AssertUnwindSafe};
 
-use crate::check;
+use crate::check::{ALL, Check, TRANSFER, check};
 use crate::client::{Client, Reply, echo};
-use crate::model::{ALL, Check, Model, TRANSFER};
+use crate::model::Model;
 use crate::requests::{self, Case};
 use crate::root::LARGE;
 
 pub const CHECKS: &[Check] = &[
-    check!(each_edge_case_gets_its_reply, options: ALL),
-    check!(a_split_at_any_byte_changes_no_reply, options: &["trigger", "multishot", "buffers"]),
-    check!(continue_comes_before_the_body_is_awaited),
-    check!(an_end_in_mid_request_is_dropped_quietly, options: TRANSFER),
-    check!(a_refusal_reaches_a_client_that_is_still_sending, options: TRANSFER),
+    check!(each_edge_case_gets_its_reply, per: Loop, options: ALL),
+    check!(a_split_at_any_byte_changes_no_reply, per: Nothing, options: &["trigger", "multishot", "buffers"]),
+    check!(continue_comes_before_the_body_is_awaited, per: Loop),
+    check!(an_end_in_mid_request_is_dropped_quietly, per: Loop, options: TRANSFER),
+    check!(a_refusal_reaches_a_client_that_is_still_sending, per: Loop, options: TRANSFER),
 ];
 
 fn cases() -> impl Iterator<Item = Case> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 pub const SMALL: &[u8] = b"a small file\n";
 const SECRET: &[u8] = b"not to be served\n";
@@ -58,4 +58,11 @@ pub fn create() -> TempDir {
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
     outside
+}
+
+/// An empty file in the root, and the path to ask for.
+pub fn scratch_file() -> (NamedTempFile, String) {
+    let file = NamedTempFile::new_in(path()).unwrap();
+    let path = format!("/files/{}", file.path().file_name().unwrap().display());
+    (file, path)
 }

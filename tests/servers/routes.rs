@@ -5,23 +5,23 @@ use std::net::Shutdown;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::check;
+use crate::check::{ALL, Check, TRANSFER, check};
 use crate::client::{Client, HELLO, Reply, echo, get};
-use crate::model::{ALL, Check, Model, TRANSFER};
-use crate::root::{LARGE, SMALL};
+use crate::model::Model;
+use crate::root::{self, LARGE, SMALL};
 use crate::support::Server;
-use crate::{observe, support};
+use crate::{observe, programs, support};
 
 pub const CHECKS: &[Check] = &[
-    check!(every_route_gives_its_reply, alone: true, options: ALL),
-    check!(replies_match_another_models_byte_for_byte, alone: true, options: ALL),
-    check!(head_gives_the_headers_of_get),
-    check!(the_date_follows_the_clock),
-    check!(pipelined_replies_keep_their_order, alone: true, options: ALL),
-    check!(a_half_close_gets_every_reply_owed, alone: true, options: ALL),
-    check!(a_long_pipeline_read_late_loses_nothing, options: TRANSFER),
-    check!(the_largest_body_is_echoed, options: TRANSFER),
-    check!(idle_and_sleeping_clients_hold_up_no_one, options: ALL),
+    check!(every_route_gives_its_reply, per: Model, alone: true, options: ALL),
+    check!(replies_match_another_models_byte_for_byte, per: Model, alone: true, options: ALL),
+    check!(head_gives_the_headers_of_get, per: Nothing),
+    check!(the_date_follows_the_clock, per: Nothing),
+    check!(pipelined_replies_keep_their_order, per: Model, alone: true, options: ALL),
+    check!(a_half_close_gets_every_reply_owed, per: Model, alone: true, options: ALL),
+    check!(a_long_pipeline_read_late_loses_nothing, per: Loop, options: TRANSFER),
+    check!(the_largest_body_is_echoed, per: Loop, options: TRANSFER),
+    check!(idle_and_sleeping_clients_hold_up_no_one, per: Model, options: ALL),
 ];
 
 const PATHS: &[&str] = &[
@@ -96,8 +96,8 @@ fn replies_match_another_models_byte_for_byte(model: &Model) {
     } else {
         "threads"
     };
-    let root = crate::root::path().to_str().unwrap();
-    let expected = transcript(Server::start(other, &["--workers", "1", "--root", root]));
+    let mut other = programs::serve(other, &["--workers", "1", "--root"]);
+    let expected = transcript(Server::spawn(other.arg(root::path())));
     assert_eq!(transcript(model.start(&[])), expected);
 }
 

@@ -4,16 +4,17 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::check::{Check, TRANSFER, check};
 use crate::client::{Client, echo, get};
-use crate::model::{Check, Model, TRANSFER};
+use crate::model::Model;
+use crate::observe;
 use crate::support::wait_until;
-use crate::{check, observe};
 
 pub const CHECKS: &[Check] = &[
-    check!(the_idle_timeout_reaches_the_client_and_late_bytes_do_no_harm, options: TRANSFER),
-    check!(stalled_bodies_and_unread_replies_time_out, options: TRANSFER),
-    check!(progress_and_sleep_outlast_the_idle_timeout),
-    check!(a_peer_that_never_closes_is_not_waited_for, options: &["direct", "multishot"]),
+    check!(the_idle_timeout_reaches_the_client_and_late_bytes_do_no_harm, per: Model, options: TRANSFER),
+    check!(stalled_bodies_and_unread_replies_time_out, per: Loop, options: TRANSFER),
+    check!(progress_and_sleep_outlast_the_idle_timeout, per: Loop),
+    check!(a_peer_that_never_closes_is_not_waited_for, per: Loop, options: &["direct", "multishot"]),
 ];
 
 fn the_idle_timeout_reaches_the_client_and_late_bytes_do_no_harm(model: &Model) {

@@ -2,17 +2,17 @@
 
 use std::process::Command;
 
-use crate::check;
-use crate::model::{Check, Model};
+use crate::check::{Check, check};
+use crate::model::Model;
 use crate::root::{self, LARGE};
 use crate::support;
 
 pub const CHECKS: &[Check] = &[
-    check!(curl_gets_no_error, needs: &["curl"]),
-    check!(ab_gets_no_error, needs: &["ab"]),
-    check!(wrk_gets_no_error, needs: &["wrk"]),
-    check!(httperf_gets_no_error, needs: &["httperf"]),
-    check!(h2load_gets_no_error, needs: &["h2load"]),
+    check!(curl_gets_no_error, per: Nothing, needs: &["curl"]),
+    check!(ab_gets_no_error, per: Nothing, needs: &["ab"]),
+    check!(wrk_gets_no_error, per: Nothing, needs: &["wrk"]),
+    check!(httperf_gets_no_error, per: Nothing, needs: &["httperf"]),
+    check!(h2load_gets_no_error, per: Nothing, needs: &["h2load"]),
 ];
 
 fn run(line: &str) -> Vec<u8> {

@@ -1,0 +1,45 @@
+//! A user's own program around `ioduel_servers::serve`. This test program plays that part.
+
+use std::env;
+use std::process::{Command, ExitCode};
+
+use clap::Parser;
+use ioduel_common::{Request, Response};
+use ioduel_servers::ServeArgs;
+
+use crate::check::{Check, check};
+use crate::client::{Client, get};
+use crate::model::Model;
+use crate::support::{self, Server};
+
+pub const CHECKS: &[Check] = &[check!(a_panic_in_a_worker_ends_the_process, per: Model)];
+
+const MODEL: &str = "IODUEL_TEST_EMBEDDED_MODEL";
+
+/// Turns this test program into a server whose handler panics.
+pub fn serve_if_asked() -> Option<ExitCode> {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        args: ServeArgs,
+    }
+    fn handler(_: &Request<'_>) -> Response {
+        panic!("the handler's last words")
+    }
+    let model = env::var(MODEL).ok()?;
+    Some(ioduel_servers::serve(Flags::parse().args, &model, &handler))
+}
+
+fn own_program(model: &Model) -> Command {
+    let mut command = support::tethered(env::current_exe().unwrap());
+    command.env(MODEL, model.spec());
+    command.args(["--listen", "127.0.0.1:0", "--workers", "2"]);
+    command
+}
+
+fn a_panic_in_a_worker_ends_the_process(model: &Model) {
+    let mut server = Server::spawn(&mut own_program(model));
+    assert_eq!(Client::connect(&server).send(&get("/")).rest(), b"");
+    assert!(!server.wait().success());
+    assert!(server.stderr().contains("the handler's last words"));
+}
