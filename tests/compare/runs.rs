@@ -46,17 +46,18 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
     );
     let cells = items(&results["cells"]);
     assert_eq!(
-        each(&json!(cells[..6]), "/model"),
+        each(&json!(cells[..7]), "/model"),
         json!([
             "tokio",
             "tokio-uring",
             "glommio",
             "monoio",
+            "compio",
             "epoll",
             "uring"
         ])
     );
-    assert_eq!(cells.len(), 18);
+    assert_eq!(cells.len(), 21);
     for cell in cells {
         let rate = |bound: &str| cell["rate"][bound].as_f64().unwrap();
         assert!(rate("low") <= rate("value") && rate("value") <= rate("high"));
@@ -83,7 +84,7 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
             );
         }
     }
-    let slowest = cells[..6]
+    let slowest = cells[..7]
         .iter()
         .map(|cell| cell["rate"]["value"].as_f64().unwrap())
         .fold(f64::MAX, f64::min);

@@ -9,7 +9,7 @@ use std::{process, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ioduel_results::Measurement;
-use ioduel_sys::units::Usage;
+use ioduel_sys::units::{Span, Usage};
 use serde::Serialize;
 
 use super::target::Target;
@@ -27,6 +27,10 @@ pub struct Args {
     #[command(flatten)]
     pub flags: Flags,
 
+    /// Run the same load this long before measuring [default: none]
+    #[arg(long, value_name = "DURATION")]
+    pub warmup: Option<Span>,
+
     /// Also write the measurement as JSON; with -, write it to stdout in place of the summary
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -40,7 +44,12 @@ struct Output<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { url, flags, json } = args;
+    let Args {
+        url,
+        flags,
+        warmup,
+        json,
+    } = args;
     let target = Target::parse(&url)?;
     let mut spec = spec(&flags, &target)?;
     let json_to_stdout = json.as_deref() == Some(Path::new("-"));
@@ -49,7 +58,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let mut generator = connect(&mut spec, &target.addresses()?)?;
     let turn = Turn::from_flags(&flags);
-    if let Some(warmup) = flags.warmup.filter(|warmup| warmup.0 > Duration::ZERO) {
+    if let Some(warmup) = warmup.filter(|warmup| warmup.0 > Duration::ZERO) {
         generator.turn(&Turn {
             duration: Some(warmup.0),
             requests: None,

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 #[group(skip)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Flags {
-    /// Connections that carry requests [default: 64; for compare, 256]
+    /// Connections that carry requests [default: 64]
     #[arg(short, long, value_name = "N")]
     pub connections: Option<Count>,
 
-    /// How long to run, such as 500ms, 10s or 2m [default for load: 10s, unless -n is given]
+    /// How long to run, such as 500ms, 10s or 2m [default: 10s, unless -n is given]
     #[arg(short, long, value_name = "DURATION")]
     pub duration: Option<Span>,
 
@@ -55,10 +55,6 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Span>,
 
-    /// Run the same load this long before measuring [default for load: none]
-    #[arg(long, value_name = "DURATION")]
-    pub warmup: Option<Span>,
-
     /// Generator threads [default: 1]
     #[arg(short, long, value_name = "N")]
     pub threads: Option<Count>,
@@ -75,7 +71,7 @@ pub struct Flags {
     #[arg(long, value_name = "TEXT|@FILE")]
     pub body: Option<String>,
 
-    /// Seed of every random choice [default for load: 0]
+    /// Seed of every random choice [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
 

@@ -10,17 +10,17 @@ use ioduel_results::Tally;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::engine::Clock;
+use super::load_thread::LoadThread;
 use super::schedule::Share;
 use super::script::Script;
-use super::worker::Worker;
-use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Turn};
+use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn};
 
 /// Time for several threads to wake, so that their arrivals interleave as planned.
 const HEAD_START: Nanos = 2 * MILLISECOND;
 /// Descriptors that a thread needs besides its connections.
 const SPARE_DESCRIPTORS: usize = 20;
 
-type Job = Box<dyn FnOnce(&mut Worker) + Send>;
+type Job = Box<dyn FnOnce(&mut LoadThread) + Send>;
 
 /// Connections stay open between turns, and the threads sleep. Dropping it closes everything.
 pub struct Generator {
@@ -65,10 +65,10 @@ impl Generator {
             let (spec, script) = (spec.clone(), script.clone());
             let (jobs, inbox) = mpsc::channel::<Job>();
             let (report, started) = mpsc::channel();
-            let run = move || match Worker::new(spec, script, engine, share, clock) {
-                Ok(mut worker) => {
+            let run = move || match LoadThread::new(spec, script, engine, share, clock) {
+                Ok(mut thread) => {
                     let _ = report.send(Ok(()));
-                    inbox.into_iter().for_each(|job| job(&mut worker));
+                    inbox.into_iter().for_each(|job| job(&mut thread));
                 }
                 Err(error) => _ = report.send(Err(error)),
             };
@@ -91,7 +91,7 @@ impl Generator {
     /// Opens the idle and keep-alive connections. A refusal is an error; a server that
     /// stops taking them is not, since the turns will show it.
     pub fn connect(&mut self) -> Result<()> {
-        self.on_each_thread(Worker::connect)
+        self.on_each_thread(LoadThread::connect)
             .map(drop)
             .map_err(|error| match error.downcast_ref().map(io::Error::kind) {
                 Some(io::ErrorKind::AddrNotAvailable) => {
@@ -103,7 +103,7 @@ impl Generator {
     }
 
     /// Runs one turn, and returns when each of its requests has a reply or an error.
-    pub fn turn(&mut self, turn: &Turn) -> Result<Lap> {
+    pub fn turn(&mut self, turn: &Turn) -> Result<Totals> {
         turn.check()?;
         let together = turn.rate.is_some() && self.spec.threads > 1;
         let start = if together {
@@ -112,11 +112,11 @@ impl Generator {
             0
         };
         let (turn, measured) = (turn.clone(), self.measured);
-        let mut total = Lap::default();
-        for lap in self.on_each_thread(move |worker| worker.turn(&turn, start, measured))? {
-            total.replies += lap.replies;
-            total.errors += lap.errors;
-            total.seconds = total.seconds.max(lap.seconds);
+        let mut total = Totals::default();
+        for part in self.on_each_thread(move |thread| thread.turn(&turn, start, measured))? {
+            total.replies += part.replies;
+            total.errors += part.errors;
+            total.seconds = total.seconds.max(part.seconds);
         }
         self.measured += (total.seconds * SECOND as f64).round() as Nanos;
         Ok(total)
@@ -127,7 +127,7 @@ impl Generator {
     /// # Panics
     /// If a load thread has panicked: its counts are lost.
     pub fn take(&mut self) -> Tally {
-        let parts = self.on_each_thread(|worker| Ok(worker.take()));
+        let parts = self.on_each_thread(|thread| Ok(thread.take()));
         let mut tally = Tally::default();
         parts
             .expect("taking a tally")
@@ -143,12 +143,12 @@ impl Generator {
 
     fn on_each_thread<R: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Worker) -> io::Result<R> + Clone + Send + 'static,
+        job: impl FnOnce(&mut LoadThread) -> io::Result<R> + Clone + Send + 'static,
     ) -> Result<Vec<R>> {
         let (sender, results) = mpsc::channel();
         for jobs in &self.jobs {
             let (job, sender) = (job.clone(), sender.clone());
-            let _ = jobs.send(Box::new(move |worker| _ = sender.send(job(worker))));
+            let _ = jobs.send(Box::new(move |thread| _ = sender.send(job(thread))));
         }
         drop(sender);
         let results: Vec<_> = results.into_iter().collect();

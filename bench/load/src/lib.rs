@@ -14,7 +14,7 @@ mod engine;
 mod fetch;
 mod flags;
 mod generator;
-
+mod load_thread;
 mod recorder;
 mod reply;
 mod request;
@@ -22,31 +22,15 @@ mod schedule;
 mod script;
 mod spec;
 mod summary;
-
 mod target;
-mod worker;
+mod time;
+mod usage;
 
 pub use fetch::fetch;
 pub use flags::{Arrivals, Engine, Flags};
 pub use generator::Generator;
 pub use request::Request;
-pub use spec::{Lap, Spec, Turn};
+pub use spec::{Spec, Totals, Turn};
 
-/// Nanoseconds: a length of time, or an instant on a generator's clock.
-type Nanos = u64;
-
-const MILLISECOND: Nanos = 1_000_000;
-const SECOND: Nanos = 1_000_000_000;
-const NEVER: Nanos = Nanos::MAX;
-
-fn nanos(duration: std::time::Duration) -> Nanos {
-    duration.as_secs() * SECOND + Nanos::from(duration.subsec_nanos())
-}
-
-/// Like `anyhow::ensure`, for what is the user's mistake.
-macro_rules! require {
-    ($condition:expr, $($message:tt)+) => {
-        anyhow::ensure!($condition, ioduel_sys::units::Usage(format!($($message)+)))
-    };
-}
-use require;
+use time::{MILLISECOND, NEVER, Nanos, SECOND, nanos};
+use usage::require;

@@ -193,9 +193,9 @@ fn lasting(flag: &str, time: Duration) -> Result<()> {
     Ok(())
 }
 
-/// The outline of one turn.
+/// What one turn came to.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-pub struct Lap {
+pub struct Totals {
     pub replies: u64,
     pub errors: u64,
     pub seconds: f64,

@@ -1,5 +1,8 @@
 //! What an entry answers, and how far the entries' answers must agree.
 
+use std::str::FromStr;
+
+use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -20,4 +23,12 @@ pub enum Check {
     Body,
     Length,
     Status,
+}
+
+impl FromStr for Check {
+    type Err = value::Error;
+
+    fn from_str(name: &str) -> Result<Self, value::Error> {
+        Self::deserialize(name.into_deserializer())
+    }
 }

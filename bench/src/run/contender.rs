@@ -5,7 +5,7 @@ use std::time::Duration;
 use ioduel_load::Turn;
 use ioduel_results::{Costs, Memory, Round};
 
-use super::sides::Seen;
+use super::sides::TurnReport;
 use crate::scenario::Point;
 use crate::worker::Id;
 
@@ -16,12 +16,13 @@ pub(super) const SHORT_TURN: Duration = Duration::from_millis(50);
 pub(super) struct Contender {
     /// Its cell's index.
     pub id: Id,
+    pub port: u16,
     /// Long enough that filling and draining the connections is a small part of it.
     pub short_turn: Duration,
     pub unscored: u64,
     /// A turn ran into the timeout. More of them would take long and tell nothing new.
     pub stalled: bool,
-    pub spent: Option<Costs>,
+    pub costs: Option<Costs>,
     pub syn_retransmits: Option<u64>,
     pub seconds: f64,
     pub memory: Option<Memory>,
@@ -61,10 +62,11 @@ impl Contender {
     pub fn new(id: Id) -> Self {
         Self {
             id,
+            port: 0,
             short_turn: SHORT_TURN,
             unscored: 0,
             stalled: false,
-            spent: None,
+            costs: None,
             syn_retransmits: Some(0),
             seconds: 0.0,
             memory: None,
@@ -73,15 +75,15 @@ impl Contender {
         }
     }
 
-    pub fn add(&mut self, seen: Seen) {
-        self.seconds += seen.lap.seconds;
+    pub fn add(&mut self, report: TurnReport) {
+        self.seconds += report.totals.seconds;
         self.syn_retransmits = self
             .syn_retransmits
-            .zip(seen.syn_retransmits)
+            .zip(report.syn_retransmits)
             .map(|(sum, count)| sum + count);
-        self.spent = Some(match self.spent.take() {
-            Some(earlier) => earlier.and(seen.spent),
-            None => seen.spent,
+        self.costs = Some(match self.costs.take() {
+            Some(earlier) => earlier.and(report.costs),
+            None => report.costs,
         });
     }
 
@@ -89,7 +91,7 @@ impl Contender {
         Round {
             round: terms.number,
             measurement,
-            server: self.spent.clone().unwrap_or_default(),
+            server: self.costs.clone().unwrap_or_default(),
             syn_retransmits: self.syn_retransmits,
             unscored_requests: 0,
             load_elasticity: None,

@@ -5,7 +5,7 @@ use ioduel_results::{Layer, Metric, Percentile, Results, Unit, Workload};
 use ioduel_sys::units::{Count, Usage};
 
 use super::sides::Sides;
-use crate::scenario::{Plan, Point};
+use crate::scenario::{Plan, Point, role};
 
 /// Descriptors that a process needs besides its connections.
 const SPARE: u64 = 100;
@@ -99,23 +99,10 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         (_, Some(rate), None) => format!("open loop at {rate}"),
         _ => "peak rate".to_owned(),
     };
-    let spelt = [
-        "connections",
-        "path",
-        "bytes",
-        "work",
-        "sleep",
-        "rate",
-        "of-peak",
-        "idle",
-        "pipeline",
-        "workers",
-        "requests-per-connection",
-    ];
     let others = point
         .axes
         .iter()
-        .filter(|(key, _)| !spelt.contains(&key.as_str()))
+        .filter(|(key, _)| !role(key).is_some_and(|role| role.in_title))
         .map(|(key, value)| format!("{key} {}", format::setting(key, value)));
     let details = [
         Some(format::counted(spec.connections as u64, "connection")),
@@ -126,6 +113,9 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         settings
             .workers
             .map(|count| format::counted(count.0, "worker")),
+        settings
+            .syscall_tax
+            .map(|tax| format!("{tax} more per system call")),
     ];
     let details: Vec<_> = details
         .into_iter()
@@ -173,9 +163,9 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
             .map(|margin| margin.0),
         looks: settings.precision.map(|_| 1),
         slo: point.slo.clone(),
-        sleep_millis: settings.sleep.map(|millis| millis.0 as f64),
+        sleep_millis: settings.sleep.map(|wait| wait.millis()),
         uses_timers: settings.sleep.is_some(),
-        check: None,
+        check: settings.check,
         syscall_tax_ns: None,
         needs_cores: settings
             .needs_cores

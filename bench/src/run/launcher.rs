@@ -62,8 +62,10 @@ impl Hosts {
                 .to_string_lossy()
                 .into_owned(),
         };
-        let server =
-            server.map_or_else(|| Link::local("the server side"), |host| self.remote(&host))?;
+        let server = match server {
+            Some(host) => self.remote(&host)?,
+            None => Link::local("the server side")?,
+        };
         let loads = if loads.is_empty() {
             vec![Link::local("the load side")?]
         } else {
@@ -96,10 +98,8 @@ impl Hosts {
         let mut command = Command::new(words.next().unwrap_or_default());
         // Over a cut link a launcher would outlive us.
         tree::on_our_death(&mut command, Signal::TERM);
-        Link::remote(
-            host,
-            command.args(words).args([&program, "worker", "--identify"]),
-        )
+        command.args(words).args([&program, "worker", "--identify"]);
+        Ok(Link::remote(host, &mut command)?)
     }
 }
 

@@ -1,50 +1,18 @@
 //! The coordinator's end of one worker.
 
-use std::fmt;
+use std::marker::PhantomData;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::RecvTimeoutError;
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
-use serde::de::DeserializeOwned;
-use signal_hook::consts::{SIGINT, SIGTERM};
-
-use crate::worker::{self, GREETING, Order, SILENCE, Tail, Wire};
+use super::error::{Error, Result};
+use super::interrupts;
+use crate::worker::orders::{Order, Ping};
+use crate::worker::{self, GREETING, SILENCE, Tail, Wire};
 
 /// Long enough to type a passphrase, or for a scheduler to start a step.
 const LAUNCH_LIMIT: Duration = Duration::from_secs(60);
-
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// The first signal ends the run in good order; a second ends the process.
-pub fn catch_interrupts() -> std::io::Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&INTERRUPTED))?;
-        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
-    }
-    Ok(())
-}
-
-/// What ends the whole run. Any other error costs one cell.
-#[derive(Debug)]
-pub enum Abort {
-    Interrupted,
-    Lost(String),
-}
-
-impl fmt::Display for Abort {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Interrupted => "interrupted",
-            Self::Lost(how) => how,
-        })
-    }
-}
-
-impl std::error::Error for Abort {}
 
 pub struct Link {
     pub name: String,
@@ -70,15 +38,18 @@ impl Link {
             "copy {} to a folder on its PATH, or name it with --remote-ioduel",
             here.display()
         );
-        let theirs = link
-            .greeting()
-            .map_err(|error| match error.downcast_ref() {
-                Some(Abort::Interrupted) => error,
-                _ => anyhow!("{error}\nIf ioduel is missing on {name}, {remedy}."),
-            })?;
-        let ours = worker::identity()?;
+        let theirs = link.greeting().map_err(|error| match error {
+            Error::Lost(how) => {
+                Error::Lost(format!("{how}\nIf ioduel is missing on {name}, {remedy}."))
+            }
+            other => other,
+        })?;
+        let ours = worker::identity()
+            .map_err(|error| Error::Failed(format!("cannot read this program: {error}")))?;
         if theirs != ours {
-            bail!("{name} has a different build of ioduel ({theirs}, and here {ours}); {remedy}");
+            return Err(Error::Failed(format!(
+                "{name} has a different build of ioduel ({theirs}, and here {ours}); {remedy}"
+            )));
         }
         Ok(link)
     }
@@ -89,8 +60,12 @@ impl Link {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn();
-        let mut child =
-            child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let mut child = child.map_err(|error| {
+            Error::Failed(format!(
+                "cannot run {}: {error}",
+                command.get_program().display()
+            ))
+        })?;
         let (Some(input), Some(output), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -112,10 +87,12 @@ impl Link {
                 return Ok(identity.trim().to_owned());
             }
         }
-        bail!("something else answered for {LAUNCH_LIMIT:?}")
+        Err(Error::Lost(format!(
+            "something else answered for {LAUNCH_LIMIT:?}"
+        )))
     }
 
-    fn line(&self, patience: Duration) -> Result<String, Abort> {
+    fn line(&self, patience: Duration) -> Result<String> {
         let deadline = Instant::now() + patience;
         loop {
             let line = self
@@ -125,14 +102,14 @@ impl Link {
                     wire.receive(Duration::from_millis(250))
                 });
             return match line {
-                _ if INTERRUPTED.load(Ordering::Relaxed) => Err(Abort::Interrupted),
+                _ if interrupts::came() => Err(Error::Interrupted),
                 Ok(line) => Ok(line),
                 Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => continue,
-                Err(RecvTimeoutError::Timeout) => Err(Abort::Lost(format!(
+                Err(RecvTimeoutError::Timeout) => Err(Error::Lost(format!(
                     "lost {}: it was silent for {patience:?}",
                     self.name
                 ))),
-                Err(RecvTimeoutError::Disconnected) => Err(Abort::Lost(
+                Err(RecvTimeoutError::Disconnected) => Err(Error::Lost(
                     format!(
                         "lost {}: its worker ended. {}",
                         self.name,
@@ -146,28 +123,15 @@ impl Link {
     }
 
     /// A failure to send shows in the reply that does not come.
-    pub fn send(&self, order: &Order) -> Result<()> {
-        let line = serde_json::to_string(order)?;
+    pub fn send<O: Order>(&self, order: O) -> Result<Awaited<'_, O>> {
+        let line = serde_json::to_string(&order.into())
+            .map_err(|error| Error::Failed(error.to_string()))?;
         let _ = self.wire.as_ref().map(|wire| wire.sender().send(line));
-        Ok(())
+        Ok(Awaited(self, PhantomData))
     }
 
-    pub fn receive<T: DeserializeOwned>(&self) -> Result<T> {
-        loop {
-            let line = self.line(SILENCE)?;
-            if !line.is_empty() {
-                let reply = serde_json::from_str::<Result<T, String>>(&line);
-                let reply = reply.map_err(|error| {
-                    Abort::Lost(format!("lost {}: its reply is garbled: {error}", self.name))
-                })?;
-                return reply.map_err(|why| anyhow!(why));
-            }
-        }
-    }
-
-    pub fn call<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
-        self.send(&order)?;
-        self.receive()
+    pub fn call<O: Order>(&self, order: O) -> Result<O::Reply> {
+        self.send(order)?.receive()
     }
 
     /// The quickest of a few round trips to the worker.
@@ -175,7 +139,7 @@ impl Link {
         let mut best = Duration::MAX;
         for _ in 0..5 {
             let start = Instant::now();
-            self.call::<()>(Order::Ping)?;
+            self.call(Ping)?;
             best = best.min(start.elapsed());
         }
         Ok(best)
@@ -192,5 +156,25 @@ impl Drop for Link {
         }
         let _ = self.child.kill();
         let _ = self.child.wait();
+    }
+}
+
+/// The reply to an order that has been sent. It must be received before the link's next one.
+#[must_use]
+pub struct Awaited<'a, O>(&'a Link, PhantomData<O>);
+
+impl<O: Order> Awaited<'_, O> {
+    pub fn receive(self) -> Result<O::Reply> {
+        let Self(link, _) = self;
+        loop {
+            let line = link.line(SILENCE)?;
+            if !line.is_empty() {
+                let reply = serde_json::from_str::<std::result::Result<_, String>>(&line);
+                let reply = reply.map_err(|error| {
+                    Error::Lost(format!("lost {}: its reply is garbled: {error}", link.name))
+                })?;
+                return reply.map_err(Error::Failed);
+            }
+        }
     }
 }

@@ -1,18 +1,22 @@
 //! Runs a plan: point by point, round by round, saving as it goes.
 
 mod contender;
+mod error;
 mod fit;
 mod folder;
+mod interrupts;
 mod launcher;
 mod link;
 mod placement;
 mod progress;
 mod round;
 mod runner;
+mod settling;
 mod sides;
 mod slo;
 mod start;
 mod unscored;
+mod warmup;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -21,17 +25,17 @@ use anyhow::Result;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+pub use error::{Error, Error as Abort};
 pub use launcher::Hosts;
-pub use link::Abort;
 
 use crate::scenario::{MAX_ROUNDS, Plan, Point};
-use crate::worker::Order;
+
 use folder::Folder;
 use ioduel_results::Scenario;
 use ioduel_results::stats::{self};
 use ioduel_results::{ALPHA, Interval};
 use ioduel_results::{FORMAT, Results};
-use ioduel_sys::units::Usage;
+
 use progress::Progress;
 use runner::Runner;
 use sides::Sides;
@@ -51,7 +55,7 @@ pub fn run(
     hosts: &Hosts,
     out: Option<&Path>,
 ) -> Result<Outcome> {
-    link::catch_interrupts()?;
+    interrupts::catch()?;
     let now = SystemTime::now();
     let seed = plan.settings.load.seed.unwrap_or_else(|| {
         now.duration_since(SystemTime::UNIX_EPOCH)
@@ -70,18 +74,7 @@ pub fn run(
         ..Results::default()
     };
     fit::descriptors(plan, &sides, &mut results)?;
-    let prepare = Order::Prepare {
-        root: plan.settings.root.clone(),
-        files: plan.settings.files.clone().unwrap_or_default(),
-    };
-    let warning = sides.server.call::<Option<String>>(prepare);
-    results.notes.extend(warning.map_err(|error| {
-        if error.is::<Abort>() {
-            error
-        } else {
-            Usage(error.to_string()).into()
-        }
-    })?);
+    sides.prepare_files(plan, &mut results)?;
     if sides.placement.shared {
         results.note("The server and the load share one core, so each slows the other and the gaps shrink. Use two or more.".to_owned());
     }
@@ -97,6 +90,8 @@ pub fn run(
         folder,
         progress: Progress::new(&plan.points),
         random: Xoshiro256PlusPlus::seed_from_u64(seed),
+        warmups: Default::default(),
+        differing: Vec::new(),
     };
     runner
         .results

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use ioduel_load::Turn;
 use ioduel_results::{Round, Unavailable};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::contender::{Contender, Terms};
-use super::link::Abort;
 use super::runner::Runner;
-use super::start::Missing;
+
+use super::error::{Error, Result};
 use super::{fit, progress, slo};
 use crate::scenario::Point;
 use crate::worker::Id;
@@ -52,7 +51,7 @@ impl Runner {
         ids.shuffle(&mut self.random);
         let mut rounds = Vec::new();
         for group in ids.chunks(if together { usize::MAX } else { 1 }) {
-            rounds.extend(self.heat(&terms, group)?);
+            rounds.extend(self.run_together(&terms, group)?);
             self.progress
                 .advance(progress::cost(point) * group.len() as u64);
         }
@@ -64,7 +63,7 @@ impl Runner {
     }
 
     /// The entries whose servers run at the same time.
-    fn heat(&mut self, terms: &Terms<'_>, ids: &[Id]) -> Result<Vec<(Id, Round)>> {
+    fn run_together(&mut self, terms: &Terms<'_>, ids: &[Id]) -> Result<Vec<(Id, Round)>> {
         let mut live: Vec<_> = ids.iter().copied().map(Contender::new).collect();
         self.each(&mut live, |runner, contender| {
             runner.start(terms, contender)
@@ -83,7 +82,7 @@ impl Runner {
             let due = terms.whole.duration.unwrap_or_default().as_secs_f64();
             let owed = |contender: &Contender| {
                 !contender.stalled
-                    && (contender.spent.is_none()
+                    && (contender.costs.is_none()
                         || terms.interleaved && contender.seconds < 0.98 * due)
             };
             while live.iter().any(owed) {
@@ -128,33 +127,26 @@ impl Runner {
     ) -> Result<()> {
         live.shuffle(&mut self.random);
         for mut contender in std::mem::take(live) {
-            let Err(error) = step(self, &mut contender) else {
-                live.push(contender);
-                continue;
-            };
-            if error.is::<Abort>() {
-                return Err(error);
-            }
-            let (words, cell) = (
-                self.sides.stop(contender.id)?,
-                &mut self.results.cells[contender.id],
-            );
-            if let Some(Missing(reason)) = error.downcast_ref() {
-                self.progress
-                    .warn(&format!("{} is unavailable: {reason}", cell.model));
-                self.results.unavailable.push(Unavailable {
-                    model: cell.model.clone(),
-                    reason: reason.clone(),
-                });
-            } else {
-                let failure = if words.is_empty() {
-                    format!("{error:#}")
-                } else {
-                    format!("{error:#}; its last words: {words}")
-                };
-                self.progress
-                    .warn(&format!("{} failed: {failure}", cell.model));
-                cell.failure = Some(failure);
+            match step(self, &mut contender) {
+                Ok(()) => live.push(contender),
+                Err(Error::Unavailable(reason)) => {
+                    self.sides.stop(contender.id)?;
+                    let model = self.results.cells[contender.id].model.clone();
+                    self.progress
+                        .warn(&format!("{model} is unavailable: {reason}"));
+                    self.results.unavailable.push(Unavailable { model, reason });
+                }
+                Err(Error::Failed(mut failure)) => {
+                    let words = self.sides.stop(contender.id)?;
+                    if !words.is_empty() {
+                        failure += &format!("; its last words: {words}");
+                    }
+                    let cell = &mut self.results.cells[contender.id];
+                    self.progress
+                        .warn(&format!("{} failed: {failure}", cell.model));
+                    cell.failure = Some(failure);
+                }
+                Err(ending) => return Err(ending),
             }
         }
         Ok(())
@@ -180,8 +172,8 @@ impl Runner {
         } else {
             terms.whole.clone()
         };
-        let seen = self.turn(contender, &turn)?;
-        contender.add(seen);
+        let report = self.turn(contender, &turn)?;
+        contender.add(report);
         Ok(())
     }
 }

@@ -2,15 +2,17 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use ioduel_load::{Lap, Turn};
+use ioduel_load::{Totals, Turn};
 use ioduel_results::Results;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::contender::Contender;
+use super::error::{Error, Result};
 use super::folder::Folder;
 use super::progress::Progress;
-use super::sides::{Seen, Sides};
+use super::settling::Warmups;
+use super::sides::{Sides, TurnReport};
+use crate::worker::Id;
 
 pub(super) struct Runner {
     pub sides: Sides,
@@ -18,30 +20,34 @@ pub(super) struct Runner {
     pub folder: Folder,
     pub progress: Progress,
     pub random: Xoshiro256PlusPlus,
+    pub warmups: Warmups,
+    /// The cells whose replies have been reported as differing from the baseline's.
+    pub differing: Vec<Id>,
 }
 
 impl Runner {
-    pub(super) fn turn(&mut self, contender: &mut Contender, turn: &Turn) -> Result<Seen> {
+    pub(super) fn turn(&mut self, contender: &mut Contender, turn: &Turn) -> Result<TurnReport> {
         let start = Instant::now();
-        let seen = self.sides.turn(contender.id, turn)?;
-        if seen.lap.replies == 0 && seen.lap.errors > 0 {
+        let report = self.sides.turn(contender.id, turn)?;
+        if report.totals.replies == 0 && report.totals.errors > 0 {
             let kinds: Vec<_> = self.sides.take(contender.id)?.errors.into_keys().collect();
-            ensure!(
-                kinds.is_empty(),
-                "it answered no request in a turn ({})",
-                kinds.join(", ")
-            );
+            if !kinds.is_empty() {
+                let kinds = kinds.join(", ");
+                return Err(Error::Failed(format!(
+                    "it answered no request in a turn ({kinds})"
+                )));
+            }
         }
-        contender.stalled |= seen.lap.errors > 0
-            && contender.spent.is_some()
-            && start.elapsed().as_secs_f64() > seen.lap.seconds + 1.0;
-        Ok(seen)
+        contender.stalled |= report.totals.errors > 0
+            && contender.costs.is_some()
+            && start.elapsed().as_secs_f64() > report.totals.seconds + 1.0;
+        Ok(report)
     }
 
-    pub(super) fn unscored(&mut self, contender: &mut Contender, turn: &Turn) -> Result<Lap> {
-        let lap = self.turn(contender, turn)?.lap;
-        contender.unscored += lap.replies;
-        Ok(lap)
+    pub(super) fn unscored(&mut self, contender: &mut Contender, turn: &Turn) -> Result<Totals> {
+        let totals = self.turn(contender, turn)?.totals;
+        contender.unscored += totals.replies;
+        Ok(totals)
     }
 
     pub(super) fn warn(&mut self, note: String) {

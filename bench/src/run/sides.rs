@@ -3,19 +3,20 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use ioduel_load::{Engine, Lap, Spec, Turn};
-use ioduel_results::{Costs, Environment, Facts, Tally};
+use anyhow::ensure;
+use ioduel_load::{Engine, Spec, Totals, Turn};
+use ioduel_results::{Costs, Environment, Facts, Results, Tally};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::Usage;
-use serde::de::DeserializeOwned;
 
+use super::error::{Error, Result};
 use super::launcher::Hosts;
 use super::link::Link;
 use super::placement::Placement;
 use crate::scenario::Plan;
 use crate::system::Host;
-use crate::worker::{Id, Order};
+use crate::worker::Id;
+use crate::worker::orders::{self, Order};
 
 pub struct Sides {
     pub server: Link,
@@ -29,23 +30,23 @@ pub struct Sides {
 }
 
 /// A turn as both sides saw it.
-pub struct Seen {
-    pub lap: Lap,
-    pub spent: Costs,
+pub struct TurnReport {
+    pub totals: Totals,
+    pub costs: Costs,
     pub syn_retransmits: Option<u64>,
 }
 
 impl Sides {
-    pub fn launch(hosts: &Hosts, plan: &Plan) -> Result<(Self, Environment)> {
+    pub fn launch(hosts: &Hosts, plan: &Plan) -> anyhow::Result<(Self, Environment)> {
         let (server, loads, name) = hosts.launch()?;
-        let server_host: Host = server.call(Order::Host)?;
+        let server_host: Host = server.call(orders::DescribeHost)?;
         let load_hosts = loads
             .iter()
-            .map(|link| link.call(Order::Host))
+            .map(|link| link.call(orders::DescribeHost))
             .collect::<Result<Vec<Host>>>()?;
         let addresses = loads
             .iter()
-            .map(|link| link.call(Order::Resolve(name.clone())))
+            .map(|link| link.call(orders::Resolve(name.clone())))
             .collect::<Result<Vec<IpAddr>>>()?;
         let few = plan
             .points
@@ -84,15 +85,15 @@ impl Sides {
             facts: describe(&server, &server_host, &placement.server)?,
             load_hosts: described.collect::<Result<_>>()?,
         };
-        let port: u16 = server.call(Order::Listen(addresses[0]))?;
+        let port: u16 = server.call(orders::Listen(addresses[0]))?;
         for ((link, &ip), facts) in loads
             .iter()
             .zip(&addresses)
             .zip(&mut environment.load_hosts)
         {
             let address = SocketAddr::new(ip, port);
-            let time: Duration = link.call(Order::RoundTrip(address)).with_context(|| {
-                format!("{} cannot reach the server at {address}; give --server-address, or let TCP through to any port", link.name)
+            let time: Duration = link.call(orders::RoundTrip(address)).map_err(|error| {
+                error.reword(|why| format!("{} cannot reach the server at {address}; give --server-address, or let TCP through to any port: {why}", link.name))
             })?;
             let micros = format!("{:.1}", time.as_secs_f64() * 1e6);
             facts.insert("server_round_trip_us".to_owned(), Some(micros));
@@ -126,17 +127,29 @@ impl Sides {
         ))
     }
 
+    /// Has the server's host find or make the files that are to be served.
+    pub fn prepare_files(&self, plan: &Plan, results: &mut Results) -> anyhow::Result<()> {
+        let sets = plan.settings.files.clone().unwrap_or_default();
+        match self
+            .server
+            .call(orders::Prepare(plan.settings.root.clone(), sets))
+        {
+            Err(Error::Failed(why)) => return Err(Usage(why).into()),
+            warning => results.notes.extend(warning?),
+        }
+        Ok(())
+    }
+
     /// Sends every load host its order before it waits for any, so that they start together.
-    pub fn each_load<T: DeserializeOwned>(&self, order: impl Fn(usize) -> Order) -> Result<Vec<T>> {
-        self.loads
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, link)| link.send(&order(index)))?;
+    pub fn each_load<O: Order>(&self, order: impl Fn(usize) -> O) -> Result<Vec<O::Reply>> {
+        let sent = self.loads.iter().enumerate();
+        let sent = sent.map(|(index, link)| link.send(order(index)));
         let mut replies = Vec::new();
-        for link in &self.loads {
-            match link.receive() {
-                Err(error) if error.is::<super::Abort>() => return Err(error),
-                reply => replies.push(reply),
+        for awaited in sent.collect::<Result<Vec<_>>>()? {
+            // After one host's failure, the others' replies are still to be read.
+            match awaited.receive() {
+                reply @ (Ok(_) | Err(Error::Failed(_))) => replies.push(reply),
+                Err(error) => return Err(error),
             }
         }
         replies.into_iter().collect()
@@ -160,14 +173,14 @@ impl Sides {
                 spin: !self.placement.shared && spec.threads <= self.placement.loads[index].0.len(),
                 ..spec.clone()
             };
-            Order::Open(id, spec)
+            orders::Open(id, spec)
         })
     }
 
-    pub fn turn(&self, id: Id, turn: &Turn) -> Result<Seen> {
-        self.server.call::<()>(Order::Begin(id))?;
+    pub fn turn(&self, id: Id, turn: &Turn) -> Result<TurnReport> {
+        self.server.call(orders::Begin(id))?;
         let hosts = self.loads.len() as f64;
-        let laps: Vec<(Lap, Option<u64>)> = self.each_load(|index| {
+        let parts: Vec<(Totals, Option<u64>)> = self.each_load(|index| {
             let part = Turn {
                 requests: turn.requests.map(|total| self.share(total, index)),
                 rate: turn.rate.map(|rate| rate / hosts),
@@ -175,25 +188,25 @@ impl Sides {
                 phase: index as f64 / hosts,
                 ..turn.clone()
             };
-            Order::Turn(id, part)
+            orders::RunTurn(id, part)
         })?;
-        let spent = self.server.call(Order::End(id))?;
-        let merge = |sum: Lap, (lap, _): &(Lap, _)| Lap {
-            replies: sum.replies + lap.replies,
-            errors: sum.errors + lap.errors,
-            seconds: sum.seconds.max(lap.seconds),
+        let costs = self.server.call(orders::End(id))?;
+        let merge = |sum: Totals, (totals, _): &(Totals, _)| Totals {
+            replies: sum.replies + totals.replies,
+            errors: sum.errors + totals.errors,
+            seconds: sum.seconds.max(totals.seconds),
         };
-        Ok(Seen {
-            lap: laps.iter().fold(Lap::default(), merge),
-            spent,
-            syn_retransmits: laps.iter().map(|(_, count)| *count).sum(),
+        Ok(TurnReport {
+            totals: parts.iter().fold(Totals::default(), merge),
+            costs,
+            syn_retransmits: parts.iter().map(|(_, count)| *count).sum(),
         })
     }
 
     /// Everything since the last take, with the hosts' histograms merged.
     pub fn take(&self, id: Id) -> Result<Tally> {
         let mut merged = Tally::default();
-        self.each_load::<Tally>(|_| Order::Take(id))?
+        self.each_load(|_| orders::Take(id))?
             .iter()
             .for_each(|tally| merged.merge(tally));
         Ok(merged)
@@ -201,8 +214,8 @@ impl Sides {
 
     /// Returns the server's last words.
     pub fn stop(&self, id: Id) -> Result<String> {
-        let words = self.server.call(Order::Stop(id))?;
-        self.each_load::<()>(|_| Order::Close(id))?;
+        let words = self.server.call(orders::Stop(id))?;
+        self.each_load(|_| orders::Close(id))?;
         Ok(words)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use ioduel_load::Turn;
 use ioduel_results::{Slo, SloRate};
 
 use super::contender::{Contender, Search, Terms};
+use super::error::Result;
 use super::runner::Runner;
 
 /// These resolve a sixty-fourth of the peak.
@@ -39,7 +39,7 @@ impl Runner {
         };
         // One stall of the machine would halve the range for good, so a near miss gets a second try.
         for second_try in [false, true] {
-            let seen = self.turn(contender, &turn)?;
+            let report = self.turn(contender, &turn)?;
             let tally = self.sides.take(contender.id)?;
             let within = |quantile| {
                 let micros = tally.histograms.latency.micros_at(quantile);
@@ -53,12 +53,12 @@ impl Runner {
                 search.missed = rate;
                 search.load_limited =
                     (tally.cpu_seconds - tally.spin_seconds) / tally.seconds / threads > 0.95
-                        && seen.spent.busiest_thread() < 0.9 * tally.seconds;
+                        && report.costs.busiest_thread() < 0.9 * tally.seconds;
             }
             // The figures are those of the highest rate that held, or else of the lowest tried.
             let unkept = if holds || search.held == 0.0 {
-                (contender.spent, contender.syn_retransmits) =
-                    (Some(seen.spent), seen.syn_retransmits);
+                (contender.costs, contender.syn_retransmits) =
+                    (Some(report.costs), report.syn_retransmits);
                 let earlier = contender
                     .round
                     .replace(contender.record(terms, tally.into()));

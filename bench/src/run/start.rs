@@ -1,19 +1,16 @@
 //! Brings an entry to where it can be scored: started, its replies checked, connected and warm.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use anyhow::Result;
 use ioduel_load::{Request, Spec};
-use ioduel_results::{Memory, Reply};
+use ioduel_results::Reply;
 use rand::RngExt;
 
-use super::contender::{Contender, SHORT_TURN, Terms};
+use super::contender::{Contender, Terms};
+use super::error::{Error, Result};
 use super::fit;
 use super::runner::Runner;
-use crate::worker::{Launch, Order, Started};
-
-const WARMUP: Duration = Duration::from_millis(100);
+use crate::worker::{Launch, Started, orders};
 
 impl Runner {
     pub(super) fn start(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
@@ -34,8 +31,8 @@ impl Runner {
             cpus: placement.server_cpus(point),
             reached_at: self.sides.addresses[0],
         };
-        let port = match self.sides.server.call(Order::Start(id, launch))? {
-            Started::Unavailable(reason) => return Err(Missing(reason).into()),
+        let port = match self.sides.server.call(orders::Start(id, launch))? {
+            Started::Unavailable(reason) => return Err(Error::Unavailable(reason)),
             Started::Ready {
                 port,
                 settings,
@@ -58,24 +55,17 @@ impl Runner {
         // The generator's own sockets exist by now, so the growth is the server's.
         let weigh = || {
             spec.use_idle
-                .then(|| self.sides.server.call::<Memory>(Order::Memory(id)))
+                .then(|| self.sides.server.call(orders::Weigh(id)))
                 .transpose()
         };
         let before = weigh()?;
-        self.sides.each_load::<()>(|_| Order::Connect(id))?;
+        self.sides.each_load(|_| orders::Connect(id))?;
         contender.memory = weigh()?
             .zip(before)
             .map(|(after, before)| after.growth_each(before, spec.idle + spec.connections));
         contender.unscored += if spec.use_idle { spec.idle as u64 } else { 0 };
 
-        let warmup = point.settings.load.warmup.map_or(WARMUP, |span| span.0);
-        if !warmup.is_zero() {
-            let lap = self.unscored(contender, &terms.lasting(warmup))?;
-            let latency =
-                (spec.connections * spec.pipeline) as f64 * lap.seconds / lap.replies.max(1) as f64;
-            contender.short_turn =
-                Duration::from_secs_f64((10.0 * latency).min(1.0)).max(SHORT_TURN);
-        }
+        self.warm_up(terms, contender)?;
         self.sides.take(id).map(drop)
     }
 
@@ -95,13 +85,8 @@ impl Runner {
         });
         for (index, kind) in kinds.filter(|_| !spec.connect_only).enumerate() {
             if known.len() <= index {
-                let fetch = || {
-                    self.sides.loads[0].call::<Reply>(Order::Fetch(
-                        address,
-                        kind[0].clone(),
-                        timeout,
-                    ))
-                };
+                let fetch =
+                    || self.sides.loads[0].call(orders::Fetch(address, kind[0].clone(), timeout));
                 let (first, second) = (fetch()?, fetch()?);
                 contender.unscored += 2;
                 let length = if first.length == second.length {
@@ -147,15 +132,3 @@ fn same_set(a: &str, b: &str) -> bool {
     };
     set(a).is_some() && set(a) == set(b)
 }
-
-/// The entry cannot run on this machine, through no fault of its own.
-#[derive(Debug)]
-pub struct Missing(pub String);
-
-impl std::fmt::Display for Missing {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Missing {}

@@ -1,16 +1,13 @@
 //! Turns that explain a result, and would distort it if they were scored.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
-use ioduel_load::{Lap, Turn};
-use serde::de::DeserializeOwned;
+use ioduel_load::{Totals, Turn};
 
 use super::contender::{Contender, SHORT_TURN, Terms};
-use super::link::Abort;
+use super::error::{Error, Result};
 use super::runner::Runner;
-use crate::worker::Order;
+use crate::worker::orders::{self, Order};
 
 /// The work added to the generator, as a share of the time that a request took.
 const HANDICAP: f64 = 0.25;
@@ -53,16 +50,16 @@ impl Runner {
             let room = Duration::from_millis(10).saturating_sub(brief.handicap);
             let added = Duration::from_secs_f64(HANDICAP * threads / rate).min(room);
             // The machine's speed drifts, so the turn to compare with is the one just before.
-            let each = |lap: Lap| lap.seconds / lap.replies as f64;
+            let each = |totals: Totals| totals.seconds / totals.replies as f64;
             let plain = each(self.unscored(contender, &brief)?);
-            let lap = self.unscored(
+            let totals = self.unscored(
                 contender,
                 &Turn {
                     handicap: brief.handicap + added,
                     ..brief.clone()
                 },
             )?;
-            let slowdown = each(lap) - plain;
+            let slowdown = each(totals) - plain;
             let elasticity = Some(slowdown / (added.as_secs_f64() / threads))
                 .filter(|elasticity| elasticity.is_finite());
             contender
@@ -78,19 +75,19 @@ impl Runner {
         } else {
             brief
         };
-        let counted = self.watch::<BTreeMap<String, f64>>(
+        let counted = self.watch(
             "System calls were not counted",
-            [Order::BeginCensus(id), Order::EndCensus(id)],
+            (orders::BeginCensus(id), orders::EndCensus(id)),
             contender,
             &census,
         )?;
         self.results.cells[id].syscalls =
             counted
-                .filter(|(_, lap)| lap.replies > 0)
-                .map(|(calls, lap)| {
+                .filter(|(_, totals)| totals.replies > 0)
+                .map(|(calls, totals)| {
                     calls
                         .into_iter()
-                        .map(|(name, count)| (name, count / lap.replies as f64))
+                        .map(|(name, count)| (name, count / totals.replies as f64))
                         .collect()
                 });
         if terms.point.settings.profile == Some(true) {
@@ -102,7 +99,7 @@ impl Runner {
             );
             let sampled = self.watch(
                 "There is no profile",
-                [Order::BeginProfile(id), Order::EndProfile(id)],
+                (orders::BeginProfile(id), orders::EndProfile(id)),
                 contender,
                 &turn,
             )?;
@@ -112,23 +109,23 @@ impl Runner {
     }
 
     /// A turn under an instrument. If that cannot be had, the run goes on and says why.
-    fn watch<T: DeserializeOwned>(
+    fn watch<End: Order>(
         &mut self,
         lack: &str,
-        [begin, end]: [Order; 2],
+        (begin, end): (impl Order<Reply = ()>, End),
         contender: &mut Contender,
         turn: &Turn,
-    ) -> Result<Option<(T, Lap)>> {
-        let reading = match self.sides.server.call::<()>(begin) {
+    ) -> Result<Option<(End::Reply, Totals)>> {
+        let reading = match self.sides.server.call(begin) {
             Ok(()) => {
-                let lap = self.unscored(contender, turn)?;
-                self.sides.server.call(end).map(|reading| (reading, lap))
+                let totals = self.unscored(contender, turn)?;
+                self.sides.server.call(end).map(|reading| (reading, totals))
             }
             Err(error) => Err(error),
         };
         match reading {
-            Err(error) if !error.is::<Abort>() => {
-                self.warn(format!("{lack}: {error}."));
+            Err(Error::Failed(why)) => {
+                self.warn(format!("{lack}: {why}."));
                 Ok(None)
             }
             reading => reading.map(Some),

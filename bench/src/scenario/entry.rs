@@ -4,8 +4,19 @@ use std::path::PathBuf;
 
 use ioduel_results::Program;
 
-use super::{DEFAULT_MODELS, Settings};
+use super::settings::Settings;
 use crate::models;
+
+/// The models of a scenario that names none.
+const DEFAULT_MODELS: [&str; 7] = [
+    "tokio",
+    "tokio-uring",
+    "glommio",
+    "monoio",
+    "compio",
+    "epoll",
+    "uring",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {

@@ -6,8 +6,12 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::FORMAT;
-use super::settings::{FileSet, Mixed, RUN_WIDE, Settings, fields};
+use super::layer::{fields, has_scope};
+use super::role::Scope;
+use super::settings::Settings;
+use super::values::{self, FileSet, Mixed};
+
+const FORMAT: u64 = 1;
 
 pub fn parse(text: &str) -> Result<Scenario, String> {
     let spanned = DeTable::parse(text).map_err(|error| error.to_string())?;
@@ -57,16 +61,16 @@ impl Table {
     fn check(self, key: &str, value: &Value) -> Result<(), String> {
         let alone = serde_json::json!({ key: value });
         let typed = match (self, key) {
-            (Self::Part, _) if RUN_WIDE.contains(&key) => {
+            (Self::Part, _) if has_scope(key, Scope::Run) => {
                 return Err(
                     "it holds for the whole run; move it above the first [[part]]".to_owned(),
                 );
             }
             (Self::Top | Self::Part, "name" | "question") => String::deserialize(value).map(drop),
             (Self::Top | Self::Part, "slo") if let Some(text) = value.as_str() => {
-                return super::plan::slo(text).map(drop);
+                return values::slo(text).map(drop);
             }
-            (Self::Top | Self::Part, _) => return Settings::check(key, value),
+            (Self::Top | Self::Part, _) => return Settings::check_key(key, value),
             (Self::Request, _) => Mixed::deserialize(alone).map(drop),
             (Self::Files, _) => FileSet::deserialize(alone).map(drop),
         };

@@ -4,7 +4,8 @@ use anyhow::{Result, bail, ensure};
 use ioduel_load::{Flags, Request};
 use ioduel_sys::units::Usage;
 
-use super::settings::{FileSet, Mixed, Settings};
+use super::settings::Settings;
+use super::values::{FileSet, Mixed};
 
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -12,9 +13,9 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 /// The one path of a workload without a mix.
 pub fn path(settings: &Settings) -> String {
     let amounts = [
-        ("work", settings.work.map(|n| n.0)),
-        ("sleep", settings.sleep.map(|n| n.0)),
-        ("bytes", settings.bytes.map(|n| n.0)),
+        ("work", settings.work.map(|n| n.0.to_string())),
+        ("sleep", settings.sleep.map(|wait| wait.to_string())),
+        ("bytes", settings.bytes.map(|n| n.0.to_string())),
     ];
     let amounts: Vec<_> = amounts
         .into_iter()

@@ -2,230 +2,218 @@
 
 use std::path::PathBuf;
 
-use ioduel_load as load;
-use ioduel_results::{Layer, Metric};
+use ioduel_load::Flags;
+use ioduel_results::{Check, Metric};
 use ioduel_sys::units::{Count, Percent, Size, Span};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-pub const SWEEPABLE: &[&str] = &[
-    "connections",
-    "duration",
-    "requests",
-    "rate",
-    "of-peak",
-    "arrivals",
-    "pipeline",
-    "requests-per-connection",
-    "idle",
-    "timeout",
-    "threads",
-    "method",
-    "engine",
-    "handicap",
-    "path",
-    "bytes",
-    "work",
-    "sleep",
-    "workers",
-];
+use super::role::Rivals::{Amount, Length, Pace, Reuse, Target};
+use super::role::{Role, Scope};
+use super::values::{FileSet, Mixed, Sleep, Warmup};
 
-/// Keys that hold for a whole run, and so cannot differ between its parts.
-pub const RUN_WIDE: &[&str] = &[
-    "root",
-    "files",
-    "server-cpus",
-    "load-cpus",
-    "seed",
-    "budget",
-    "fail-over",
-];
+const RUN: Role = Scope::Run.role();
+const ENTRIES: Role = Scope::Entries.role();
+const WORKLOAD: Role = Scope::Workload.role();
+const PACING: Role = Scope::Pacing.role();
 
-#[derive(clap::Args, Clone, Debug, Default, Deserialize, Serialize)]
-#[group(skip)]
-#[serde(default, rename_all = "kebab-case")]
-pub struct Settings {
+const EXTERNALS: &str = "Other people's servers";
+const VERDICTS: &str = "Verdicts";
+
+/// Each setting's flag, key, type and role, in one place. The generator's flags are declared by its
+/// crate; one that has no role here does not compile.
+macro_rules! settings {
+    (
+        $($(#[$attribute:meta])* $name:ident: $type:ty = $role:expr;)*
+        + Flags { $($flag:ident = $flag_role:expr;)* }
+        $($(#[$later_attribute:meta])* $later:ident: $later_type:ty = $later_role:expr;)*
+    ) => {
+        #[derive(clap::Args, Clone, Debug, Default, Deserialize, Serialize)]
+        #[group(skip)]
+        #[command(mut_args(with_our_default))]
+        #[serde(default, rename_all = "kebab-case")]
+        pub struct Settings {
+            $($(#[$attribute])* pub $name: Option<$type>,)*
+            #[command(flatten, next_help_heading = "Load (-d and -n are per model per round)")]
+            #[serde(flatten)]
+            pub load: Flags,
+            $($(#[$later_attribute])* pub $later: Option<$later_type>,)*
+        }
+
+        const _: fn(Flags) = |Flags { $($flag: _),* }| ();
+
+        /// By field name.
+        const ROLES: &[(&str, Role)] = &[
+            $((stringify!($name), $role),)*
+            $((stringify!($flag), $flag_role),)*
+            $((stringify!($later), $later_role),)*
+        ];
+    };
+}
+
+settings! {
     /// Entries, each [LABEL=]MODEL[:OPTION=VALUE][@PATH], or `all`; see `ioduel models`
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub models: Option<Vec<String>>,
-    /// Any other server: a shell command that gets {port} replaced and PORT set (repeatable)
-    #[arg(long, value_name = "LABEL=COMMAND")]
-    pub external: Option<Vec<String>>,
+    models: Vec<String> = ENTRIES;
+
     /// The request's path [default: /plaintext]
     #[arg(long)]
-    pub path: Option<String>,
+    path: String = WORKLOAD.swept().replacing_default().titled().among(Target);
+
     /// Ask for a reply of this size, in place of --path
     #[arg(long, value_name = "SIZE")]
-    pub bytes: Option<Size>,
+    bytes: Size = WORKLOAD.swept().replacing_default().titled().among(Amount);
+
     /// Ask for this much computation per request, in place of --path
     #[arg(long, value_name = "MICROS")]
-    pub work: Option<Count>,
-    /// Ask for this long a wait per request, in place of --path
-    #[arg(long, value_name = "MILLIS")]
-    pub sleep: Option<Count>,
+    work: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
+
+    /// Ask for this long a wait per request, as in 5ms or 200us, in place of --path; a bare number
+    /// is milliseconds
+    #[arg(long, value_name = "DURATION")]
+    sleep: Sleep = WORKLOAD.swept().replacing_default().titled().among(Amount);
+
+    /// Make each system call of the servers cost this much more, up to 20us
+    #[arg(long, value_name = "DURATION")]
+    syscall_tax: Span = WORKLOAD.swept().replacing_default().titled();
+
     /// Folder that /files/PATH serves
     #[arg(long, value_name = "DIR")]
-    pub root: Option<PathBuf>,
+    root: PathBuf = RUN;
+
     /// Workers per server [default: one per server CPU]
     #[arg(long, value_name = "N")]
-    pub workers: Option<Count>,
+    workers: Count = WORKLOAD.swept().titled();
+
     /// Rounds; each is one observation, from fresh processes [default: 8]
     #[arg(long, value_name = "N")]
-    pub rounds: Option<Count>,
-    /// CPUs for the servers, as in 2-3 [default: a core per worker, from the last]
+    rounds: Count = PACING;
+
+    /// CPUs for the servers, as in 2-3 [default: a core per worker]
     #[arg(long, value_name = "LIST")]
-    pub server_cpus: Option<String>,
+    server_cpus: String = RUN;
+
     /// CPUs for the load generator [default: up to two other cores per server core]
     #[arg(long, value_name = "LIST")]
-    pub load_cpus: Option<String>,
+    load_cpus: String = RUN;
 
-    #[command(
-        flatten,
-        next_help_heading = "Load (-d and -n are per model per round)"
-    )]
-    #[serde(flatten)]
-    pub load: load::Flags,
+    + Flags {
+        connections = WORKLOAD.swept().replacing_default().titled().by_default("256");
+        duration = PACING.swept().among(Length).by_default("500ms, or 1s in open loop, unless -n is given");
+        requests = PACING.swept().among(Length);
+        rate = PACING.swept().replacing_default().titled().among(Pace);
+        arrivals = PACING.swept();
+        pipeline = WORKLOAD.swept().replacing_default().titled();
+        requests_per_connection = WORKLOAD.swept().titled().among(Reuse);
+        connect_only = WORKLOAD.replacing_default().among(Reuse);
+        idle = WORKLOAD.swept().titled();
+        use_idle = WORKLOAD;
+        timeout = WORKLOAD.swept();
+        threads = WORKLOAD.swept().by_default("one per load CPU");
+        method = WORKLOAD.swept();
+        header = WORKLOAD;
+        body = WORKLOAD;
+        seed = RUN.by_default("a new one for each run");
+        engine = WORKLOAD.swept();
+        handicap = WORKLOAD.swept();
+    }
+
+    /// Run the same load this long before measuring; auto lasts until the cost per request has
+    /// settled [default: 100ms; auto for externals]
+    #[arg(long, value_name = "DURATION|auto")]
+    warmup: Warmup = PACING;
+
     /// Open loop, at this share of the slowest entry's peak rate
     #[arg(long, value_name = "PERCENT", conflicts_with = "rate")]
-    pub of_peak: Option<Percent>,
+    of_peak: Percent = PACING.swept().replacing_default().titled().among(Pace);
+
     /// With --of-peak: this entry's peak, not the slowest
     #[arg(long, value_name = "LABEL")]
-    pub peak_of: Option<String>,
+    peak_of: String = PACING;
+
+    /// Any other server: a shell command that gets {port} replaced and PORT set (repeatable)
+    #[arg(long, value_name = "LABEL=COMMAND", help_heading = EXTERNALS)]
+    external: Vec<String> = ENTRIES;
+
+    /// An external has started when this path answers 2xx [default: when it gives any HTTP reply]
+    #[arg(long, value_name = "PATH", help_heading = EXTERNALS)]
+    ready: String = WORKLOAD;
+
+    /// What the entries' replies must agree in [default: steady bodies must be equal; where all
+    /// vary, the statuses, and the mean lengths within a tenth]
+    #[arg(long, value_name = "body|length|status", help_heading = EXTERNALS)]
+    check: Check = WORKLOAD;
 
     /// The entry that the others are compared with [default: the first]
-    #[arg(long, value_name = "LABEL", help_heading = "Verdicts")]
-    pub baseline: Option<String>,
+    #[arg(long, value_name = "LABEL", help_heading = VERDICTS)]
+    baseline: String = WORKLOAD;
+
     /// Differences within this are a tie [default: 5%; 10% for latency]
-    #[arg(long, value_name = "PERCENT", help_heading = "Verdicts")]
-    pub margin: Option<Percent>,
+    #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
+    margin: Percent = PACING;
+
     /// Add rounds until the intervals of --metric are this narrow, or --budget ends
-    #[arg(long, value_name = "PERCENT", help_heading = "Verdicts")]
-    pub precision: Option<Percent>,
+    #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
+    precision: Percent = PACING;
+
     /// How long --precision may go on adding rounds [default: 10m]
-    #[arg(long, value_name = "DURATION", help_heading = "Verdicts")]
-    pub budget: Option<Span>,
+    #[arg(long, value_name = "DURATION", help_heading = VERDICTS)]
+    budget: Span = RUN;
+
     /// What to judge first: rate, cpu_us_per_request, p50, p99... [default: rate; p99 in open loop]
-    #[arg(long, value_name = "NAME", help_heading = "Verdicts")]
-    pub metric: Option<Metric>,
+    #[arg(long, value_name = "NAME", help_heading = VERDICTS)]
+    metric: Metric = PACING;
+
     /// Exit 3 if an entry is this much worse than the baseline, and 4 if the run cannot tell
-    #[arg(long, value_name = "PERCENT", help_heading = "Verdicts")]
-    pub fail_over: Option<Percent>,
+    #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
+    fail_over: Percent = RUN;
+
     /// Find each entry's highest rate that holds this target
-    #[arg(long, value_name = "p99=DURATION", conflicts_with_all = ["rate", "of_peak"], help_heading = "Verdicts")]
-    pub slo: Option<String>,
+    #[arg(long, value_name = "p99=DURATION", conflicts_with_all = ["rate", "of_peak"], help_heading = VERDICTS)]
+    slo: String = PACING.replacing_default().among(Pace);
+
     /// Sample each server with perf, in a turn that is not scored
-    #[arg(
-        long,
-        num_args = 0,
-        default_missing_value = "true",
-        help_heading = "Verdicts"
-    )]
-    pub profile: Option<bool>,
+    #[arg(long, num_args = 0, default_missing_value = "true", help_heading = VERDICTS)]
+    profile: bool = PACING;
 
     /// A weighted mix, in place of `path`.
     #[arg(skip)]
-    pub request: Option<Vec<Mixed>>,
+    request: Vec<Mixed> = WORKLOAD.among(Target);
+
     #[arg(skip)]
-    pub files: Option<Vec<FileSet>>,
+    files: Vec<FileSet> = RUN;
+
     /// More metrics to tabulate.
     #[arg(skip)]
-    pub show: Option<Vec<Metric>>,
+    show: Vec<Metric> = PACING;
+
     /// With fewer server cores, there are figures but no finding.
     #[arg(skip)]
-    pub needs_cores: Option<Count>,
+    needs_cores: Count = WORKLOAD;
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Mixed {
-    pub name: Option<String>,
-    pub weight: Option<f64>,
-    pub path: Option<String>,
-    /// A file set's name: each of its files is asked for equally often.
-    pub files: Option<String>,
-    pub method: Option<String>,
-    pub header: Option<Vec<String>>,
-    pub body: Option<String>,
+/// Every key, with its role.
+pub fn roles() -> impl Iterator<Item = (String, &'static Role)> {
+    ROLES
+        .iter()
+        .map(|(field, role)| (field.replace('_', "-"), role))
 }
 
-/// Generated files, served as `/files/NAME/0`, `/files/NAME/1` and so on.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct FileSet {
-    pub name: String,
-    pub size: Option<Size>,
-    pub count: Option<Count>,
-    /// Drop them from the page cache before each turn.
-    pub evict: bool,
+pub fn role(key: &str) -> Option<&'static Role> {
+    let field = key.replace('-', "_");
+    let found = ROLES.iter().find(|(known, _)| *known == field);
+    found.map(|(_, role)| role)
 }
 
-impl FileSet {
-    pub fn size(&self) -> u64 {
-        self.size.map_or(0, |size| size.0)
-    }
-
-    pub fn count(&self) -> u64 {
-        self.count.map_or(1, |count| count.0)
-    }
+/// Whether `key` is a setting whose role passes `test`.
+pub fn is(key: &str, test: impl FnOnce(&Role) -> bool) -> bool {
+    role(key).is_some_and(test)
 }
 
-/// A value's fields by key, those that are not set included.
-pub fn fields(value: &impl Serialize) -> Layer {
-    match serde_json::to_value(value) {
-        Ok(Value::Object(fields)) => fields,
-        _ => Layer::new(),
-    }
-}
-
-impl Settings {
-    pub fn from_layer(layer: &Layer) -> serde_json::Result<Self> {
-        Self::deserialize(layer)
-    }
-
-    pub fn to_layer(&self) -> Layer {
-        fields(self)
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .collect()
-    }
-
-    /// Checks one key's value, or each value of an axis.
-    pub fn check(key: &str, value: &Value) -> Result<(), String> {
-        let values = match value {
-            Value::Array(values) if SWEEPABLE.contains(&key) && values.is_empty() => {
-                return Err("the list is empty".to_owned());
-            }
-            Value::Array(values) if SWEEPABLE.contains(&key) => values.as_slice(),
-            value => std::slice::from_ref(value),
-        };
-        let check = |value: &Value| {
-            Self::from_layer(&Layer::from_iter([(key.to_owned(), value.clone())])).map(drop)
-        };
-        values
-            .iter()
-            .try_for_each(check)
-            .map_err(|error| error.to_string())
-    }
-}
-
-/// Lays `top` over `base`. A key also displaces those that say the same thing another way.
-pub fn overlay(base: &mut Layer, top: &Layer) {
-    displace(base, top);
-    base.extend(top.clone());
-}
-
-pub fn displace(base: &mut Layer, top: &Layer) {
-    for key in top.keys() {
-        let rivals: &[&str] = match key.as_str() {
-            "rate" | "of-peak" | "slo" => &["rate", "of-peak", "slo"],
-            "duration" | "requests" => &["duration", "requests"],
-            "path" | "request" => &["path", "request", "bytes", "work", "sleep"],
-            "bytes" | "work" | "sleep" => &["path", "request"],
-            "connect-only" | "requests-per-connection" => {
-                &["connect-only", "requests-per-connection"]
-            }
-            _ => &[],
-        };
-        base.retain(|old, _| old != key && !rivals.contains(&old.as_str()));
-    }
+fn with_our_default(flag: clap::Arg) -> clap::Arg {
+    let Some(default) = role(flag.get_id().as_str()).and_then(|role| role.default) else {
+        return flag;
+    };
+    let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+    let meaning = help.split(" [default").next().unwrap_or_default();
+    flag.help(format!("{meaning} [default: {default}]"))
 }

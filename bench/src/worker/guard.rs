@@ -12,11 +12,12 @@ use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::{Context, Result};
+use ioduel_sys::tree;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use ioduel_sys::tree;
+use super::identity::SELF;
 
 /// Starts on the first byte of input. `grace` is the time between SIGTERM and SIGKILL.
 pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
@@ -29,7 +30,7 @@ pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
         .read_exact(&mut [0])
         .context("the worker hung up")?;
     let mut child = Command::new(program);
-    if program == super::SELF {
+    if program == SELF {
         child.arg0("ioduel");
     }
     tree::on_our_death(&mut child, Signal::KILL);

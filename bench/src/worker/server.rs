@@ -17,8 +17,9 @@ use ioduel_sys::tree;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 
+use super::identity::SELF;
 use super::ready::{self, Announced};
-use super::{SELF, Tail};
+use super::tail::Tail;
 use crate::system::{Census, Profiler, Snapshot};
 
 const START_LIMIT: Duration = Duration::from_secs(30);

@@ -190,16 +190,27 @@ enum Written {
     Fraction(f64),
 }
 
+/// Reads a file's number or string as the same text would be read in a flag.
+pub fn as_typed<'de, T, D>(deserializer: D) -> Result<T, D::Error>
+where
+    T: FromStr<Err: Display>,
+    D: Deserializer<'de>,
+{
+    let text = match Written::deserialize(deserializer)? {
+        Written::Text(text) => text,
+        Written::Whole(number) => number.to_string(),
+        Written::Fraction(number) => number.to_string(),
+    };
+    text.parse().map_err(de::Error::custom)
+}
+
+/// Implements `Deserialize` by [`as_typed`].
+#[macro_export]
 macro_rules! deserialize_as_typed {
     ($($unit:ty),*) => {$(
-        impl<'de> Deserialize<'de> for $unit {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let text = match Written::deserialize(deserializer)? {
-                    Written::Text(text) => text,
-                    Written::Whole(number) => number.to_string(),
-                    Written::Fraction(number) => number.to_string(),
-                };
-                text.parse().map_err(de::Error::custom)
+        impl<'de> serde::Deserialize<'de> for $unit {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::units::as_typed(deserializer)
             }
         }
     )*};

@@ -2,7 +2,7 @@
 
 use std::{io, mem};
 
-use super::connection::Link;
+use super::slot::SocketState;
 use super::{Client, Command};
 use crate::Nanos;
 use crate::recorder::Failure;
@@ -14,7 +14,9 @@ impl Client {
         if let Err(error) = result {
             return self.fail(id, error.into(), now);
         }
-        if let Link::Connecting { since } = mem::replace(&mut connection.link, Link::Open) {
+        if let SocketState::Connecting { since } =
+            mem::replace(&mut connection.socket, SocketState::Open)
+        {
             self.recorder.tally.connects += 1;
             self.recorder.tally.histograms.connect.record(now - since);
         }

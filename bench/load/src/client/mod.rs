@@ -5,8 +5,8 @@
 //! after every report too, so the client never hears from a socket that it has closed.
 //! Every request scheduled ends as one reply or one error before its turn is over.
 
-mod connection;
 mod events;
+mod slot;
 #[cfg(test)]
 mod tests;
 
@@ -18,11 +18,11 @@ use std::sync::Arc;
 use ioduel_results::Tally;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use self::connection::{Connection, Link, Pending};
+use self::slot::{Pending, Slot, SocketState};
 use super::recorder::{Failure, Recorder};
 use super::schedule::{Schedule, Share};
 use super::script::Script;
-use super::{Lap, MILLISECOND, NEVER, Nanos, SECOND, Spec, Turn, nanos};
+use super::{MILLISECOND, NEVER, Nanos, SECOND, Spec, Totals, Turn, nanos};
 
 /// How long after the end of a turn overdue requests may still be sent.
 const GRACE: Nanos = 100 * MILLISECOND;
@@ -45,7 +45,7 @@ pub struct Client {
     script: Arc<Script>,
     share: Share,
     timeout: Nanos,
-    connections: Vec<Connection>,
+    connections: Vec<Slot>,
     /// Connections that had room when listed, longest waiting first.
     free: VecDeque<usize>,
     resting: VecDeque<(Nanos, usize)>,
@@ -53,11 +53,11 @@ pub struct Client {
     /// No request times out before this.
     next_timeout: Nanos,
     recorder: Recorder,
-    turn: Progress,
+    turn: CurrentTurn,
 }
 
 /// The turn under way.
-struct Progress {
+struct CurrentTurn {
     schedule: Schedule,
     random: Xoshiro256PlusPlus,
     /// The measured time of earlier turns.
@@ -68,9 +68,9 @@ struct Progress {
     last_error: Nanos,
 }
 
-impl Progress {
+impl CurrentTurn {
     fn new(turn: &Turn, share: Share, start: Nanos, measured: Nanos, so_far: &Recorder) -> Self {
-        Progress {
+        CurrentTurn {
             schedule: Schedule::new(turn, share, start),
             random: share.random(turn.seed, 1),
             measured,
@@ -85,9 +85,9 @@ impl Progress {
 impl Client {
     pub fn new(spec: Arc<Spec>, script: Arc<Script>, share: Share) -> Client {
         let count = share.of(spec.connections as u64) as usize;
-        let listed = |_| Connection {
+        let listed = |_| Slot {
             listed: true,
-            ..Connection::default()
+            ..Slot::default()
         };
         let recorder = Recorder::new(&script.groups);
         Client {
@@ -98,7 +98,7 @@ impl Client {
             resting: VecDeque::new(),
             in_flight: 0,
             next_timeout: NEVER,
-            turn: Progress::new(&Turn::default(), share, 0, 0, &recorder),
+            turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
             recorder,
             spec,
             script,
@@ -109,13 +109,13 @@ impl Client {
     /// The connections that have no socket.
     pub fn closed(&self) -> Vec<usize> {
         let ids = 0..self.connections.len();
-        ids.filter(|&id| self.connections[id].link == Link::Closed)
+        ids.filter(|&id| self.connections[id].socket == SocketState::Closed)
             .collect()
     }
 
     /// Notes a connection that was opened before the clock started.
     pub fn adopt(&mut self, id: usize) {
-        self.connections[id].link = Link::Open;
+        self.connections[id].socket = SocketState::Open;
         self.connections[id].proven = true;
     }
 
@@ -126,7 +126,7 @@ impl Client {
 
     /// Starts a turn at `start`, after `measured` time in earlier ones.
     pub fn begin(&mut self, turn: &Turn, start: Nanos, measured: Nanos) {
-        self.turn = Progress::new(turn, self.share, start, measured, &self.recorder);
+        self.turn = CurrentTurn::new(turn, self.share, start, measured, &self.recorder);
     }
 
     /// Does what has fallen due, and says how many requests that started.
@@ -173,10 +173,10 @@ impl Client {
             .min(end)
     }
 
-    /// The turn's outline, once it is over.
+    /// The turn's totals, once it is over.
     #[inline]
-    pub fn lap(&self, now: Nanos) -> Option<Lap> {
-        let Progress { schedule, .. } = &self.turn;
+    pub fn totals(&self, now: Nanos) -> Option<Totals> {
+        let CurrentTurn { schedule, .. } = &self.turn;
         let counted_out = schedule.left == 0;
         if self.in_flight > 0
             || schedule.due(now).is_some()
@@ -190,7 +190,7 @@ impl Client {
         } else {
             schedule.end
         };
-        Some(Lap {
+        Some(Totals {
             replies: self.recorder.tally.requests - self.turn.replies_before,
             errors: self.recorder.failed - self.turn.errors_before,
             seconds: (end.max(self.turn.last_reply) - schedule.start) as f64 / SECOND as f64,
@@ -215,7 +215,7 @@ impl Client {
     #[inline]
     fn fill(&mut self, id: usize, now: Nanos) {
         let connection = &mut self.connections[id];
-        let Progress {
+        let CurrentTurn {
             schedule, random, ..
         } = &mut self.turn;
         connection.listed = false;
@@ -232,7 +232,7 @@ impl Client {
                 deadline,
                 line,
             });
-            connection.spent = self.script.lines[line].closes;
+            connection.has_last_request = self.script.lines[line].closes;
             connection.asked = true;
             self.next_timeout = self.next_timeout.min(deadline);
             self.in_flight += 1;
@@ -257,8 +257,8 @@ impl Client {
         let connection = &mut self.connections[id];
         if let Some(range) = connection.start_send(&self.script) {
             self.commands.push_back((id, Command::Send(range)));
-        } else if connection.link == Link::Closed && !connection.queue.is_empty() {
-            connection.link = Link::Connecting { since: now };
+        } else if connection.socket == SocketState::Closed && !connection.queue.is_empty() {
+            connection.socket = SocketState::Connecting { since: now };
             self.commands.push_back((id, Command::Connect));
         }
     }
@@ -285,7 +285,7 @@ impl Client {
     /// Fails the oldest request, and with it all those behind it.
     fn fail(&mut self, id: usize, failure: Failure, now: Nanos) {
         let connection = &mut self.connections[id];
-        let unanswerable = connection.link == Link::Open;
+        let unanswerable = connection.socket == SocketState::Open;
         let rests = !self.turn.schedule.is_open_loop() && failure != Failure::TIMEOUT;
         if rests && !mem::replace(&mut connection.listed, true) {
             self.resting.push_back((now + REST, id));

@@ -41,7 +41,7 @@ fn simulate(
     );
     let (mut now, mut arrived, mut replies) = (0, 0, BTreeMap::new());
     client.begin(&turn, now, 0);
-    let lap = loop {
+    let totals = loop {
         client.tick(now);
         while let Some((id, command)) = client.commands.pop_front() {
             match command {
@@ -56,8 +56,8 @@ fn simulate(
                 _ => replies.retain(|_, owner| *owner != id),
             }
         }
-        if let Some(lap) = client.lap(now) {
-            break lap;
+        if let Some(totals) = client.totals(now) {
+            break totals;
         }
         now = client.wake(now);
         if let Some(reply) = replies.first_entry().filter(|reply| reply.key().0 <= now) {
@@ -66,14 +66,14 @@ fn simulate(
         }
     };
     let tally = Tally {
-        seconds: lap.seconds,
+        seconds: totals.seconds,
         ..client.take()
     };
     assert_eq!(
-        (lap.replies, lap.errors),
+        (totals.replies, totals.errors),
         (tally.requests, tally.error_count())
     );
-    assert_eq!(tally.scheduled, lap.replies + lap.errors);
+    assert_eq!(tally.scheduled, totals.replies + totals.errors);
     tally.into()
 }
 

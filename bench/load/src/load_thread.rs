@@ -20,7 +20,7 @@ use super::engine::{self, Clock, Wire};
 use super::fetch::exchange;
 use super::schedule::Share;
 use super::script::Script;
-use super::{Engine, Lap, MILLISECOND, Nanos, SECOND, Spec, Turn, nanos};
+use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn, nanos};
 
 /// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
 const SPIN: Nanos = 2 * MILLISECOND;
@@ -32,7 +32,7 @@ const MAX_SPIN_PASS: Nanos = 10_000;
 /// Bounds the work off the clock around a turn, which a flooding server could prolong.
 const MAX_SETTLE: Nanos = 20 * MILLISECOND;
 
-pub struct Worker {
+pub struct LoadThread {
     spec: Arc<Spec>,
     client: Client,
     wire: Box<dyn Wire>,
@@ -46,14 +46,14 @@ pub struct Worker {
     spun: Nanos,
 }
 
-impl Worker {
+impl LoadThread {
     pub fn new(
         spec: Arc<Spec>,
         script: Arc<Script>,
         engine: Engine,
         share: Share,
         clock: Clock,
-    ) -> Result<Worker> {
+    ) -> Result<LoadThread> {
         if let Some(&cpu) = spec.cpus.iter().cycle().nth(share.index) {
             let mut set = CpuSet::new();
             set.set(cpu);
@@ -66,7 +66,7 @@ impl Worker {
             .with_context(|| format!("the {engine} engine is unavailable"))?;
         let mut dialer = Dialer::new(&spec);
         let idle = (0..share.of(spec.idle as u64)).map(|_| dialer.socket());
-        Ok(Worker {
+        Ok(LoadThread {
             unconnected: idle
                 .collect::<io::Result<_>>()
                 .context("cannot make the idle sockets")?,
@@ -139,13 +139,13 @@ impl Worker {
     }
 
     /// Runs a turn that starts no earlier than `start`, after `measured` time in others.
-    pub fn turn(&mut self, turn: &Turn, start: Nanos, measured: Nanos) -> io::Result<Lap> {
+    pub fn turn(&mut self, turn: &Turn, start: Nanos, measured: Nanos) -> io::Result<Totals> {
         self.settle()?;
         let (cpu_before, mut spun) = (self.cpu_time(), 0);
         let mut now = self.clock.now();
         let mut last_work = now;
         self.client.begin(turn, start.max(now), measured);
-        let lap = loop {
+        let totals = loop {
             let started = self.client.tick(now);
             if started > 0 && !turn.handicap.is_zero() {
                 let until = self.clock.now() + started * nanos(turn.handicap);
@@ -157,8 +157,8 @@ impl Worker {
                 now = self.clock.now();
                 continue;
             }
-            if let Some(lap) = self.client.lap(now) {
-                break lap;
+            if let Some(totals) = self.client.totals(now) {
+                break totals;
             }
             let mut wake = self.client.wake(now);
             if self.spec.spin
@@ -181,7 +181,7 @@ impl Worker {
         self.cpu += cpu;
         self.spun += spun.min(cpu);
         self.settle()?;
-        Ok(lap)
+        Ok(totals)
     }
 
     pub fn take(&mut self) -> Tally {

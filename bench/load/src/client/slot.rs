@@ -8,7 +8,7 @@ use crate::reply::Parser;
 use crate::script::Script;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Link {
+pub enum SocketState {
     /// The next request opens it.
     #[default]
     Closed,
@@ -30,8 +30,8 @@ pub struct Pending {
 
 /// A place for one connection at a time. It outlives the sockets that fill it.
 #[derive(Default)]
-pub struct Connection {
-    pub link: Link,
+pub struct Slot {
+    pub socket: SocketState,
     pub parser: Parser,
     /// Oldest first.
     pub queue: VecDeque<Pending>,
@@ -42,7 +42,7 @@ pub struct Connection {
     /// Requests given to the current socket.
     pub carried: u64,
     /// The current socket has been given its last request.
-    pub spent: bool,
+    pub has_last_request: bool,
     /// The socket has been seen to work, so a close may be an idle timeout that crossed
     /// a request.
     pub proven: bool,
@@ -57,16 +57,16 @@ pub struct Connection {
     pub served: bool,
 }
 
-impl Connection {
+impl Slot {
     #[inline]
     pub fn has_room(&self, pipeline: usize) -> bool {
-        !self.spent && self.queue.len() < pipeline
+        !self.has_last_request && self.queue.len() < pipeline
     }
 
     /// The next run of like requests, unless a send is in progress: two could reorder.
     #[inline]
     pub fn start_send(&mut self, script: &Script) -> Option<Range<usize>> {
-        if self.link != Link::Open || !self.sending.is_empty() {
+        if self.socket != SocketState::Open || !self.sending.is_empty() {
             return None;
         }
         let index = self.queue.get(self.written)?.line;
@@ -80,12 +80,12 @@ impl Connection {
 
     /// Forgets the socket. What is still queued will go out on the next one.
     pub fn reset(&mut self, script: &Script) {
-        self.link = Link::Closed;
+        self.socket = SocketState::Closed;
         self.parser = Parser::default();
         self.written = 0;
         self.sending = 0..0;
         self.carried = self.queue.len() as u64;
-        self.spent = self
+        self.has_last_request = self
             .queue
             .back()
             .is_some_and(|last| script.lines[last.line].closes);

@@ -1,0 +1,87 @@
+//! What a setting is to the planning of a run.
+
+/// What a setting bears on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// The whole run, so it cannot differ between parts.
+    Run,
+    /// Who takes part.
+    Entries,
+    /// What the entries are given, and so their peak rate.
+    Workload,
+    /// How long, how fast, or how judged. A peak rate is measured without it.
+    Pacing,
+}
+
+/// Settings that answer one question in different ways. A later one displaces the others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rivals {
+    Pace,
+    Length,
+    Reuse,
+    Target,
+    /// These go together, and between them make a [`Rivals::Target`].
+    Amount,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Role {
+    pub scope: Scope,
+    /// A list of its values is an axis.
+    pub can_be_swept: bool,
+    /// As a flag, it asks for one workload in place of the default scenario's parts.
+    pub replaces_default: bool,
+    /// A point's title has words of its own for it.
+    pub in_title: bool,
+    /// For the help of a flag that `load` has too, with another default.
+    pub default: Option<&'static str>,
+    rivals: Option<Rivals>,
+}
+
+impl Scope {
+    pub const fn role(self) -> Role {
+        Role {
+            scope: self,
+            can_be_swept: false,
+            replaces_default: false,
+            in_title: false,
+            default: None,
+            rivals: None,
+        }
+    }
+}
+
+impl Role {
+    pub const fn swept(mut self) -> Self {
+        self.can_be_swept = true;
+        self
+    }
+
+    pub const fn replacing_default(mut self) -> Self {
+        self.replaces_default = true;
+        self
+    }
+
+    pub const fn titled(mut self) -> Self {
+        self.in_title = true;
+        self
+    }
+
+    pub const fn by_default(mut self, default: &'static str) -> Self {
+        self.default = Some(default);
+        self
+    }
+
+    pub const fn among(mut self, rivals: Rivals) -> Self {
+        self.rivals = Some(rivals);
+        self
+    }
+
+    pub fn displaces(&self, other: &Self) -> bool {
+        match self.rivals.zip(other.rivals) {
+            None | Some((Rivals::Amount, Rivals::Amount)) => false,
+            Some((Rivals::Amount, Rivals::Target) | (Rivals::Target, Rivals::Amount)) => true,
+            Some((ours, theirs)) => ours == theirs,
+        }
+    }
+}

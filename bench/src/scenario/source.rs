@@ -1,0 +1,71 @@
+//! Where a scenario comes from: the program, or the user's file.
+
+use std::io::Read;
+use std::path::Path;
+
+use ioduel_results::{Scenario, nearest};
+use ioduel_sys::units::Usage;
+
+use super::file;
+
+const MAX_FILE: u64 = 1 << 20;
+
+macro_rules! built_in {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*] };
+}
+
+/// Names and TOML texts.
+pub const BUILT_IN: &[(&str, &str)] = built_in![
+    "default",
+    "idle-connections",
+    "connection-storm",
+    "thundering-herd",
+    "connect-rate",
+    "connection-memory",
+    "timers",
+    "file-io",
+    "uring-features",
+    "payload",
+    "pipelining",
+    "connections",
+    "cpu-work",
+    "workers",
+    "uneven-load",
+    "peers"
+];
+
+pub fn built_in(name: &str) -> Result<&'static str, Usage> {
+    let text = BUILT_IN
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, text)| *text);
+    text.ok_or_else(|| {
+        let nearest = nearest(name, BUILT_IN.iter().map(|(name, _)| *name));
+        Usage(format!("there is no scenario or file `{name}`; did you mean `{nearest}`? `ioduel scenarios` lists them"))
+    })
+}
+
+/// A built-in scenario's name, or a file's path.
+pub fn load(source: &str) -> Result<Scenario, Usage> {
+    let path = Path::new(source);
+    let is_file = source.contains(['/', '.']) || (built_in(source).is_err() && path.is_file());
+    let wrong = |error: &dyn std::fmt::Display| Usage(format!("{source}: {error}"));
+    if !is_file {
+        return file::parse(built_in(source)?).map_err(|error| wrong(&error));
+    }
+    let mut text = String::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
+    if read.map_err(|error| wrong(&error))? as u64 > MAX_FILE {
+        return Err(wrong(&"a scenario file is at most 1 MiB"));
+    }
+    let mut scenario = file::parse(&text).map_err(|error| wrong(&error))?;
+    if scenario.name.is_empty() {
+        scenario.name = path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+    }
+    Ok(scenario)
+}

@@ -1,0 +1,118 @@
+//! All that a worker can be told: each order's fields, the type of its reply, and what it does.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use ioduel_load::{Engine, Generator, Request, Spec, Totals, Turn};
+use ioduel_results::{Costs, Memory, Profile, Reply, Tally};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::reach;
+use super::resources::{Id, Resources};
+use super::server::{Launch, Server, Started};
+use crate::scenario::FileSet;
+use crate::system::{Host, tcp_counter};
+
+pub trait Order: Into<Envelope> {
+    type Reply: DeserializeOwned;
+}
+
+macro_rules! orders {
+    (
+        |$held:ident|
+        $($(#[$doc:meta])* $name:ident $(($($field:ident: $type:ty),*))? -> $reply:ty $body:block)*
+    ) => {
+        $(
+            $(#[$doc])*
+            pub struct $name $(($(pub $type),*))?;
+
+            impl Order for $name {
+                type Reply = $reply;
+            }
+
+            impl From<$name> for Envelope {
+                fn from($name $(($($field),*))?: $name) -> Self {
+                    Self::$name $(($($field),*))?
+                }
+            }
+        )*
+
+        /// Any order, as it travels.
+        #[derive(Deserialize, Serialize)]
+        pub enum Envelope {
+            $($name $(($($type),*))?,)*
+        }
+
+        impl Envelope {
+            pub(super) fn obey(self, $held: &mut Resources) -> Result<serde_json::Value> {
+                Ok(match self {
+                    $(Self::$name $(($($field),*))? => serde_json::to_value::<$reply>($body)?,)*
+                })
+            }
+        }
+    };
+}
+
+orders! {
+    |held|
+
+    DescribeHost -> Host { Host::read()? }
+    Ping -> () {}
+
+    // The server's side.
+
+    /// Opens a port for [`RoundTrip`], until the run is prepared.
+    Listen(reached_at: IpAddr) -> u16 {
+        let listener = TcpListener::bind((reach::listen_ip(reached_at), 0))?;
+        held.listener.insert(listener).local_addr()?.port()
+    }
+    /// Answered with a warning, if there is cause.
+    Prepare(root: Option<PathBuf>, sets: Vec<FileSet>) -> Option<String> {
+        held.listener = None;
+        held.files.prepare(root, &sets)?
+    }
+    Start(id: Id, launch: Launch) -> Started {
+        let (server, started) = Server::start(launch, held.files.root())?;
+        held.servers.insert(id, server);
+        started
+    }
+    /// Opens the window in which a server's costs are counted.
+    Begin(id: Id) -> () {
+        held.files.evict()?;
+        held.server(id)?.begin()
+    }
+    End(id: Id) -> Costs { held.server(id)?.end()? }
+    Weigh(id: Id) -> Memory { held.server(id)?.memory() }
+    BeginCensus(id: Id) -> () { held.server(id)?.begin_census()? }
+    EndCensus(id: Id) -> BTreeMap<String, f64> { held.server(id)?.end_census()? }
+    BeginProfile(id: Id) -> () { held.server(id)?.begin_profile()? }
+    EndProfile(id: Id) -> Profile { held.server(id)?.end_profile()? }
+    /// Answered with the server's last words.
+    Stop(id: Id) -> String { held.servers.remove(&id).map(Server::stop).unwrap_or_default() }
+
+    // The load's side.
+
+    Resolve(name: String) -> IpAddr { reach::resolve(&name)? }
+    RoundTrip(address: SocketAddr) -> Duration { reach::round_trip(address)? }
+    Fetch(address: SocketAddr, request: Request, timeout: Duration) -> Reply {
+        ioduel_load::fetch(address, "localhost", &request, timeout)?
+    }
+    Open(id: Id, spec: Spec) -> Engine {
+        held.generators.insert(id, Generator::new(spec)?);
+        held.generator(id)?.engine()
+    }
+    Connect(id: Id) -> () { held.generator(id)?.connect()? }
+    /// Answered also with how many SYNs the host sent again.
+    RunTurn(id: Id, turn: Turn) -> (Totals, Option<u64>) {
+        let before = tcp_counter("TCPSynRetrans");
+        let totals = held.generator(id)?.turn(&turn)?;
+        let counts = tcp_counter("TCPSynRetrans").zip(before);
+        (totals, counts.map(|(after, before)| after.saturating_sub(before)))
+    }
+    Take(id: Id) -> Tally { held.generator(id)?.take() }
+    Close(id: Id) -> () { held.generators.remove(&id); }
+}

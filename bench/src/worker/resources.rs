@@ -1,0 +1,35 @@
+//! What a worker holds from one order to the next.
+
+use std::collections::HashMap;
+use std::net::TcpListener;
+
+use anyhow::{Context, Result};
+use ioduel_load::Generator;
+
+use super::files::Files;
+use super::server::Server;
+
+/// An entry's place in the point that is being measured.
+pub type Id = usize;
+
+#[derive(Default)]
+pub struct Resources {
+    pub files: Files,
+    pub listener: Option<TcpListener>,
+    pub servers: HashMap<Id, Server>,
+    pub generators: HashMap<Id, Generator>,
+}
+
+impl Resources {
+    pub fn server(&mut self, id: Id) -> Result<&mut Server> {
+        self.servers
+            .get_mut(&id)
+            .context("that server is not running")
+    }
+
+    pub fn generator(&mut self, id: Id) -> Result<&mut Generator> {
+        self.generators
+            .get_mut(&id)
+            .context("that load is not open")
+    }
+}
