@@ -1,21 +1,48 @@
 //! Latency histograms, and how they are stored.
 
+use std::borrow::Cow;
 use std::io::Read;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hdrhistogram::serialization::{self, Serializer as _, V2DeflateSerializer};
+use hdrhistogram::serialization::{Serializer as _, V2DeflateSerializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 const DIGITS: u8 = 3;
 /// Thirteen days. Longer times count as this.
 const MAX_NANOS: u64 = 1 << 50;
+/// With three digits, each doubling of the time has this many buckets.
+const PER_DOUBLING: u64 = 1024;
+/// Up to twice [`MAX_NANOS`].
+const MAX_BUCKETS: u64 = 42 * PER_DOUBLING;
 /// More than the encoding of a histogram with every bucket in use.
 const MAX_ENCODED: u64 = 1 << 20;
+/// Those that the statistics ask of every round, many times over.
+const USUAL_QUANTILES: [f64; 6] = [0.5, 0.9, 0.99, 0.999, 0.9999, 1.0];
+/// Most of a run's histograms are this one, and starting a compressor is slow.
+const NO_SAMPLES: &str = "HISTFAAAABx4nJNpmSzMwMDAyAABzFAaxmey/wBlAQA8yQJ9";
+
+type Counters = hdrhistogram::Histogram<u64>;
 
 /// Nanoseconds to three digits. Stored as base64 of HdrHistogram's V2 deflate encoding.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Histogram(hdrhistogram::Histogram<u64>);
+#[derive(Clone, Debug)]
+pub struct Histogram(Form);
+
+/// A counter for every bucket takes a hundred times the room of the encoding, and a run has
+/// thousands of histograms. So one that was read stays packed until something is added to it.
+#[derive(Clone, Debug)]
+enum Form {
+    Counting(Counters),
+    Packed(Packed),
+}
+
+#[derive(Clone, Debug, Default)]
+struct Packed {
+    /// Empty if there are no samples.
+    encoding: Box<[u8]>,
+    samples: u64,
+    usual_nanos: [u64; USUAL_QUANTILES.len()],
+}
 
 /// In microseconds; `None` when nothing was measured.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -33,7 +60,7 @@ pub struct Percentiles {
 
 impl Default for Histogram {
     fn default() -> Histogram {
-        Histogram(hdrhistogram::Histogram::new(DIGITS).expect("three digits are valid"))
+        Histogram(Form::Packed(Packed::default()))
     }
 }
 
@@ -45,73 +72,186 @@ impl Histogram {
 
     #[inline]
     pub fn record_many(&mut self, nanos: u64, count: u64) {
-        self.0
+        self.counters_mut()
             .record_n(nanos.min(MAX_NANOS), count)
             .expect("the histogram grows");
     }
 
     pub fn add(&mut self, other: &Histogram) {
-        self.0.add(&other.0).expect("the histogram grows");
+        match &other.0 {
+            _ if other.is_empty() => {}
+            _ if self.is_empty() => self.clone_from(other),
+            Form::Packed(packed) => packed.add_to(self.counters_mut()),
+            Form::Counting(theirs) => self
+                .counters_mut()
+                .add(theirs)
+                .expect("the histogram grows"),
+        }
     }
 
     pub fn len(&self) -> u64 {
-        self.0.len()
+        match &self.0 {
+            Form::Counting(counters) => counters.len(),
+            Form::Packed(packed) => packed.samples,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len() == 0
     }
 
     /// The time that `quantile` (0 to 1) of the samples do not exceed.
     pub fn micros_at(&self, quantile: f64) -> Option<f64> {
-        (!self.is_empty()).then(|| self.0.value_at_quantile(quantile) as f64 / 1e3)
+        let usual = USUAL_QUANTILES.iter().position(|&usual| usual == quantile);
+        let nanos = || match (&self.0, usual) {
+            (Form::Packed(packed), Some(index)) => packed.usual_nanos[index],
+            _ => self.counters().value_at_quantile(quantile),
+        };
+        (!self.is_empty()).then(|| nanos() as f64 / 1e3)
     }
 
     pub fn percentiles(&self) -> Percentiles {
+        let [p50, p90, p99, p99_9, p99_99, max] =
+            USUAL_QUANTILES.map(|quantile| self.micros_at(quantile));
         Percentiles {
-            mean: (!self.is_empty()).then(|| self.0.mean().round() / 1e3),
-            p50: self.micros_at(0.5),
-            p90: self.micros_at(0.9),
-            p99: self.micros_at(0.99),
-            p99_9: self.micros_at(0.999),
-            p99_99: self.micros_at(0.9999),
-            max: self.micros_at(1.0),
+            mean: (!self.is_empty()).then(|| self.counters().mean().round() / 1e3),
+            p50,
+            p90,
+            p99,
+            p99_9,
+            p99_99,
+            max,
         }
     }
 
-    /// The library allocates whatever a header asks for and verifies no checksum, so the
-    /// deflate layer is undone here.
+    fn counters(&self) -> Cow<'_, Counters> {
+        match &self.0 {
+            Form::Counting(counters) => Cow::Borrowed(counters),
+            Form::Packed(packed) => Cow::Owned(packed.unpack()),
+        }
+    }
+
+    #[inline]
+    fn counters_mut(&mut self) -> &mut Counters {
+        if let Form::Packed(packed) = &self.0 {
+            self.0 = Form::Counting(packed.unpack());
+        }
+        match &mut self.0 {
+            Form::Counting(counters) => counters,
+            Form::Packed(_) => unreachable!("it was unpacked above"),
+        }
+    }
+
     fn decode(text: &str) -> Result<Histogram> {
-        let stored = BASE64_STANDARD.decode(text)?;
-        let mut plain = Vec::new();
-        flate2::read::ZlibDecoder::new(stored.get(8..).unwrap_or_default())
-            .take(MAX_ENCODED)
-            .read_to_end(&mut plain)?;
-        let payload = (plain.len() as u32).wrapping_sub(40);
-        let header = [0x1c84_9313, payload, 0, DIGITS.into(), 0, 1].map(u32::to_be_bytes);
-        ensure!(
-            plain.len() >= 40 && plain.starts_with(header.as_flattened()),
-            "wrong header"
-        );
-        let mut histogram: hdrhistogram::Histogram<u64> = serialization::Deserializer::new()
-            .deserialize(&mut plain.as_slice())
-            .map_err(|error| anyhow!("{error}"))?;
-        ensure!(
-            histogram.max() < 2 * MAX_NANOS && histogram.len() < 1 << 50,
-            "out of range"
-        );
-        histogram.auto(true);
-        Ok(Histogram(histogram))
+        let encoding = BASE64_STANDARD.decode(text)?;
+        let buckets = buckets(&encoding)?;
+        let Some(&Bucket { up_to: samples, .. }) = buckets.last() else {
+            return Ok(Histogram::default());
+        };
+        let nanos_at = |quantile: f64| {
+            let rank = (quantile * samples as f64).ceil() as u64;
+            buckets[buckets.partition_point(|bucket| bucket.up_to < rank)].nanos
+        };
+        Ok(Histogram(Form::Packed(Packed {
+            encoding: encoding.into(),
+            samples,
+            usual_nanos: USUAL_QUANTILES.map(nanos_at),
+        })))
+    }
+}
+
+impl Packed {
+    #[cold]
+    fn unpack(&self) -> Counters {
+        let mut counters = Counters::new(DIGITS).expect("three digits are valid");
+        if self.samples > 0 {
+            self.add_to(&mut counters);
+        }
+        counters
+    }
+
+    fn add_to(&self, counters: &mut Counters) {
+        let buckets = buckets(&self.encoding).expect("it was checked when read");
+        // The longest time goes first, so that the counters grow only once.
+        for bucket in buckets.iter().rev() {
+            counters
+                .record_n(bucket.nanos, bucket.count)
+                .expect("the histogram grows");
+        }
+    }
+}
+
+struct Bucket {
+    /// The longest time that it holds.
+    nanos: u64,
+    count: u64,
+    /// The samples in it and in all before it.
+    up_to: u64,
+}
+
+/// The buckets in use, in rising order. The library's own reader allocates whatever a header asks
+/// for, verifies no checksum, and takes time for every empty bucket.
+fn buckets(encoding: &[u8]) -> Result<Vec<Bucket>> {
+    let mut plain = Vec::new();
+    flate2::bufread::ZlibDecoder::new(encoding.get(8..).unwrap_or_default())
+        .take(MAX_ENCODED)
+        .read_to_end(&mut plain)?;
+    let payload = (plain.len() as u32).wrapping_sub(40);
+    let header = [0x1c84_9313, payload, 0, DIGITS.into(), 0, 1].map(u32::to_be_bytes);
+    ensure!(
+        plain.len() >= 40 && plain.starts_with(header.as_flattened()),
+        "wrong header"
+    );
+    let (mut buckets, mut index, mut up_to) = (Vec::new(), 0, 0);
+    // Each number is zig-zag LEB128: a count, or if negative a run of empty buckets.
+    let (mut number, mut bits) = (0, 0);
+    for &byte in &plain[40..] {
+        ensure!(bits < 56 && index < MAX_BUCKETS, "out of range");
+        number |= u64::from(byte & 0x7f) << bits;
+        bits += 7;
+        if byte >= 0x80 {
+            continue;
+        }
+        let count = number >> 1;
+        if number & 1 == 1 {
+            index += count;
+        } else if count > 0 {
+            up_to += count;
+            ensure!(up_to < 1 << 50, "out of range");
+            let doublings = (index / PER_DOUBLING).saturating_sub(1);
+            buckets.push(Bucket {
+                nanos: ((index - doublings * PER_DOUBLING + 1) << doublings) - 1,
+                count,
+                up_to,
+            });
+        }
+        (index, number, bits) = (index + 1, 0, 0);
+    }
+    ensure!(bits == 0, "cut short");
+    Ok(buckets)
+}
+
+impl PartialEq for Histogram {
+    fn eq(&self, other: &Histogram) -> bool {
+        let (ours, theirs) = (self.counters(), other.counters());
+        ours.iter_recorded().eq(theirs.iter_recorded())
     }
 }
 
 impl Serialize for Histogram {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut bytes = Vec::new();
-        V2DeflateSerializer::new()
-            .serialize(&self.0, &mut bytes)
-            .map_err(ser::Error::custom)?;
-        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+        let mut fresh = Vec::new();
+        let encoding = match &self.0 {
+            Form::Packed(packed) if packed.samples > 0 => &packed.encoding[..],
+            _ if self.is_empty() => return serializer.serialize_str(NO_SAMPLES),
+            _ => {
+                V2DeflateSerializer::new()
+                    .serialize(&self.counters(), &mut fresh)
+                    .map_err(ser::Error::custom)?;
+                &fresh
+            }
+        };
+        serializer.serialize_str(&BASE64_STANDARD.encode(encoding))
     }
 }
 
@@ -124,6 +264,9 @@ impl<'de> Deserialize<'de> for Histogram {
 
 #[cfg(test)]
 mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
     use super::*;
 
     fn stored(histogram: &Histogram) -> String {
@@ -140,6 +283,29 @@ mod tests {
         read.add(&Histogram::decode(&stored(&histogram)).unwrap());
         assert_eq!(read.percentiles(), histogram.percentiles());
         assert!((501.0..501.6).contains(&read.micros_at(0.5).unwrap()));
+    }
+
+    #[test]
+    fn packing_and_pooling_change_no_percentile() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let (mut pooled, mut whole) = (Histogram::default(), Histogram::default());
+        for round in 0..40 {
+            let mut counted = Histogram::default();
+            for _ in 0..=round * round {
+                let nanos = random.random::<u64>() >> random.random_range(52 - round..64);
+                let count = 1 << random.random_range(0..=round / 2);
+                counted.record_many(nanos, count);
+                whole.record_many(nanos, count);
+            }
+            let read = Histogram::decode(&stored(&counted)).unwrap();
+            assert_eq!(stored(&read), stored(&counted));
+            pooled.add(&read);
+            for (ours, theirs) in [(&read, &counted), (&pooled, &whole)] {
+                assert_eq!(ours.len(), theirs.len());
+                assert_eq!(ours.percentiles(), theirs.percentiles());
+                assert_eq!(ours.micros_at(0.75), theirs.micros_at(0.75));
+            }
+        }
     }
 
     #[test]
