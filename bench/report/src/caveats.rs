@@ -1,41 +1,17 @@
 //! What a reader must know before quoting a figure.
 
-use ioduel_results::{Cell, Comparison, Limit, Results, Verdict, Workload};
+use ioduel_results::{Cell, Limit, Results, Workload, stats};
 use ioduel_sys::task_clock::TASK_CLOCK_REMEDY;
 
-use super::format::list;
+use crate::format::{self, list};
+use crate::{describe, figures};
 
 pub const OWN_RATES: &str = "Each entry's latencies and costs are at the rate that it held, so they do not rank the entries.";
 
-pub fn of_run(results: &Results) -> Vec<String> {
+/// What sets this run apart, and that its answer does not say.
+pub fn particular(results: &Results) -> Vec<String> {
     let mut notes = results.notes.clone();
-    if !results.finished
-        && !notes
-            .iter()
-            .any(|note| note.starts_with("The run ended early"))
-    {
-        notes.push("The run did not finish. These are the rounds that it had saved.".to_owned());
-    }
-    for missing in results.unavailable.chunk_by(|a, b| a.reason == b.reason) {
-        let models: Vec<_> = missing
-            .iter()
-            .map(|missing| missing.model.clone())
-            .collect();
-        notes.push(format!(
-            "Unavailable, so not measured: {}. {}",
-            list(&models),
-            missing[0].reason
-        ));
-    }
-    let fact = |name| {
-        results
-            .environment
-            .facts
-            .get(name)
-            .cloned()
-            .flatten()
-            .unwrap_or_default()
-    };
+    let fact = |name| describe::fact(&results.environment.facts, name).unwrap_or_default();
     let ours = format!("ioduel {}; {}", fact("ioduel"), fact("crates"));
     let altered: Vec<_> = versions(&ours)
         .filter(|version| version.ends_with(')'))
@@ -67,6 +43,35 @@ pub fn of_run(results: &Results) -> Vec<String> {
             }
         }
     }
+    notes
+}
+
+pub fn of_run(results: &Results) -> Vec<String> {
+    let mut notes = particular(results);
+    if !results.finished
+        && !notes
+            .iter()
+            .any(|note| note.starts_with("The run ended early"))
+    {
+        notes.push("The run did not finish. These are the rounds that it had saved.".to_owned());
+    }
+    for missing in results.unavailable.chunk_by(|a, b| a.reason == b.reason) {
+        let models: Vec<_> = missing
+            .iter()
+            .map(|missing| missing.model.clone())
+            .collect();
+        notes.push(format!(
+            "Unavailable, so not measured: {}. {}",
+            list(&models),
+            missing[0].reason
+        ));
+    }
+    if results.redone_rounds > 0 {
+        let rounds = format::counted(results.redone_rounds, "round");
+        notes.push(format!(
+            "The run was suspended, which spoilt {rounds}. Each was run again."
+        ));
+    }
     let ran = |names: &[&str]| {
         results.cells.iter().any(|cell| {
             cell.program
@@ -77,6 +82,7 @@ pub fn of_run(results: &Results) -> Vec<String> {
     if results
         .cells
         .iter()
+        .filter_map(figures::costed)
         .flat_map(|cell| &cell.rounds)
         .any(|round| !round.server.exact_clock)
     {
@@ -129,7 +135,7 @@ fn versions(text: &str) -> impl Iterator<Item = String> {
 /// It met an offered rate, with no idle time left.
 pub fn is_saturated(cell: &Cell) -> bool {
     cell.summary.limited_by == Some(Limit::Rate)
-        && cell.summary.server_busy.is_some_and(|busy| busy >= 0.98)
+        && figures::server_busy(cell).is_some_and(|busy| busy >= 0.98)
 }
 
 pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
@@ -142,6 +148,20 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
                 "{} had {}, so it wins nothing.",
                 cell.model,
                 list(&cell.summary.faults)
+            ));
+        }
+        if let Some(why) = &cell.costs_unknown {
+            notes.push(format!(
+                "The costs of {} are unknown: {}.",
+                cell.model,
+                why.trim_end_matches('.')
+            ));
+        }
+        if let Some(contention) = cell.summary.contention {
+            notes.push(format!(
+                "{} was contended: {}.",
+                cell.model,
+                describe::contention(contention)
             ));
         }
         if cell
@@ -168,7 +188,7 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     note(
         &|cell| cell.summary.limited_by == Some(Limit::Load),
         "The load generator, not the server, limited ",
-        ": the figures are bounds. Give it more --load-cpus.",
+        ": the rates are lower bounds.",
     );
     note(
         &|cell| cell.summary.limited_by == Some(Limit::Both),
@@ -176,7 +196,13 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         ", so the true lead may be larger.",
     );
     note(
-        &|cell| workload.offered_rate.is_some() && cell.summary.limited_by != Some(Limit::Rate),
+        &|cell| {
+            workload.offered_rate.is_some()
+                && !matches!(
+                    cell.summary.limited_by,
+                    None | Some(Limit::Rate | Limit::Contended)
+                )
+        },
         "The offered rate was missed by ",
         ", whose latencies grow with the length of the turn.",
     );
@@ -187,7 +213,7 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     );
     note(
         &|cell| cell.rounds.iter().any(|round| round.server.paused),
-        "Still running with no load, and so paused between turns: ",
+        "Still running with no load, and so stopped between turns: ",
         ".",
     );
     note(
@@ -200,8 +226,9 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     );
     note(
         &|cell| {
-            cell.total(|round| round.server.steal_seconds.unwrap_or(0.0))
-                > 0.05 * cell.total(|round| round.measurement.tally.seconds)
+            cell.summary.contention.is_none()
+                && cell.total(|round| round.server.steal_seconds.unwrap_or(0.0))
+                    > 0.05 * cell.total(|round| round.measurement.tally.seconds)
         },
         "The hypervisor took over 5% of the server's time from ",
         ".",
@@ -220,26 +247,19 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         ", which then had less to watch.",
     );
     note(
-        &|cell| workload.open_loop && one_bad_round(cell),
-        "The pooled p99 is over five times that of a typical round for ",
+        &|cell| workload.open_loop && cell.summary.stalls.is_none() && one_bad_round(cell),
+        "The overall p99 is over five times that of most rounds for ",
         ": a stall in few rounds made it, perhaps the machine's.",
     );
     if cells.len() > 1 && workload.slo.is_some() {
         notes.push(OWN_RATES.to_owned());
     }
-    let too_wide = |pair: &Comparison| {
-        pair.point == workload.point
-            && pair.metric == workload.metric
-            && pair.verdict == Verdict::Unclear
-            && pair.withheld.is_none()
-    };
-    match cells.iter().map(|cell| cell.rounds.len()).max() {
-        Some(1) if cells.len() > 1 => notes.push("One round gives no interval, and so no verdict.".to_owned()),
-        Some(rounds) if results.comparisons.iter().any(too_wide) => notes.push(format!(
-            "After {rounds} rounds some intervals are too wide for a verdict. Four times the --rounds would halve them, or more."
-        )),
-        _ => {}
-    }
+    notes.extend(stats::drift(results, workload).map(|drift| {
+        format!(
+            "The machine's speed drifted by {} between rounds.",
+            format::share(drift)
+        )
+    }));
     notes
 }
 

@@ -1,9 +1,9 @@
 //! One row per cell, for a spreadsheet. What was not measured is empty.
 
 use anyhow::Result;
-use ioduel_results::{Cell, Interval, Results, Workload};
+use ioduel_results::{Cell, Interval, Percentile, Results, Workload};
 
-use super::{format, tables};
+use crate::{describe, figures, format, gate};
 
 /// A spreadsheet would run a field that starts like a formula.
 fn text(field: &str) -> String {
@@ -27,6 +27,7 @@ pub fn render(results: &Results) -> Result<String> {
     keys.dedup();
     // `rate` is the measured one.
     keys.retain(|key| *key != "rate");
+    let gate = gate::of(results).map_or_else(String::new, |outcome| outcome.gate.to_string());
     let mut writer = csv::Writer::from_writer(Vec::new());
     let cells = results
         .points
@@ -48,7 +49,11 @@ pub fn render(results: &Results) -> Result<String> {
             .into_iter()
             .chain(keys.iter().map(setting))
             .map(|(name, value)| (text(&name), text(&value)));
-        let (header, row): (Vec<_>, Vec<_>) = labels.chain(figures(workload, cell)).unzip();
+        let fields = labels
+            .chain(main_figures(workload, cell))
+            .chain(circumstances(results, workload, cell))
+            .chain([("gate".to_owned(), gate.clone())]);
+        let (header, row): (Vec<_>, Vec<_>) = fields.unzip();
         if index == 0 {
             writer.write_record(header)?;
         }
@@ -57,7 +62,7 @@ pub fn render(results: &Results) -> Result<String> {
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-fn figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
+fn main_figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
     let (summary, latency) = (&cell.summary, &cell.summary.latency_us);
     let bounded = |name: &str, interval: Option<Interval>| {
         [
@@ -67,7 +72,7 @@ fn figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
         ]
         .map(|(suffix, value)| (format!("{name}{suffix}"), value))
     };
-    let (user, kernel) = tables::cpu_split(cell).unzip();
+    let (user, kernel) = figures::cpu_split(cell).unzip();
     let plain = [
         (
             "offered_rate",
@@ -81,18 +86,18 @@ fn figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
         ("max_us", latency.max),
         ("user_us_per_request", user),
         ("kernel_us_per_request", kernel),
-        ("syscalls_per_request", cell.syscalls_per_request()),
-        ("context_switches_per_request", tables::switches(cell)),
-        ("run_queue_us_per_request", tables::run_queue(cell)),
+        ("syscalls_per_request", figures::syscalls(cell)),
+        ("context_switches_per_request", figures::switches(cell)),
+        ("run_queue_us_per_request", figures::run_queue(cell)),
         (
             "peak_memory_bytes",
-            tables::most(cell, |spent| spent.peak_memory_bytes),
+            figures::most(cell, |spent| spent.peak_memory_bytes),
         ),
-        ("server_busy", summary.server_busy),
+        ("server_busy", figures::server_busy(cell)),
         ("load_busy", summary.load_busy),
         (
             "errors",
-            Some(tables::errors(cell)).filter(|_| !cell.rounds.is_empty()),
+            Some(figures::errors(cell)).filter(|_| !cell.rounds.is_empty()),
         ),
         ("rounds", Some(cell.rounds.len() as f64)),
     ];
@@ -105,16 +110,9 @@ fn figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
         .into_iter()
         .flat_map(|(name, interval)| bounded(name, interval))
         .chain(plain.map(|(name, value)| (name.to_owned(), value)));
-    let numbers = numbers.map(|(name, value)| {
-        (
-            name,
-            value.map_or_else(String::new, |value| {
-                ((value * 1e4).round() / 1e4).to_string()
-            }),
-        )
-    });
+    let numbers = numbers.map(|(name, value)| (name, number(value)));
     let words = [
-        ("limited_by", tables::limit(cell).unwrap_or_default()),
+        ("limited_by", figures::limit(cell).unwrap_or_default()),
         (
             "faults",
             cell.failure
@@ -125,4 +123,55 @@ fn figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
     numbers
         .chain(words.map(|(name, value)| (name.to_owned(), text(&value))))
         .collect()
+}
+
+/// Scripts count on the places of the columns before these.
+fn circumstances(results: &Results, workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
+    let (summary, machine) = (&cell.summary, results.machine);
+    let typical = Percentile::ALL.map(|at| {
+        (
+            format!("typical_{at}_us"),
+            number(figures::at(&summary.typical_us, at)),
+        )
+    });
+    let numbers = [
+        (
+            "requests_per_cpu_second",
+            figures::cpu(cell).map(|micros| 1e6 / micros),
+        ),
+        (
+            "server_stalled_share",
+            summary.stalls.map(|stalls| stalls.server),
+        ),
+        (
+            "load_stalled_share",
+            summary.stalls.map(|stalls| stalls.load),
+        ),
+        ("pause_us", summary.pauses.map(|pauses| pauses.micros)),
+        (
+            "pauses_per_second",
+            summary.pauses.map(|pauses| pauses.per_second),
+        ),
+        ("syscall_ns", machine.map(|machine| machine.syscall_ns)),
+        ("syscall_tax_ns", workload.syscall_tax_ns),
+    ];
+    let words = [
+        (
+            "machine_tail",
+            summary.machine_tail.map(|at| at.to_string()),
+        ),
+        ("contention", summary.contention.map(describe::contention)),
+        ("costs_unknown", cell.costs_unknown.clone()),
+    ];
+    typical
+        .into_iter()
+        .chain(numbers.map(|(name, value)| (name.to_owned(), number(value))))
+        .chain(words.map(|(name, value)| (name.to_owned(), text(&value.unwrap_or_default()))))
+        .collect()
+}
+
+fn number(value: Option<f64>) -> String {
+    value.map_or_else(String::new, |value| {
+        ((value * 1e4).round() / 1e4).to_string()
+    })
 }

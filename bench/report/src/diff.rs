@@ -1,139 +1,234 @@
 //! Two runs side by side: what changed in the figures, and what else differed.
 
-use ioduel_results::stats::diff::Change;
-use ioduel_results::{Comparison, Results, Verdict};
+use ioduel_results::stats::diff::{self, Change};
+use ioduel_results::{Comparison, Metric, Results, Verdict};
 
-use super::format::{self, MISSING, list};
-use super::{Block, Table, heading, tables};
+use crate::block::{Block, Table};
+use crate::describe::heading;
+use crate::format::{self, MISSING, few};
+use crate::gate::Outcome;
+use crate::reading::Reading;
+use crate::{differences, legend, markdown, text};
 
-const UNPAIRED: &str = "These runs share no rounds, so anything else that changed between them is in the direct ratio. \
-    Dividing each round by the control's takes the day's speed out, and decides where there is one; \
-    a change that moves every model alike shows in the control's own row.";
+const UNPAIRED: &str = "These runs share no rounds, so anything else that changed between them is in the first gap. \
+    The second divides each round by that of a control, the baseline unless another is named. That takes the day's \
+    speed out, so it decides where there is one.";
 
-pub fn document(old: &Results, new: &Results, changes: &[Change<'_>]) -> Vec<Block> {
-    let mut blocks = vec![
-        Block::Heading(format!("ioduel: {} against {}", new.started, old.started)),
-        Block::Paragraph(UNPAIRED.to_owned()),
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    #[default]
+    Table,
+    /// The answer and every table
+    Markdown,
+    /// Short Markdown, for a pull request
+    Comment,
+}
+
+/// The verdict of `--fail-over`.
+pub fn gate(
+    old: &Results,
+    new: &Results,
+    changes: &[Change<'_>],
+    metric: &Metric,
+    percent: f64,
+) -> Outcome {
+    Outcome::new(
+        diff::gate(old, new, changes, metric, percent),
+        metric,
+        percent,
+        "before",
+    )
+}
+
+pub fn render(
+    old: &Results,
+    new: &Results,
+    changes: &[Change<'_>],
+    gate: Option<&Outcome>,
+    format: Format,
+) -> String {
+    let title = Block::Heading(format!("ioduel: {} against {}", new.started, old.started));
+    let terms = Block::Paragraph(format!("{UNPAIRED} {}", legend::RANGES));
+    let mut lines = differences::all(old, new);
+    if lines.is_empty() {
+        lines.push("Nothing that the runs recorded.".to_owned());
+    }
+    let rest = [
+        Block::Heading("What else differed".to_owned()),
+        Block::List(lines),
     ];
-    let field =
-        |pair: &Comparison| format!("{} {}", format::ratio(pair.ratio), tables::outcome(pair));
-    let mut findings = Vec::new();
-    for point in changes.chunk_by(|a, b| a.workload.point == b.workload.point) {
-        let (workload, label) = (point[0].workload, point[0].direct.metric.label());
-        let rows = point.iter().map(|change| {
+    let (verdict, answer) = (
+        gate.into_iter().flat_map(Outcome::blocks),
+        Block::List(sentences(changes)),
+    );
+    match format {
+        Format::Table => {
+            let blocks = [title, terms]
+                .into_iter()
+                .chain(tables(changes))
+                .chain(rest)
+                .chain([Block::Heading("Answer".to_owned()), answer]);
+            text::render(&blocks.collect::<Vec<_>>())
+                + &gate.map(Outcome::ending).unwrap_or_default()
+        }
+        Format::Markdown => {
+            let blocks = [title]
+                .into_iter()
+                .chain(verdict)
+                .chain([answer, terms])
+                .chain(tables(changes))
+                .chain(rest);
+            markdown::render(&blocks.collect::<Vec<_>>())
+        }
+        Format::Comment => {
+            let top = verdict
+                .chain([answer])
+                .chain(overview(changes))
+                .collect::<Vec<_>>();
+            let rest = [title, terms]
+                .into_iter()
+                .chain(tables(changes))
+                .chain(rest)
+                .collect::<Vec<_>>();
+            markdown::render(&top)
+                + &markdown::folded("Tables, and what else differed", &markdown::render(&rest))
+        }
+    }
+}
+
+fn points<'a, 'b>(changes: &'a [Change<'b>]) -> impl Iterator<Item = &'a [Change<'b>]> {
+    changes.chunk_by(|a, b| a.workload.point == b.workload.point)
+}
+
+fn field(comparison: &Comparison) -> String {
+    Reading::of(comparison).field(comparison.ratio)
+}
+
+fn tables(changes: &[Change<'_>]) -> Vec<Block> {
+    let blocks = |point: &[Change<'_>]| {
+        let row = |change: &Change<'_>| {
             vec![
                 change.direct.a.clone(),
                 field(&change.direct),
                 change.controlled.as_ref().map_or(MISSING.to_owned(), field),
             ]
-        });
-        blocks.extend([
-            Block::Heading(heading(workload)),
-            Block::Table(Table::new(
-                [&label, "new / old", "relative to the control"],
-                rows,
-            )),
-        ]);
-        for pair in point.iter().map(Change::preferred) {
-            findings.extend(match (pair.verdict, &pair.withheld) {
-                (Verdict::A | Verdict::B, _) => Some(format!(
-                    "{} got {}: {} its {label} ({}).",
-                    pair.a,
-                    tables::outcome(pair),
-                    format::ratio(pair.ratio),
-                    workload.title
-                )),
-                (_, Some(why)) => Some(format!(
-                    "No verdict on {} ({}): {why}.",
-                    pair.a, workload.title
-                )),
-                _ => None,
-            });
+        };
+        let header = [
+            &point[0].direct.metric.label(),
+            "new against old",
+            "relative to the control",
+        ];
+        [
+            Block::Heading(heading(point[0].workload)),
+            Block::Table(Table::new(header, point.iter().map(row))),
+        ]
+    };
+    points(changes).flat_map(blocks).collect()
+}
+
+/// The deciding gap of each cell.
+fn overview(changes: &[Change<'_>]) -> Option<Block> {
+    let rows = points(changes).flat_map(|point| {
+        let group = vec![format!(
+            "{}: {}",
+            heading(point[0].workload),
+            point[0].direct.metric.label()
+        )];
+        [group].into_iter().chain(
+            point
+                .iter()
+                .map(|change| vec![change.direct.a.clone(), field(change.preferred())]),
+        )
+    });
+    (!changes.is_empty())
+        .then(|| Block::Table(Table::new(["model", "new against old"], rows.take(40))))
+}
+
+/// The largest changes first.
+fn sentences(changes: &[Change<'_>]) -> Vec<String> {
+    const MOST: usize = 8;
+    let (mut moved, mut withheld) = (Vec::new(), Vec::new());
+    let several = points(changes).count() > 1;
+    for point in points(changes) {
+        let label = point[0].direct.metric.label();
+        let place = if several {
+            format!(", in \"{}\"", heading(point[0].workload))
+        } else {
+            String::new()
+        };
+        if let Some((way, ratio)) = diff::shared_shift(point) {
+            let way = if way == Verdict::B {
+                "slowed"
+            } else {
+                "sped up"
+            };
+            let sentence = format!(
+                "Every server {way} alike, with {label} at about {}{place}: most likely the machine {way}, unless code that they all share did.",
+                format::percent(ratio)
+            );
+            moved.push((ratio.ln().abs(), sentence));
+            continue;
+        }
+        for (change, pair) in point.iter().map(|change| (change, change.preferred())) {
+            let (amount, range) = format::unsigned(pair.ratio);
+            let relative = if change.controlled.is_some() {
+                " relative to the control"
+            } else {
+                ""
+            };
+            let sentence = |way| {
+                format!(
+                    "{} got {amount} {way} on {label}{relative}{range}{place}.",
+                    pair.a
+                )
+            };
+            match Reading::of(pair) {
+                Reading::Better => moved.push((pair.ratio.value.ln().abs(), sentence("better"))),
+                Reading::Worse => moved.push((pair.ratio.value.ln().abs(), sentence("worse"))),
+                _ => withheld.extend(pair.withheld.as_ref().map(|why| (why, &pair.a))),
+            }
         }
     }
-    let differences = differences(old, new);
-    blocks.push(Block::Heading("What else differed".to_owned()));
-    blocks.push(if differences.is_empty() {
-        Block::Paragraph("Nothing that the runs recorded.".to_owned())
-    } else {
-        Block::List(differences)
-    });
-    blocks.push(Block::Heading("Findings".to_owned()));
-    blocks.push(if findings.is_empty() {
-        Block::Paragraph("No entry is shown to have changed.".to_owned())
-    } else {
-        Block::List(findings)
-    });
-    blocks
-}
-
-fn differences(old: &Results, new: &Results) -> Vec<String> {
-    let (old_facts, new_facts) = (facts(old), facts(new));
-    let mut names: Vec<_> = old_facts.keys().chain(new_facts.keys()).collect();
-    names.sort();
-    names.dedup();
-    let shown = |facts: &ioduel_results::Facts, name: &str| {
-        facts
-            .get(name)
-            .cloned()
-            .flatten()
-            .unwrap_or_else(|| "none".to_owned())
-    };
-    let changed = names.into_iter().filter(|name| {
-        !name.ends_with("_us") && shown(&old_facts, name) != shown(&new_facts, name)
-    });
-    let mut lines: Vec<_> = changed
-        .map(|name| {
-            format!(
-                "{name}: was {}, now {}",
-                shown(&old_facts, name),
-                shown(&new_facts, name)
-            )
-        })
+    moved.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let unsaid = moved.len().saturating_sub(MOST);
+    let mut sentences: Vec<_> = moved
+        .into_iter()
+        .take(MOST)
+        .map(|(_, sentence)| sentence)
         .collect();
-    for (which, ours, theirs) in [("old", old, new), ("new", new, old)] {
-        let lone = ours.points.iter().filter(|workload| {
-            theirs
-                .points
-                .iter()
-                .all(|other| other.point != workload.point)
-        });
-        let lone: Vec<_> = lone.map(heading).collect();
-        lines.extend(
-            (!lone.is_empty()).then(|| format!("only in the {which} run: {}", list(&lone))),
+    sentences.extend((unsaid > 0).then(|| format!("The tables have {unsaid} smaller changes.")));
+    if sentences.is_empty() && (withheld.len() < changes.len() || changes.is_empty()) {
+        let margins: Option<Vec<_>> = changes
+            .iter()
+            .map(|change| match Reading::of(change.preferred()) {
+                Reading::Within(share) => Some(share),
+                _ => None,
+            })
+            .collect();
+        sentences.push(
+            match margins.and_then(|margins| margins.into_iter().reduce(f64::max)) {
+                Some(share) => format!(
+                    "Every server is within {} of what it was.",
+                    format::share(share)
+                ),
+                None if changes.is_empty() => {
+                    "The runs have nothing in common to compare.".to_owned()
+                }
+                None => "No server is shown to have changed.".to_owned(),
+            },
         );
     }
-    lines
-}
-
-/// Everything recorded that is not a figure, flat.
-fn facts(results: &Results) -> ioduel_results::Facts {
-    let mut facts = results.environment.facts.clone();
-    for (index, host) in results.environment.load_hosts.iter().enumerate() {
-        let own = host
-            .iter()
-            .filter(|(name, value)| results.environment.facts.get(*name) != Some(value));
-        facts.extend(
-            own.map(|(name, value)| (format!("load host {} {name}", index + 1), value.clone())),
-        );
-    }
-    facts.extend(
-        results
-            .scenario
-            .settings
-            .iter()
-            .map(|(key, value)| (format!("setting {key}"), Some(value.to_string()))),
+    sentences.extend(
+        format::distinct(withheld.iter().map(|(why, _)| *why))
+            .into_iter()
+            .map(|why| {
+                let labels = withheld
+                    .iter()
+                    .filter(|(own, _)| *own == why)
+                    .map(|(_, label)| label);
+                format!("No verdict on {}: {why}.", few(labels))
+            }),
     );
-    for cell in &results.cells {
-        facts.insert(format!("{} settings", cell.model), cell.settings.clone());
-        facts.insert(format!("{} build", cell.model), cell.build.clone());
-    }
-    let offered = results.points.iter().filter_map(|workload| {
-        Some((
-            format!("offered rate {}", workload.part),
-            Some(workload.offered_rate?.to_string()),
-        ))
-    });
-    facts.extend(offered);
-    facts
+    sentences
 }

@@ -1,11 +1,14 @@
 //! Figures as people read them.
 
-use ioduel_results::{Interval, Unit};
+use ioduel_results::{Interval, Pauses, Unit};
 use ioduel_sys::units::Size;
 use serde_json::Value;
 
 /// What was not measured. Never 0.
 pub const MISSING: &str = "-";
+
+/// From this ratio on, a multiple is easier to read than a percentage.
+const MANY_TIMES: f64 = 3.0;
 
 /// Three significant digits.
 pub fn number(value: f64) -> String {
@@ -40,27 +43,84 @@ pub fn optional(figure: Option<f64>, unit: Unit) -> String {
     figure.map_or_else(|| MISSING.to_owned(), |figure| value(figure, unit))
 }
 
-/// `±3%`, or nothing if there are no bounds. A wide interval is lopsided, so it reads `×/÷1.6`.
-pub fn reach(interval: Interval) -> String {
-    interval
-        .reach()
-        .map_or_else(String::new, |reach| match reach * 100.0 {
-            percent if percent < 1.0 => format!(" ±{percent:.1}%"),
-            percent if percent < 25.0 => format!(" ±{percent:.0}%"),
-            percent if percent < 900.0 => format!(" ×/÷{:.1}", 1.0 + reach),
-            _ => " (wide)".to_owned(),
-        })
+/// `80.1k/s (75.0k/s to 85.2k/s)`
+pub fn bounded(interval: Interval, unit: Unit) -> String {
+    value(interval.value, unit) + &range(interval, |bound| value(bound, unit))
 }
 
-/// `1.29x (1.25 to 1.33)`
-pub fn ratio(interval: Interval) -> String {
-    let bounds = interval
-        .bounds()
-        .filter(|(_, high)| *high < 1e3 * interval.value);
-    let bounds = bounds.map_or_else(String::new, |(low, high)| {
-        format!(" ({} to {})", number(low), number(high))
-    });
-    format!("{}x{bounds}", number(interval.value))
+/// `8%`, for a share of 0.08. It is never rounded to none or to all.
+pub fn share(share: f64) -> String {
+    let percent = share.abs() * 100.0;
+    let decimals = match percent.min((100.0 - percent).abs()) {
+        gap if percent >= 100.0 || !(0.005..0.95).contains(&gap) => 0,
+        0.095.. => 1,
+        _ => 2,
+    };
+    format!("{percent:.decimals$}%")
+}
+
+/// `+8%`, `-8%` or `11x`
+pub fn percent(ratio: f64) -> String {
+    match (ratio, share(ratio - 1.0)) {
+        (MANY_TIMES.., _) => times(ratio),
+        (_, none) if none == "0%" => none,
+        (..1.0, share) => format!("-{share}"),
+        (_, share) => format!("+{share}"),
+    }
+}
+
+/// `+8% (+1% to +15%)`
+pub fn change(ratio: Interval) -> String {
+    let bound = if is_many_times(ratio) { times } else { percent };
+    percent(ratio.value) + &range(ratio, bound)
+}
+
+/// For a ratio that is clear of 1, whose direction is given in words: `8%` and ` (1% to 15%)`.
+pub fn unsigned(ratio: Interval) -> (String, String) {
+    if is_many_times(ratio) {
+        return (times(ratio.value), range(ratio, times));
+    }
+    let nearest_first = if ratio.value < 1.0 {
+        Interval {
+            low: ratio.high,
+            high: ratio.low,
+            ..ratio
+        }
+    } else {
+        ratio
+    };
+    let distance = |ratio: f64| share(ratio - 1.0);
+    (distance(ratio.value), range(nearest_first, distance))
+}
+
+pub fn is_many_times(ratio: Interval) -> bool {
+    ratio.value >= MANY_TIMES
+}
+
+fn times(ratio: f64) -> String {
+    let decimals = usize::from(ratio < 9.95);
+    format!("{ratio:.decimals$}x")
+}
+
+/// The one notation for certainty. One round gives no bounds, and two may give absurd ones.
+pub fn range(interval: Interval, bound: impl Fn(f64) -> String) -> String {
+    match interval.bounds() {
+        Some((low, high)) if low.max(high) > 100.0 * interval.value => " (very wide)".to_owned(),
+        Some((low, high)) => format!(" ({} to {})", bound(low), bound(high)),
+        None => String::new(),
+    }
+}
+
+/// A server's words and a user's labels must not steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// `20.1ms every 1.00s`
+pub(crate) fn pauses(pauses: Pauses) -> String {
+    let [length, period] =
+        [pauses.micros, 1e6 / pauses.per_second].map(|micros| value(micros, Unit::Micros));
+    format!("{length} every {period}")
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
@@ -78,9 +138,81 @@ pub fn setting(key: &str, value: &Value) -> String {
 }
 
 /// `a`, `a and b`, `a, b and c`
-pub fn list(items: &[String]) -> String {
-    match items {
+pub fn list(items: &[impl AsRef<str>]) -> String {
+    let items: Vec<_> = items.iter().map(AsRef::as_ref).collect();
+    match items.as_slice() {
         [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
         _ => items.concat(),
+    }
+}
+
+/// The different items, of which a few are named and the rest counted: `a, b, c and 4 more`.
+pub fn few(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const NAMED: usize = 3;
+    let mut items = distinct(items.into_iter().map(|item| item.to_string()));
+    if items.len() > NAMED + 1 {
+        let rest = items.split_off(NAMED);
+        items.push(format!("{} more", rest.len()));
+    }
+    list(&items)
+}
+
+/// In the order of their first appearance.
+pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut distinct = Vec::new();
+    for item in items {
+        if !distinct.contains(&item) {
+            distinct.push(item);
+        }
+    }
+    distinct
+}
+
+/// The first line, cut to about `most` characters.
+pub(crate) fn shortened(text: &str, most: usize) -> String {
+    let line = text
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(['.', ':', ' ']);
+    match line.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}
+
+pub(crate) fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    let first = letters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ratio(value: f64, low: f64, high: f64) -> Interval {
+        Interval {
+            value,
+            low: Some(low),
+            high: Some(high),
+        }
+    }
+
+    #[test]
+    fn a_share_is_never_rounded_to_none_or_all() {
+        assert_eq!(
+            [0.08, 0.004, 0.0004, 0.996, 0.9996, 1.004, 0.0].map(share),
+            ["8%", "0.4%", "0.04%", "99.6%", "99.96%", "100%", "0%"]
+        );
+    }
+
+    #[test]
+    fn a_range_keeps_the_unit_of_its_value() {
+        assert_eq!(change(ratio(1.08, 0.99, 1.15)), "+8% (-1% to +15%)");
+        assert_eq!(change(ratio(3.2, 2.5, 12.0)), "3.2x (2.5x to 12x)");
+        assert_eq!(change(ratio(1.0, 0.001, 1000.0)), "0% (very wide)");
+        let (amount, range) = unsigned(ratio(0.8, 0.75, 0.85));
+        assert_eq!(amount + &range, "20% (15% to 25%)");
     }
 }

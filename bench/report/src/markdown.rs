@@ -1,6 +1,7 @@
 //! For an issue, a pull request or a forum.
 
-use super::{Block, Table, printable};
+use crate::block::{Block, Table};
+use crate::format::printable;
 
 pub fn render(blocks: &[Block]) -> String {
     let drawn = blocks.iter().map(|block| match block {
@@ -12,7 +13,6 @@ pub fn render(blocks: &[Block]) -> String {
             .collect::<Vec<_>>()
             .join("\n"),
         Block::Table(table) => draw(table),
-        // An indented block has no fence that its text could close.
         Block::Command(line) => format!("    {}", printable(line)),
     });
     drawn
@@ -20,6 +20,24 @@ pub fn render(blocks: &[Block]) -> String {
         .collect::<Vec<_>>()
         .join("\n\n")
         + "\n"
+}
+
+/// Lines as they are. An indented block has no fence that its text could close.
+pub fn listing(text: &str) -> String {
+    text.lines()
+        .map(|line| format!("    {}", printable(line)).trim_end().to_owned() + "\n")
+        .collect()
+}
+
+/// Markdown that opens on a click. Past what a pull request's comment may hold, it is left out.
+pub fn folded(summary: &'static str, body: &str) -> String {
+    const ROOM: usize = 40_000;
+    let body = if body.len() > ROOM {
+        "This is too long for a comment. `--format markdown` has it.\n"
+    } else {
+        body
+    };
+    format!("\n<details><summary>{summary}</summary>\n\n{body}\n</details>\n")
 }
 
 fn escape(text: &str) -> String {

@@ -1,9 +1,10 @@
-//! Profiles side by side.
+//! Profiles side by side, in time per request. As shares, a slower server would seem to spend less.
 
 use ioduel_results::{Cell, PARTS, Profile, Unit};
 
-use super::Table;
-use super::format::optional;
+use crate::block::Table;
+use crate::figures;
+use crate::format::optional;
 
 /// Entries beside each other in one table, and symbols taken from each.
 const COLUMNS: usize = 4;
@@ -12,12 +13,22 @@ const SYMBOLS: usize = 5;
 pub fn tables(cells: &[&Cell]) -> Vec<Table> {
     let profiled: Vec<_> = cells
         .iter()
-        .filter_map(|cell| Some((cell.model.as_str(), cell.profile.as_ref()?)))
+        .filter_map(|cell| Some((*cell, cell.profile.as_ref()?)))
         .collect();
     profiled.chunks(COLUMNS).map(table).collect()
 }
 
-fn table(profiled: &[(&str, &Profile)]) -> Table {
+/// The microseconds per request that `percent` of a cell's samples stand for.
+pub fn micros(cell: &Cell, percent: f64) -> Option<f64> {
+    let sampled = if cell.profile.as_ref()?.sees_kernel() {
+        figures::cpu(cell)?
+    } else {
+        figures::cpu_split(cell)?.0
+    };
+    Some(sampled * percent / 100.0)
+}
+
+fn table(profiled: &[(&Cell, &Profile)]) -> Table {
     let row = |name: &str, share: &dyn Fn(usize) -> Option<f64>| {
         let short = if name.chars().count() > 48 {
             format!(
@@ -31,7 +42,12 @@ fn table(profiled: &[(&str, &Profile)]) -> Table {
         };
         [short]
             .into_iter()
-            .chain((0..profiled.len()).map(|column| optional(share(column), Unit::Percent)))
+            .chain(profiled.iter().enumerate().map(|(column, (cell, _))| {
+                optional(
+                    share(column).and_then(|share| micros(cell, share)),
+                    Unit::Micros,
+                )
+            }))
             .collect::<Vec<_>>()
     };
     let mut rows = vec![vec!["parts".to_owned()]];
@@ -68,9 +84,9 @@ fn table(profiled: &[(&str, &Profile)]) -> Table {
         }
     }
     Table::new(
-        ["profile"]
+        ["CPU per request"]
             .into_iter()
-            .chain(profiled.iter().map(|(model, _)| *model)),
+            .chain(profiled.iter().map(|(cell, _)| cell.model.as_str())),
         rows,
     )
 }

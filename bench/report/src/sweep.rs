@@ -1,10 +1,17 @@
-//! Points that differ along one axis: a table across them, and where the ranking flips.
+//! Points that differ along one axis, and the words for them.
 
-use ioduel_results::stats::verdict;
-use ioduel_results::{Comparison, Interval, Metric, Results, Verdict, Workload};
+use ioduel_results::{Results, Workload};
 
-use super::format::{self, list, optional};
-use super::{Block, Table, findings, tables};
+use crate::format;
+
+/// Every series of a run. A part with no axis is a series of one point.
+pub fn all(results: &Results) -> Vec<Vec<&Workload>> {
+    results
+        .parts()
+        .iter()
+        .flat_map(|part| series(part))
+        .collect()
+}
 
 /// Splits a part's points into runs along its last axis.
 pub fn series<'a>(part: &[&'a Workload]) -> Vec<Vec<&'a Workload>> {
@@ -28,6 +35,10 @@ pub fn axis_name(workload: &Workload) -> &str {
         "idle" => "idle connections",
         "work" => "µs of work",
         "sleep" => "ms of sleep",
+        "of-peak" => "share of the peak",
+        "rate" => "offered rate",
+        "pipeline" => "pipeline depth",
+        "syscall-tax" => "system-call tax",
         key => key,
     }
 }
@@ -44,226 +55,49 @@ pub fn place(workload: &Workload) -> String {
     setting(workload, axis(workload))
 }
 
+/// What sets a point's series apart from the run's others: its part, and its other axes.
+pub fn name(workload: &Workload) -> String {
+    let others = workload.axes.iter().rev().skip(1).rev();
+    let fixed = others.map(|key| format!("{key} {}", setting(workload, key)));
+    let part = Some(workload.part.clone()).filter(|part| !part.is_empty());
+    part.into_iter().chain(fixed).collect::<Vec<_>>().join(", ")
+}
+
 pub fn title(series: &[&Workload]) -> String {
-    let first = series[0];
-    let fixed = first
-        .axes
-        .iter()
-        .rev()
-        .skip(1)
-        .map(|key| format!(", {key} {}", setting(first, key)));
-    let part = if first.part.is_empty() {
-        String::new()
-    } else {
-        format!("{}: ", first.part)
-    };
-    format!(
-        "{part}{} from {} to {}{}",
+    let (first, last) = (series[0], series[series.len() - 1]);
+    let span = format!(
+        "{} from {} to {}",
         axis_name(first),
         place(first),
-        place(series[series.len() - 1]),
-        fixed.collect::<String>()
-    )
-}
-
-pub fn tables(results: &Results, part: &[&Workload]) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    for series in series(part).into_iter().filter(|series| series.len() > 1) {
-        blocks.push(Block::Heading(title(&series)));
-        for metric in [&series[0].metric].into_iter().chain(&series[0].show) {
-            let field = |workload: &Workload, model: &str| {
-                optional(
-                    results
-                        .cell(workload, model)
-                        .and_then(|cell| metric.mean(workload, cell)),
-                    metric.unit(),
-                )
-            };
-            let fullest = series
-                .iter()
-                .map(|workload| tables::ordered(results, workload))
-                .rev()
-                .max_by_key(Vec::len);
-            let cells = fullest.unwrap_or_default();
-            let rows = cells.iter().map(|cell| {
-                tables::row(
-                    cell,
-                    series.iter().map(|workload| field(workload, &cell.model)),
-                )
-            });
-            blocks.push(Block::Table(Table::new(
-                [if metric.percentile().is_some() {
-                    format!("{} per round", metric.label())
-                } else {
-                    metric.label()
-                }]
-                .into_iter()
-                .chain(series.iter().map(|workload| place(workload))),
-                rows,
-            )));
-        }
+        place(last)
+    );
+    match name(first) {
+        name if name.is_empty() => span,
+        name => format!("{name}: {span}"),
     }
-    blocks
 }
 
-/// From the points that the machine has the cores for, if those make a sweep.
-pub fn findings(results: &Results, series: &[&Workload]) -> Vec<String> {
-    let (answerable, rest): (Vec<&Workload>, Vec<_>) =
-        series.iter().partition(|workload| workload.is_answerable());
-    let excuse = rest
-        .last()
-        .and_then(|workload| findings::unanswerable(workload));
-    if answerable.len() < 2 {
-        return Vec::from_iter(excuse);
-    }
-    let places: Vec<_> = rest.iter().map(|workload| place(workload)).collect();
-    let mut sentences = along(results, &answerable);
-    sentences
-        .extend(excuse.map(|excuse| format!("At {} {}: {excuse}", axis(series[0]), list(&places))));
-    sentences
-}
-
-fn along(results: &Results, series: &[&Workload]) -> Vec<String> {
-    let (first, last) = (series[0], series[series.len() - 1]);
-    let (metric, axis) = (&first.metric, axis(first));
-    let own = |workload: &Workload, pair: &&Comparison| {
-        pair.point == workload.point && pair.metric == *metric
-    };
-    let (mut sentences, mut flips) = (Vec::new(), Vec::new());
-    for Comparison {
-        a, b, controlled, ..
-    } in results.comparisons.iter().filter(|pair| own(first, pair))
-    {
-        let find = |&workload| {
-            Some((
-                workload,
-                results
-                    .comparisons
-                    .iter()
-                    .find(|pair| own(workload, pair) && pair.a == *a && pair.b == *b)?,
-            ))
-        };
-        let along: Vec<(&Workload, &Comparison)> = series.iter().filter_map(find).collect();
-        if *controlled {
-            let steps: Vec<_> = along
-                .iter()
-                .map(|(workload, pair)| {
-                    format!(
-                        "{}x at {} ({})",
-                        format::number(pair.ratio.value),
-                        place(workload),
-                        tables::outcome(pair)
-                    )
-                })
-                .collect();
-            sentences.push(format!(
-                "{a} over {b}, {}: {}.",
-                metric.label(),
-                steps.join(", ")
-            ));
+/// A point's place in a sentence, as in `at 2000 idle connections`.
+pub fn at(workload: &Workload, places: &str) -> String {
+    match axis(workload) {
+        "idle" | "work" | "connections" | "workers" => {
+            format!("at {places} {}", axis_name(workload))
         }
-        let decided: Vec<_> = along
+        _ => format!("at {} {places}", axis_name(workload)),
+    }
+}
+
+/// ` (/plaintext, peak rate)`: what the titles of all its points share.
+pub fn constants(series: &[&Workload]) -> String {
+    let everywhere = |words: &&str| {
+        series
             .iter()
-            .filter(|(_, pair)| matches!(pair.verdict, Verdict::A | Verdict::B))
-            .collect();
-        for [(before, was), (after, _)] in decided
-            .array_windows()
-            .filter(|[(_, was), (_, now)]| was.verdict != now.verdict)
-        {
-            let (old, new) = if was.verdict == Verdict::A {
-                (a, b)
-            } else {
-                (b, a)
-            };
-            flips.push(format!("The ranking flips between {axis} {} and {}: {old} beats {new} before, and {new} beats {old} after.", place(before), place(after)));
-        }
-    }
-    if flips.is_empty() && results.measured(first).len() > 1 {
-        flips.push("No pair that was compared is shown to change places.".to_owned());
-    }
-    sentences.extend(flips);
-    sentences.extend(leaders(results, series, metric));
-    sentences.extend(growth(results, first, last, metric));
-    sentences
-}
-
-fn leaders(results: &Results, series: &[&Workload], metric: &Metric) -> Option<String> {
-    let leader = |workload: &&Workload| match verdict::leaders(
-        workload,
-        metric,
-        &results.measured(workload),
-    )
-    .as_slice()
-    {
-        [only] => Some(only.model.clone()),
-        _ => None,
+            .all(|workload| workload.title.split(", ").any(|own| own == *words))
     };
-    let named: Vec<_> = series
-        .iter()
-        .map(|workload| (leader(workload), place(workload)))
-        .collect();
-    let runs = named.chunk_by(|a, b| a.0 == b.0).map(|run| {
-        format!(
-            "{} at {}",
-            run[0].0.as_deref().unwrap_or("no single entry"),
-            list(
-                &run.iter()
-                    .map(|(_, place)| place.clone())
-                    .collect::<Vec<_>>()
-            )
-        )
-    });
-    (results.measured(series[0]).len() > 1 && named.iter().any(|(leader, _)| leader.is_some()))
-        .then(|| {
-            format!(
-                "Best on {}: {}.",
-                metric.label(),
-                runs.collect::<Vec<_>>().join("; ")
-            )
-        })
-}
-
-/// Points are measured one after another, so these ratios are unpaired.
-fn growth(results: &Results, first: &Workload, last: &Workload, metric: &Metric) -> Option<String> {
-    const RISES: &str = "rises";
-    const FALLS: &str = "falls";
-    const STAYS: &str = "is not shown to change";
-    let cells = tables::ordered(results, first);
-    let grown = cells.iter().filter_map(|before| {
-        let after = results.cell(last, &before.model)?;
-        let ratio = Interval::unpaired(
-            &metric.values(last, after),
-            &metric.values(first, before),
-            verdict::alpha(last, cells.len()),
-        )?;
-        let direction = match ratio.bounds() {
-            Some((low, _)) if low > 1.0 => RISES,
-            Some((_, high)) if high < 1.0 => FALLS,
-            _ => STAYS,
-        };
-        Some((
-            direction,
-            format!("{} {}", before.model, format::ratio(ratio)),
-        ))
-    });
-    let grown: Vec<_> = grown.collect();
-    let clause = |direction| {
-        let entries = grown.iter().filter(|(own, _)| *own == direction);
-        let entries: Vec<_> = entries.map(|(_, entry)| entry.clone()).collect();
-        (!entries.is_empty()).then(|| format!("{direction} for {}", list(&entries)))
-    };
-    let clauses: Vec<_> = [RISES, FALLS, STAYS]
-        .into_iter()
-        .filter_map(clause)
-        .collect();
-    (!clauses.is_empty()).then(|| {
-        format!(
-            "With {} from {} to {}, {} {}.",
-            axis_name(first),
-            place(first),
-            place(last),
-            metric.label(),
-            clauses.join("; it ")
-        )
-    })
+    let shared: Vec<_> = series[0].title.split(", ").filter(everywhere).collect();
+    if shared.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", shared.join(", "))
+    }
 }

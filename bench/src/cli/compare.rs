@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use ioduel_report::{self as report, Format, format};
-use ioduel_results::stats::gate::{self, Gate};
+use ioduel_report::{self as report, format};
+use ioduel_results::Results;
 use ioduel_sys::console::{print, say};
 
+use super::repeat;
 use crate::run::{self, Hosts, Outcome};
 use crate::scenario::{self, Plan, Settings};
 
@@ -18,17 +19,27 @@ Examples:
   ioduel compare --work 50 --slo p99=2ms
   ioduel compare --models old=compio@./ioduel-old,new=compio --fail-over 3
   ioduel compare --models uring --external 'mine=./server --port {port}'
+  ioduel compare theirs/results.json
   ioduel compare payload --server-host big --load-host a --load-host b";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A built-in scenario (see `ioduel scenarios`) or a TOML file; flags edit it
-    #[arg(value_name = "SCENARIO|FILE.toml", default_value = "default")]
+    /// A built-in scenario (see `ioduel scenarios`), a TOML file, or a stored run to repeat; flags edit it
+    #[arg(
+        value_name = "SCENARIO|FILE.toml|RESULTS.json",
+        default_value = "default"
+    )]
     scenario: String,
     /// Folder for results.json and report.html [default: a new one under results/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Show every table, not only the side-by-side ones and the answer
+    #[arg(long)]
+    detail: bool,
+    /// Let a stored run use the commands, programs and paths that it names
+    #[arg(long)]
+    trust: bool,
     /// Measure at each of these values of a load setting, or of bytes, work, sleep or workers (repeatable)
     #[arg(long, value_name = "KEY=V1,V2")]
     sweep: Vec<String>,
@@ -39,7 +50,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut scenario = scenario::load(&args.scenario)?;
+    let source = &args.scenario;
+    let stored = repeat::is_stored_run(source)
+        .then(|| Results::open(source.as_ref()))
+        .transpose()?;
+    let mut scenario = match &stored {
+        Some(stored) => repeat::scenario(source, stored, args.trust)?,
+        None => scenario::load(source)?,
+    };
     scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
     let mut plan = Plan::new(&scenario)?;
     let Outcome {
@@ -48,7 +66,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         aborted,
     } = run::run(scenario, &mut plan, &args.hosts, args.out.as_deref())?;
     say(format_args!("results are in {}", folder.display()));
-    print(report::render(&results, Format::Table)?)?;
+    let beside = stored.map(|stored| report::repeat::render(&stored, &results));
+    print(
+        report::terminal(&results, args.detail)
+            + &beside.unwrap_or_default()
+            + &report::ending(&results),
+    )?;
     if let Some(error) = aborted {
         return Err(error);
     }
@@ -66,28 +89,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if results.cells.is_empty() {
         bail!("no entry is available here");
     }
-    let Some((metric, percent)) = &plan.gate else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    announce(
-        gate::gate(&results, metric, percent.0),
-        &format!(
-            "more than {}% worse than the baseline on {}",
-            percent.0,
-            metric.label()
-        ),
-    )
-}
-
-/// The last line of a gated run, and its exit code.
-pub fn announce((gate, names): (Gate, Vec<String>), worse: &str) -> Result<ExitCode> {
-    let names = report::printable(&format::list(&names));
-    print(match gate {
-        Gate::Pass => format!("\nPASS: no entry can be {worse}.\n"),
-        Gate::Regression => format!("\nREGRESSION: {names} is shown to be {worse}.\n"),
-        Gate::CannotTell => {
-            format!("\nCANNOT TELL whether {names} is {worse}. More rounds may settle it.\n")
-        }
-    })?;
-    Ok(ExitCode::from(gate.exit_code()))
+    let outcome = report::gate::of(&results);
+    Ok(outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.gate.exit_code().into()))
 }

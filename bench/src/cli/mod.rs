@@ -1,8 +1,10 @@
 //! The command line.
 
 mod compare;
+mod diff;
 mod lists;
-mod stored;
+mod repeat;
+mod report;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -12,13 +14,11 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use ioduel_common::Handler;
 use ioduel_load as load;
-use ioduel_report as report;
 use ioduel_servers::ServeArgs;
 use ioduel_sys::console::{print, say};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Span, Usage};
 
-use crate::run::Abort;
 use crate::worker;
 
 static VERSIONS: LazyLock<String> =
@@ -70,9 +70,9 @@ enum Command {
         name: Option<String>,
     },
     /// Draw stored results again
-    Report(stored::Report),
+    Report(report::Args),
     /// Say what changed between two stored runs
-    Diff(stored::Diff),
+    Diff(diff::Args),
     /// Say what on this machine blocks or disturbs a measurement, and the remedy
     Doctor,
     /// Print a shell's completion script
@@ -110,12 +110,12 @@ pub fn main(handler: &'static dyn Handler) -> ExitCode {
             "error: {}",
             format!("{error:#}")
                 .lines()
-                .map(report::printable)
+                .map(ioduel_report::printable)
                 .collect::<Vec<_>>()
                 .join("\n")
         ));
         ExitCode::from(match error.downcast_ref() {
-            Some(Abort::Interrupted) => 130,
+            Some(crate::run::Error::Interrupted) => 130,
             _ if error.chain().any(|cause| cause.is::<Usage>()) => 2,
             _ => 1,
         })
@@ -126,7 +126,7 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
     match command {
         Command::Compare(args) => return compare::run(*args),
         Command::Serve { model, args } => return Ok(ioduel_servers::serve(args, &model, handler)),
-        Command::Diff(args) => return args.run(),
+        Command::Diff(args) => return diff::run(args),
         Command::Guard {
             cpus,
             grace,
@@ -138,7 +138,7 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
         Command::Load(args) => load::command::run(*args)?,
         Command::Models { json } => print(lists::models(json))?,
         Command::Scenarios { name } => print(lists::scenarios(name.as_deref())?)?,
-        Command::Report(args) => args.run()?,
+        Command::Report(args) => report::run(args)?,
         Command::Doctor => print(lists::doctor()?)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -25,7 +25,7 @@ use anyhow::Result;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-pub use error::{Error, Error as Abort};
+pub use error::Error;
 pub use launcher::Hosts;
 
 use crate::scenario::{MAX_ROUNDS, Plan, Point};

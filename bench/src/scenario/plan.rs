@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use ioduel_results::{Layer, Metric, Part, Scenario};
-use ioduel_sys::units::{Count, Percent, Usage};
+use ioduel_sys::units::{Count, Usage};
 use serde_json::Value;
 
 use super::layer::{can_be_swept, has_scope, overlay};
@@ -18,8 +18,6 @@ pub struct Plan {
     /// The settings that hold for the whole run.
     pub settings: Settings,
     pub points: Vec<Point>,
-    /// The metric and the margin of `--fail-over`.
-    pub gate: Option<(Metric, Percent)>,
 }
 
 impl Plan {
@@ -90,17 +88,12 @@ impl Plan {
                 "this run cannot judge `{name}`: {advice}; choose another --metric"
             )));
         }
-        let gate = gate_metric.zip(settings.fail_over);
         let gated = |point: &Point| point.entries.len() > 1;
         ensure!(
             settings.fail_over.is_none() || points.iter().any(gated),
             Usage("--fail-over needs an entry besides the baseline".to_owned())
         );
-        Ok(Self {
-            settings,
-            points,
-            gate,
-        })
+        Ok(Self { settings, points })
     }
 }
 

@@ -5,7 +5,8 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use super::blocks;
-use crate::{caveats, findings, format, heading};
+use crate::describe::heading;
+use crate::{answer, caveats, format};
 
 pub struct Chart {
     pub title: String,
@@ -21,7 +22,7 @@ impl Chart {
     }
 
     pub fn draw(self, subject: &str, workload: &Workload) -> Markup {
-        let warning = findings::unanswerable(workload).unwrap_or_default();
+        let warning = answer::unanswerable(workload).unwrap_or_default();
         let note = format!("{} {warning}", self.note);
         html! {
             @if !self.traces.is_empty() {

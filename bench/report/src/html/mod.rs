@@ -31,14 +31,14 @@ pub fn render(results: &Results) -> String {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (super::title(results)) }
+                title { (crate::describe::title(results)) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
                 header {
-                    h1 { (super::title(results)) }
+                    h1 { (crate::describe::title(results)) }
                     @if let Some(question) = &results.scenario.question { p.question { (question) } }
-                    p #machine-line .note { (super::machine(results)) }
+                    p #machine-line .note { (crate::describe::machine(results)) }
                     nav {
                         @for section in &sections { a href={ "#" (section.id) } { (section.title) } " " }
                     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::chart::{self, Chart, hover, wrapped};
 use super::palette::Palette;
-use crate::{findings, format, tables};
+use crate::{answer, format, tables};
 
 /// How far beyond the marks the axis follows an interval. One from few rounds would crush the rest.
 const REACH: f64 = 3.0;
@@ -34,7 +34,7 @@ pub fn chart(
         trace["y"] = json!([format!(
             "<b>{}</b><br>{} {}{}",
             wrapped(&format!("{} / {}{mark}", pair.a, pair.b), 28),
-            format::ratio(ratio),
+            format::change(ratio),
             tables::outcome(pair),
             if pair.bound {
                 "<br>(a bound: the load held one back)"
@@ -42,7 +42,7 @@ pub fn chart(
                 ""
             },
         )]);
-        trace["hovertext"] = json!([hover(&findings::about_pair(results, workload, pair))]);
+        trace["hovertext"] = json!([hover(&answer::about_pair(results, workload, pair))]);
         let reach = ratio
             .bounds()
             .map(|(low, high)| (ratio.value - low, high - ratio.value));

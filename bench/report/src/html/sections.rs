@@ -5,8 +5,9 @@ use maud::{Markup, html};
 
 use super::palette::Palette;
 use super::{bars, blocks, curves, ratios};
+use crate::describe::{self, heading};
 use crate::format::MISSING;
-use crate::{Block, Table, caveats, findings, heading, profile, sweep, tables};
+use crate::{Block, Table, answer, caveats, legend, profile, sweep, tables};
 
 const CPU: &Metric = &Metric::Cpu;
 
@@ -34,7 +35,7 @@ pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
             (blocks::draw([Block::List(caveats::of_point(results, workload))]))
         }
     });
-    let table = html! { @if !table.0.is_empty() { (table) p.note { (tables::LEGEND) } } };
+    let table = html! { @if !table.0.is_empty() { (table) p.note { (legend::of(results)) } } };
     let ratios = each(&|workload, _| {
         html! {
             (ratios::chart(results, palette, workload, &workload.metric))
@@ -62,7 +63,7 @@ pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
             @if !cells.is_empty() { (bars::cpu(palette, workload, cells)) (blocks::tables([tables::costs(cells)])) }
         }
     });
-    let cpu = html! { @if !cpu.0.is_empty() { (cpu) p.note { (tables::COSTS_LEGEND) } } };
+    let cpu = html! { @if !cpu.0.is_empty() { (cpu) p.note { (legend::COSTS) } } };
     let syscalls = each(&|workload, cells| {
         html! {
             (bars::syscalls(palette, workload, cells)) (blocks::tables(tables::syscalls(cells)))
@@ -74,8 +75,16 @@ pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
             @for cell in cells { (flame_graph(results, cell)) }
         }
     });
+    let answer = answer::of(results);
     let sections = [
-        ("findings", "Findings", blocks::draw(findings::all(results))),
+        (
+            "findings",
+            "Findings",
+            blocks::draw([
+                Block::List(answer.sentences),
+                Block::Paragraph(answer.trust),
+            ]),
+        ),
         ("table", "Side by side", table),
         ("ratios", "Ratios", ratios),
         ("latency", "Latency by percentile", latency),
@@ -94,7 +103,7 @@ pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
         (
             "command",
             "Repeat it",
-            blocks::draw([Block::Command(crate::command(results))]),
+            blocks::draw([Block::Command(describe::command(results))]),
         ),
     ];
     sections
@@ -141,7 +150,7 @@ fn of_sweep(results: &Results, palette: &Palette<'_>, series: &[&Workload]) -> M
     metrics.retain(|metric| {
         !(curves::sweeps_load(series) && matches!(metric.to_string().as_str(), "p50" | "p99"))
     });
-    let tables = sweep::tables(results, series).into_iter();
+    let tables = tables::of_sweep(results, series).into_iter();
     html! {
         h3 { (sweep::title(series)) }
         @for metric in metrics { (curves::across(results, palette, series, metric)) }
@@ -174,7 +183,7 @@ fn machine(results: &Results) -> Markup {
         html! { details { summary { (host) } (blocks::tables([Table::new(["fact", "value"], rows)])) } }
     };
     html! {
-        p { (crate::machine(results)) }
+        p { (describe::machine(results)) }
         (facts("The servers' host", &results.environment.facts))
         @for host in &results.environment.load_hosts { (facts("A load generator's host", host)) }
     }

@@ -1,8 +1,51 @@
 //! Two stored runs. They share no rounds, so whatever else differed between the days is in the ratio.
 
-use super::gate::Gate;
+use ioduel_sys::units::{Count, Size, Span};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::gate::{self, Doubt, Gate, Ruling};
 use super::verdict;
 use crate::{Cell, Comparison, Interval, Metric, Results, Verdict, Workload};
+
+/// Settings that leave the work of a point as it is, or that the point itself records. Any other
+/// setting is part of the workload.
+const NOT_WORK: &[&str] = &[
+    "models",
+    "external",
+    "root",
+    "ready",
+    "check",
+    "server-cpus",
+    "load-cpus",
+    "threads",
+    "engine",
+    "rounds",
+    "duration",
+    "requests",
+    "warmup",
+    "timeout",
+    "seed",
+    "profile",
+    "needs-cores",
+    "baseline",
+    "peak-of",
+    "metric",
+    "show",
+    "margin",
+    "precision",
+    "budget",
+    "fail-over",
+    "connections",
+    "path",
+    "bytes",
+    "work",
+    "sleep",
+    "rate",
+    "of-peak",
+    "idle",
+    "pipeline",
+];
 
 pub struct Change<'a> {
     pub workload: &'a Workload,
@@ -11,24 +54,39 @@ pub struct Change<'a> {
     /// The same after dividing each round by the control's, which takes out the day's speed.
     pub controlled: Option<Comparison>,
     pair: (&'a Cell, &'a Cell),
+    /// The control's cells, if they count.
+    controls: Vec<&'a Cell>,
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
     pub fn preferred(&self) -> &Comparison {
         self.controlled.as_ref().unwrap_or(&self.direct)
     }
 
-    pub fn gate(&self, percent: f64) -> Gate {
-        if self.preferred().withheld.is_some() {
-            return Gate::CannotTell;
-        }
-        Gate::of(
+    pub fn ruling(&self, percent: f64) -> Ruling<'a> {
+        let preferred = self.preferred();
+        let ruling = Ruling::of(
             self.workload,
-            &self.direct.metric,
+            &preferred.metric,
             self.pair,
-            self.preferred().ratio,
+            preferred.ratio,
             percent,
-        )
+        );
+        let contention = self
+            .controls
+            .iter()
+            .find_map(|cell| cell.summary.contention);
+        match contention
+            .map(Doubt::Contended)
+            .or(preferred.withheld.clone().map(Doubt::Stated))
+        {
+            Some(doubt) if !matches!(ruling.doubt, Some(Doubt::Contended(_))) => Ruling {
+                gate: Gate::CannotTell,
+                doubt: Some(doubt),
+                ..ruling
+            },
+            _ => ruling,
+        }
     }
 }
 
@@ -49,57 +107,210 @@ pub fn changes<'a>(
         let Some(before) = old.points.iter().find(|before| before.point == after.point) else {
             continue;
         };
+        let cells = new.measured(after).into_iter();
         shared.extend(
-            new.measured(after)
-                .into_iter()
-                .filter_map(|cell| Some((before, after, old.cell(before, &cell.model)?, cell))),
+            cells.filter_map(|cell| Some((before, after, old.cell(before, &cell.model)?, cell))),
         );
     }
     let count = shared.len();
-    let change = |(before, after, was, now): (&Workload, &'a Workload, &'a Cell, &'a Cell)| {
-        let metric = metric.unwrap_or(&after.metric);
+    let change = |(before, after, was, now): (&'a Workload, &'a Workload, &'a Cell, &'a Cell)| {
+        // A run from before a metric existed is compared on its own.
+        let own = [&after.metric, &before.metric]
+            .into_iter()
+            .find(|own| own.mean(before, was).is_some());
+        let metric = metric.or(own)?;
         let alpha = verdict::alpha(after, count);
         let margin = margin.map_or(metric.margin(after), |percent| percent / 100.0);
-        let judge = |ratio| verdict::judge(after, metric, (now, was), ratio, margin);
+        let judge = |ratio, unlike: Option<String>| match (
+            verdict::judge(after, metric, (now, was), ratio, margin),
+            unlike,
+        ) {
+            (comparison, None) => comparison,
+            (comparison, withheld) => Comparison {
+                verdict: Verdict::Unclear,
+                bound: false,
+                withheld,
+                ..comparison
+            },
+        };
         let direct = Interval::unpaired(
             &metric.values(after, now),
             &metric.values(before, was),
             alpha,
         )?;
         let control = control.unwrap_or(&after.baseline);
-        let controlled = new
+        let controls = new
             .cell(after, control)
             .zip(old.cell(before, control))
-            .filter(|_| now.model != control)
-            .and_then(|(ours, theirs)| {
-                Interval::unpaired(
-                    &verdict::ratios(after, metric, now, ours),
-                    &verdict::ratios(before, metric, was, theirs),
-                    alpha,
-                )
-            });
+            .filter(|_| now.model != control);
+        let controlled = controls.and_then(|(ours, theirs)| {
+            Interval::unpaired(
+                &verdict::ratios(after, metric, now, ours),
+                &verdict::ratios(before, metric, was, theirs),
+                alpha,
+            )
+        });
+        let changed = changed_settings((old, before), (new, after));
+        let other_work = (!changed.is_empty())
+            .then(|| format!("the workload changed, in {}", changed.join(", ")));
         // A share of each day's peak is not one rate. Only the control can make up for that.
         let rates = before
             .offered_rate
             .zip(after.offered_rate)
             .map_or(1.0, |(old, new)| new as f64 / old as f64);
-        let unlike = ((rates - 1.0).abs() > 0.03)
+        let other_rate = ((rates - 1.0).abs() > 0.03)
             .then(|| "the runs offered different rates; give both the same --rate".to_owned());
-        let direct = if unlike.is_some() {
-            Comparison {
-                verdict: Verdict::Unclear,
-                withheld: unlike,
-                ..judge(direct)
-            }
-        } else {
-            judge(direct)
-        };
         Some(Change {
             workload: after,
-            direct,
-            controlled: controlled.map(judge),
+            direct: judge(direct, other_work.clone().or(other_rate)),
+            controlled: controlled.map(|ratio| judge(ratio, other_work)),
             pair: (now, was),
+            controls: controls
+                .filter(|_| controlled.is_some())
+                .map_or_else(Vec::new, |(ours, theirs)| vec![ours, theirs]),
         })
     };
     shared.into_iter().filter_map(change).collect()
+}
+
+/// The settings in which the work at two points differs, beyond those that name a point.
+pub fn changed_settings(old: (&Results, &Workload), new: (&Results, &Workload)) -> Vec<String> {
+    fn setting<'a>(
+        (results, workload): (&'a Results, &'a Workload),
+        key: &str,
+    ) -> Option<&'a Value> {
+        let mut parts = results.scenario.parts.iter().enumerate();
+        // A point that finds the peak for a part has that part's workload.
+        let name = workload.part.strip_suffix("peak").map(str::trim);
+        let own = |(index, part): &(usize, &crate::Part)| {
+            [Some(workload.part.as_str()), name]
+                .into_iter()
+                .flatten()
+                .any(|name| name == part.name || name == format!("part {}", index + 1))
+        };
+        let part = parts.find(own).and_then(|(_, part)| part.settings.get(key));
+        workload
+            .point
+            .get(key)
+            .or(part)
+            .or(results.scenario.settings.get(key))
+            .filter(|&value| value != false)
+    }
+    let scenarios = [old.0, new.0].map(|results| &results.scenario);
+    let layers = scenarios.iter().flat_map(|scenario| {
+        scenario
+            .parts
+            .iter()
+            .map(|part| &part.settings)
+            .chain([&scenario.settings])
+    });
+    let keys = layers
+        .flat_map(|layer| layer.keys())
+        .map(String::as_str)
+        .filter(|key| !NOT_WORK.contains(key));
+    let mut changed: Vec<_> = keys
+        .filter(|key| setting(old, key).map(plain) != setting(new, key).map(plain))
+        .collect();
+    let (was, now) = (old.1, new.1);
+    let same_count = was.point.get("connections") == now.point.get("connections");
+    let recorded = [
+        ("pipeline", same_count && was.in_flight != now.in_flight),
+        ("idle", was.idle != now.idle),
+        ("server-cpus", was.server_cpus != now.server_cpus),
+    ];
+    changed.extend(
+        recorded
+            .into_iter()
+            .filter(|(_, differs)| *differs)
+            .map(|(key, _)| key),
+    );
+    changed.sort_unstable();
+    changed.dedup();
+    changed.into_iter().map(str::to_owned).collect()
+}
+
+/// One spelling for what a flag and a file may write differently, such as `8k` and `8000`.
+pub fn plain(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(plain).collect(),
+        Value::Object(fields) => Value::Object(
+            fields
+                .iter()
+                .map(|(key, value)| (key.clone(), plain(value)))
+                .collect(),
+        ),
+        _ => Count::deserialize(value)
+            .map(|count| count.0.into())
+            .or_else(|_| Size::deserialize(value).map(|size| size.0.into()))
+            .or_else(|_| Span::deserialize(value).map(|span| span.to_string().into()))
+            .unwrap_or_else(|_| value.clone()),
+    }
+}
+
+/// If all the entries at one point moved alike: the way they went, and new over old on average.
+/// That is the machine's doing, or that of code which they all share.
+pub fn shared_shift(point: &[Change<'_>]) -> Option<(Verdict, f64)> {
+    let is_shown = |comparison: &Comparison| matches!(comparison.verdict, Verdict::A | Verdict::B);
+    let shown = point
+        .iter()
+        .map(|change| &change.direct)
+        .find(|direct| is_shown(direct))?;
+    let logs = || point.iter().map(|change| change.direct.ratio.value.ln());
+    let mean = logs().sum::<f64>() / point.len() as f64;
+    let alike = logs().all(|log| (log - mean).abs() <= mean.abs() / 3.0);
+    let apart = point
+        .iter()
+        .filter_map(|change| change.controlled.as_ref())
+        .any(is_shown);
+    (point.len() > 1 && alike && !apart).then(|| (shown.verdict, mean.exp()))
+}
+
+/// Passes only if every cell of the old run that `metric` suits is shown to be no worse in the new.
+pub fn gate<'a>(
+    old: &'a Results,
+    new: &'a Results,
+    changes: &[Change<'a>],
+    metric: &Metric,
+    percent: f64,
+) -> (Gate, Vec<Ruling<'a>>) {
+    let mut rulings = Vec::new();
+    for point in changes.chunk_by(|a, b| a.workload.point == b.workload.point) {
+        let slowed = matches!(shared_shift(point), Some((Verdict::B, _)))
+            && point.iter().any(|change| change.controlled.is_some());
+        rulings.extend(point.iter().map(|change| match change.ruling(percent) {
+            Ruling { gate: Gate::Regression, entry, workload, .. } if slowed => {
+                Ruling::unknown(entry, workload, "every server slowed alike, so most likely the machine did; --control none counts that as a regression")
+            }
+            ruling => ruling,
+        }));
+    }
+    for before in old
+        .points
+        .iter()
+        .filter(|workload| metric.applies(workload))
+    {
+        let compared = |cell: &Cell| {
+            changes.iter().any(|change| {
+                change.workload.point == before.point && change.direct.a == cell.model
+            })
+        };
+        let after = new.points.iter().find(|after| after.point == before.point);
+        rulings.extend(
+            old.cells_of(before)
+                .filter(|cell| !compared(cell))
+                .map(|cell| {
+                    let why = match after.and_then(|after| new.cell(after, &cell.model)) {
+                        Some(now) if now.failure.is_some() => "it failed in the new run".to_owned(),
+                        Some(now) if !now.rounds.is_empty() => {
+                            format!("one of the runs has no figure for {}", metric.label())
+                        }
+                        _ => "missing from the new run".to_owned(),
+                    };
+                    Ruling::unknown(Some(&cell.model), Some(before), why)
+                }),
+        );
+    }
+    rulings
+        .extend((!new.finished).then(|| Ruling::unknown(None, None, "the new run did not finish")));
+    gate::worst(rulings)
 }

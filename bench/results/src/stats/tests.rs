@@ -78,6 +78,7 @@ fn run(models: &[&str], rates: &[Vec<f64>], edit: impl Fn(&mut Cell)) -> Results
         ..Workload::default()
     };
     let mut results = Results {
+        finished: true,
         points: vec![workload],
         cells: models.iter().zip(rates).map(cell).collect(),
         ..Results::default()
@@ -325,7 +326,7 @@ fn a_diff_takes_the_days_speed_out_through_the_control() {
     let gates = |new: Results| {
         diff::changes(&day(1e5, 1.2), &new, None, None, None)
             .iter()
-            .map(|change| change.gate(3.0))
+            .map(|change| change.ruling(3.0).gate)
             .collect::<Vec<_>>()
     };
     assert_eq!(gates(day(0.8e5, 1.2)), [Gate::Regression, Gate::Pass]);

@@ -1,0 +1,17 @@
+//! The answer: a few plain sentences, the largest effects first, and how far to trust them.
+
+mod compose;
+mod finding;
+mod point;
+mod reasons;
+mod sweeps;
+mod tails;
+#[cfg(test)]
+mod tests;
+mod troubles;
+mod trust;
+mod wording;
+
+pub use compose::{Answer, metric, of, within};
+pub use point::{about_pair, unanswerable};
+pub use tails::missed_target;

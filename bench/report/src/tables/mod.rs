@@ -1,0 +1,16 @@
+//! The tables: what happened, how sure that is, and why.
+
+mod brief;
+mod columns;
+mod costs;
+mod latency;
+mod point;
+mod sweeps;
+
+pub use brief::{brief, overview};
+pub use costs::{costs, syscalls};
+pub use latency::{by_request, stages, tails};
+pub use point::{figure, outcome, ratios, shown, side_by_side};
+pub use sweeps::{across, of_sweep};
+
+pub use crate::figures::{cpu_split, ordered};

@@ -1,0 +1,74 @@
+//! `ioduel compare RESULTS.json`: the experiment that a stored run holds. The file may be a
+//! stranger's, and only its scenario and seed are taken from it.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use ioduel_report as report;
+use ioduel_results::{Results, Scenario};
+use ioduel_sys::console::say;
+use ioduel_sys::units::Usage;
+use serde_json::Value;
+
+use crate::scenario;
+
+/// These describe the machine that a run was on.
+const LOCAL: [&str; 2] = ["server-cpus", "load-cpus"];
+
+/// Whether `compare`'s argument is a stored run, and not a scenario.
+pub fn is_stored_run(source: &str) -> bool {
+    let path = Path::new(source);
+    path.extension()
+        .is_some_and(|extension| extension == "json")
+        || path.is_dir() && scenario::built_in(source).is_err()
+}
+
+pub fn scenario(source: &str, stored: &Results, trusted: bool) -> Result<Scenario> {
+    let mut named = Vec::new();
+    reaches("", &serde_json::to_value(&stored.scenario)?, &mut named);
+    if !trusted && !named.is_empty() {
+        bail!(Usage(format!(
+            "{source} names commands, programs or paths, which a repeat would run or read:\n  {}\nIf you trust them, add --trust",
+            named.join("\n  ")
+        )));
+    }
+    // It is checked as any scenario file is.
+    let parsed = scenario::parse(&report::scenario_toml(stored));
+    let mut scenario = parsed.map_err(|error| {
+        Usage(format!(
+            "{source}: in its scenario (`ioduel report --format toml` prints it): {error}"
+        ))
+    })?;
+    for key in LOCAL {
+        if scenario.settings.shift_remove(key).is_some() {
+            say(format_args!(
+                "the stored run's --{key} is left out, as it names another machine's CPUs"
+            ));
+        }
+    }
+    Ok(scenario)
+}
+
+/// Collects each setting that reaches outside ioduel, however deep it lies.
+fn reaches(key: &str, value: &Value, named: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, value)| reaches(key, value, named)),
+        Value::Array(items) => items.iter().for_each(|item| reaches(key, item, named)),
+        Value::String(text) => {
+            let outside = match key {
+                "external" | "root" => true,
+                "models" => text.contains('@'),
+                "body" => text.trim_start().starts_with('@'),
+                _ => false,
+            };
+            // Escaped, so that no character in it can hide the rest.
+            let line = format!("{key} = {text:?}");
+            if outside && !named.contains(&line) {
+                named.push(line);
+            }
+        }
+        _ => {}
+    }
+}

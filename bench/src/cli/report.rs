@@ -1,0 +1,80 @@
+//! `ioduel report`
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use ioduel_report::{self as report, Format};
+use ioduel_results::{Results, stats};
+use ioduel_sys::console::print;
+use ioduel_sys::units::Usage;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  ioduel report results/*-default/results.json --format markdown"
+)]
+pub struct Args {
+    /// A results.json, or the folder that holds one
+    #[arg(value_name = "RESULTS.json")]
+    results: PathBuf,
+    /// What to write
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Show every table in the terminal, not only the side-by-side ones and the answer
+    #[arg(long)]
+    detail: bool,
+    /// Compare with this entry, not with the run's baseline
+    #[arg(long, value_name = "LABEL")]
+    baseline: Option<String>,
+    /// Write to this file, not to stdout
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    if let Some(out) = args.out.as_deref().filter(|out| may_hold_results(out)) {
+        let name = out.display();
+        return Err(Usage(format!(
+            "{name} may hold a run's results; choose another --out"
+        ))
+        .into());
+    }
+    let mut results = Results::open(&args.results)?;
+    if let Some(label) = args.baseline {
+        ensure!(
+            results.cells.iter().any(|cell| cell.model == label),
+            Usage(format!("the run has no entry `{label}`"))
+        );
+        results.note(format!("The baseline, {label}, was chosen after the run."));
+        for point in 0..results.points.len() {
+            results.points[point].baseline.clone_from(&label);
+            stats::summarise(&mut results, point);
+        }
+    }
+    let text = match args.format {
+        Format::Table => report::terminal(&results, args.detail) + &report::ending(&results),
+        format => report::render(&results, format)?,
+    };
+    let Some(out) = args.out else {
+        return Ok(print(text)?);
+    };
+    Ok(std::fs::write(&out, text)
+        .map_err(|error| Usage(format!("cannot write {}: {error}", out.display())))?)
+}
+
+/// Results that are damaged, or of a later format, are results still. No report is JSON, so
+/// anything that is, by its name or by its start, is not ours to replace.
+fn may_hold_results(path: &Path) -> bool {
+    let starts_as_json = || {
+        let mut start = Vec::new();
+        std::fs::File::open(path)?
+            .take(4096)
+            .read_to_end(&mut start)?;
+        std::io::Result::Ok(start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{'))
+    };
+    path.is_file()
+        && (path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+            || starts_as_json().unwrap_or(true))
+}
