@@ -1,0 +1,36 @@
+//! `cargo bench --bench calibration [-- SECTION...]`: measures cases whose right answer is known.
+
+mod chance;
+mod generator;
+mod planted;
+mod run;
+#[path = "../../../tests/support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+
+const SECTIONS: [(&str, fn()); 11] = [
+    ("default", chance::default_run),
+    ("itself", chance::itself),
+    ("neighbour", chance::neighbour),
+    ("tails", planted::tails),
+    ("planted", planted::cpu),
+    ("tax", planted::tax),
+    ("limits", generator::limits),
+    ("freeze", generator::freeze),
+    ("counts", generator::counts),
+    ("lateness", generator::lateness),
+    ("wrk", generator::wrk),
+];
+
+fn main() -> ExitCode {
+    if let Some(code) = planted::serve_if_asked() {
+        return code;
+    }
+    let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, run) in SECTIONS.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name)) {
+        println!("{name}:");
+        run();
+    }
+    ExitCode::SUCCESS
+}
