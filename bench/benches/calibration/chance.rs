@@ -17,8 +17,14 @@ pub fn itself() {
         let runs: Vec<_> = (0..20).map(|_| compare(&flags, &[])).collect();
         let pairs = || runs.iter().map(|run| comparison(run, metric));
         let count = |verdict: &str| pairs().filter(|pair| pair["verdict"] == verdict).count();
-        let missed = pairs().filter(|pair| number(&pair["ratio"]["low"]) > 1.0 || number(&pair["ratio"]["high"]) < 1.0);
-        let any = |test: fn(&Value) -> bool| runs.iter().filter(|run| items(&run["cells"]).any(test)).count();
+        let missed = pairs().filter(|pair| {
+            number(&pair["ratio"]["low"]) > 1.0 || number(&pair["ratio"]["high"]) < 1.0
+        });
+        let any = |test: fn(&Value) -> bool| {
+            runs.iter()
+                .filter(|run| items(&run["cells"]).any(test))
+                .count()
+        };
         println!(
             "  {metric}, of 20 runs: {} winners, {} ties, {} unclear; {} intervals miss 1; median ±{:.1}%; {} contended; {} name a pause",
             count("a") + count("b"),

@@ -27,8 +27,14 @@ fn main() -> ExitCode {
     if let Some(code) = planted::serve_if_asked() {
         return code;
     }
-    let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, run) in SECTIONS.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name)) {
+    let asked: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    for (name, run) in SECTIONS
+        .iter()
+        .filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))
+    {
         println!("{name}:");
         run();
     }

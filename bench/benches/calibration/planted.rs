@@ -31,21 +31,23 @@ pub fn serve_if_asked() -> Option<ExitCode> {
     let (start, served) = (Instant::now(), AtomicU64::new(0));
     // Else every server would pause at the same point of its round.
     let phase = Duration::from_millis(u64::from(std::process::id()) * 617 % 1000);
-    Some(ioduel::main(Box::leak(Box::new(move |request: &Request<'_>| {
-        match fault {
-            Fault::Work(links) => chain(links),
-            Fault::Tail if served.fetch_add(1, Relaxed) % 50 == 0 => {
-                let until = Instant::now() + Duration::from_micros(150);
-                while Instant::now() < until {}
+    Some(ioduel::main(Box::leak(Box::new(
+        move |request: &Request<'_>| {
+            match fault {
+                Fault::Work(links) => chain(links),
+                Fault::Tail if served.fetch_add(1, Relaxed) % 50 == 0 => {
+                    let until = Instant::now() + Duration::from_micros(150);
+                    while Instant::now() < until {}
+                }
+                Fault::Tail => {}
+                Fault::Pause => {
+                    let into_second = Duration::new(0, (start.elapsed() + phase).subsec_nanos());
+                    thread::sleep(PAUSE.saturating_sub(into_second));
+                }
             }
-            Fault::Tail => {}
-            Fault::Pause => {
-                let into_second = Duration::new(0, (start.elapsed() + phase).subsec_nanos());
-                thread::sleep(PAUSE.saturating_sub(into_second));
-            }
-        }
-        Routes.handle(request)
-    }))))
+            Routes.handle(request)
+        },
+    ))))
 }
 
 /// Computation that cannot overlap with itself.
@@ -58,13 +60,18 @@ fn chain(links: u64) {
 fn entry(label: &str, fault: Fault) -> String {
     let exe = std::env::current_exe().expect("this program");
     let fault = serde_json::json!(fault);
-    format!("--external={label}={VARIABLE}='{fault}' exec '{}' serve epoll --listen 127.0.0.1:{{port}}", exe.display())
+    format!(
+        "--external={label}={VARIABLE}='{fault}' exec '{}' serve epoll --listen 127.0.0.1:{{port}}",
+        exe.display()
+    )
 }
 
 /// Doubles the planted difference until it is found nine times in ten.
 pub fn cpu() {
     let plain = || entry("plain", Fault::Work(0));
-    let micros = number(&compare("-c 256 --rounds 4", &[plain()])["cells"][0]["cpu_us_per_request"]["value"]);
+    let micros = number(
+        &compare("-c 256 --rounds 4", &[plain()])["cells"][0]["cpu_us_per_request"]["value"],
+    );
     let start = Instant::now();
     chain(500_000_000);
     let links_per_micro = 500.0 / start.elapsed().as_secs_f64();
@@ -94,31 +101,73 @@ pub fn cpu() {
 }
 
 pub fn tails() {
-    let entries = [entry("plain", Fault::Work(0)), entry("tail", Fault::Tail), entry("pause", Fault::Pause)];
+    let entries = [
+        entry("plain", Fault::Work(0)),
+        entry("tail", Fault::Tail),
+        entry("pause", Fault::Pause),
+    ];
     let start = Instant::now();
-    let runs: Vec<_> = (0..10).map(|_| compare("-R 25k --rounds 8 -d 1s --warmup 50ms", &entries)).collect();
-    println!("  ten runs of {:.0} s", start.elapsed().as_secs_f64() / 10.0);
+    let runs: Vec<_> = (0..10)
+        .map(|_| compare("-R 25k --rounds 8 -d 1s --warmup 50ms", &entries))
+        .collect();
+    println!(
+        "  ten runs of {:.0} s",
+        start.elapsed().as_secs_f64() / 10.0
+    );
     let tail = |pair: &&Value| pair["a"] == "tail" && pair["metric"] == "typical.p99";
-    let pairs = || runs.iter().filter_map(|run| items(&run["comparisons"]).find(tail));
+    let pairs = || {
+        runs.iter()
+            .filter_map(|run| items(&run["comparisons"]).find(tail))
+    };
     println!(
         "  150 µs in every 50th request: worse on typical.p99 in {}; median {:.2}x",
         pairs().filter(|pair| pair["verdict"] == "b").count(),
-        median(pairs().map(|pair| number(&pair["ratio"]["value"])).collect())
+        median(
+            pairs()
+                .map(|pair| number(&pair["ratio"]["value"]))
+                .collect()
+        )
     );
     for label in ["pause", "tail", "plain"] {
-        let cells = runs.iter().flat_map(|run| items(&run["cells"])).filter(|cell| cell["model"] == label);
-        let named = cells.filter_map(|cell| Some((cell["pauses"]["micros"].as_f64()? / 1e3, number(&cell["pauses"]["per_second"]))));
-        let named: Vec<_> = named.map(|(millis, rate)| format!("{millis:.0} ms x {rate:.1}/s")).collect();
-        println!("  pauses of `{label}` named in {}: {}", named.len(), named.join(", "));
+        let cells = runs
+            .iter()
+            .flat_map(|run| items(&run["cells"]))
+            .filter(|cell| cell["model"] == label);
+        let named = cells.filter_map(|cell| {
+            Some((
+                cell["pauses"]["micros"].as_f64()? / 1e3,
+                number(&cell["pauses"]["per_second"]),
+            ))
+        });
+        let named: Vec<_> = named
+            .map(|(millis, rate)| format!("{millis:.0} ms x {rate:.1}/s"))
+            .collect();
+        println!(
+            "  pauses of `{label}` named in {}: {}",
+            named.len(),
+            named.join(", ")
+        );
     }
 }
 
 /// Each call that `uring` saves should widen the gap by the tax.
 pub fn tax() {
-    let results = compare("--models epoll,uring --sweep syscall-tax=0,1500ns --rounds 16 -d 400ms", &[]);
-    let gap = |point: usize, of: fn(&Value) -> f64| of(&results["cells"][2 * point]) - of(&results["cells"][2 * point + 1]);
+    let results = compare(
+        "--models epoll,uring --sweep syscall-tax=0,1500ns --rounds 16 -d 400ms",
+        &[],
+    );
+    let gap = |point: usize, of: fn(&Value) -> f64| {
+        of(&results["cells"][2 * point]) - of(&results["cells"][2 * point + 1])
+    };
     let cpu = |cell: &Value| number(&cell["cpu_us_per_request"]["value"]);
-    let calls = |cell: &Value| cell["syscalls"].as_object().expect("counts, which need root").values().map(number).sum();
+    let calls = |cell: &Value| {
+        cell["syscalls"]
+            .as_object()
+            .expect("counts, which need root")
+            .values()
+            .map(number)
+            .sum()
+    };
     let tax = number(&results["points"][1]["syscall_tax_ns"]) / 1e3;
     println!(
         "  {:.2} calls saved at {tax:.2} µs more each predict {:.2} µs; the gap grew by {:.2} µs, from {:.2}",

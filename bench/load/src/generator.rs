@@ -14,6 +14,7 @@ use super::load_thread::LoadThread;
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn};
+use crate::early_end::EarlyEnd;
 
 /// Time for several threads to wake, so that their arrivals interleave as planned.
 const HEAD_START: Nanos = 2 * MILLISECOND;
@@ -84,6 +85,16 @@ impl Generator {
         Ok(generator)
     }
 
+    /// The CPUs that its threads are kept on.
+    pub fn cpus(&self) -> Vec<usize> {
+        self.spec
+            .cpus
+            .iter()
+            .copied()
+            .take(self.spec.threads)
+            .collect()
+    }
+
     pub fn engine(&self) -> Engine {
         self.engine
     }
@@ -111,9 +122,11 @@ impl Generator {
         } else {
             0
         };
-        let (turn, measured) = (turn.clone(), self.measured);
+        let (turn, measured, early_end) = (turn.clone(), self.measured, EarlyEnd::new());
         let mut total = Totals::default();
-        for part in self.on_each_thread(move |thread| thread.turn(&turn, start, measured))? {
+        for part in
+            self.on_each_thread(move |thread| thread.turn(&turn, start, measured, early_end))?
+        {
             total.replies += part.replies;
             total.errors += part.errors;
             total.seconds = total.seconds.max(part.seconds);

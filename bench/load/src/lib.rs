@@ -10,10 +10,12 @@
 mod client;
 pub mod command;
 mod dial;
+mod early_end;
 mod engine;
 mod fetch;
 mod flags;
 mod generator;
+mod holdups;
 mod load_thread;
 mod recorder;
 mod reply;
@@ -25,6 +27,7 @@ mod summary;
 mod target;
 mod time;
 mod usage;
+mod windows;
 
 pub use fetch::fetch;
 pub use flags::{Arrivals, Engine, Flags};

@@ -21,6 +21,7 @@ use super::fetch::exchange;
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn, nanos};
+use crate::early_end::EarlyEnd;
 
 /// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
 const SPIN: Nanos = 2 * MILLISECOND;
@@ -29,6 +30,8 @@ const SPIN: Nanos = 2 * MILLISECOND;
 const LINGER: Nanos = 200_000;
 /// Spinning is timed by the wall. A pass that took longer than this was pre-empted.
 const MAX_SPIN_PASS: Nanos = 10_000;
+/// What a pass may take for itself, and for each request and reply in it. The rest is a stall.
+const PASS_ALLOWANCE: Nanos = 20_000;
 /// Bounds the work off the clock around a turn, which a flooding server could prolong.
 const MAX_SETTLE: Nanos = 20 * MILLISECOND;
 
@@ -44,6 +47,8 @@ pub struct LoadThread {
     task_clock: Option<TaskClock>,
     cpu: Nanos,
     spun: Nanos,
+    stalled: Nanos,
+    queued: Option<Nanos>,
 }
 
 impl LoadThread {
@@ -79,6 +84,8 @@ impl LoadThread {
             task_clock: TaskClock::open(0),
             cpu: 0,
             spun: 0,
+            stalled: 0,
+            queued: None,
         })
     }
 
@@ -139,14 +146,27 @@ impl LoadThread {
     }
 
     /// Runs a turn that starts no earlier than `start`, after `measured` time in others.
-    pub fn turn(&mut self, turn: &Turn, start: Nanos, measured: Nanos) -> io::Result<Totals> {
+    pub fn turn(
+        &mut self,
+        turn: &Turn,
+        start: Nanos,
+        measured: Nanos,
+        mut early_end: EarlyEnd,
+    ) -> io::Result<Totals> {
         self.settle()?;
+        let queued_before = run_queue_time();
         let (cpu_before, mut spun) = (self.cpu_time(), 0);
         let mut now = self.clock.now();
         let mut last_work = now;
         self.client.begin(turn, start.max(now), measured);
+        if let Some(enough) = turn.enough {
+            early_end.allow_from(start.max(now) + nanos(enough));
+        }
         let totals = loop {
-            let started = self.client.tick(now);
+            if early_end.has_come(now, || self.client.is_behind(now)) {
+                self.client.end_calm(now);
+            }
+            let (replies, started) = (self.client.replies(), self.client.tick(now));
             if started > 0 && !turn.handicap.is_zero() {
                 let until = self.clock.now() + started * nanos(turn.handicap);
                 while now < until {
@@ -160,7 +180,7 @@ impl LoadThread {
             if let Some(totals) = self.client.totals(now) {
                 break totals;
             }
-            let mut wake = self.client.wake(now);
+            let mut wake = self.client.wake(now).min(early_end.next_look);
             if self.spec.spin
                 && let Some(due) = self.client.next_send(now)
             {
@@ -171,6 +191,14 @@ impl LoadThread {
             }
             let worked = self.wire.poll(&mut self.client, wake.saturating_sub(now))?;
             let before = mem::replace(&mut now, self.clock.now());
+            if turn.rate.is_some() {
+                let work = (1 + started + self.client.replies() - replies) * PASS_ALLOWANCE;
+                let expected = wake.max(before).saturating_add(work);
+                if now > expected {
+                    self.stalled += now - expected;
+                    self.client.holdups.stalled(expected..now);
+                }
+            }
             if worked || started > 0 {
                 last_work = now;
             } else if wake <= before {
@@ -179,6 +207,10 @@ impl LoadThread {
         };
         let cpu = self.cpu_time() - cpu_before;
         self.cpu += cpu;
+        self.client.holdups.end_turn();
+        if let Some((after, before)) = run_queue_time().zip(queued_before) {
+            *self.queued.get_or_insert(0) += after.saturating_sub(before);
+        }
         self.spun += spun.min(cpu);
         self.settle()?;
         Ok(totals)
@@ -188,6 +220,11 @@ impl LoadThread {
         let mut tally = self.client.take();
         tally.cpu_seconds = mem::take(&mut self.cpu) as f64 / SECOND as f64;
         tally.spin_seconds = mem::take(&mut self.spun) as f64 / SECOND as f64;
+        tally.stalled_seconds = mem::take(&mut self.stalled) as f64 / SECOND as f64;
+        tally.run_queue_seconds = self
+            .queued
+            .take()
+            .map(|queued| queued as f64 / SECOND as f64);
         if self.spec.idle > 0 {
             let closed = dial::ready(&self.idle, PollFlags::RDHUP, Duration::ZERO).ok();
             tally.idle_open =
@@ -212,4 +249,10 @@ impl LoadThread {
         while self.wire.poll(&mut self.client, 0)? && self.clock.now() < deadline {}
         Ok(())
     }
+}
+
+/// How long this thread has waited for a CPU so far. Not every kernel says.
+fn run_queue_time() -> Option<Nanos> {
+    let times = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    times.split(' ').nth(1)?.parse().ok()
 }

@@ -55,6 +55,8 @@ pub struct Turn {
     pub handicap: Duration,
     /// Delays uniform arrivals by this part of a gap, so that several hosts interleave.
     pub phase: f64,
+    /// In open loop: end at the first moment after this at which no request is late.
+    pub enough: Option<Duration>,
 }
 
 impl Spec {
@@ -145,6 +147,7 @@ impl Turn {
             seed: flags.seed.unwrap_or(0),
             handicap: flags.handicap.map_or(Duration::ZERO, |span| span.0),
             phase: 0.0,
+            enough: None,
         }
     }
 

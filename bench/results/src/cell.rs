@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::costs::{Costs, Memory};
+use crate::costs::{Cores, Costs, Memory};
 use crate::histogram::Histogram;
 use crate::profile::Profile;
 use crate::reply::Reply;
@@ -70,6 +70,11 @@ pub struct Round {
     #[serde(flatten)]
     pub measurement: Measurement,
     pub server: Costs,
+    /// For each scored turn in open loop, how long the machine kept the server from running.
+    #[serde(default)]
+    pub server_stalls_us: Vec<u64>,
+    #[serde(default)]
+    pub load_cores: Option<Cores>,
     pub syn_retransmits: Option<u64>,
     /// Replies to checks, warm-up and unscored turns. The server answered these too.
     pub unscored_requests: u64,

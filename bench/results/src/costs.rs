@@ -27,6 +27,35 @@ pub struct Costs {
     pub steal_seconds: Option<f64>,
     /// It kept running with no load, and was stopped between its turns.
     pub paused: bool,
+    #[serde(default)]
+    pub cores: Option<Cores>,
+}
+
+/// What happened on one side's CPUs, summed over them, whoever ran there.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Cores {
+    pub busy_seconds: f64,
+    /// The hypervisor ran something else.
+    pub stolen_seconds: f64,
+    /// A CPU quota stopped the work.
+    pub throttled_seconds: f64,
+}
+
+impl Cores {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            busy_seconds: self.busy_seconds + other.busy_seconds,
+            stolen_seconds: self.stolen_seconds + other.stolen_seconds,
+            throttled_seconds: self.throttled_seconds + other.throttled_seconds,
+        }
+    }
+
+    /// Unknown if any part is.
+    pub fn sum(parts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        parts
+            .into_iter()
+            .try_fold(Self::default(), |sum, part| Some(sum.and(part?)))
+    }
 }
 
 impl Costs {
@@ -52,7 +81,21 @@ impl Costs {
             listen_overflows: both(self.listen_overflows, later.listen_overflows),
             steal_seconds: both(self.steal_seconds, later.steal_seconds),
             paused: self.paused || later.paused,
+            cores: Cores::sum([self.cores, later.cores]),
         }
+    }
+
+    /// How long the machine kept the server from running. Its threads also wait for each other,
+    /// so only waits that other work can explain are counted.
+    pub fn stalled_seconds(&self) -> f64 {
+        // The kernel's count of busy time is good to this much.
+        const TICK: f64 = 0.01;
+        self.cores.map_or(0.0, |cores| {
+            let others = (cores.busy_seconds + TICK - self.cpu_seconds).max(0.0);
+            self.run_queue_seconds.unwrap_or(0.0).min(others)
+                + cores.stolen_seconds
+                + cores.throttled_seconds
+        })
     }
 
     pub fn busiest_thread(&self) -> f64 {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use ioduel_sys::units::Usage;
 use serde::{Deserialize, Serialize};
 
+use crate::histogram::Percentiles;
 use crate::scenario::nearest;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -235,5 +236,11 @@ impl TryFrom<String> for Metric {
 impl From<Metric> for String {
     fn from(metric: Metric) -> String {
         metric.to_string()
+    }
+}
+
+impl Percentiles {
+    pub fn at(&self, percentile: Percentile) -> Option<f64> {
+        [self.p50, self.p90, self.p99, self.p99_9, self.p99_99][percentile as usize]
     }
 }

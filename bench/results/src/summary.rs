@@ -76,3 +76,10 @@ pub enum Side {
     Server,
     Load,
 }
+
+impl Contention {
+    pub fn side_and_share(self) -> (Side, f64) {
+        let (Self::OtherWork { side, share } | Self::Quota { side, share }) = self;
+        (side, share)
+    }
+}

@@ -5,6 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::histogram::{Histogram, Percentiles};
+use crate::metric::Percentile;
+
+/// How many requests of a window lie beyond the percentile that is taken of it, at least.
+pub const WINDOW_TAIL: usize = 5;
 
 /// Raw counts over any number of turns. `scheduled` is `requests` plus all `errors`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -27,6 +31,12 @@ pub struct Tally {
     pub cpu_seconds: f64,
     /// The part of `cpu_seconds` spent waiting for a request to fall due.
     pub spin_seconds: f64,
+    /// How long those threads waited for a CPU.
+    pub run_queue_seconds: Option<f64>,
+    /// In open loop, the time that they saw pass while they did not run.
+    pub stalled_seconds: f64,
+    /// In open loop; each thread's hundred longest.
+    pub holdups: Vec<Holdup>,
     pub statuses: BTreeMap<String, u64>,
     /// By kind. Kinds that are the generator's own fault start with `client-`.
     pub errors: BTreeMap<String, u64>,
@@ -46,6 +56,20 @@ pub struct Histograms {
     pub first_byte: Histogram,
     /// Latency by group, when the mix has several.
     pub groups: BTreeMap<String, Histogram>,
+    /// In open loop: for each percentile, its value in every short window.
+    pub windows: BTreeMap<Percentile, Histogram>,
+}
+
+/// A stretch in which requests waited far longer than their kind needs.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Holdup {
+    /// Counted from 0 in each tally.
+    pub turn: usize,
+    /// The longest wait, less what its kind needs.
+    pub delay_us: u64,
+    pub requests: u64,
+    /// How long the generator was itself stalled meanwhile.
+    pub load_stalled_us: u64,
 }
 
 impl Tally {
@@ -63,6 +87,11 @@ impl Tally {
         self.seconds = self.seconds.max(other.seconds);
         self.cpu_seconds += other.cpu_seconds;
         self.spin_seconds += other.spin_seconds;
+        if let Some(waited) = other.run_queue_seconds {
+            *self.run_queue_seconds.get_or_insert(0.0) += waited;
+        }
+        self.stalled_seconds += other.stalled_seconds;
+        self.holdups.extend(&other.holdups);
         for (ours, theirs) in [
             (&mut self.statuses, &other.statuses),
             (&mut self.errors, &other.errors),
@@ -81,6 +110,9 @@ impl Tally {
         ours.lateness.add(&theirs.lateness);
         ours.connect.add(&theirs.connect);
         ours.first_byte.add(&theirs.first_byte);
+        for (&percentile, values) in &theirs.windows {
+            ours.windows.entry(percentile).or_default().add(values);
+        }
         for (name, histogram) in &theirs.groups {
             ours.groups.entry(name.clone()).or_default().add(histogram);
         }

@@ -22,6 +22,9 @@ pub struct Workload {
     pub idle: u64,
     pub server_cpus: usize,
     pub load_threads: usize,
+    /// The load runs on a server's core.
+    #[serde(default)]
+    pub shared_cores: bool,
     pub baseline: String,
     pub metric: Metric,
     pub show: Vec<Metric>,

@@ -90,6 +90,8 @@ enum Command {
         cpus: CpuList,
         #[arg(long, default_value = "0")]
         grace: Span,
+        #[arg(long, default_value = "0")]
+        tax_steps: u32,
         #[arg(last = true)]
         command: Vec<OsString>,
     },
@@ -130,9 +132,11 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
         Command::Guard {
             cpus,
             grace,
+            tax_steps,
             command,
         } => {
             cpus.pin(None)?;
+            crate::system::tax::impose(tax_steps)?;
             return worker::guard::run(&command, grace.0);
         }
         Command::Load(args) => load::command::run(*args)?,

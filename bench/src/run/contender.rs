@@ -8,6 +8,7 @@ use ioduel_results::{Costs, Memory, Round};
 use super::sides::TurnReport;
 use crate::scenario::Point;
 use crate::worker::Id;
+use ioduel_results::Cores;
 
 /// Short enough that every entry meets the same noise.
 pub(super) const SHORT_TURN: Duration = Duration::from_millis(50);
@@ -21,10 +22,8 @@ pub(super) struct Contender {
     pub short_turn: Duration,
     pub unscored: u64,
     /// A turn ran into the timeout. More of them would take long and tell nothing new.
-    pub stalled: bool,
-    pub costs: Option<Costs>,
-    pub syn_retransmits: Option<u64>,
-    pub seconds: f64,
+    pub timed_out: bool,
+    pub scored: Vec<TurnReport>,
     pub memory: Option<Memory>,
     pub search: Search,
     pub round: Option<Round>,
@@ -65,34 +64,33 @@ impl Contender {
             port: 0,
             short_turn: SHORT_TURN,
             unscored: 0,
-            stalled: false,
-            costs: None,
-            syn_retransmits: Some(0),
-            seconds: 0.0,
+            timed_out: false,
+            scored: Vec::new(),
             memory: None,
             search: Search::default(),
             round: None,
         }
     }
 
-    pub fn add(&mut self, report: TurnReport) {
-        self.seconds += report.totals.seconds;
-        self.syn_retransmits = self
-            .syn_retransmits
-            .zip(report.syn_retransmits)
-            .map(|(sum, count)| sum + count);
-        self.costs = Some(match self.costs.take() {
-            Some(earlier) => earlier.and(report.costs),
-            None => report.costs,
-        });
+    pub fn scored_time(&self) -> Duration {
+        Duration::from_secs_f64(self.scored.iter().map(|turn| turn.totals.seconds).sum())
     }
 
     pub fn record(&self, terms: &Terms<'_>, measurement: ioduel_results::Measurement) -> Round {
+        let turns = || self.scored.iter();
+        let open_loop = turns().filter(|_| terms.point.is_open_loop());
         Round {
             round: terms.number,
             measurement,
-            server: self.costs.clone().unwrap_or_default(),
-            syn_retransmits: self.syn_retransmits,
+            server: turns()
+                .map(|turn| turn.costs.clone())
+                .reduce(Costs::and)
+                .unwrap_or_default(),
+            server_stalls_us: open_loop
+                .map(|turn| (turn.costs.stalled_seconds() * 1e6) as u64)
+                .collect(),
+            load_cores: Cores::sum(turns().map(|turn| turn.load_cores)),
+            syn_retransmits: turns().map(|turn| turn.syn_retransmits).sum(),
             unscored_requests: 0,
             load_elasticity: None,
             slo: None,

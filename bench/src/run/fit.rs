@@ -126,7 +126,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
     let metric = if point.slo.is_some() {
         Metric::SloRate
     } else if point.is_open_loop() {
-        Metric::pooled(Percentile::P99)
+        Metric::typical(Percentile::P99)
     } else {
         Metric::Rate
     };
@@ -167,6 +167,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         uses_timers: settings.sleep.is_some(),
         check: settings.check,
         syscall_tax_ns: None,
+        shared_cores: sides.placement.shared,
         needs_cores: settings
             .needs_cores
             .map(|cores| cores.0.min(usable) as usize),

@@ -93,18 +93,19 @@ impl Link {
     }
 
     fn line(&self, patience: Duration) -> Result<String> {
-        let deadline = Instant::now() + patience;
+        let mut left = patience;
         loop {
+            left = left.saturating_sub(worker::SLICE);
             let line = self
                 .wire
                 .as_ref()
                 .map_or(Err(RecvTimeoutError::Disconnected), |wire| {
-                    wire.receive(Duration::from_millis(250))
+                    wire.receive(worker::SLICE)
                 });
             return match line {
                 _ if interrupts::came() => Err(Error::Interrupted),
                 Ok(line) => Ok(line),
-                Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => continue,
+                Err(RecvTimeoutError::Timeout) if !left.is_zero() => continue,
                 Err(RecvTimeoutError::Timeout) => Err(Error::Lost(format!(
                     "lost {}: it was silent for {patience:?}",
                     self.name

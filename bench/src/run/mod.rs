@@ -15,6 +15,8 @@ mod settling;
 mod sides;
 mod slo;
 mod start;
+mod survey;
+mod suspension;
 mod unscored;
 mod warmup;
 
@@ -83,6 +85,7 @@ pub fn run(
             "This is a debug build, whose figures say little. Build with --release.".to_owned(),
         );
     }
+    survey::machines(&sides, &mut results)?;
     let folder = Folder::claim(out, &results)?;
     let mut runner = Runner {
         sides,
@@ -91,6 +94,8 @@ pub fn run(
         progress: Progress::new(&plan.points),
         random: Xoshiro256PlusPlus::seed_from_u64(seed),
         warmups: Default::default(),
+        suspension: suspension::Suspension::watch()?,
+        tax_steps: 0,
         differing: Vec::new(),
     };
     runner
@@ -137,7 +142,7 @@ impl Runner {
                 .of_peak
                 .zip(peak)
                 .map(|(share, peak)| ((peak * share.0 / 100.0) as u64).max(1));
-            let workload = fit::workload(
+            let mut workload = fit::workload(
                 point,
                 rate.or(point.settings.load.rate.map(|rate| rate.0)),
                 &self.sides,
@@ -152,6 +157,9 @@ impl Runner {
                 places.push(None);
                 continue;
             }
+            let tax = survey::tax(&self.sides, point)?;
+            (self.tax_steps, workload.syscall_tax_ns) =
+                (tax.map_or(0, |tax| tax.steps), tax.map(|tax| tax.nanos));
             places.push(Some(self.results.points.len()));
             self.progress.point(&workload.title);
             let missing = |label: &String| {

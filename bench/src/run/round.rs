@@ -7,7 +7,7 @@ use ioduel_results::{Round, Unavailable};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::contender::{Contender, Terms};
+use super::contender::{Contender, SHORT_TURN, Terms};
 use super::runner::Runner;
 
 use super::error::{Error, Result};
@@ -15,8 +15,36 @@ use super::{fit, progress, slo};
 use crate::scenario::Point;
 use crate::worker::Id;
 
+/// An open-loop turn holds at least two windows, so that few of its requests meet cold caches.
+const MIN_ARRIVALS: f64 = 1000.0;
+const MAX_ATTEMPTS: u32 = 10;
+
 impl Runner {
+    /// Adds a round to each cell of the newest point. One in which the run was suspended is redone.
     pub(super) fn round(&mut self, point: &Point, number: u64) -> Result<()> {
+        for _ in 0..MAX_ATTEMPTS {
+            self.suspension.forget();
+            let rounds = self.attempt(point, number)?;
+            if !self.suspension.happened() {
+                // Only now, so that an interrupt leaves no half round.
+                for (id, round) in rounds {
+                    self.results.cells[id].rounds.push(round);
+                }
+                return Ok(());
+            }
+            self.results.redone_rounds += 1;
+            self.progress
+                .extend(progress::cost(point) * point.entries.len() as u64);
+            self.progress.warn(&format!(
+                "the run was suspended, so round {number} is run again"
+            ));
+        }
+        Err(Error::Lost(format!(
+            "the run was suspended in each of {MAX_ATTEMPTS} tries of round {number}"
+        )))
+    }
+
+    fn attempt(&mut self, point: &Point, number: u64) -> Result<Vec<(Id, Round)>> {
         let workload = &self.results.points[self.results.points.len() - 1];
         let flags = Turn::from_flags(&point.settings.load);
         // A server that hangs must not hold a run by count for ever.
@@ -32,7 +60,9 @@ impl Runner {
             seed: self.random.random(),
             ..flags
         };
-        let unbroken = point.is_open_loop() || point.settings.load.requests.is_some();
+        // Load hosts cannot agree on a calm moment at which to end an open-loop turn.
+        let unbroken = point.is_open_loop() && self.sides.loads.len() > 1
+            || point.settings.load.requests.is_some();
         let together = (!unbroken || point.slo.is_some()) && fit::all_at_once(point, &self.sides);
         let terms = Terms {
             point,
@@ -55,11 +85,7 @@ impl Runner {
             self.progress
                 .advance(progress::cost(point) * group.len() as u64);
         }
-        // Only now, so that an interrupt leaves no half round.
-        for (id, round) in rounds {
-            self.results.cells[id].rounds.push(round);
-        }
-        Ok(())
+        Ok(rounds)
     }
 
     /// The entries whose servers run at the same time.
@@ -79,11 +105,11 @@ impl Runner {
                 })?;
             }
         } else {
-            let due = terms.whole.duration.unwrap_or_default().as_secs_f64();
+            let due = terms.whole.duration.unwrap_or_default().mul_f64(0.98);
             let owed = |contender: &Contender| {
-                !contender.stalled
-                    && (contender.costs.is_none()
-                        || terms.interleaved && contender.seconds < 0.98 * due)
+                !contender.timed_out
+                    && (contender.scored.is_empty()
+                        || terms.interleaved && contender.scored_time() < due)
             };
             while live.iter().any(owed) {
                 self.each(&mut live, |runner, contender| {
@@ -128,6 +154,10 @@ impl Runner {
         live.shuffle(&mut self.random);
         for mut contender in std::mem::take(live) {
             match step(self, &mut contender) {
+                // The round will be redone, and what went wrong is no fault of the entry.
+                Ok(()) | Err(Error::Failed(_)) if self.suspension.happened() => {
+                    _ = self.sides.stop(contender.id)?
+                }
                 Ok(()) => live.push(contender),
                 Err(Error::Unavailable(reason)) => {
                     self.sides.stop(contender.id)?;
@@ -153,27 +183,36 @@ impl Runner {
     }
 
     fn score(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
-        let left = terms
-            .whole
+        let whole = &terms.whole;
+        let left = whole
             .duration
             .unwrap_or_default()
-            .saturating_sub(Duration::from_secs_f64(contender.seconds));
+            .saturating_sub(contender.scored_time());
+        let short = whole.rate.map_or(contender.short_turn, |rate| {
+            SHORT_TURN.max(Duration::from_secs_f64(MIN_ARRIVALS / rate))
+        });
         // What would be left over is too short to be a turn of its own.
-        let length = if left < contender.short_turn.mul_f64(1.5) {
+        let length = if left < short.mul_f64(1.5) {
             left
         } else {
-            contender.short_turn
+            short
         };
-        let turn = if terms.interleaved {
-            Turn {
-                seed: self.random.random(),
+        // Every entry's turn of one number has the same arrivals and requests.
+        let seed = whole.seed.wrapping_add(contender.scored.len() as u64);
+        let turn = match whole.rate {
+            _ if !terms.interleaved => whole.clone(),
+            Some(_) => Turn {
+                seed,
+                enough: Some(length),
+                ..terms.lasting(left)
+            },
+            None => Turn {
+                seed,
                 ..terms.lasting(length)
-            }
-        } else {
-            terms.whole.clone()
+            },
         };
         let report = self.turn(contender, &turn)?;
-        contender.add(report);
+        contender.scored.push(report);
         Ok(())
     }
 }

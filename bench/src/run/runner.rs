@@ -12,6 +12,7 @@ use super::folder::Folder;
 use super::progress::Progress;
 use super::settling::Warmups;
 use super::sides::{Sides, TurnReport};
+use super::suspension::Suspension;
 use crate::worker::Id;
 
 pub(super) struct Runner {
@@ -21,6 +22,9 @@ pub(super) struct Runner {
     pub progress: Progress,
     pub random: Xoshiro256PlusPlus,
     pub warmups: Warmups,
+    pub suspension: Suspension,
+    /// Of the point that is being measured.
+    pub tax_steps: u32,
     /// The cells whose replies have been reported as differing from the baseline's.
     pub differing: Vec<Id>,
 }
@@ -38,8 +42,8 @@ impl Runner {
                 )));
             }
         }
-        contender.stalled |= report.totals.errors > 0
-            && contender.costs.is_some()
+        contender.timed_out |= report.totals.errors > 0
+            && !contender.scored.is_empty()
             && start.elapsed().as_secs_f64() > report.totals.seconds + 1.0;
         Ok(report)
     }

@@ -17,6 +17,7 @@ use crate::scenario::Plan;
 use crate::system::Host;
 use crate::worker::Id;
 use crate::worker::orders::{self, Order};
+use ioduel_results::Cores;
 
 pub struct Sides {
     pub server: Link,
@@ -33,6 +34,7 @@ pub struct Sides {
 pub struct TurnReport {
     pub totals: Totals,
     pub costs: Costs,
+    pub load_cores: Option<Cores>,
     pub syn_retransmits: Option<u64>,
 }
 
@@ -180,7 +182,7 @@ impl Sides {
     pub fn turn(&self, id: Id, turn: &Turn) -> Result<TurnReport> {
         self.server.call(orders::Begin(id))?;
         let hosts = self.loads.len() as f64;
-        let parts: Vec<(Totals, Option<u64>)> = self.each_load(|index| {
+        let parts = self.each_load(|index| {
             let part = Turn {
                 requests: turn.requests.map(|total| self.share(total, index)),
                 rate: turn.rate.map(|rate| rate / hosts),
@@ -191,7 +193,7 @@ impl Sides {
             orders::RunTurn(id, part)
         })?;
         let costs = self.server.call(orders::End(id))?;
-        let merge = |sum: Totals, (totals, _): &(Totals, _)| Totals {
+        let merge = |sum: Totals, orders::LoadReport { totals, .. }: &_| Totals {
             replies: sum.replies + totals.replies,
             errors: sum.errors + totals.errors,
             seconds: sum.seconds.max(totals.seconds),
@@ -199,7 +201,8 @@ impl Sides {
         Ok(TurnReport {
             totals: parts.iter().fold(Totals::default(), merge),
             costs,
-            syn_retransmits: parts.iter().map(|(_, count)| *count).sum(),
+            syn_retransmits: parts.iter().map(|part| part.syn_retransmits).sum(),
+            load_cores: Cores::sum(parts.iter().map(|part| part.cores)),
         })
     }
 

@@ -8,6 +8,7 @@ use ioduel_results::{Slo, SloRate};
 use super::contender::{Contender, Search, Terms};
 use super::error::Result;
 use super::runner::Runner;
+use ioduel_results::stats;
 
 /// These resolve a sixty-fourth of the peak.
 pub(super) const STEPS: usize = 6;
@@ -37,36 +38,32 @@ impl Runner {
             rate: Some(rate),
             ..terms.whole.clone()
         };
-        // One stall of the machine would halve the range for good, so a near miss gets a second try.
+        // A wrong miss would halve the range for good, so a near one gets a second try.
         for second_try in [false, true] {
-            let report = self.turn(contender, &turn)?;
-            let tally = self.sides.take(contender.id)?;
-            let within = |quantile| {
-                let micros = tally.histograms.latency.micros_at(quantile);
-                micros.is_some_and(|micros| micros <= limit)
-            };
-            let holds = within(slo.percentile.quantile()) && tally.error_count() == 0;
-            let (near, search) = (within(0.5), &mut contender.search);
+            contender.scored = vec![self.turn(contender, &turn)?];
+            let round = contender.record(terms, self.sides.take(contender.id)?.into());
+            let (tally, search) = (&round.measurement.tally, &mut contender.search);
+            let holds = stats::holds_target(&round, slo);
+            let near = round
+                .measurement
+                .latency_us
+                .p50
+                .is_some_and(|median| median <= limit);
             if holds {
                 search.held = rate;
             } else if second_try || !near {
                 search.missed = rate;
                 search.load_limited =
                     (tally.cpu_seconds - tally.spin_seconds) / tally.seconds / threads > 0.95
-                        && report.costs.busiest_thread() < 0.9 * tally.seconds;
+                        && round.server.busiest_thread() < 0.9 * tally.seconds;
             }
             // The figures are those of the highest rate that held, or else of the lowest tried.
             let unkept = if holds || search.held == 0.0 {
-                (contender.costs, contender.syn_retransmits) =
-                    (Some(report.costs), report.syn_retransmits);
-                let earlier = contender
-                    .round
-                    .replace(contender.record(terms, tally.into()));
-                earlier.map_or(0, |round| round.measurement.tally.requests)
+                contender.round.replace(round)
             } else {
-                tally.requests
+                Some(round)
             };
-            contender.unscored += unkept;
+            contender.unscored += unkept.map_or(0, |round| round.measurement.tally.requests);
             if holds || !near {
                 break;
             }

@@ -28,6 +28,7 @@ impl Runner {
         let launch = Launch {
             program: cell.program.clone(),
             workers,
+            tax_steps: self.tax_steps,
             cpus: placement.server_cpus(point),
             reached_at: self.sides.addresses[0],
         };

@@ -11,6 +11,8 @@ use crate::worker::orders::{self, Order};
 
 /// The work added to the generator, as a share of the time that a request took.
 const HANDICAP: f64 = 0.25;
+/// So many rounds tell who was the limit. Later ones spend their time on the score.
+const LIMIT_ROUNDS: u64 = 8;
 const PROFILE: Duration = Duration::from_secs(2);
 
 impl Runner {
@@ -27,7 +29,7 @@ impl Runner {
         if errors.any(|errors| errors.contains_key("timeout")) {
             self.unscored(contender, &terms.lasting(contender.short_turn))?;
         }
-        let Some(round) = contender.round.as_ref().filter(|_| !contender.stalled) else {
+        let Some(round) = contender.round.as_ref().filter(|_| !contender.timed_out) else {
             return Ok(());
         };
         let (id, rate, slo_rate) = (
@@ -45,7 +47,7 @@ impl Runner {
         } else {
             contender.short_turn.min(4 * SHORT_TURN)
         });
-        if !terms.point.is_open_loop() && rate > 0.0 {
+        if !terms.point.is_open_loop() && rate > 0.0 && terms.number <= LIMIT_ROUNDS {
             let threads = self.results.points[self.results.points.len() - 1].load_threads as f64;
             let room = Duration::from_millis(10).saturating_sub(brief.handicap);
             let added = Duration::from_secs_f64(HANDICAP * threads / rate).min(room);

@@ -25,6 +25,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "timers",
     "file-io",
     "uring-features",
+    "syscall-price",
     "payload",
     "pipelining",
     "connections",

@@ -9,6 +9,7 @@ use ioduel_sys::tree;
 use procfs::process::Task;
 use rustix::thread::Pid;
 
+use super::cores::CoreCounters;
 use super::read;
 
 #[derive(Clone, Copy, Default)]
@@ -23,6 +24,7 @@ struct Thread {
 pub struct Snapshot {
     totals: Costs,
     task_nanos: Option<u64>,
+    cores: Option<CoreCounters>,
     threads: HashMap<i32, Thread>,
     /// A thread is on a CPU or waiting for one.
     pub running: bool,
@@ -51,7 +53,7 @@ impl Snapshot {
         }
         snapshot.task_nanos = clock.and_then(TaskClock::nanos);
         snapshot.totals.listen_overflows = tcp_counter("ListenOverflows");
-        snapshot.totals.steal_seconds = steal_ticks(cpus).map(|ticks| ticks as f64 / tick);
+        snapshot.cores = CoreCounters::read(cpus);
         snapshot
     }
 
@@ -102,6 +104,8 @@ impl Snapshot {
         thread_seconds
             .values_mut()
             .for_each(|seconds| *seconds *= scale);
+        let cores = self.cores.as_ref().zip(earlier.cores.as_ref());
+        let cores = cores.map(|(now, then)| now.since(then));
         Costs {
             cpu_seconds: exact.unwrap_or(cpu_seconds),
             exact_clock: exact.is_some(),
@@ -116,10 +120,8 @@ impl Snapshot {
                 .listen_overflows
                 .zip(then.listen_overflows)
                 .map(|(now, then)| now.saturating_sub(then)),
-            steal_seconds: now
-                .steal_seconds
-                .zip(then.steal_seconds)
-                .map(|(now, then)| now - then),
+            steal_seconds: cores.map(|cores| cores.stolen_seconds),
+            cores,
             ..now.clone()
         }
     }
@@ -139,19 +141,6 @@ fn cpu_clock(pid: i32) -> Option<f64> {
             && libc::clock_gettime(clock, &mut time) == 0
     };
     read.then(|| time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
-}
-
-fn steal_ticks(cpus: &CpuList) -> Option<u64> {
-    let stat = read("/proc/stat")?;
-    let of = |cpu| {
-        stat.lines()
-            .find_map(|line| line.strip_prefix(&format!("cpu{cpu} ")))?
-            .split(' ')
-            .nth(7)?
-            .parse::<u64>()
-            .ok()
-    };
-    cpus.0.iter().map(of).sum()
 }
 
 /// One of this network namespace's `TcpExt` counters.

@@ -8,7 +8,8 @@ use ioduel_sys::task_clock::{TASK_CLOCK_REMEDY, TaskClock};
 use procfs::{CurrentSI, KernelStats};
 
 use super::facts::sysctl;
-use super::{Census, Host, profile, read};
+use super::quota::Quota;
+use super::{Census, Host, profile};
 use crate::models;
 
 pub struct Check {
@@ -74,29 +75,6 @@ pub fn examine() -> Result<Vec<Check>> {
         steal > 2.0,
         "the hypervisor runs others on these CPUs; add rounds with --precision",
     );
-    let quota = read("/sys/fs/cgroup/cpu.max").filter(|quota| !quota.starts_with("max"));
-    let quota = quota.or(read("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").filter(|quota| quota != "-1"));
-    check(
-        "CPU quota",
-        quota.clone().unwrap_or_else(|| "none".to_owned()),
-        quota.is_some(),
-        "throttling shows as latency; give the container whole CPUs (--cpuset-cpus) instead",
-    );
-    let scaling = fact("governor").is_some_and(|governor| governor != "performance");
-    check(
-        "frequency governor",
-        or_unknown(fact("governor")),
-        scaling,
-        "clock speed will follow the load; run `cpupower frequency-set -g performance`",
-    );
-    let slow_clock = fact("clocksource")
-        .is_some_and(|source| ["hpet", "acpi_pm", "xen", "jiffies"].contains(&source.as_str()));
-    check(
-        "clock source",
-        or_unknown(fact("clocksource")),
-        slow_clock,
-        "each timestamp is slow; boot with clocksource=tsc",
-    );
     let exact = TaskClock::open(0).is_some();
     check(
         "CPU clock",
@@ -123,15 +101,6 @@ pub fn examine() -> Result<Vec<Check>> {
         or_unknown(fact("net.core.somaxconn")),
         short,
         "bursts of connections will be dropped; run `sysctl net.core.somaxconn=4096`",
-    );
-    let tracked = sysctl("net.netfilter.nf_conntrack_count").filter(|count| count != "0");
-    check(
-        "connection tracking",
-        tracked
-            .clone()
-            .map_or("idle".to_owned(), |count| format!("{count} entries")),
-        tracked.is_some(),
-        "it taxes each packet, and its table can fill; measure in a new network namespace",
     );
     let census = Census::start(&CpuList(host.cores[0].clone())).err();
     check(
@@ -165,7 +134,69 @@ pub fn examine() -> Result<Vec<Check>> {
             "run as root, or `sysctl kernel.perf_event_paranoid=1`",
         ),
     }
+    checks.extend(surroundings(&host, host.cores.concat().len()));
     Ok(checks)
+}
+
+/// What a run on this many CPUs should warn of, as sentences.
+pub fn disturbances(cpus: usize) -> Result<Vec<String>> {
+    let say = |check: Check| {
+        Some(format!(
+            "This machine's {} is {}: {}.",
+            check.subject, check.state, check.remedy?
+        ))
+    };
+    Ok(surroundings(&Host::read()?, cpus)
+        .into_iter()
+        .filter_map(say)
+        .collect())
+}
+
+/// Settings that skew a measurement without stopping it.
+fn surroundings(host: &Host, cpus: usize) -> [Check; 4] {
+    let fact = |name: &str| host.facts.get(name).cloned().flatten();
+    let check =
+        |subject, state: Option<String>, otherwise: &str, wrong: bool, remedy: &str| Check {
+            subject,
+            state: state.unwrap_or_else(|| otherwise.to_owned()),
+            remedy: wrong.then(|| remedy.to_owned()),
+        };
+    let quota = Quota::all().into_iter().next();
+    let tracked = sysctl("net.netfilter.nf_conntrack_count").filter(|count| count != "0");
+    [
+        check(
+            "CPU quota",
+            quota
+                .as_ref()
+                .map(|quota| format!("{:.2} CPUs", quota.cpus)),
+            "none",
+            quota.is_some_and(|quota| quota.cpus < cpus as f64),
+            "throttling shows as latency; give the container whole CPUs (--cpuset-cpus) instead",
+        ),
+        check(
+            "frequency governor",
+            fact("governor"),
+            "unknown",
+            fact("governor").is_some_and(|governor| governor != "performance"),
+            "clock speed will follow the load; run `cpupower frequency-set -g performance`",
+        ),
+        check(
+            "clock source",
+            fact("clocksource"),
+            "unknown",
+            fact("clocksource").is_some_and(|source| {
+                ["hpet", "acpi_pm", "xen", "jiffies"].contains(&source.as_str())
+            }),
+            "each timestamp is slow; boot with clocksource=tsc",
+        ),
+        check(
+            "connection tracking",
+            tracked.as_ref().map(|_| "on".to_owned()),
+            "idle",
+            tracked.is_some(),
+            "it taxes each packet, and its table can fill; measure in a new network namespace",
+        ),
+    ]
 }
 
 /// Busy and stolen time while we do nothing, in percent of one CPU.

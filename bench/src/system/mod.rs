@@ -1,14 +1,19 @@
 //! What the kernel can say about a machine, and about a server's processes.
 
+mod cores;
 mod counters;
 pub mod doctor;
 mod facts;
 mod memory;
+pub mod prices;
 mod profile;
+mod quota;
 mod skid;
 mod syscalls;
+pub mod tax;
 mod text;
 
+pub use cores::CoreCounters;
 pub use counters::{Snapshot, tcp_counter};
 pub use facts::Host;
 pub use memory::settled_memory;

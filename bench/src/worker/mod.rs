@@ -20,4 +20,4 @@ pub use resources::Id;
 pub use serve::run;
 pub use server::{Launch, Started};
 pub use tail::Tail;
-pub use wire::{SILENCE, Wire};
+pub use wire::{SILENCE, SLICE, Wire};

@@ -15,10 +15,22 @@ use super::reach;
 use super::resources::{Id, Resources};
 use super::server::{Launch, Server, Started};
 use crate::scenario::FileSet;
+use crate::system::tax::{self, Tax};
+use crate::system::{CoreCounters, doctor, prices};
 use crate::system::{Host, tcp_counter};
+use ioduel_results::{Cores, Machine};
+use ioduel_sys::cpus::CpuList;
 
 pub trait Order: Into<Envelope> {
     type Reply: DeserializeOwned;
+}
+
+/// A turn as one load host saw it.
+#[derive(Deserialize, Serialize)]
+pub struct LoadReport {
+    pub totals: Totals,
+    pub syn_retransmits: Option<u64>,
+    pub cores: Option<Cores>,
 }
 
 macro_rules! orders {
@@ -63,7 +75,12 @@ orders! {
     DescribeHost -> Host { Host::read()? }
     Ping -> () {}
 
+    /// What here would spoil a run on this many CPUs.
+    Disturbances(cpus: usize) -> Vec<String> { doctor::disturbances(cpus)? }
+
     // The server's side.
+    Price(cpu: usize, other: Option<usize>) -> Machine { prices::measure(cpu, other)? }
+    CalibrateTax(wanted: Duration, cpu: usize) -> Tax { tax::calibrate(wanted, cpu)? }
 
     /// Opens a port for [`RoundTrip`], until the run is prepared.
     Listen(reached_at: IpAddr) -> u16 {
@@ -106,12 +123,16 @@ orders! {
         held.generator(id)?.engine()
     }
     Connect(id: Id) -> () { held.generator(id)?.connect()? }
-    /// Answered also with how many SYNs the host sent again.
-    RunTurn(id: Id, turn: Turn) -> (Totals, Option<u64>) {
-        let before = tcp_counter("TCPSynRetrans");
-        let totals = held.generator(id)?.turn(&turn)?;
-        let counts = tcp_counter("TCPSynRetrans").zip(before);
-        (totals, counts.map(|(after, before)| after.saturating_sub(before)))
+    RunTurn(id: Id, turn: Turn) -> LoadReport {
+        let generator = held.generator(id)?;
+        let cpus = CpuList(generator.cpus());
+        let read = || (tcp_counter("TCPSynRetrans"), CoreCounters::read(&cpus));
+        let (before, totals, after) = (read(), generator.turn(&turn)?, read());
+        LoadReport {
+            totals,
+            syn_retransmits: after.0.zip(before.0).map(|(after, before)| after.saturating_sub(before)),
+            cores: after.1.zip(before.1).map(|(after, before)| after.since(&before)),
+        }
     }
     Take(id: Id) -> Tally { held.generator(id)?.take() }
     Close(id: Id) -> () { held.generators.remove(&id); }

@@ -32,6 +32,7 @@ const UNAVAILABLE: i32 = 69;
 pub struct Launch {
     pub program: Program,
     pub workers: usize,
+    pub tax_steps: u32,
     pub cpus: Vec<usize>,
     /// The address that the load will come to.
     pub reached_at: IpAddr,
@@ -67,7 +68,8 @@ impl Server {
         let (mut command, mut address) = (Command::new(SELF), SocketAddr::new(ip, 0));
         command
             .arg0("ioduel")
-            .args(["guard", "--cpus", &cpus.to_string()]);
+            .args(["guard", "--cpus", &cpus.to_string()])
+            .args(["--tax-steps", &launch.tax_steps.to_string()]);
         match &launch.program {
             Program::Model { model, build } => {
                 command

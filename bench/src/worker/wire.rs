@@ -5,6 +5,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
+/// Waits are counted in these, and not on the clock.
+pub const SLICE: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// After this long without a line, the other end is taken for lost.
 pub const SILENCE: Duration = Duration::from_secs(10);
@@ -42,8 +44,13 @@ impl Wire {
         self.outgoing.clone()
     }
 
-    /// An empty line is a heartbeat.
+    /// An empty line is a heartbeat. Time for which this process was stopped does not count, since
+    /// the other end was most likely stopped with it.
     pub fn receive(&self, patience: Duration) -> Result<String, RecvTimeoutError> {
-        self.incoming.recv_timeout(patience)
+        let slices = patience.div_duration_f64(SLICE).ceil() as u32;
+        let mut tries = (0..slices).map(|_| self.incoming.recv_timeout(SLICE));
+        tries
+            .find(|line| *line != Err(RecvTimeoutError::Timeout))
+            .unwrap_or(Err(RecvTimeoutError::Timeout))
     }
 }

@@ -134,7 +134,7 @@ impl Client {
             self.count_error(Failure::LENGTH, now);
         } else {
             self.in_flight -= 1;
-            self.recorder.latency(line.group, now - pending.due, 1);
+            self.record_wait(line.group, pending.due..now, 1);
             self.recorder
                 .reply(reply, self.turn.measured + now - self.turn.schedule.start);
             self.turn.last_reply = now;

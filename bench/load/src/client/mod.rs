@@ -23,6 +23,8 @@ use super::recorder::{Failure, Recorder};
 use super::schedule::{Schedule, Share};
 use super::script::Script;
 use super::{MILLISECOND, NEVER, Nanos, SECOND, Spec, Totals, Turn, nanos};
+use crate::holdups::Holdups;
+use crate::windows::Windows;
 
 /// How long after the end of a turn overdue requests may still be sent.
 const GRACE: Nanos = 100 * MILLISECOND;
@@ -53,6 +55,8 @@ pub struct Client {
     /// No request times out before this.
     next_timeout: Nanos,
     recorder: Recorder,
+    windows: Windows,
+    pub holdups: Holdups,
     turn: CurrentTurn,
 }
 
@@ -66,6 +70,8 @@ struct CurrentTurn {
     errors_before: u64,
     last_reply: Nanos,
     last_error: Nanos,
+    /// It ended with no request late, so the last replies took no time from the schedule.
+    ended_calm: bool,
 }
 
 impl CurrentTurn {
@@ -78,6 +84,7 @@ impl CurrentTurn {
             errors_before: so_far.failed,
             last_reply: start,
             last_error: start,
+            ended_calm: false,
         }
     }
 }
@@ -100,6 +107,8 @@ impl Client {
             next_timeout: NEVER,
             turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
             recorder,
+            windows: Windows::default(),
+            holdups: Holdups::new(script.groups.len()),
             spec,
             script,
             share,
@@ -193,14 +202,47 @@ impl Client {
         Some(Totals {
             replies: self.recorder.tally.requests - self.turn.replies_before,
             errors: self.recorder.failed - self.turn.errors_before,
-            seconds: (end.max(self.turn.last_reply) - schedule.start) as f64 / SECOND as f64,
+            seconds: (if self.turn.ended_calm {
+                end
+            } else {
+                end.max(self.turn.last_reply)
+            } - schedule.start) as f64
+                / SECOND as f64,
         })
+    }
+
+    /// Whether a request is late, or the turn is still too young for its slowest kind.
+    pub fn is_behind(&self, now: Nanos) -> bool {
+        let schedule = &self.turn.schedule;
+        let mut oldest = self
+            .connections
+            .iter()
+            .filter_map(|connection| connection.queue.front());
+        schedule.due(now).is_some_and(|due| due + MILLISECOND < now)
+            || now < schedule.start + 20 * self.holdups.longest_need()
+            || oldest.any(|pending| {
+                self.holdups
+                    .is_slow(self.script.lines[pending.line].group, now - pending.due)
+            })
+    }
+
+    pub fn end_calm(&mut self, now: Nanos) {
+        self.turn.schedule.end = self.turn.schedule.end.min(now);
+        self.turn.ended_calm = true;
+    }
+
+    /// Replies so far, of any turn.
+    #[inline]
+    pub fn replies(&self) -> u64 {
+        self.recorder.tally.requests
     }
 
     /// Everything counted since the last call.
     pub fn take(&mut self) -> Tally {
         let mut tally =
             mem::replace(&mut self.recorder, Recorder::new(&self.script.groups)).finish();
+        tally.histograms.windows = mem::take(&mut self.windows).finish();
+        tally.holdups = self.holdups.take();
         for connection in &mut self.connections {
             let (asked, served) = (
                 mem::take(&mut connection.asked),
@@ -294,7 +336,7 @@ impl Client {
         while let Some(pending) = self.connections[id].queue.pop_front() {
             if failure == Failure::TIMEOUT {
                 let group = self.script.lines[pending.line].group;
-                self.recorder.latency(group, now - pending.due, 1);
+                self.record_wait(group, pending.due..now, 1);
                 kind = if pending.deadline <= now {
                     failure
                 } else {
@@ -309,6 +351,16 @@ impl Client {
             };
         }
         self.close(id, now);
+    }
+
+    #[inline]
+    fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
+        self.recorder.latency(group, time.end - time.start, count);
+        if self.turn.schedule.is_open_loop() {
+            // More than this of one latency fill whole windows, and add nothing.
+            (0..count.min(500)).for_each(|_| self.windows.record(time.end - time.start));
+            self.holdups.waited(group, time, count);
+        }
     }
 
     fn count_error(&mut self, failure: Failure, now: Nanos) {
@@ -336,8 +388,7 @@ impl Client {
         while let Some((count, due)) = self.turn.schedule.write_off() {
             let line = self.script.pick(&mut self.turn.random, false);
             self.recorder.tally.scheduled += count;
-            self.recorder
-                .latency(self.script.lines[line].group, now - due, count);
+            self.record_wait(self.script.lines[line].group, due..now, count);
             self.recorder.error(Failure::UNSENT, count);
             self.turn.last_error = now;
         }

@@ -1,6 +1,8 @@
 //! Reads a metric off a cell's rounds.
 
-use crate::{ALPHA, Cell, Histogram, Histograms, Interval, Metric, Round, Times, Workload};
+use crate::{
+    ALPHA, Cell, Histogram, Histograms, Interval, Metric, Round, Times, WINDOW_TAIL, Workload,
+};
 
 /// The samples that must lie beyond a percentile, in the average round, for it to be judged.
 const TAIL_SAMPLES: f64 = 80.0;
@@ -56,7 +58,13 @@ impl Metric {
             Self::KernelBytesPerConnection => memory?.kernel,
             Self::BytesPerConnection => memory?.total(),
             Self::BytesPerMillion => Some(memory?.total()? * 1e6),
-            Self::Latency(Times::Typical, _) => None,
+            // A request of a mix may be named `typical`, and then keeps the name.
+            Self::Latency(Times::Typical, percentile) => {
+                match tally.histograms.groups.get("typical") {
+                    Some(times) => times.micros_at(percentile.quantile()),
+                    None => tally.histograms.windows.get(percentile)?.micros_at(0.5),
+                }
+            }
             Self::Latency(times, percentile) => {
                 let micros = times
                     .histogram(&tally.histograms)?
@@ -98,13 +106,17 @@ impl Metric {
                 .histogram(&round.measurement.tally.histograms)
                 .map_or(0.0, |times| times.len() as f64)
         });
+        let needed = if *times == Times::Typical {
+            WINDOW_TAIL as f64
+        } else {
+            TAIL_SAMPLES
+        };
         if !workload.open_loop {
             Some(
                 "closed-loop percentiles only restate connections over rate; give a --rate"
                     .to_owned(),
             )
-        } else if samples / cell.rounds.len() as f64 * (1.0 - percentile.quantile()) < TAIL_SAMPLES
-        {
+        } else if samples / cell.rounds.len() as f64 * (1.0 - percentile.quantile()) < needed {
             Some(format!(
                 "too few samples lie beyond {}; lengthen --duration",
                 self.label()

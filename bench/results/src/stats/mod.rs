@@ -1,14 +1,17 @@
 //! From raw rounds to figures and verdicts.
 
 pub mod agreement;
+mod controlled;
 pub mod diff;
 mod figure;
 pub mod gate;
 mod point;
+mod stalls;
 mod summary;
 #[cfg(test)]
 mod tests;
 pub mod verdict;
 
 pub use point::{drift, judged, summarise};
+pub use stalls::holds_target;
 pub use summary::is_refusal;

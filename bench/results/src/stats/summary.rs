@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::stalls;
 use crate::{ALPHA, Cell, Interval, Limit, Metric, Summary, Workload};
+use crate::{Percentile, Percentiles};
 
 /// From this share of added generator work showing in the rate, the generator had none to spare.
 const ELASTIC: f64 = 0.4;
@@ -13,7 +15,19 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     let interval = |metric: Metric| Interval::of(&metric.values(workload, cell), ALPHA);
     let seconds = cell.total(|round| round.measurement.tally.seconds);
     let share = |busy: f64, cpus: usize| (seconds > 0.0).then(|| busy / seconds / cpus as f64);
+    let typical = |at| cell.pooled(|all| all.windows.get(&at)).micros_at(0.5);
+    let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(typical);
     let mut summary = Summary {
+        typical_us: Percentiles {
+            p50,
+            p90,
+            p99,
+            p99_9,
+            p99_99,
+            ..Percentiles::default()
+        },
+        stalls: stalls::stalls(workload, cell),
+        contention: stalls::contention(workload, cell),
         rate: interval(Metric::Rate),
         cpu_us_per_request: interval(Metric::Cpu),
         slo_rate: interval(Metric::SloRate),
@@ -42,6 +56,14 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     {
         summary.limited_by = limit(workload, cell, server.max(busiest), load);
     }
+    if cell.costs_unknown.is_some() {
+        summary.server_busy = None;
+    }
+    if summary.contention.is_some() {
+        summary.limited_by = Some(Limit::Contended);
+    }
+    summary.pauses = stalls::pauses(cell, &summary);
+    summary.machine_tail = stalls::machine_tail(&summary);
     summary
 }
 

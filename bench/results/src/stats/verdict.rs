@@ -1,6 +1,8 @@
 //! Which entries are compared, and when a difference may be called one.
 
-use super::agreement;
+use super::{agreement, controlled};
+use crate::Side;
+use crate::Unit;
 use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Verdict, Workload};
 
 /// The pairs, fixed before any figure is seen: the controlled ones, then each entry against the
@@ -36,7 +38,7 @@ pub fn pairs<'a>(workload: &Workload, cells: &[&'a Cell]) -> Vec<(&'a Cell, &'a 
         // A variant is held against the first entry of its model, and that one against its twin.
         let sibling = first_of(model).filter(|first| first.model != cell.model);
         if let Some(other) = sibling.or_else(|| first_of(cell.traits.as_ref()?.twin.as_deref()?)) {
-            add(cell, other, true);
+            add(cell, other, controlled::differ_in_one_thing(cell, other));
         }
     }
     if let Some(baseline) = baseline {
@@ -132,10 +134,31 @@ pub fn by_interval(ratio: Interval, margin: f64, higher_is_better: bool) -> Verd
 
 /// How the load limited this figure, if it did.
 fn held_back(metric: &Metric, cell: &Cell) -> Option<Limit> {
-    let depends_on_load = metric.higher_is_better() || metric.percentile().is_some();
-    cell.summary
-        .limited_by
-        .filter(|limit| depends_on_load && matches!(limit, Limit::Load | Limit::Both))
+    let (summary, is_latency) = (&cell.summary, metric.percentile().is_some());
+    let limit = match summary
+        .contention
+        .map(|contention| contention.side_and_share())
+    {
+        Some((Side::Load, _)) if is_latency || summary.server_busy >= Some(0.9) => Limit::Both,
+        Some((Side::Load, _)) => Limit::Load,
+        _ => summary.limited_by?,
+    };
+    let depends_on_load = metric.higher_is_better() || is_latency;
+    (depends_on_load && matches!(limit, Limit::Load | Limit::Both)).then_some(limit)
+}
+
+/// Contention that both met alike can only hide a gap. It allows a win, but no tie.
+fn is_contended(metric: &Metric, (winner, loser): (&Cell, &Cell), verdict: Verdict) -> bool {
+    const ALIKE: f64 = 0.05;
+    let lost = |cell: &Cell| {
+        cell.summary
+            .stalls
+            .map_or(0.0, |stalls| stalls.server + stalls.load)
+    };
+    let is_timed = matches!(metric.unit(), Unit::PerSecond | Unit::Micros);
+    is_timed
+        && loser.summary.contention.is_some()
+        && (verdict == Verdict::Tie || lost(loser) > lost(winner) + ALIKE)
 }
 
 /// Why a verdict that the interval would give has not been earned.
@@ -175,6 +198,12 @@ pub fn objection(
         {
             return Some(format!(
                 "the load generator failed some requests to {}",
+                loser.model
+            ));
+        }
+        if is_contended(metric, (winner, loser), verdict) {
+            return Some(format!(
+                "other work or a CPU quota held {} back",
                 loser.model
             ));
         }

@@ -1,0 +1,55 @@
+//! What is found out about the machines before any entry runs on them.
+
+use ioduel_results::Results;
+
+use super::error::Result;
+use super::sides::Sides;
+use crate::scenario::Point;
+use crate::system::tax::Tax;
+use crate::worker::orders;
+
+/// Measures the server's host, and notes what on any host would spoil the run.
+pub fn machines(sides: &Sides, results: &mut Results) -> Result<()> {
+    let (server, loads) = (&sides.placement.server.0, &sides.placement.loads);
+    let on_one_host = results
+        .environment
+        .facts
+        .get("network")
+        .is_some_and(|network| network.as_deref() == Some("loopback"));
+    let beside = if on_one_host { &loads[0].0[..] } else { &[] };
+    results.machine = Some(
+        sides.server.call(orders::Price(
+            server[0],
+            beside
+                .iter()
+                .chain(server)
+                .copied()
+                .find(|&cpu| cpu != server[0]),
+        ))?,
+    );
+    let mut found = sides
+        .server
+        .call(orders::Disturbances(server.len() + beside.len()))?;
+    for (link, cpus) in sides.loads.iter().zip(loads).filter(|_| !on_one_host) {
+        let notes = link.call(orders::Disturbances(cpus.0.len()))?;
+        found.extend(notes.iter().map(|note| format!("On {}: {note}", link.name)));
+    }
+    found.into_iter().for_each(|note| results.note(note));
+    Ok(())
+}
+
+pub fn tax(sides: &Sides, point: &Point) -> Result<Option<Tax>> {
+    let calibrate = |wanted| {
+        let tax = sides
+            .server
+            .call(orders::CalibrateTax(wanted, sides.placement.server.0[0]));
+        tax.map_err(|error| {
+            error.reword(|why| format!("--syscall-tax needs seccomp filters: {why}"))
+        })
+    };
+    point
+        .settings
+        .syscall_tax
+        .map(|span| calibrate(span.0))
+        .transpose()
+}
