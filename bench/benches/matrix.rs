@@ -8,7 +8,8 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
-use ioduel_common::{Connection, Context, Event, Output, Routes};
+use ioduel_common::Routes;
+use ioduel_common::protocol::{Context, Event, Output, Protocol, UploadMemory};
 use ioduel_load::{Flags, Generator, Request, Spec, Turn};
 use ioduel_report::{self as report, Block, Table, format};
 use ioduel_results::{Measurement, Unit};
@@ -176,7 +177,9 @@ fn handler_alone(criterion: &mut Criterion) {
         User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0\r\n\
         Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8\r\nAccept-Language: en-US,en;q=0.5\r\n\
         Accept-Encoding: gzip, deflate, br, zstd\r\nConnection: keep-alive\r\n\r\n";
+    static UPLOADS: UploadMemory = UploadMemory::new(0);
     let context = Context {
+        uploads: &UPLOADS,
         handler: &Routes,
         date: b"Thu, 01 Jan 2026 00:00:00 GMT",
         draining: false,
@@ -191,11 +194,11 @@ fn handler_alone(criterion: &mut Criterion) {
             let mut parser = httparse::Request::new(&mut []);
             black_box(&parser.parse_with_uninit_headers(black_box(request), &mut headers));
         };
-        let (mut connection, mut out) = (Connection::default(), Output::default());
+        let (mut protocol, mut out) = (Protocol::default(), Output::default());
         let mut answer = || {
             black_box(&mut out).clear();
             let event = Event::Data(black_box(request));
-            black_box(&connection.advance(event, &mut out, black_box(&context)));
+            black_box(&protocol.advance(event, &mut out, black_box(&context)));
         };
         let mut chosen = false;
         group.bench_function(BenchmarkId::new("httparse-alone", name), |bencher| {

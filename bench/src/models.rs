@@ -2,7 +2,7 @@
 
 use ioduel_results::{Cell, Family, Layer, Program, Traits};
 pub use ioduel_servers::CRATES;
-use ioduel_servers::model::{MODELS, Model};
+use ioduel_servers::model::{self, MODELS, Model, Sqpoll};
 
 /// A model, as `ioduel models` and `doctor` list it.
 pub struct Listing {
@@ -24,7 +24,7 @@ pub fn listings() -> Vec<Listing> {
         options: model
             .options
             .iter()
-            .map(|&(key, values)| (key, values.to_vec()))
+            .map(|choice| (choice.key, choice.values.to_vec()))
             .collect(),
         obstacle: model.obstacle(),
     };
@@ -37,7 +37,7 @@ pub fn names() -> Vec<&'static str> {
 
 /// Checks `NAME[:OPTION=VALUE]...`.
 pub fn check(text: &str) -> Result<(), String> {
-    Model::parse(text)
+    model::parse(text)
         .map(drop)
         .map_err(|error| format!("{error:#}"))
 }
@@ -60,14 +60,15 @@ pub fn cell(label: &str, program: &Program, point: &Layer) -> Cell {
 
 /// Whether it spins for a clock tick or two after its last work.
 pub fn spins_when_idle(program: &Program) -> bool {
-    matches!(program, Program::Model { model, .. } if model.contains(":sqpoll=on"))
+    let polls = |text| model::parse(text).is_ok_and(|(_, options)| options.is(Sqpoll::On));
+    matches!(program, Program::Model { model, .. } if polls(model))
 }
 
 fn family(model: &Model) -> Family {
     match model.family {
-        "readiness" => Family::Readiness,
-        "completion" => Family::Completion,
-        "hybrid" => Family::Hybrid,
-        _ => Family::Blocking,
+        model::Family::Readiness => Family::Readiness,
+        model::Family::Completion => Family::Completion,
+        model::Family::Hybrid => Family::Hybrid,
+        model::Family::Blocking => Family::Blocking,
     }
 }

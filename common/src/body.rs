@@ -2,12 +2,19 @@
 
 use crate::head::{BODY_TOO_LARGE, Framing, Refusal};
 use crate::limits;
+use crate::upload_memory::{Claim, UploadMemory};
 
 const MALFORMED: Refusal = Refusal(400, "the chunked body is malformed");
+const OUT_OF_MEMORY: Refusal = Refusal(
+    503,
+    "unfinished request bodies have used up --upload-memory",
+);
 
 /// Never needs to see a byte twice, so any split of the input costs the same.
 pub(crate) struct Upload {
     pub body: Vec<u8>,
+    /// Covers the capacity of `body`.
+    pub claim: Claim,
     place: Place,
     /// Bytes of the current size line, or of all the trailers.
     overhead: usize,
@@ -32,13 +39,14 @@ enum Place {
 }
 
 impl Upload {
-    pub fn new(framing: Framing) -> Self {
+    pub fn new(framing: Framing, memory: &'static UploadMemory) -> Self {
         let place = match framing {
             Framing::Length(length) => Place::Whole(length),
             Framing::Chunked => Place::Size(None),
         };
         Self {
             body: Vec::new(),
+            claim: Claim::new(memory),
             place,
             overhead: 0,
         }
@@ -48,8 +56,8 @@ impl Upload {
     pub fn feed(&mut self, input: &mut &[u8]) -> Result<bool, Refusal> {
         while let Some((&byte, rest)) = input.split_first().filter(|_| self.place != Place::Done) {
             self.place = match self.place {
-                Place::Whole(left) => self.copy(input, left).map_or(Place::Done, Place::Whole),
-                Place::Chunk(left) => self.copy(input, left).map_or(Place::ChunkCr, Place::Chunk),
+                Place::Whole(left) => self.copy(input, left)?.map_or(Place::Done, Place::Whole),
+                Place::Chunk(left) => self.copy(input, left)?.map_or(Place::ChunkCr, Place::Chunk),
                 _ => {
                     *input = rest;
                     self.frame(byte)?
@@ -60,12 +68,25 @@ impl Upload {
     }
 
     /// Returns how many bytes are still to come, if any.
-    fn copy(&mut self, input: &mut &[u8], left: usize) -> Option<usize> {
+    fn copy(&mut self, input: &mut &[u8], left: usize) -> Result<Option<usize>, Refusal> {
         let (taken, rest) = input.split_at(left.min(input.len()));
+        let needed = self.body.len() + taken.len();
+        if needed > self.body.capacity() {
+            let most = match self.place {
+                Place::Whole(left) => self.body.len() + left,
+                _ => limits::BODY,
+            };
+            // Memory follows the bytes that came, so that a declared length alone claims none.
+            let doubled = (2 * self.body.capacity()).clamp(needed, most);
+            let mut sizes = [doubled, needed].into_iter();
+            let size = sizes.find(|&size| self.claim.grow_to(size));
+            self.body
+                .reserve_exact(size.ok_or(OUT_OF_MEMORY)? - self.body.len());
+        }
         self.body.extend_from_slice(taken);
         *input = rest;
         self.overhead = 0;
-        Some(left - taken.len()).filter(|&left| left > 0)
+        Ok(Some(left - taken.len()).filter(|&left| left > 0))
     }
 
     fn frame(&mut self, byte: u8) -> Result<Place, Refusal> {

@@ -13,6 +13,7 @@ use crate::wire::{Persistence, Terms};
 pub(crate) struct Refusal(pub u16, pub &'static str);
 
 pub(crate) const BODY_TOO_LARGE: Refusal = Refusal(413, "the body is larger than 16 MiB");
+const NOT_CHUNKED: Refusal = Refusal(400, "chunked must be the last transfer coding");
 const TARGET_TOO_LONG: Refusal = Refusal(414, "the target is longer than 8 KiB");
 
 /// The longest target with a method and a version around it.
@@ -236,7 +237,7 @@ impl Fields {
             self.encoded = true;
             for coding in items().filter(|coding| !coding.is_empty()) {
                 if self.chunked {
-                    return Err(Refusal(400, "chunked must be the last transfer coding"));
+                    return Err(NOT_CHUNKED);
                 }
                 self.chunked = coding.eq_ignore_ascii_case(b"chunked");
                 self.unknown_coding |= !self.chunked;
@@ -261,11 +262,12 @@ impl Fields {
             Some(length) if length > limits::BODY as u64 => Err(BODY_TOO_LARGE),
             Some(length) => Ok(Framing::Length(length as usize)),
             None if !modern => Err(Refusal(400, "HTTP/1.0 has no Transfer-Encoding")),
+            // The body's end cannot be found (RFC 9112, section 6.3).
+            None if !self.chunked => Err(NOT_CHUNKED),
             None if self.unknown_coding => {
                 Err(Refusal(501, "the only transfer coding known is chunked"))
             }
-            None if self.chunked => Ok(Framing::Chunked),
-            None => Err(Refusal(400, "Transfer-Encoding names no coding")),
+            None => Ok(Framing::Chunked),
         }
     }
 }

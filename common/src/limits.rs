@@ -14,5 +14,5 @@ pub const CHUNK_LINE: usize = 1024;
 pub const BYTES: u64 = 1 << 30;
 /// `MICROS` in `/work/MICROS` (400).
 pub const WORK_MICROS: u64 = 1_000_000;
-/// `MILLIS` in `/sleep/MILLIS` (400).
+/// `MILLIS` in `/sleep/MILLIS`, and the same time when written as `/sleep/200us` (400).
 pub const SLEEP_MILLIS: u64 = 60_000;

@@ -3,7 +3,7 @@
 use bytes::{Buf, Bytes};
 
 /// Bodies up to this size are copied behind their head; larger ones are sent from where they lie.
-const COPY_LIMIT: usize = 4 * 1024;
+pub(crate) const COPY_LIMIT: usize = 4 * 1024;
 
 /// With this much waiting, no further request is taken until it has been sent.
 const HIGH_WATER: usize = 64 * 1024;
@@ -18,6 +18,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// Whether all has been sent.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.buffer.is_empty() && self.large.is_empty()
@@ -66,6 +67,7 @@ impl Output {
         self.buffer.len() >= HIGH_WATER || !self.large.is_empty()
     }
 
+    /// Adds bytes to be sent.
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
         debug_assert!(self.large.is_empty(), "nothing may follow a large body");

@@ -126,10 +126,10 @@ fn key_and_value(pair: &str) -> (&str, &str) {
 fn api<'a>(amounts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Response, Response> {
     let (mut work, mut sleep, mut bytes) = (None, None, None);
     for (name, text) in amounts {
-        let (slot, limit) = match name {
-            "work" => (&mut work, limits::WORK_MICROS),
-            "sleep" => (&mut sleep, limits::SLEEP_MILLIS),
-            "bytes" => (&mut bytes, limits::BYTES),
+        match name {
+            "work" => work = Some(amount(name, text, limits::WORK_MICROS)?),
+            "sleep" => sleep = Some(delay(text)?),
+            "bytes" => bytes = Some(amount(name, text, limits::BYTES)?),
             // A misspelt key would otherwise measure an empty endpoint.
             _ => {
                 return Err(Response::error(
@@ -137,18 +137,7 @@ fn api<'a>(amounts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Response
                     "/api takes only work, sleep and bytes",
                 ));
             }
-        };
-        let refusal = || {
-            Response::error(
-                400,
-                format_args!("{name} must be a whole number from 0 to {limit}"),
-            )
-        };
-        *slot = Some(
-            decimal(text.as_bytes())
-                .filter(|&amount| amount <= limit)
-                .ok_or_else(refusal)?,
-        );
+        }
     }
     compute(work.unwrap_or(0));
     let response = match bytes {
@@ -161,7 +150,28 @@ fn api<'a>(amounts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Response
         ),
         None => Response::text("done\n"),
     };
-    Ok(response.after(Duration::from_millis(sleep.unwrap_or(0))))
+    Ok(response.after(sleep.unwrap_or_default()))
+}
+
+fn amount(name: &str, text: &str, limit: u64) -> Result<u64, Response> {
+    let amount = decimal(text.as_bytes()).filter(|&amount| amount <= limit);
+    amount.ok_or_else(|| {
+        let reason = format_args!("{name} must be a whole number from 0 to {limit}");
+        Response::error(400, reason)
+    })
+}
+
+/// `200us`, `5ms`, or bare milliseconds.
+fn delay(text: &str) -> Result<Duration, Response> {
+    Ok(match text.strip_suffix("us") {
+        Some(micros) => {
+            Duration::from_micros(amount("sleep in us", micros, limits::SLEEP_MILLIS * 1000)?)
+        }
+        None => {
+            let millis = text.strip_suffix("ms").unwrap_or(text);
+            Duration::from_millis(amount("sleep", millis, limits::SLEEP_MILLIS)?)
+        }
+    })
 }
 
 /// One link of a chain that no core can run in parallel: five cycles on current ones.

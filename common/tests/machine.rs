@@ -1,14 +1,20 @@
 //! The state machine on a fake network, file system and clock.
 
 use std::io;
+use std::time::Duration;
 
-use ioduel_common::{Connection, Context, Event, Output, Routes, Step, Waiting};
+use ioduel_common::Routes;
+use ioduel_common::protocol::{
+    Context, Ending, Event, Output, Protocol, Step, UploadMemory, Waiting,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
 const CONTEXT: Context<'static> = Context {
     handler: &Routes,
     date: b"Thu, 01 Jan 2026 00:00:00 GMT",
+    uploads: &UPLOADS,
     draining: false,
 };
 const PLAINTEXT: &[u8] = b"GET /plaintext HTTP/1.1\r\nHost: a\r\n\r\n";
@@ -17,12 +23,11 @@ const PLAINTEXT: &[u8] = b"GET /plaintext HTTP/1.1\r\nHost: a\r\n\r\n";
 /// bytes, and `/files/shrinks` loses all but its first chunk once it is open.
 fn replies<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut pieces = pieces.into_iter().filter(|piece| !piece.is_empty());
-    let (mut connection, mut out, mut wire) =
-        (Connection::default(), Output::default(), Vec::new());
+    let (mut protocol, mut out, mut wire) = (Protocol::default(), Output::default(), Vec::new());
     let (mut step, mut shrinks, file) = (Step::Read, false, [b'f'; 70_000]);
     loop {
         let event = match step {
-            Step::Read | Step::Linger => pieces.next().map_or(Event::Eof, Event::Data),
+            Step::Read => pieces.next().map_or(Event::Eof, Event::Data),
             Step::Resume | Step::Sleep(_) => Event::Resume,
             Step::Open(path) => {
                 shrinks = path.ends_with("shrinks");
@@ -36,9 +41,9 @@ fn replies<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
             Step::ReadFile { offset, length } => {
                 Event::FileData(Ok(&file[offset as usize..][..length]))
             }
-            Step::Close => return String::from_utf8_lossy(&wire).into_owned(),
+            Step::End(_) => return String::from_utf8_lossy(&wire).into_owned(),
         };
-        step = connection.advance(event, &mut out, &CONTEXT);
+        step = protocol.advance(event, &mut out, &CONTEXT);
         wire.extend(out.slices().concat());
         out.clear();
     }
@@ -58,13 +63,13 @@ fn plaintext_is_exactly_these_bytes() {
 
 #[test]
 fn plaintext_allocates_nothing_and_leaves_nothing_behind() {
-    let (mut connection, mut out) = (Connection::default(), Output::default());
+    let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let mut serve = || {
         assert_eq!(
-            connection.advance(Event::Data(PLAINTEXT), &mut out, &CONTEXT),
+            protocol.advance(Event::Data(PLAINTEXT), &mut out, &CONTEXT),
             Step::Read
         );
-        assert_eq!(connection.waiting(), Waiting::Request);
+        assert_eq!(protocol.waiting(), Waiting::Request);
         out.clear();
     };
     serve();
@@ -73,14 +78,14 @@ fn plaintext_allocates_nothing_and_leaves_nothing_behind() {
 
 #[test]
 fn a_long_pipeline_waits_for_the_peer_to_read() {
-    let (mut connection, mut out) = (Connection::default(), Output::default());
+    let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let flood = PLAINTEXT.repeat(5000);
     assert_eq!(
-        connection.advance(Event::Data(&flood), &mut out, &CONTEXT),
+        protocol.advance(Event::Data(&flood), &mut out, &CONTEXT),
         Step::Resume
     );
     assert!(out.slices()[0].len() < 66 * 1024);
-    assert!(connection.stash_is_full());
+    assert!(protocol.is_backlogged());
     assert_eq!(replies([&flood[..]]).matches("Hello").count(), 5000);
 }
 
@@ -112,12 +117,15 @@ fn a_limit_is_enforced_before_the_rest_arrives() {
         ),
     ];
     for (request, status) in cases {
-        let (mut connection, mut out) = (Connection::default(), Output::default());
+        let (mut protocol, mut out) = (Protocol::default(), Output::default());
         let mut steps = request
             .as_bytes()
             .chunks(1)
-            .map(|byte| connection.advance(Event::Data(byte), &mut out, &CONTEXT));
-        assert!(steps.any(|step| step == Step::Linger), "{status}");
+            .map(|byte| protocol.advance(Event::Data(byte), &mut out, &CONTEXT));
+        assert!(
+            steps.any(|step| step == Step::End(Ending::Refused)),
+            "{status}"
+        );
         assert_eq!(&out.slices()[0][9..12], status.as_bytes());
     }
 }
@@ -130,12 +138,73 @@ fn amounts_are_plain_numbers_within_their_limits() {
         "/bytes/1073741825",
         "/work/1000001",
         "/sleep/x",
+        "/sleep/us",
+        "/sleep/1.5ms",
+        "/sleep/60000001us",
+        "/work/5us",
         "/api?wrok=1",
     ] {
         assert!(get(target).starts_with("HTTP/1.1 400"), "{target}");
     }
     let reply = get("/api?work=1&sleep=1&bytes=2500000");
     assert_eq!(reply.split_once("\r\n\r\n").unwrap().1.len(), 2_500_000);
+}
+
+#[test]
+fn a_sleep_is_in_milliseconds_unless_it_names_a_unit() {
+    for (target, micros) in [
+        ("/sleep/2", 2000),
+        ("/sleep/2ms", 2000),
+        ("/sleep/200us", 200),
+        ("/api?sleep=60000000us", 60_000_000),
+    ] {
+        let request = format!("GET {target} HTTP/1.1\r\nHost: a\r\n\r\n");
+        let event = Event::Data(request.as_bytes());
+        let step = Protocol::default().advance(event, &mut Output::default(), &CONTEXT);
+        assert_eq!(step, Step::Sleep(Duration::from_micros(micros)), "{target}");
+    }
+}
+
+#[test]
+fn a_final_coding_other_than_chunked_is_a_bad_request() {
+    for (codings, status) in [
+        ("gzip", "400"),
+        ("chunked, gzip", "400"),
+        ("", "400"),
+        ("gzip, chunked", "501"),
+    ] {
+        let request =
+            format!("POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: {codings}\r\n\r\n");
+        assert_eq!(&replies([request.as_bytes()])[9..12], status, "{codings}");
+    }
+}
+
+#[test]
+fn bodies_share_one_bound_until_they_are_dropped_or_their_echo_is_sent() {
+    static SCARCE: UploadMemory = UploadMemory::new(25_000);
+    let context = Context {
+        uploads: &SCARCE,
+        ..CONTEXT
+    };
+    let all_but_a_byte = || {
+        let head = b"POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 10000\r\n\r\n";
+        let (mut protocol, mut out) = (Protocol::default(), Output::default());
+        let request = [&head[..], &[b'b'; 9999]].concat();
+        match protocol.advance(Event::Data(&request), &mut out, &context) {
+            Step::Read => Ok(protocol),
+            _ => Err(out.slices()[0][9..12].to_vec()),
+        }
+    };
+    let (mut first, second) = (all_but_a_byte().unwrap(), all_but_a_byte().unwrap());
+    assert_eq!(all_but_a_byte().err().unwrap(), b"503");
+    drop(second);
+    let _third = all_but_a_byte().unwrap();
+
+    let mut echo = Output::default();
+    first.advance(Event::Data(b"b"), &mut echo, &context);
+    assert!(all_but_a_byte().is_err());
+    echo.advance(echo.slices().concat().len());
+    assert!(all_but_a_byte().is_ok());
 }
 
 fn stream() -> impl Strategy<Value = Vec<u8>> {

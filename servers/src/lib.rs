@@ -2,54 +2,35 @@
 //!
 //! [`serve`] runs any model on any [`Handler`].
 
-mod args;
-mod blocking;
-mod buffers;
-mod clock;
-mod files;
-mod listen;
-#[doc(hidden)]
+mod front_ends;
 pub mod model;
-mod options;
-mod readiness;
-mod ring_setup;
-mod runtime;
-mod server;
-mod session;
-mod signals;
-mod uring;
-mod watch;
-mod workers;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use ioduel_common::{Handler, Routes};
-
-pub use args::ServeArgs;
+pub use ioduel_servers_core::ServeArgs;
+use ioduel_sys::console::say;
 
 /// The versions of the runtimes in this build.
-#[doc(hidden)]
 pub const CRATES: &str = env!("IODUEL_CRATES");
 
 /// Serves until SIGTERM or SIGINT. `model` may carry options, as in `epoll:trigger=level`.
 ///
-/// Call it before starting any thread: it takes over the process's signals, and `prefork` forks.
-/// The exit code is 0 after a signal, 2 for a bad model or flag, and 1 for any other failure.
+/// Call it before starting any thread: it takes over the process's signals, and `prefork` refuses
+/// to fork beside one. The exit code is 0 after a signal, 2 for a bad model or flag, and 1 for any
+/// other failure.
 pub fn serve(args: ServeArgs, model: &str, handler: &'static dyn Handler) -> ExitCode {
-    let (code, error) = match server::Server::new(&args, model, handler) {
-        Err(error) => (2, error),
-        Ok(server) => match workers::run(server, &args) {
-            Ok(()) => return ExitCode::SUCCESS,
-            Err(error) => (1, error),
-        },
-    };
-    workers::say(format_args!("error: {error:#}"));
-    ExitCode::from(code)
+    match model::parse(model) {
+        Ok((model, options)) => ioduel_servers_core::run(&args, model, options, handler),
+        Err(error) => {
+            say(format_args!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
 }
 
-/// The whole of an `ioduel-MODEL` binary.
-#[doc(hidden)]
+/// The whole of an `ioduel-MODEL` binary: reads the command line, and serves the built-in routes.
 pub fn main(model: &str) -> ExitCode {
     /// Serve ioduel's routes on this program's model
     #[derive(Parser)]

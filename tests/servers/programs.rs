@@ -22,10 +22,10 @@ pub fn listings() -> Vec<Listing> {
         name: model.name.to_string(),
         family: model.family.to_string(),
         options: (model.options.iter())
-            .map(|(key, values)| {
+            .map(|choice| {
                 (
-                    key.to_string(),
-                    values.iter().map(ToString::to_string).collect(),
+                    choice.key.to_string(),
+                    choice.values.iter().map(ToString::to_string).collect(),
                 )
             })
             .collect(),

@@ -1,5 +1,7 @@
 //! What one of our own servers says as it starts.
 
+use ioduel_servers::model::Announcement;
+
 pub enum Announced {
     Ready { port: u16, settings: Option<String> },
     Unavailable(String),
@@ -7,26 +9,29 @@ pub enum Announced {
 
 /// Reads all that the server has printed so far.
 pub fn read(output: &str) -> Option<Announced> {
-    let lines = || {
-        output
-            .split_inclusive('\n')
-            .filter_map(|line| line.strip_suffix('\n'))
-    };
-    let after = |prefix| lines().find_map(|line| line.strip_prefix(prefix));
-    if let Some((_, reason)) = lines().find_map(|line| line.split_once(" is unavailable: ")) {
-        return Some(Announced::Unavailable(reason.to_owned()));
+    let whole_lines = output
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'));
+    let mut settings = None;
+    for announcement in whole_lines.filter_map(Announcement::parse) {
+        match announcement {
+            Announcement::Settings(in_effect) => settings = Some(in_effect.to_string()),
+            Announcement::Listening(address) => {
+                let port = address.port();
+                return Some(Announced::Ready { port, settings });
+            }
+            Announcement::Unavailable { reason, .. } => {
+                return Some(Announced::Unavailable(reason));
+            }
+        }
     }
-    Some(Announced::Ready {
-        port: after("listening on http://")?
-            .rsplit(':')
-            .next()?
-            .parse()
-            .ok()?,
-        settings: after("settings: ").map(str::to_owned),
-    })
+    None
 }
 
 /// Whether a line says only that the server has started.
 pub fn is_routine(line: &str) -> bool {
-    line.starts_with("settings: ") || line.starts_with("listening on ")
+    matches!(
+        Announcement::parse(line),
+        Some(Announcement::Settings(_) | Announcement::Listening(_))
+    )
 }

@@ -1,11 +1,13 @@
 //! The servers' state machine gives the same replies however the bytes are split.
 #![no_main]
 
-use ioduel_common::{Connection, Context, Event, Handler, Output, Request, Response, Routes, Step};
+use ioduel_common::protocol::{Context, Event, Output, Protocol, Step, UploadMemory};
+use ioduel_common::{Handler, Request, Response, Routes};
 
 /// A few bytes of input can ask for a gigabyte.
 const ENOUGH: usize = 128 << 10;
 const FILE: &[u8] = b"the content of every file";
+static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
 
 /// The real routes, but for those that would spend the run computing.
 struct Quick;
@@ -23,9 +25,10 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
     let context = Context {
         handler: &Quick,
         date: b"Thu, 01 Jan 1970 00:00:00 GMT",
+        uploads: &UPLOADS,
         draining: false,
     };
-    let (mut connection, mut out) = (Connection::default(), Output::default());
+    let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let (mut pieces, mut sent) = (stream.chunks(piece), Vec::new());
     let mut step = Step::Read;
     while sent.len() < ENOUGH {
@@ -36,9 +39,9 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
             Step::ReadFile { offset, length } => {
                 Event::FileData(Ok(&FILE[offset as usize..][..length]))
             }
-            Step::Linger | Step::Close => break,
+            Step::End(_) => break,
         };
-        step = connection.advance(event, &mut out, &context);
+        step = protocol.advance(event, &mut out, &context);
         for slice in out.slices() {
             sent.extend(&slice[..slice.len().min(ENOUGH)]);
         }

@@ -12,11 +12,11 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use socket2::Socket;
 
-use super::{BULK, Clock, MAX_DISCARD, Wire, discard};
+use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
 use crate::client::{Client, Command};
 use crate::dial::{Dialer, timespec};
 use crate::script::Script;
-use crate::{MILLISECOND, Nanos, SECOND};
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// Few, so that the server has new requests while the rest of the replies are read.
 const EVENTS: usize = 32;

@@ -1,6 +1,7 @@
 //! The io_uring engine (Linux 6.1): one system call sends a batch and waits for replies.
 
 use std::net::Shutdown;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,14 +9,14 @@ use std::{io, iter, mem, ptr};
 
 use io_uring::types::Fd;
 use io_uring::{IoUring, cqueue, opcode, squeue};
-use ioduel_sys::ring::{BufferRing, Ring};
-use socket2::Socket;
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket};
+use socket2::{SockAddr, Socket};
 
-use super::{BULK, Clock, MAX_DISCARD, Wire, discard};
+use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
 use crate::client::{Client, Command};
 use crate::dial::Dialer;
 use crate::script::Script;
-use crate::{Nanos, SECOND};
+use crate::time::{Nanos, SECOND};
 
 const SUBMISSIONS: u32 = 256;
 /// Few stay in cache. But a receive that finds none must be armed again, which is costly.
@@ -30,7 +31,7 @@ const MAX_URGENT: usize = 16;
 /// `IORING_RECVSEND_POLL_FIRST`: skip the attempt that would find nothing.
 const POLL_FIRST: u16 = 1;
 
-/// `user_data` is a socket's generation, its connection's index, and one of these.
+/// A tag is a socket's generation, its connection's index, and one of these.
 mod op {
     pub const CONNECT: u64 = 0;
     pub const SEND: u64 = 1;
@@ -38,17 +39,35 @@ mod op {
     pub const DISCARD: u64 = 3;
     pub const IGNORE: u64 = 4;
 }
+const GENERATION_SHIFT: u32 = 30;
+
+/// What the ring is asked to do on a connection's socket.
+enum Request {
+    Connect,
+    /// These bytes of the script, with these flags.
+    Send(Range<usize>, i32),
+    ReceiveAll,
+    ReceiveHead {
+        drained: bool,
+    },
+    Discard {
+        length: u32,
+        drained: bool,
+    },
+    Cancel(Ticket),
+    Close(Socket),
+}
 
 pub struct Uring {
-    /// First, so that it cancels everything before the script and the address go.
     ring: Ring,
-    buffers: BufferRing,
-    batch: Vec<cqueue::Entry>,
+    batch: Vec<Completion<()>>,
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
     urgent: usize,
-    dialer: Box<Dialer>,
+    dialer: Dialer,
+    /// The ring keeps these two as well, as its requests point into them.
+    address: Arc<SockAddr>,
     script: Arc<Script>,
     clock: Clock,
 }
@@ -80,48 +99,81 @@ impl Uring {
             .setup_taskrun_flag()
             .setup_submit_all()
             .setup_cqsize((count * 2).clamp(1 << 10, 1 << 14) as u32);
-        let ring = Ring::new(&builder, SUBMISSIONS)?;
+        let mut ring = Ring::new(&builder, SUBMISSIONS)?;
         let buffers = count
             .next_power_of_two()
             .clamp(*BUFFERS.start(), *BUFFERS.end());
+        ring.provide_buffers(buffers as u16, BUFFER)?;
+        let address = Arc::new(dialer.address.clone());
+        ring.keep((Arc::clone(&address), Arc::clone(&script)));
         Ok(Uring {
-            buffers: BufferRing::new(&ring, buffers as u16, BUFFER)?,
             ring,
             batch: Vec::new(),
             slots: (0..count).map(|_| Slot::default()).collect(),
             prompt: 0,
             urgent: 0,
-            dialer: Box::new(dialer),
+            dialer,
+            address,
             script,
             clock,
         })
     }
 
     #[inline]
-    fn token(&self, id: usize, op: u64) -> u64 {
-        u64::from(self.slots[id].generation) << 32 | (id as u64) << 3 | op
+    fn tag(&self, id: usize, op: u64) -> u64 {
+        u64::from(self.slots[id].generation) << GENERATION_SHIFT | (id as u64) << 3 | op
     }
 
-    #[inline]
-    fn fd(&self, id: usize) -> Fd {
-        Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd))
-    }
-
-    #[inline]
-    fn push(&mut self, id: usize, op: u64, entry: squeue::Entry) {
+    #[inline(always)]
+    fn push(&mut self, id: usize, request: Request) {
+        let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
+        let receive = |length, drained| {
+            opcode::Recv::new(fd, ptr::null_mut(), length).ioprio(if drained {
+                POLL_FIRST
+            } else {
+                0
+            })
+        };
+        let unheeded =
+            |entry: squeue::Entry| (op::IGNORE, entry.flags(squeue::Flags::SKIP_SUCCESS));
+        let (op, entry) = match request {
+            Request::Connect => {
+                let (address, length) = (self.address.as_ptr().cast(), self.address.len());
+                (
+                    op::CONNECT,
+                    opcode::Connect::new(fd, address, length).build(),
+                )
+            }
+            Request::Send(range, flags) => {
+                let bytes = &self.script.bytes[range];
+                let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);
+                (op::SEND, send.flags(flags).build())
+            }
+            Request::ReceiveAll => (
+                op::RECEIVE,
+                opcode::RecvMulti::new(fd, BUFFER_GROUP).build(),
+            ),
+            Request::ReceiveHead { drained } => {
+                let head = receive(HEAD, drained).buf_group(BUFFER_GROUP).build();
+                (op::RECEIVE, head.flags(squeue::Flags::BUFFER_SELECT))
+            }
+            Request::Discard { length, drained } => (
+                op::DISCARD,
+                receive(length, drained).flags(libc::MSG_TRUNC).build(),
+            ),
+            Request::Cancel(ticket) => unheeded(ticket.cancellation()),
+            Request::Close(socket) => {
+                unheeded(opcode::Close::new(Fd(socket.into_raw_fd())).build())
+            }
+        };
         self.slots[id].in_flight |= 1 << op;
-        let entry = entry.user_data(self.token(id, op));
-        // SAFETY: entries point only to the script and the boxed address, which outlive the ring.
-        unsafe { self.ring.push(&entry) };
-    }
-
-    fn push_unheeded(&mut self, id: usize, entry: squeue::Entry) {
-        self.push(id, op::IGNORE, entry.flags(squeue::Flags::SKIP_SUCCESS));
+        // SAFETY: the entries above point only to the script and the address, which the ring keeps.
+        unsafe { self.ring.push(entry, self.tag(id, op)) };
     }
 
     fn cancel(&mut self, id: usize, op: u64) {
         if self.slots[id].in_flight & 1 << op != 0 {
-            self.push_unheeded(id, opcode::AsyncCancel::new(self.token(id, op)).build());
+            self.push(id, Request::Cancel(Ticket::of_tag(self.tag(id, op))));
         }
     }
 
@@ -136,10 +188,8 @@ impl Uring {
                 Command::Send(range) => {
                     let prompt = !mem::take(&mut self.slots[id].blocked);
                     let flags = libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 };
-                    let bytes = &self.script.bytes[range];
-                    let send = opcode::Send::new(self.fd(id), bytes.as_ptr(), bytes.len() as u32);
                     self.prompt += usize::from(prompt);
-                    self.push(id, op::SEND, send.flags(flags).build());
+                    self.push(id, Request::Send(range, flags));
                 }
                 // The ring would hand this to a kernel worker. If it fails the connection is
                 // gone, which the receive reports.
@@ -155,9 +205,7 @@ impl Uring {
 
     fn connect(&mut self, id: usize, socket: Socket) {
         self.slots[id].socket = Some(socket);
-        let address = &self.dialer.address;
-        let connect = opcode::Connect::new(self.fd(id), address.as_ptr().cast(), address.len());
-        self.push(id, op::CONNECT, connect.build());
+        self.push(id, Request::Connect);
     }
 
     /// The close goes through the ring, behind any queued entry that names the descriptor.
@@ -166,7 +214,7 @@ impl Uring {
             return Ok(());
         };
         (op::CONNECT..op::IGNORE).for_each(|op| self.cancel(id, op));
-        self.push_unheeded(id, opcode::Close::new(Fd(socket.into_raw_fd())).build());
+        self.push(id, Request::Close(socket));
         let slot = &mut self.slots[id];
         slot.generation = slot.generation.wrapping_add(1);
         (slot.in_flight, slot.blocked) = (0, false);
@@ -183,44 +231,31 @@ impl Uring {
     }
 
     fn receive(&mut self, id: usize, skippable: u64, drained: bool) {
-        let fd = self.fd(id);
-        let single = |length| {
-            opcode::Recv::new(fd, ptr::null_mut(), length).ioprio(if drained {
-                POLL_FIRST
-            } else {
-                0
-            })
-        };
         if !self.slots[id].bulk {
-            self.push(
-                id,
-                op::RECEIVE,
-                opcode::RecvMulti::new(fd, BufferRing::GROUP).build(),
-            );
+            self.push(id, Request::ReceiveAll);
         } else if skippable > 0 {
-            let rest = single(skippable.min(MAX_DISCARD) as u32).flags(libc::MSG_TRUNC);
-            self.push(id, op::DISCARD, rest.build());
+            let length = skippable.min(MAX_DISCARD) as u32;
+            self.push(id, Request::Discard { length, drained });
         } else {
-            let head = single(HEAD).buf_group(BufferRing::GROUP).build();
-            self.push(id, op::RECEIVE, head.flags(squeue::Flags::BUFFER_SELECT));
+            self.push(id, Request::ReceiveHead { drained });
         }
     }
 
     #[inline]
-    fn handle(&mut self, client: &mut Client, cqe: &cqueue::Entry, now: Nanos) -> io::Result<()> {
-        let token = cqe.user_data();
-        let (id, op) = ((token as u32 >> 3) as usize, token & 7);
-        if token != self.token(id, op) || op == op::IGNORE {
-            self.buffers.consume(cqe, |_| {});
+    fn handle(&mut self, client: &mut Client, cqe: Completion<()>, now: Nanos) -> io::Result<()> {
+        let (id, op) = (
+            ((cqe.tag % (1 << GENERATION_SHIFT)) >> 3) as usize,
+            cqe.tag & 7,
+        );
+        if cqe.tag != self.tag(id, op) || op == op::IGNORE {
             return Ok(());
         }
-        let more = cqueue::more(cqe.flags());
+        let more = cqe.has_more();
         if !more {
             self.slots[id].in_flight &= !(1 << op);
         }
-        let result =
-            usize::try_from(cqe.result()).map_err(|_| io::Error::from_raw_os_error(-cqe.result()));
-        match (op, cqe.result()) {
+        let result = cqe.count();
+        match (op, cqe.result) {
             (op::CONNECT, _) => client.connected(id, result.map(drop), now),
             (op::SEND, code) if code == -libc::EAGAIN => {
                 self.slots[id].blocked = true;
@@ -228,18 +263,15 @@ impl Uring {
             }
             (op::SEND, _) => client.sent(id, result, now),
             (op::DISCARD, count @ 1..) => client.skipped(id, count as usize, now),
-            (_, 1..) => self
-                .buffers
-                .consume(cqe, |bytes| client.received(id, bytes, now)),
+            (_, 1..) => client.received(id, cqe.filled.as_deref().unwrap_or_default(), now),
             (_, code) if [libc::ENOBUFS, libc::ECANCELED].contains(&-code) => {}
-            _ => self
-                .buffers
-                .consume(cqe, |_| client.ended(id, result.map(drop), now)),
+            _ => client.ended(id, result.map(drop), now),
         }
+        drop(cqe.filled);
         // The rest of a large reply has usually come with its head. Taking it through the ring would put
         // it behind every other connection's head, and the server would run out of requests.
         let rest = client.skippable(id).min(MAX_DISCARD) as usize;
-        let follows = op == op::RECEIVE && !more && rest > 0 && cqueue::sock_nonempty(cqe.flags());
+        let follows = op == op::RECEIVE && !more && rest > 0 && cqueue::sock_nonempty(cqe.flags);
         if follows && let Some(socket) = &self.slots[id].socket {
             match discard(socket, rest) {
                 Ok(count @ 1..) => client.skipped(id, count, self.clock.now()),
@@ -251,13 +283,13 @@ impl Uring {
         if follows {
             self.hurry()?;
         }
-        if op != op::SEND && token == self.token(id, op) {
+        if op != op::SEND && cqe.tag == self.tag(id, op) {
             let skippable = client.skippable(id);
             if skippable >= BULK && !mem::replace(&mut self.slots[id].bulk, true) {
                 self.cancel(id, op::RECEIVE);
             }
             if !more {
-                self.receive(id, skippable, !cqueue::sock_nonempty(cqe.flags()));
+                self.receive(id, skippable, !cqueue::sock_nonempty(cqe.flags));
             }
         }
         Ok(())
@@ -303,7 +335,7 @@ impl Wire for Uring {
         let now = self.clock.now();
         batch
             .drain(..)
-            .try_for_each(|cqe| self.handle(client, &cqe, now))?;
+            .try_for_each(|cqe| self.handle(client, cqe, now))?;
         self.batch = batch;
         Ok(true)
     }

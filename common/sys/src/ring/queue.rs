@@ -1,0 +1,320 @@
+//! The ring itself, and the memory that it has lent to the kernel.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+use std::rc::Rc;
+use std::time::Duration;
+use std::{io, mem};
+
+use io_uring::types::{CancelBuilder, SubmitArgs, Timespec};
+use io_uring::{Builder, EnterFlags, IoUring, Parameters, Submitter, cqueue, opcode, squeue};
+use slab::Slab;
+
+use super::buffers::{BufferRing, Filled};
+
+/// The group that a receive names to get one of the ring's provided buffers.
+pub const BUFFER_GROUP: u16 = 0;
+
+// The low two bits of `user_data` say what the rest is.
+const TAG: u64 = 1;
+const HELD_KEY: u64 = 2;
+/// The timeout that bounds a wait before Linux 5.11.
+const WAIT_TIMEOUT: u64 = 3;
+
+/// Names an operation in flight, to cancel it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Ticket(NonZeroU64);
+
+impl Ticket {
+    /// That of an operation queued by [`Ring::push`].
+    #[inline]
+    pub fn of_tag(tag: u64) -> Self {
+        Self::new(tag, TAG)
+    }
+
+    #[inline]
+    fn new(value: u64, kind: u64) -> Self {
+        Self(NonZeroU64::new(value << 2 | kind).expect("no kind is zero"))
+    }
+
+    /// The operation that cancels this one. It points to no memory.
+    pub fn cancellation(self) -> squeue::Entry {
+        opcode::AsyncCancel::new(self.0.get()).build()
+    }
+}
+
+/// What became of an operation.
+pub struct Completion<M> {
+    /// As it was queued with, less its top two bits.
+    pub tag: u64,
+    /// A count or a descriptor, or a negated `errno`.
+    pub result: i32,
+    /// For the functions of [`cqueue`].
+    pub flags: u32,
+    /// The provided buffer that a receive took.
+    pub filled: Option<Filled>,
+    /// What [`Ring::push_holding`] was given, with the operation's last completion.
+    pub memory: Option<M>,
+}
+
+impl<M> Completion<M> {
+    /// The result as a count.
+    #[inline]
+    pub fn count(&self) -> io::Result<usize> {
+        usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
+    }
+
+    /// Whether a multishot operation goes on. Even a success can end it.
+    #[inline]
+    pub fn has_more(&self) -> bool {
+        cqueue::more(self.flags)
+    }
+}
+
+/// A ring that never loses a submission, and owns all the memory that the kernel may touch:
+/// an `M` for each operation that has one, the provided buffers, and what it was asked to keep.
+///
+/// When dropped it cancels what is in flight. Where it cannot, it leaks that memory.
+pub struct Ring<M = ()> {
+    /// Borrows `ring`, so it comes first. The registered descriptor lives in this one value.
+    submitter: Submitter<'static>,
+    ring: Rc<IoUring>,
+    registered: bool,
+    wait_flags: EnterFlags,
+    /// Completions moved aside so that the kernel would take more submissions.
+    reaped: VecDeque<cqueue::Entry>,
+    lent: Lent<M>,
+}
+
+struct Lent<M> {
+    /// Each operation's tag and memory.
+    held: Slab<(u64, M)>,
+    buffers: Option<Rc<BufferRing>>,
+    kept: Vec<Box<dyn Any>>,
+    wait_timeout: Box<Timespec>,
+}
+
+impl<M> Default for Lent<M> {
+    fn default() -> Self {
+        Self {
+            held: Slab::new(),
+            buffers: None,
+            kept: Vec::new(),
+            wait_timeout: Box::default(),
+        }
+    }
+}
+
+impl<M> Ring<M> {
+    /// Builds the ring. Call it on the thread that will use it.
+    pub fn new(builder: &Builder, entries: u32) -> io::Result<Self> {
+        let ring = Rc::new(builder.build(entries)?);
+        // SAFETY: the ring sits on the heap, is never borrowed mutably, and outlives the
+        // submitter, which is dropped first and only lent out for the life of `self`.
+        let mut submitter = unsafe { &*Rc::as_ptr(&ring) }.submitter();
+        let registered = submitter.register_ring_fd().is_ok();
+        let mut wait_flags = EnterFlags::empty();
+        wait_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
+        Ok(Ring {
+            submitter,
+            ring,
+            registered,
+            wait_flags,
+            reaped: VecDeque::new(),
+            lent: Lent::default(),
+        })
+    }
+
+    /// Whether the kernel let the ring's own descriptor be registered (Linux 5.18).
+    pub fn is_registered(&self) -> bool {
+        self.registered
+    }
+
+    /// For registrations.
+    pub fn submitter(&self) -> &Submitter<'_> {
+        &self.submitter
+    }
+
+    /// What the kernel granted.
+    pub fn params(&self) -> &Parameters {
+        self.ring.params()
+    }
+
+    /// Registers `count` receive buffers, a power of two, of `size` bytes each (Linux 5.19).
+    /// A ring has one such group.
+    pub fn provide_buffers(&mut self, count: u16, size: usize) -> io::Result<()> {
+        if self.lent.buffers.is_some() {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        let (buffers, submitter) = (BufferRing::new(count, size)?, &self.submitter);
+        // SAFETY: the ring holds the mapping from here on.
+        unsafe {
+            submitter.register_buf_ring_with_flags(buffers.address(), count, BUFFER_GROUP, 0)
+        }?;
+        self.lent.buffers = Some(Rc::new(buffers));
+        Ok(())
+    }
+
+    /// Holds `memory` for as long as any operation could use it.
+    pub fn keep(&mut self, memory: impl Any) {
+        self.lent.kept.push(Box::new(memory));
+    }
+
+    /// Queues an operation, first submitting earlier ones if the queue is full.
+    ///
+    /// # Safety
+    /// The entry points to no memory but what [`Ring::keep`] holds.
+    ///
+    /// # Panics
+    /// If the kernel rejects the ring itself, after which no operation could complete.
+    #[inline]
+    pub unsafe fn push(&mut self, entry: squeue::Entry, tag: u64) -> Ticket {
+        // SAFETY: the caller vouches for the entry.
+        unsafe { self.queue(entry, Ticket::of_tag(tag)) }
+    }
+
+    /// As [`Ring::push`], and holds `memory` until the operation's last completion.
+    ///
+    /// # Safety
+    /// The entry points to nothing but heap memory that `memory` owns.
+    #[inline]
+    pub unsafe fn push_holding(&mut self, entry: squeue::Entry, tag: u64, memory: M) -> Ticket {
+        let key = self.lent.held.insert((tag, memory));
+        // SAFETY: nothing can reach the memory until `next` hands it back.
+        unsafe { self.queue(entry, Ticket::new(key as u64, HELD_KEY)) }
+    }
+
+    /// # Safety
+    /// The entry points only into `self.lent`.
+    #[inline]
+    unsafe fn queue(&mut self, entry: squeue::Entry, ticket: Ticket) -> Ticket {
+        let entry = entry.user_data(ticket.0.get());
+        // SAFETY: what is lent outlives the operation.
+        while unsafe { self.submissions().push(&entry) }.is_err() {
+            self.make_room().expect("io_uring_enter failed");
+        }
+        ticket
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> io::Result<()> {
+        forgive(self.submitter.submit())?;
+        if self.submissions().is_full() {
+            // Older kernels take nothing while completions overflow.
+            while let Some(completion) = self.pop() {
+                self.reaped.push_back(completion);
+            }
+            if self.params().is_setup_sqpoll() {
+                forgive(self.submitter.squeue_wait())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Submits what is queued and waits for `want` completions, in one system call.
+    /// It may return early, with fewer.
+    #[inline]
+    pub fn enter(&mut self, want: usize, timeout: Option<Duration>) -> io::Result<()> {
+        let want = want.saturating_sub(self.reaped.len());
+        let timeout = timeout.filter(|_| want > 0).map(Timespec::from);
+        if self.params().is_feature_ext_arg() {
+            let args = match &timeout {
+                Some(timeout) => SubmitArgs::new().timespec(timeout),
+                None => SubmitArgs::new(),
+            };
+            let flags = self.wait_flags;
+            return forgive(
+                self.submitter
+                    .submit_with_args_and_flags(want, &args, flags),
+            );
+        }
+        if let Some(timeout) = timeout {
+            *self.lent.wait_timeout = timeout;
+            let entry = opcode::Timeout::new(&*self.lent.wait_timeout).count(want as u32);
+            // SAFETY: the timespec is part of what is lent.
+            unsafe { self.queue(entry.build(), Ticket::new(0, WAIT_TIMEOUT)) };
+        }
+        forgive(self.submitter.submit_and_wait(want))
+    }
+
+    /// The next completion, without a system call.
+    #[inline]
+    #[expect(clippy::should_implement_trait, reason = "`None` is not the end")]
+    pub fn next(&mut self) -> Option<Completion<M>> {
+        let entry = self.reaped.pop_front().or_else(|| self.pop())?;
+        let (value, flags) = (entry.user_data() >> 2, entry.flags());
+        let (tag, memory) = if entry.user_data() & 3 == TAG {
+            (value, None)
+        } else if cqueue::more(flags) {
+            (self.lent.held[value as usize].0, None)
+        } else {
+            let (tag, memory) = self.lent.held.remove(value as usize);
+            (tag, Some(memory))
+        };
+        let buffers = self.lent.buffers.as_ref();
+        Some(Completion {
+            tag,
+            result: entry.result(),
+            flags,
+            // SAFETY: the entry has just left this ring's queue.
+            filled: buffers.and_then(|buffers| unsafe { buffers.take(&entry) }),
+            memory,
+        })
+    }
+
+    /// Whether `enter` or `next` has anything to do. Deferred completions show only on a
+    /// ring built with `setup_taskrun_flag`.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        // SAFETY: the ring is confined to this thread, and no view outlives a method.
+        let (submissions, completions) =
+            unsafe { (self.ring.submission_shared(), self.ring.completion_shared()) };
+        !(submissions.is_empty() && completions.is_empty() && self.reaped.is_empty())
+            || submissions.taskrun()
+            || submissions.cq_overflow()
+    }
+
+    #[inline]
+    fn submissions(&mut self) -> squeue::SubmissionQueue<'_> {
+        // SAFETY: `&mut self` rules out another view of the queue.
+        unsafe { self.ring.submission_shared() }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<cqueue::Entry> {
+        // SAFETY: `&mut self` rules out another view of the queue.
+        unsafe { self.ring.completion_shared() }.find(|entry| entry.user_data() != WAIT_TIMEOUT)
+    }
+}
+
+impl<M> Drop for Ring<M> {
+    fn drop(&mut self) {
+        // Closing a ring cancels in the background, too late for the memory in use.
+        let patience = Some(Timespec::new().sec(1));
+        let cancelled = self
+            .submitter
+            .register_sync_cancel(patience, CancelBuilder::any());
+        // Linux before 6.0 cannot, and a polling thread may yet submit what is queued.
+        if cancelled.is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
+            || self.params().is_setup_sqpoll()
+        {
+            mem::forget(mem::take(&mut self.lent));
+        }
+        if self.registered {
+            // The registration would keep the ring open until the thread ends.
+            let _ = self.submitter.unregister_ring_fd();
+        }
+    }
+}
+
+/// These errors only say that the call ended early.
+#[inline]
+fn forgive(result: io::Result<usize>) -> io::Result<()> {
+    result
+        .map(drop)
+        .or_else(|error| match error.raw_os_error() {
+            Some(libc::EINTR | libc::ETIME | libc::EBUSY | libc::EAGAIN) => Ok(()),
+            _ => Err(error),
+        })
+}

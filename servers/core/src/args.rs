@@ -1,0 +1,63 @@
+//! The flags that every server takes.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ioduel_sys::cpus::CpuList;
+use ioduel_sys::units::{Count, Size, Span, Usage};
+
+/// Where and how to serve. Flatten it into your own `clap` parser.
+#[derive(clap::Args, Clone, Debug)]
+pub struct ServeArgs {
+    /// Address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    pub(crate) listen: SocketAddr,
+    /// Worker threads; acceptors for `threads`; processes for `prefork` [default: one per CPU; prefork: 64]
+    #[arg(long, value_name = "N", value_parser = |text: &str| count_to(16_384, text))]
+    pub(crate) workers: Option<u32>,
+    /// CPUs to run on, as in 0-3,8
+    #[arg(long, value_name = "LIST")]
+    pub(crate) cpus: Option<CpuList>,
+    /// Folder that /files/PATH serves
+    #[arg(long, value_name = "DIR")]
+    pub(crate) root: Option<PathBuf>,
+    /// Length of each listen queue; the kernel caps it at net.core.somaxconn
+    #[arg(long, value_name = "N", default_value = "65535", value_parser = |text: &str| count_to(i32::MAX as u64, text))]
+    pub(crate) backlog: u32,
+    /// Close a connection that is idle, or whose body or reply makes no progress, for this long
+    #[arg(long, value_name = "DURATION", default_value = "75s", value_parser = timeout)]
+    pub(crate) idle_timeout: Duration,
+    /// Close a connection whose request head takes longer than this
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout)]
+    pub(crate) header_timeout: Duration,
+    /// Memory for all unfinished request bodies together; a request that needs more gets a 503
+    #[arg(long, value_name = "SIZE", default_value = "256MiB")]
+    pub(crate) upload_memory: Size,
+    /// Not HTTP: answer each read with the bytes of a /plaintext reply, to measure the loop alone
+    #[arg(long)]
+    pub(crate) floor: bool,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let addresses = text
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; expected HOST:PORT"))?;
+    addresses
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or_else(|| "the name has no address".to_owned())
+}
+
+fn count_to(most: u64, text: &str) -> Result<u32, Usage> {
+    match text.parse()? {
+        Count(count) if (1..=most).contains(&count) => Ok(count as u32),
+        _ => Err(Usage(format!("expected a count from 1 to {most}"))),
+    }
+}
+
+fn timeout(text: &str) -> Result<Duration, Usage> {
+    match text.parse()? {
+        Span(duration) if duration >= Duration::from_millis(1) => Ok(duration),
+        _ => Err(Usage("expected a duration of 1ms or more".to_owned())),
+    }
+}

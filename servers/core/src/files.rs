@@ -1,0 +1,60 @@
+//! Opening and reading files. Every model opens them this way.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anyhow::Context;
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+pub(crate) struct Root(Option<OwnedFd>);
+
+impl Root {
+    pub fn new(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else {
+            return Ok(Self(None));
+        };
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let root = rustix::fs::openat2(
+            rustix::fs::CWD,
+            path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::empty(),
+        );
+        Ok(Self(Some(root.with_context(|| {
+            format!("cannot open --root {}", path.display())
+        })?)))
+    }
+
+    /// A regular file beneath the root, and its size. Anything else is not found.
+    pub fn open(&self, path: &Path) -> io::Result<(File, u64)> {
+        let root = self.0.as_ref().ok_or(Errno::NOENT)?;
+        // Nonblocking, or opening a FIFO would wait for a writer.
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
+        let file =
+            rustix::fs::openat2(root, path, flags, Mode::empty(), beneath).map_err(|errno| {
+                match errno {
+                    Errno::XDEV | Errno::LOOP | Errno::NXIO | Errno::NODEV => Errno::NOENT,
+                    other => other,
+                }
+            })?;
+        let status = rustix::fs::fstat(&file)?;
+        if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
+            return Err(Errno::NOENT.into());
+        }
+        // A ring read of a nonblocking file may fail with EAGAIN where it should wait for the disk.
+        rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+        Ok((file.into(), status.st_size as u64))
+    }
+}
+
+/// One blocking read of up to `length` bytes.
+pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut chunk = Vec::with_capacity(length);
+    rustix::io::pread(file, rustix::buffer::spare_capacity(&mut chunk), offset)?;
+    Ok(chunk)
+}

@@ -1,0 +1,150 @@
+//! Starts a model's workers, watches over them, and stops them.
+
+mod processes;
+mod signals;
+mod threads;
+
+use std::net::{SocketAddr, TcpListener};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::{fmt, io};
+
+use anyhow::Context;
+use ioduel_common::Handler;
+use ioduel_sys::console::{self, say};
+use ioduel_sys::cpus::CpuList;
+use rustix::process::{Resource, Rlimit};
+
+use self::signals::Signals;
+use crate::announcement::{Announcement, Settings};
+use crate::args::ServeArgs;
+use crate::model::{Model, Start};
+use crate::options::Options;
+use crate::server::Server;
+use crate::worker::{Reporter, Worker};
+use crate::{deadline, listen};
+
+const DEFAULT_PROCESSES: u32 = 64;
+
+/// Serves `handler` on `model` until SIGTERM or SIGINT. It takes over the process's signals, so
+/// call it before starting any thread.
+///
+/// The exit code is 0 after a signal, 2 for a bad flag, and 1 for any other failure.
+pub fn run(
+    args: &ServeArgs,
+    model: &Model,
+    options: Options,
+    handler: &'static dyn Handler,
+) -> ExitCode {
+    let fail = |code: u8, line: fmt::Arguments<'_>| {
+        say(line);
+        ExitCode::from(code)
+    };
+    let default_workers = model
+        .one_connection_per_worker()
+        .then_some(DEFAULT_PROCESSES);
+    let server = match Server::new(args, options, default_workers, handler) {
+        Ok(server) => server,
+        Err(error) => return fail(2, format_args!("error: {error:#}")),
+    };
+    let start = match model.usable_start() {
+        Ok(start) => start,
+        Err(reason) => {
+            let model = model.name.to_owned();
+            return fail(
+                1,
+                format_args!("{}", Announcement::Unavailable { model, reason }),
+            );
+        }
+    };
+    if let Err(error) = serve(server, args, start, model.uses_ring()) {
+        return fail(1, format_args!("error: {error:#}"));
+    }
+    if let Some(faults) = server.ledger.faults() {
+        say(format_args!("connections that ended in an error: {faults}"));
+    }
+    ExitCode::SUCCESS
+}
+
+fn serve(
+    server: &'static Server,
+    args: &ServeArgs,
+    start: Start,
+    uses_ring: bool,
+) -> anyhow::Result<()> {
+    raise_descriptor_limit()?;
+    // Runtimes catch a task's panic and carry on, which would hide a broken server.
+    let describe = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        describe(panic);
+        threads::die(format_args!("it panicked"));
+    }));
+    let signals = Signals::block(&[libc::SIGTERM, libc::SIGINT]);
+
+    let listeners = listen::listeners(server, args.listen, args.backlog);
+    let listeners = listeners.with_context(|| format!("cannot listen on {}", args.listen))?;
+    let address = listeners[0].local_addr()?;
+    let handles = listeners.iter().map(TcpListener::try_clone);
+    let handles = handles.collect::<io::Result<Vec<_>>>()?;
+    let (sender, reports) = mpsc::channel();
+    let workers: Vec<_> = (listeners.into_iter().zip(listen::accept_locks(server)?))
+        .enumerate()
+        .map(|(index, (listener, accept_lock))| Worker {
+            server,
+            listener,
+            accept_lock,
+            ready: Reporter(sender.clone()),
+            index,
+        })
+        .collect();
+
+    match start {
+        Start::Processes(run) => {
+            let children = processes::fork_all(workers, run, &reports, &signals)?;
+            announce(server, Settings::default(), address);
+            return processes::supervise(&children, &handles);
+        }
+        Start::Pool(run) => {
+            threads::spawn(server, uses_ring, server.cpus.clone(), move || run(workers))?;
+        }
+        Start::PerCore(run) | Start::Acceptors(run) => {
+            let own_core = matches!(start, Start::PerCore(_))
+                && args.cpus.is_some()
+                && server.workers <= server.cpus.0.len();
+            for worker in workers {
+                let cpus = if own_core {
+                    CpuList(vec![server.cpus.0[worker.index]])
+                } else {
+                    server.cpus.clone()
+                };
+                threads::spawn(server, uses_ring, cpus, move || run(worker))?;
+            }
+        }
+    }
+    let reported = reports.iter().take(server.workers).last();
+    announce(server, reported.unwrap_or_default(), address);
+    threads::supervise(server, &signals, &handles);
+    Ok(())
+}
+
+fn raise_descriptor_limit() -> io::Result<()> {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let most = limit.maximum.unwrap_or(u64::MAX);
+    let current = Some(most.min(deadline::MAX_DESCRIPTORS as u64));
+    Ok(rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit { current, ..limit },
+    )?)
+}
+
+fn announce(server: &Server, reported: Settings, address: SocketAddr) {
+    let workers = Settings::default().with("workers", server.workers);
+    let asked =
+        (server.options.pairs()).fold(workers, |asked, (key, value)| asked.with(key, value));
+    say(format_args!(
+        "{}",
+        Announcement::Settings(asked.and(reported))
+    ));
+    // A reader that has gone away is no reason to stop serving.
+    let _ = console::print(format!("{}\n", Announcement::Listening(address)));
+}

@@ -1,0 +1,172 @@
+//! The options that follow a model's name, as in `epoll:trigger=level`. Each is an enum.
+
+use anyhow::{Context, bail};
+
+/// An option, whose values are the variants of the implementing enum.
+pub trait ModelOption: Copy + PartialEq + 'static {
+    /// What stands before the `=`.
+    const KEY: &'static str;
+    /// Every value, with what stands for it after the `=`.
+    const VALUES: &'static [(Self, &'static str)];
+
+    /// The value of this name.
+    fn named(name: &str) -> Option<Self> {
+        let known = Self::VALUES.iter().find(|known| known.1 == name);
+        known.map(|known| known.0)
+    }
+
+    /// What stands for this value.
+    fn name(self) -> &'static str {
+        let known = Self::VALUES.iter().find(|known| known.0 == self);
+        known.expect("every value is listed").1
+    }
+}
+
+macro_rules! model_options {
+    ($($(#[$doc:meta])* $option:ident = $key:literal {
+        $($(#[$value_doc:meta])* $value:ident = $name:literal,)*
+    })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum $option {
+            $(#[doc = concat!("`", $key, "=", $name, "`")] $(#[$value_doc])* $value,)*
+        }
+
+        impl ModelOption for $option {
+            const KEY: &'static str = $key;
+            const VALUES: &'static [(Self, &'static str)] = &[$((Self::$value, $name),)*];
+        }
+    )*};
+}
+
+model_options! {
+    /// How connections are dealt to workers.
+    Accept = "accept" {
+        /// gives each worker a listener.
+        Reuseport = "reuseport",
+        /// shares one that wakes every worker.
+        Herd = "herd",
+        /// shares one that wakes one.
+        Exclusive = "exclusive",
+        /// shares one that only the holder of a lock waits on.
+        Lock = "lock",
+    }
+    /// Whether a connection is accepted only with its first data.
+    DeferAccept = "defer-accept" { Off = "off", On = "on", }
+    /// Who reads a file.
+    Files = "files" {
+        /// uses the model's own file I/O.
+        Offload = "offload",
+        /// calls `pread` on the worker.
+        Inline = "inline",
+    }
+    /// Whether a runtime gets our settings or its own defaults.
+    Preset = "tuning" { Best = "best", Stock = "stock", }
+    /// Whether epoll reports a change, or a state.
+    Trigger = "trigger" { Edge = "edge", Level = "level", }
+    /// When the kernel runs a ring's completion work.
+    Taskrun = "taskrun" {
+        /// runs it when the worker waits.
+        Defer = "defer",
+        /// runs it at the worker's next system call.
+        Coop = "coop",
+        /// runs it at once.
+        Interrupt = "interrupt",
+    }
+    /// Whether one accept, or one receive, completes many times.
+    Multishot = "multishot" { Off = "off", On = "on", }
+    /// Whether the kernel picks a receive's buffer from a shared ring of them.
+    Buffers = "buffers" { Off = "off", On = "on", }
+    /// Whether sockets are in the ring's own table, and not the process's.
+    Direct = "direct" { Off = "off", On = "on", }
+    /// Whether a kernel thread polls for submissions.
+    Sqpoll = "sqpoll" { Off = "off", On = "on", }
+}
+
+/// An option as one model offers it. [`choice!`](crate::choice) makes one.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    /// What stands before the `=`.
+    pub key: &'static str,
+    /// The values that the model takes, its default first.
+    pub values: &'static [&'static str],
+}
+
+/// The [`Choice`] of these values, the default first: `choice!(Trigger: Edge, Level)`.
+#[macro_export]
+macro_rules! choice {
+    ($option:ident: $($value:ident),+) => {
+        $crate::options::Choice {
+            key: <$option as $crate::options::ModelOption>::KEY,
+            values: &[$(
+                <$option as $crate::options::ModelOption>::VALUES[$option::$value as usize].1
+            ),+],
+        }
+    };
+}
+
+/// What a user chose among a model's options.
+#[derive(Clone, Debug)]
+pub struct Options {
+    choices: &'static [Choice],
+    given: Vec<(&'static str, &'static str)>,
+}
+
+impl Options {
+    /// Reads pairs of the form `KEY=VALUE`.
+    pub fn parse<'a>(
+        choices: &'static [Choice],
+        pairs: impl Iterator<Item = &'a str>,
+    ) -> anyhow::Result<Self> {
+        let mut options = Self {
+            choices,
+            given: Vec::new(),
+        };
+        for pair in pairs {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let choice = choices.iter().find(|choice| choice.key == key);
+            let &Choice { key, values } = choice.with_context(|| {
+                let keys: Vec<_> = choices.iter().map(|choice| choice.key).collect();
+                format!("it has no option `{key}`; it has {}", keys.join(", "))
+            })?;
+            let known = values.iter().find(|&&known| known == value);
+            let value = known.with_context(|| {
+                format!("`{key}` is one of {}, not `{value}`", values.join(", "))
+            })?;
+            if options.given_name(key).is_some() {
+                bail!("`{key}` is given twice");
+            }
+            options.given.push((key, value));
+        }
+        if options.is(Sqpoll::On) && options.given::<Taskrun>().is_some() {
+            bail!("sqpoll=on leaves task work to the kernel's thread, so taskrun cannot be chosen");
+        }
+        Ok(options)
+    }
+
+    /// The value, if the user chose one.
+    pub fn given<O: ModelOption>(&self) -> Option<O> {
+        O::named(self.given_name(O::KEY)?)
+    }
+
+    /// The value or its default; `None` if the model has no such option.
+    pub fn get<O: ModelOption>(&self) -> Option<O> {
+        O::named(self.pairs().find(|pair| pair.0 == O::KEY)?.1)
+    }
+
+    /// Whether the model has this option, with this value.
+    pub fn is<O: ModelOption>(&self, value: O) -> bool {
+        self.get() == Some(value)
+    }
+
+    /// The key and the value, chosen or default, of each of the model's options.
+    pub fn pairs(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let pair = |&Choice { key, values }| (key, self.given_name(key).unwrap_or(values[0]));
+        self.choices.iter().map(pair)
+    }
+
+    fn given_name(&self, key: &str) -> Option<&'static str> {
+        let given = self.given.iter().find(|given| given.0 == key);
+        given.map(|given| given.1)
+    }
+}

@@ -1,0 +1,233 @@
+//! The hand-written readiness loop, over epoll, poll or select. It tries each operation at once,
+//! and waits only for those that would block.
+
+mod connection;
+mod epoll;
+mod offload;
+mod poll;
+mod poller;
+mod select;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fs::File;
+use std::io;
+use std::net::TcpListener;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::net::SocketFlags;
+use slab::Slab;
+
+use self::connection::{Connection, Stop};
+use self::offload::Offload;
+use self::poller::{FIRST_CONNECTION, Interest, LISTENER, OFFLOAD, Poller, Readiness};
+use crate::announcement::Settings;
+use crate::buffers::LARGE_READ;
+use crate::listen::{self, ACCEPT_PAUSE};
+use crate::server::Server;
+use crate::worker::Worker;
+
+/// Accepts for the listener, before the connections get a turn.
+const ACCEPT_BUDGET: usize = 64;
+
+/// Runs one worker of the model `epoll`.
+pub fn start_epoll(worker: Worker) -> io::Result<()> {
+    let (poller, settings) = epoll::Epoll::new(&worker.server.options)?;
+    start(worker, poller, settings)
+}
+
+/// Runs one worker of the model `poll`.
+pub fn start_poll(worker: Worker) -> io::Result<()> {
+    start(worker, poll::Poll::default(), Settings::default())
+}
+
+/// Runs one worker of the model `select`.
+pub fn start_select(worker: Worker) -> io::Result<()> {
+    start(worker, select::Select::default(), Settings::default())
+}
+
+struct Loop<P> {
+    server: &'static Server,
+    poller: P,
+    listener: TcpListener,
+    listening: Interest,
+    accept_paused: bool,
+    connections: Slab<Connection>,
+    runnable: Vec<usize>,
+    timers: BinaryHeap<Reverse<(Instant, usize)>>,
+    offload: Option<Offload>,
+    scratch: Vec<u8>,
+}
+
+fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Result<()> {
+    let (server, listener) = (worker.server, worker.listener);
+    listener.set_nonblocking(true)?;
+    let offload = (!server.inline_files).then(Offload::new).transpose()?;
+    if let Some(offload) = &offload {
+        poller.watch(offload.as_fd(), OFFLOAD, Interest::Nothing, Interest::Read)?;
+    }
+    let mut this = Loop {
+        server,
+        poller,
+        listener,
+        listening: Interest::Nothing,
+        accept_paused: false,
+        connections: Slab::new(),
+        runnable: Vec::new(),
+        timers: BinaryHeap::new(),
+        offload,
+        scratch: vec![0; LARGE_READ],
+    };
+    worker.ready.report(settings);
+    let (mut events, mut turn) = (Vec::new(), Vec::new());
+    loop {
+        this.wait_and_accept(worker.accept_lock.as_ref(), &mut events)?;
+        for event in events.drain(..) {
+            match event.token {
+                LISTENER => {}
+                OFFLOAD => this.take_file_reads(),
+                _ => this.wake(&event),
+            }
+        }
+        this.fire_timers();
+        std::mem::swap(&mut this.runnable, &mut turn);
+        turn.drain(..).for_each(|key| this.drive(key));
+    }
+}
+
+impl<P: Poller> Loop<P> {
+    fn wait_and_accept(
+        &mut self,
+        lock: Option<&File>,
+        events: &mut Vec<Readiness>,
+    ) -> io::Result<()> {
+        let next_timer = self
+            .timers
+            .peek()
+            .map(|Reverse((due, _))| due.saturating_duration_since(Instant::now()));
+        let mut timeout = if self.runnable.is_empty() {
+            next_timer
+        } else {
+            Some(Duration::ZERO)
+        };
+        let my_turn = match lock {
+            _ if self.accept_paused => false,
+            None => true,
+            Some(lock) if self.connections.is_empty() => lock.lock().is_ok(),
+            // A worker with connections cannot block on the lock, so it comes back to try again.
+            Some(lock) => lock.try_lock().is_ok(),
+        };
+        if !my_turn {
+            timeout = Some(timeout.map_or(ACCEPT_PAUSE, |timeout| timeout.min(ACCEPT_PAUSE)));
+        }
+        self.listen(if my_turn {
+            Interest::Read
+        } else {
+            Interest::Nothing
+        })?;
+        match self.poller.wait(timeout, events) {
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+        if events.iter().any(|event| event.token == LISTENER) {
+            self.accept();
+        }
+        if let Some(lock) = lock.filter(|_| my_turn) {
+            self.listen(Interest::Nothing)?;
+            lock.unlock()?;
+        }
+        Ok(())
+    }
+
+    fn listen(&mut self, interest: Interest) -> io::Result<()> {
+        let old = std::mem::replace(&mut self.listening, interest);
+        if old == interest {
+            Ok(())
+        } else {
+            self.poller
+                .watch(self.listener.as_fd(), LISTENER, old, interest)
+        }
+    }
+
+    fn accept(&mut self) {
+        for _ in 0..ACCEPT_BUDGET {
+            match rustix::net::accept_with(
+                &self.listener,
+                SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
+            ) {
+                Ok(socket) => {
+                    let connection = Connection::new(self.server, socket);
+                    self.runnable.push(self.connections.insert(connection));
+                }
+                Err(Errno::AGAIN) => return,
+                Err(errno) => {
+                    if let Some(pause) = listen::pause_after(&errno.into()) {
+                        self.accept_paused = true;
+                        return self
+                            .timers
+                            .push(Reverse((Instant::now() + pause, LISTENER)));
+                    }
+                }
+            }
+        }
+    }
+
+    fn wake(&mut self, event: &Readiness) {
+        let key = event.token - FIRST_CONNECTION;
+        // While a closed socket has a duplicate, as in a forked child, epoll still reports it.
+        let Some(connection) = self.connections.get_mut(key) else {
+            return;
+        };
+        if connection.notice(event) {
+            return self.drive(key);
+        }
+        // A level-triggered poller would keep saying so. Failing to stop it costs only time.
+        let _ = connection.watch(key, &mut self.poller, Interest::Nothing);
+    }
+
+    fn fire_timers(&mut self) {
+        while let Some(&Reverse((due, token))) = self.timers.peek()
+            && due <= Instant::now()
+        {
+            self.timers.pop();
+            if token == LISTENER {
+                self.accept_paused = false;
+            } else {
+                self.connections[token - FIRST_CONNECTION].slept();
+                self.runnable.push(token - FIRST_CONNECTION);
+            }
+        }
+    }
+
+    fn take_file_reads(&mut self) {
+        for read in self.offload.iter().flat_map(Offload::finished) {
+            self.connections[read.key].file_read(read.file, read.chunk);
+            self.runnable.push(read.key);
+        }
+    }
+
+    fn drive(&mut self, key: usize) {
+        let token = key + FIRST_CONNECTION;
+        match self.connections[key].run(key, &mut self.poller, &mut self.scratch) {
+            Stop::Socket => {}
+            Stop::Sleep(duration) => self
+                .timers
+                .push(Reverse((Instant::now() + duration, token))),
+            Stop::ReadFile {
+                file,
+                offset,
+                length,
+            } => {
+                let offload = self.offload.as_ref().expect("files are not read inline");
+                offload.read(key, file, offset, length);
+            }
+            Stop::Budget => self.runnable.push(key),
+            Stop::Close => {
+                self.poller.forget(token);
+                self.connections.remove(key);
+            }
+        }
+    }
+}

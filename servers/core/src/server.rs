@@ -1,0 +1,94 @@
+//! What the workers share.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use anyhow::ensure;
+use ioduel_common::protocol::{Context, Event, Output, Protocol};
+use ioduel_common::{Handler, Routes};
+use ioduel_sys::cpus::CpuList;
+
+use crate::args::ServeArgs;
+use crate::clock;
+use crate::files::Root;
+use crate::ledger::Ledger;
+use crate::options::{Accept, Files, Options};
+
+/// One running server: its handler, its settings, and its state as a whole.
+pub struct Server {
+    /// The model's options.
+    pub options: Options,
+    pub(crate) handler: &'static dyn Handler,
+    pub(crate) workers: usize,
+    pub(crate) cpus: CpuList,
+    pub(crate) root: Root,
+    pub(crate) inline_files: bool,
+    /// With `--floor`, what each read is answered with.
+    pub(crate) floor: Option<Vec<u8>>,
+    pub(crate) idle_millis: u64,
+    pub(crate) header_millis: u64,
+    pub(crate) ledger: &'static Ledger,
+    /// A signal has asked the server to stop.
+    pub(crate) draining: AtomicBool,
+    /// Workers that sweep their own connections, and may still owe a reply.
+    pub(crate) undrained_workers: AtomicUsize,
+}
+
+impl Server {
+    /// Keeps the calling thread on `--cpus`. Without `--workers` or `default_workers`, there is a
+    /// worker for each of them.
+    pub(crate) fn new(
+        args: &ServeArgs,
+        options: Options,
+        default_workers: Option<u32>,
+        handler: &'static dyn Handler,
+    ) -> anyhow::Result<&'static Self> {
+        let allowed = CpuList::of(None)?;
+        let cpus = args.cpus.clone().unwrap_or_else(|| allowed.clone());
+        let pinned = cpus.pin(None).is_ok() && CpuList::of(None)? == cpus;
+        ensure!(
+            pinned,
+            "--cpus {cpus} names a CPU that this process cannot use; it has {allowed}"
+        );
+        let workers = args.workers.or(default_workers);
+        let ledger = Ledger::new(args.upload_memory.0.try_into().unwrap_or(usize::MAX))?;
+        Ok(Box::leak(Box::new(Self {
+            handler,
+            workers: workers.map_or(cpus.0.len(), |count| count as usize),
+            cpus,
+            root: Root::new(args.root.as_deref())?,
+            inline_files: !options.is(Files::Offload),
+            floor: args.floor.then(|| plaintext_reply(ledger)),
+            options,
+            idle_millis: args.idle_timeout.as_millis() as u64,
+            header_millis: args.header_timeout.as_millis() as u64,
+            ledger,
+            draining: AtomicBool::new(false),
+            undrained_workers: AtomicUsize::new(0),
+        })))
+    }
+
+    /// Whether several workers accept from one socket. A multishot accept never gives up its
+    /// place at the head of that socket's queue, so its worker would get every connection.
+    pub fn shares_listener(&self) -> bool {
+        self.workers > 1 && !matches!(self.options.get(), None | Some(Accept::Reuseport))
+    }
+
+    /// How often expired connections are looked for.
+    pub(crate) fn sweep_period(&self) -> Duration {
+        Duration::from_millis((self.idle_millis.min(self.header_millis) / 4).clamp(10, 1000))
+    }
+}
+
+fn plaintext_reply(ledger: &'static Ledger) -> Vec<u8> {
+    let context = Context {
+        handler: &Routes,
+        date: &clock::date(clock::millis()),
+        uploads: &ledger.uploads,
+        draining: false,
+    };
+    let request = Event::Data(b"GET /plaintext HTTP/1.1\r\nHost: floor\r\n\r\n");
+    let mut out = Output::default();
+    Protocol::default().advance(request, &mut out, &context);
+    out.slices().concat()
+}

@@ -1,0 +1,363 @@
+//! The one interpreter of the protocol. Everything that must cost the same on every model is
+//! decided here: read sizes, deadlines, opening files, and how a connection ends.
+
+mod op;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::mem;
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use ioduel_common::protocol::{Context, Ending, Event, Protocol, Step, Waiting};
+
+pub(crate) use self::op::{Done, Op, Streak};
+use crate::buffers::{self, LARGE_READ, Out, SMALL_READ};
+use crate::deadline::{Deadline, Stamp};
+use crate::ledger::Fault;
+use crate::server::Server;
+use crate::{clock, files};
+
+const LINGER_MILLIS: u64 = 2000;
+/// This much has left the socket before a stray byte from the client could reset it.
+const PROMPT_BYTES: u16 = 8 * 1024;
+/// Reads stay large until this many in a row were small, so that a steady load has one size.
+const SMALL_READS_TO_SHRINK: u8 = 16;
+
+/// What comes once the output has been sent.
+#[derive(Clone, Copy)]
+enum Next {
+    Read,
+    Resume,
+    Sleep(Duration),
+    ReadFile {
+        offset: u64,
+        length: usize,
+    },
+    /// Close; but first shut down and linger, if input could still cause a reset that loses output.
+    Finish,
+    /// Discard input until the peer hangs up.
+    Linger,
+    Close,
+}
+
+/// One connection, as a source of operations. Its loop calls [`Session::poll_op`] until that
+/// gives `None`, reports each outcome to [`Session::complete`], and polls again.
+///
+/// A receive and one other operation may be in flight together, and complete in either order.
+/// Bytes may also be reported unasked, as a multishot receive delivers them.
+pub(crate) struct Session {
+    server: &'static Server,
+    protocol: Protocol,
+    output: Option<Out>,
+    next: Next,
+    deadline: Deadline,
+    /// When the head must be complete. Progress does not renew it.
+    head_deadline: Option<NonZeroU64>,
+    /// The open file, unless the loop has been given it.
+    file: Option<File>,
+    loop_holds_file: bool,
+    receive_in_flight: bool,
+    other_in_flight: bool,
+    /// Bytes came unasked, and wait in the protocol.
+    has_early_input: bool,
+    peer_finished: bool,
+    /// An error has been counted.
+    faulted: bool,
+    /// Bytes sent, any of which a reset could lose; the maximum where more input is likely.
+    at_risk: u16,
+    large_reads_left: u8,
+}
+
+impl Session {
+    #[inline]
+    pub fn new(server: &'static Server, deadline: Deadline) -> Self {
+        let mut session = Self {
+            server,
+            protocol: Protocol::default(),
+            output: None,
+            next: Next::Read,
+            deadline,
+            head_deadline: None,
+            file: None,
+            loop_holds_file: false,
+            receive_in_flight: false,
+            other_in_flight: false,
+            has_early_input: false,
+            peer_finished: false,
+            faulted: false,
+            at_risk: 0,
+            large_reads_left: 0,
+        };
+        session.stamp_wait();
+        session
+    }
+
+    /// The next operation to start; `None` until one that is in flight has completed.
+    #[inline(always)]
+    pub fn poll_op(&mut self) -> Option<Op> {
+        while !self.other_in_flight {
+            if self.loop_holds_file && !self.protocol.needs_file() {
+                self.loop_holds_file = false;
+                return Some(Op::HoldFile(None));
+            }
+            if let Some(out) = self.output.take() {
+                return self.start(Op::Send(out));
+            }
+            match self.next {
+                Next::Read if mem::take(&mut self.has_early_input) => self.advance(Event::Resume),
+                Next::Read if self.peer_finished => self.advance(Event::Eof),
+                Next::Linger if self.peer_finished => self.next = Next::Close,
+                Next::Read | Next::Linger => return self.start_receive(),
+                Next::Resume => self.advance(Event::Resume),
+                Next::Sleep(duration) => return self.start(Op::Sleep(duration)),
+                Next::ReadFile { .. } if self.file.is_some() => {
+                    self.loop_holds_file = true;
+                    return Some(Op::HoldFile(self.file.take()));
+                }
+                Next::ReadFile { offset, length } => {
+                    return self.start(Op::ReadFile { offset, length });
+                }
+                Next::Finish if self.at_risk > PROMPT_BYTES && !self.peer_finished => {
+                    return self.start(Op::Shutdown);
+                }
+                Next::Finish | Next::Close => {
+                    self.next = Next::Close;
+                    return self.start(Op::Close);
+                }
+            }
+        }
+        None
+    }
+
+    /// Takes the outcome of an operation.
+    #[inline(always)]
+    pub fn complete(&mut self, done: Done<'_>) {
+        match done {
+            Done::Received(_) => self.receive_in_flight = false,
+            _ => self.other_in_flight = false,
+        }
+        match done {
+            _ if matches!(self.next, Next::Close) => {}
+            Done::Received(Ok([])) => self.peer_finishes(),
+            Done::Received(Ok(data)) => self.received(data),
+            Done::Sent(out, Ok(count)) => self.sent(out, count),
+            Done::Slept => self.advance(Event::Resume),
+            Done::FileRead(chunk) => self.advance(Event::FileData(chunk)),
+            Done::ShutDown(Ok(())) => self.linger(),
+            Done::Received(Err(error)) | Done::Sent(_, Err(error)) | Done::ShutDown(Err(error)) => {
+                self.fail(&error);
+            }
+        }
+    }
+
+    /// Its deadline, for a loop that sweeps its own connections.
+    pub fn stamp(&self) -> Stamp {
+        self.deadline.get()
+    }
+
+    /// Gives up on the peer, whose deadline has passed. The loop cancels what is in flight.
+    pub fn time_out(&mut self) {
+        let owes_nothing = !self.stamp().is_busy() && !self.is_mid_stream();
+        self.abort((!owes_nothing).then_some(Fault::Timeout));
+    }
+
+    /// Whether so much came unasked that the loop should stop receiving until it is asked again.
+    #[inline]
+    pub fn is_backlogged(&self) -> bool {
+        self.protocol.is_backlogged()
+    }
+
+    /// Whether it waits for more of what the peer has begun to send.
+    pub fn is_mid_stream(&self) -> bool {
+        match self.next {
+            Next::Read => !self.other_in_flight && self.protocol.waiting() != Waiting::Request,
+            next => matches!(next, Next::Linger),
+        }
+    }
+
+    #[inline(always)]
+    fn start(&mut self, op: Op) -> Option<Op> {
+        self.other_in_flight = true;
+        Some(op)
+    }
+
+    #[inline(always)]
+    fn start_receive(&mut self) -> Option<Op> {
+        let most = if self.large_reads_left > 0 {
+            LARGE_READ
+        } else {
+            SMALL_READ
+        };
+        (!mem::replace(&mut self.receive_in_flight, true)).then_some(Op::Receive { most })
+    }
+
+    /// Every byte from the peer comes through here.
+    #[inline]
+    fn received(&mut self, data: &[u8]) {
+        self.large_reads_left = if data.len() >= SMALL_READ {
+            SMALL_READS_TO_SHRINK
+        } else {
+            self.large_reads_left.saturating_sub(1)
+        };
+        match self.next {
+            Next::Read if !self.other_in_flight && self.output.is_none() => {
+                self.has_early_input = false;
+                match &self.server.floor {
+                    None => self.advance(Event::Data(data)),
+                    Some(reply) => self.output.insert(buffers::take()).put(reply),
+                }
+            }
+            Next::Finish | Next::Linger => self.at_risk = u16::MAX,
+            _ => {
+                self.protocol.keep_for_later(data);
+                self.has_early_input = true;
+            }
+        }
+    }
+
+    #[inline]
+    fn sent(&mut self, mut out: Out, count: usize) {
+        out.advance(count);
+        self.at_risk = self
+            .at_risk
+            .saturating_add(count.try_into().unwrap_or(u16::MAX));
+        self.settle(out);
+    }
+
+    /// The shared sweep ends a wait by shutting the socket down, which looks like the peer's doing.
+    fn peer_finishes(&mut self) {
+        self.peer_finished = true;
+        if self.stamp().is_past(clock::millis()) {
+            self.time_out();
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: &io::Error) {
+        use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+        match error.kind() {
+            _ if self.stamp().is_past(clock::millis()) => self.time_out(),
+            ConnectionReset | BrokenPipe | NotConnected => self.abort(Some(Fault::Reset)),
+            _ => self.abort(Some(Fault::Socket)),
+        }
+    }
+
+    fn abort(&mut self, fault: Option<Fault>) {
+        // A lingering connection has sent all that it owed.
+        if !matches!(self.next, Next::Linger | Next::Close) {
+            self.count(fault);
+        }
+        (self.output, self.next) = (None, Next::Close);
+    }
+
+    fn count(&mut self, fault: Option<Fault>) {
+        if let Some(fault) = fault
+            && !mem::replace(&mut self.faulted, true)
+        {
+            self.server.ledger.count(fault);
+        }
+    }
+
+    fn linger(&mut self) {
+        self.next = Next::Linger;
+        self.deadline
+            .set(Stamp::new(clock::millis() + LINGER_MILLIS, true));
+    }
+
+    /// Runs the protocol up to a step that needs the loop.
+    fn advance(&mut self, event: Event<'_>) {
+        self.deadline.set(Stamp::WORKING);
+        let (server, mut out) = (self.server, buffers::take());
+        let context = Context {
+            handler: server.handler,
+            date: &clock::date(clock::millis()),
+            uploads: &server.ledger.uploads,
+            draining: server.draining.load(Ordering::Relaxed),
+        };
+        let mut step = self.protocol.advance(event, &mut out, &context);
+        self.next = loop {
+            step = match step {
+                Step::Read => break Next::Read,
+                Step::Resume => break Next::Resume,
+                Step::Sleep(duration) => {
+                    // Nothing is read meanwhile, so input may lie unread at a close.
+                    self.at_risk = u16::MAX;
+                    break Next::Sleep(duration);
+                }
+                Step::End(ending) => break self.end(ending),
+                Step::ReadFile { offset, length } => match &self.file {
+                    Some(file) if server.inline_files => match files::read_at(file, offset, length)
+                    {
+                        Ok(chunk) => {
+                            self.protocol
+                                .advance(Event::FileData(Ok(&chunk)), &mut out, &context)
+                        }
+                        Err(error) => {
+                            self.protocol
+                                .advance(Event::FileData(Err(error)), &mut out, &context)
+                        }
+                    },
+                    _ => break Next::ReadFile { offset, length },
+                },
+                Step::Open(path) => {
+                    let size = server.root.open(&path).map(|(file, size)| {
+                        self.file = Some(file);
+                        size
+                    });
+                    self.protocol
+                        .advance(Event::Opened(size), &mut out, &context)
+                }
+            };
+        };
+        if self.file.is_some() && !self.protocol.needs_file() {
+            self.file = None;
+        }
+        self.settle(out);
+    }
+
+    fn end(&mut self, ending: Ending) -> Next {
+        if ending != Ending::AsAsked {
+            self.at_risk = u16::MAX;
+        }
+        self.count(match ending {
+            Ending::AsAsked | Ending::Early | Ending::HungUp => None,
+            Ending::CutShort => Some(Fault::CutShort),
+            Ending::Refused => Some(Fault::Refused),
+            Ending::FileShrank => Some(Fault::FileShrank),
+            Ending::FileUnreadable => Some(Fault::FileUnreadable),
+        });
+        Next::Finish
+    }
+
+    /// Keeps what is left to send, and sets the deadline of what comes next. It reads the clock
+    /// afresh, as the handler may have taken longer than a timeout.
+    #[inline]
+    fn settle(&mut self, out: Out) {
+        if out.is_empty() {
+            buffers::give_back(out);
+            return self.stamp_wait();
+        }
+        (self.output, self.head_deadline) = (Some(out), None);
+        self.deadline
+            .set(Stamp::new(clock::millis() + self.server.idle_millis, true));
+    }
+
+    #[inline]
+    fn stamp_wait(&mut self) {
+        let (now, idle) = (clock::millis(), self.server.idle_millis);
+        let stamp = match (self.next, self.protocol.waiting()) {
+            (Next::Read, Waiting::Request) => Stamp::new(now + idle, false),
+            (Next::Read, Waiting::Body) => Stamp::new(now + idle, true),
+            (Next::Read, Waiting::RestOfHead) => {
+                let due = NonZeroU64::MIN.saturating_add(now + self.server.header_millis);
+                Stamp::new(self.head_deadline.get_or_insert(due).get(), false)
+            }
+            _ => Stamp::WORKING,
+        };
+        self.deadline.set(stamp);
+    }
+}

@@ -1,0 +1,124 @@
+//! The loop of every async runtime, and of the blocking models too. It awaits each of a session's
+//! operations on a front-end's [`Stream`].
+
+use std::fs::File;
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use rustix::net::Shutdown;
+
+use crate::buffers::Out;
+use crate::deadline::Deadline;
+use crate::listen;
+use crate::server::Server;
+use crate::session::{Done, Op, Session, Streak};
+
+/// A connected socket, with the files and the timer of its runtime. Dropping it closes the socket.
+///
+/// Every future is awaited to its end: a timeout shuts the socket down, and so fails the call.
+#[expect(
+    async_fn_in_trait,
+    reason = "each runtime decides whether its futures are `Send`"
+)]
+pub trait Stream {
+    /// The runtime's handle to an open file.
+    type File;
+
+    /// The socket, which stays the same for as long as the stream lives.
+    fn socket(&self) -> BorrowedFd<'_>;
+
+    /// One read of up to `most` bytes. If it succeeds, it lends them to `consume`, so that the
+    /// runtime may choose where they lie. No bytes are the end of the stream.
+    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()>;
+
+    /// One write, of as much of `out.slices()` as the socket takes.
+    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out);
+
+    /// Hands a file that shared code has opened to the runtime.
+    fn adopt(file: File) -> Self::File;
+
+    /// As [`Stream::read`], from a file.
+    async fn read_file(
+        file: &Self::File,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()>;
+
+    /// Waits on the runtime's timer.
+    async fn sleep(duration: Duration);
+
+    /// Lets other connections' I/O and timers run.
+    async fn yield_now();
+}
+
+/// Serves one connection to its end.
+pub async fn serve<S: Stream>(server: &'static Server, mut stream: S) {
+    // SAFETY: locals drop before `stream` does, and so before the socket closes.
+    let mut session = Session::new(server, unsafe { Deadline::swept(stream.socket()) });
+    let (mut file, mut streak) = (None, Streak::default());
+    loop {
+        let op = session.poll_op().expect("nothing is left in flight");
+        streak.count(&op);
+        // The rare futures are boxed, so that they do not swell every connection's task.
+        match op {
+            Op::Receive { most } => {
+                let received = |data: &[u8]| session.complete(Done::Received(Ok(data)));
+                let read = ending_streak(pin!(stream.read(most, received)), &mut streak).await;
+                if let Err(error) = read {
+                    session.complete(Done::Received(Err(error)));
+                }
+            }
+            Op::Send(out) => {
+                let (count, out) = ending_streak(pin!(stream.write(out)), &mut streak).await;
+                session.complete(Done::Sent(out, count));
+            }
+            Op::Sleep(duration) => {
+                Box::pin(S::sleep(duration)).await;
+                session.complete(Done::Slept);
+            }
+            Op::HoldFile(opened) => file = opened.map(|opened| Box::new(S::adopt(opened))),
+            Op::ReadFile { offset, length } => {
+                let held = file.as_deref().expect("a file is held");
+                let read = |chunk: &[u8]| session.complete(Done::FileRead(Ok(chunk)));
+                if let Err(error) = Box::pin(S::read_file(held, offset, length, read)).await {
+                    session.complete(Done::FileRead(Err(error)));
+                }
+            }
+            Op::Shutdown => {
+                let result = rustix::net::shutdown(stream.socket(), Shutdown::Write);
+                session.complete(Done::ShutDown(result.map_err(Into::into)));
+            }
+            Op::Close => return,
+        }
+        if streak.is_long() {
+            streak = Streak::default();
+            Box::pin(S::yield_now()).await;
+        }
+    }
+}
+
+/// Awaits `future`. If that suspends, the other connections have had their turn.
+#[inline]
+fn ending_streak<F: Future>(
+    mut future: Pin<&mut F>,
+    streak: &mut Streak,
+) -> impl Future<Output = F::Output> {
+    poll_fn(move |context| {
+        let poll = future.as_mut().poll(context);
+        if poll.is_pending() {
+            *streak = Streak::default();
+        }
+        poll
+    })
+}
+
+/// What an accept loop does about an error.
+pub async fn back_off<S: Stream>(error: io::Error) {
+    if let Some(pause) = listen::pause_after(&error) {
+        S::sleep(pause).await;
+    }
+}

@@ -1,0 +1,146 @@
+//! One connection's operations on the ring.
+
+use std::fs::File;
+use std::io;
+
+use ioduel_sys::ring::Ticket;
+
+use super::ops::{Ops, Received, Socket};
+use crate::buffers;
+use crate::deadline::Deadline;
+use crate::server::Server;
+use crate::session::{Done, Op, Session};
+
+/// The ring's receive, which can outlive the session's: a multishot one stays armed.
+#[derive(Clone, Copy, PartialEq)]
+enum Receive {
+    /// None yet. The first is single-shot, so a one-request connection has none to cancel.
+    Fresh,
+    Unarmed,
+    Armed(Ticket),
+    Cancelling(Ticket),
+    /// It found no buffer, and waits for its turn to be armed again.
+    Starved,
+}
+
+pub(super) struct Connection {
+    pub session: Session,
+    pub socket: Socket,
+    pub file: Option<File>,
+    /// The send in flight, which is all that a timeout can find to cancel besides a receive.
+    pub sending: Option<Ticket>,
+    receive: Receive,
+    /// The size of the receive that the session waits for, or 0.
+    wanted: u32,
+    closing: bool,
+    /// Used only with `buffers=off`.
+    buffer: Vec<u8>,
+}
+
+impl Connection {
+    pub fn new(server: &'static Server, socket: Socket) -> Self {
+        Self {
+            session: Session::new(server, Deadline::own()),
+            socket,
+            file: None,
+            sending: None,
+            receive: Receive::Fresh,
+            wanted: 0,
+            closing: false,
+            buffer: Vec::new(),
+        }
+    }
+
+    /// Starts what the session asks for. Returns whether it has ended, with nothing in flight.
+    #[inline(always)]
+    pub fn drive(&mut self, key: usize, ops: &mut Ops) -> bool {
+        while !self.closing
+            && let Some(op) = self.session.poll_op()
+        {
+            match op {
+                Op::Receive { most } => self.wanted = most as u32,
+                Op::Send(out) => self.sending = Some(ops.send(key, &self.socket, out)),
+                Op::Sleep(duration) => ops.sleep(key, duration),
+                Op::HoldFile(file) => self.file = file,
+                Op::ReadFile { offset, length } => {
+                    let file = self.file.take().expect("a file is held");
+                    ops.read_file(key, file, offset, length);
+                }
+                Op::Shutdown => {
+                    if let Some(result) = ops.shutdown(key, &self.socket) {
+                        self.session.complete(Done::ShutDown(result));
+                    }
+                }
+                Op::Close => self.closing = true,
+            }
+        }
+        match self.receive {
+            // A close neither ends a pending receive nor sends FIN while there is one. And a
+            // multishot receive knows no back-pressure.
+            Receive::Armed(_) if self.closing || self.session.is_backlogged() => {
+                self.cancel_receive(key, ops);
+            }
+            Receive::Armed(_) | Receive::Cancelling(_) => {}
+            _ if self.closing => return true,
+            Receive::Fresh | Receive::Unarmed if self.wanted > 0 => self.arm(key, ops),
+            Receive::Fresh | Receive::Unarmed | Receive::Starved => {}
+        }
+        false
+    }
+
+    fn arm(&mut self, key: usize, ops: &mut Ops) {
+        let most = self.wanted as usize;
+        self.receive = Receive::Armed(if ops.features().buffers {
+            ops.receive(key, &self.socket, most, self.receive != Receive::Fresh)
+        } else {
+            ops.receive_into(key, &self.socket, buffers::lend(&mut self.buffer, most))
+        });
+    }
+
+    /// Takes a receive's completion. Returns whether it was starved of buffers.
+    #[inline(always)]
+    pub fn received(&mut self, bytes: io::Result<Received>, more: bool) -> bool {
+        if !more {
+            self.receive = Receive::Unarmed;
+        }
+        match bytes {
+            Ok(bytes) => {
+                self.wanted = 0;
+                self.session.complete(Done::Received(Ok(&bytes)));
+                if let Received::Own(buffer) = bytes {
+                    self.buffer = buffer;
+                }
+            }
+            Err(error) => match error.raw_os_error() {
+                Some(libc::ENOBUFS) => self.receive = Receive::Starved,
+                Some(libc::ECANCELED) => {}
+                _ => {
+                    self.wanted = 0;
+                    self.session.complete(Done::Received(Err(error)));
+                }
+            },
+        }
+        self.receive == Receive::Starved
+    }
+
+    /// Lets a starved receive be armed again.
+    pub fn end_starving(&mut self) {
+        if self.receive == Receive::Starved {
+            self.receive = Receive::Unarmed;
+        }
+    }
+
+    /// Once it has ended, [`Connection::drive`] arms a new one if the session still waits.
+    pub fn cancel_receive(&mut self, key: usize, ops: &mut Ops) {
+        if let Receive::Armed(ticket) = self.receive {
+            self.receive = Receive::Cancelling(ticket);
+            ops.cancel(key, ticket);
+        }
+    }
+
+    pub fn retry_cancel(&self, key: usize, ops: &mut Ops) {
+        if let Receive::Cancelling(ticket) = self.receive {
+            ops.cancel(key, ticket);
+        }
+    }
+}

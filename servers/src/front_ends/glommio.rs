@@ -1,0 +1,132 @@
+//! `glommio`: the ring says when, then plain system calls.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
+use std::pin::Pin;
+use std::task::{Poll, Waker};
+use std::thread;
+use std::time::Duration;
+
+use futures_lite::{AsyncRead, AsyncWriteExt};
+use glommio::LocalExecutorBuilder;
+use glommio::io::BufferedFile;
+use glommio::net::{TcpListener, TcpStream};
+use ioduel_servers_core::buffers::{self, Out};
+use ioduel_servers_core::options::Accept;
+use ioduel_servers_core::stream::{Stream, back_off, serve};
+use ioduel_servers_core::{Settings, Tuning, Worker};
+use socket2::SockRef;
+
+pub(crate) fn start(worker: Worker) -> io::Result<()> {
+    let (mut builder, mut settings) = (LocalExecutorBuilder::default(), Settings::default());
+    if let Some((depth, _)) = Tuning::new(worker.server)?.entries {
+        builder = builder
+            // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
+            .io_memory(64 * 1024)
+            // While any task is runnable, I/O is polled only when this timer fires.
+            .preempt_timer(Duration::from_millis(10))
+            // Before each sleep it cancels its timers, and the kernel first looks for them among
+            // the polls of all idle connections, in a hash table that is sized by the ring.
+            .ring_depth(depth as usize);
+        settings = settings
+            .with("io_memory", "64KiB")
+            .with("preempt_timer", "10ms")
+            .with("ring_depth", depth);
+    }
+    builder.make()?.run(accept(worker, settings))
+}
+
+async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
+    if worker.server.options.is(Accept::Exclusive) {
+        // Each accept sets this flag and restores it, which races on a shared blocking listener.
+        worker.listener.set_nonblocking(true)?;
+    }
+    // SAFETY: the descriptor is a listening socket, and its ownership passes to glommio.
+    let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
+    // The first sleep takes up to 80 ms: take it before any client waits.
+    Socket::sleep(Duration::from_millis(1)).await;
+    nudge_forever(poll_fn(|context| Poll::Ready(context.waker().clone())).await)?;
+    worker.ready.report(settings);
+    loop {
+        match listener.accept().await {
+            Ok(stream) => drop(glommio::spawn_local(serve(worker.server, Socket(stream))).detach()),
+            Err(error) => back_off::<Socket>(error.into()).await,
+        }
+    }
+}
+
+/// If its preemption timer fires between a poll for I/O and the first task, glommio takes "ran
+/// nothing" for "nothing to run", and sleeps. A timer of its own would be armed anew for each sleep.
+fn nudge_forever(executor: Waker) -> io::Result<()> {
+    let nudge = move || loop {
+        thread::sleep(Duration::from_millis(250));
+        executor.wake_by_ref();
+    };
+    thread::Builder::new()
+        .name("nudge".to_owned())
+        .spawn(nudge)
+        .map(drop)
+}
+
+struct Socket(TcpStream);
+
+impl Stream for Socket {
+    type File = BufferedFile;
+
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw(self.0.as_raw_fd()) }
+    }
+
+    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
+        let mut consume = Some(consume);
+        poll_fn(|context| {
+            buffers::with_scratch(most, |scratch| {
+                let poll = Pin::new(&mut self.0).poll_read(context, scratch);
+                poll.map_ok(|count| {
+                    consume.take().expect("a read completes once")(&scratch[..count])
+                })
+            })
+        })
+        .await
+    }
+
+    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
+        let slices = out.slices();
+        // glommio has no vectored write, and would send a head and its body as two packets.
+        // Its own writes try the socket first too, and wait on the ring only when that is full.
+        if !slices[1].is_empty() {
+            match SockRef::from(&self.socket())
+                .send_vectored_with_flags(&slices.map(IoSlice::new), libc::MSG_DONTWAIT)
+            {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                count => return (count, out),
+            }
+        }
+        (self.0.write(slices[0]).await, out)
+    }
+
+    fn adopt(file: std::fs::File) -> BufferedFile {
+        // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
+        unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) }
+    }
+
+    async fn read_file(
+        file: &BufferedFile,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()> {
+        consume(&file.read_at(offset, length).await?);
+        Ok(())
+    }
+
+    async fn sleep(duration: Duration) {
+        glommio::timer::sleep(duration).await;
+    }
+
+    async fn yield_now() {
+        glommio::executor().yield_task_queue_now().await;
+    }
+}

@@ -1,0 +1,14 @@
+//! A front-end is a `start` that builds its runtime and accepts, and an implementation of
+//! `Stream`. They have the same functions in the same order: lay two side by side.
+
+pub(crate) mod blocking;
+#[cfg(feature = "compio")]
+pub(crate) mod compio;
+#[cfg(feature = "glommio")]
+pub(crate) mod glommio;
+#[cfg(feature = "monoio")]
+pub(crate) mod monoio;
+#[cfg(feature = "tokio")]
+pub(crate) mod tokio;
+#[cfg(feature = "tokio-uring")]
+pub(crate) mod tokio_uring;
