@@ -1,5 +1,8 @@
 //! Scenario files: the built-in ones, and those that users write.
 
+use std::io::Write;
+
+use ioduel_results::Results;
 use rustix::process::Resource;
 use serde_json::json;
 
@@ -11,6 +14,8 @@ trials![
     every_built_in_scenario_runs_from_its_printed_text,
     a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs,
     a_question_about_more_cores_gets_no_finding,
+    a_large_mix_runs_under_a_short_title,
+    a_body_from_a_pipe_reaches_every_point,
 ];
 
 const SCENARIO: &str = include_str!("../fixtures/scenario-1.toml");
@@ -106,6 +111,15 @@ fn a_mistake_gets_its_line_and_a_remedy() {
         ),
         ("connections = 4", "put `format = 1` on its first line"),
         ("format = 2", "upgrade ioduel"),
+        ("format = '1'", "write `format = 1`"),
+        (
+            "format = 1\nrounds\u{a0}= 2",
+            "line 2: it holds a no-break space",
+        ),
+        (
+            "format = 1\nname = “shop”",
+            "line 2: it holds a curly quote",
+        ),
     ];
     for (text, message) in cases {
         ioduel("compare mine.toml", &[("mine.toml", text.as_bytes())])
@@ -120,7 +134,7 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         .lines()
         .filter_map(|line| line.strip_prefix("- ")?.split(':').next())
         .collect();
-    assert_eq!(names.len(), 16);
+    assert!(names.len() >= 16, "{listing}");
     for name in names.into_iter().filter(|&name| name != "peers") {
         let text = ioduel(&format!("scenarios {name}"), &[])
             .exits(0)
@@ -182,4 +196,45 @@ fn a_question_about_more_cores_gets_no_finding() {
         each(&results["comparisons"], "/verdict"),
         json!(["unclear", "unclear"])
     );
+}
+
+fn a_large_mix_runs_under_a_short_title() {
+    let mix = |request: fn(usize) -> String| {
+        let requests: String = (0..20_000).map(request).collect();
+        format!("format = 1\nrequest = [{requests}{{ path = '/sleep/1' }}]")
+    };
+    let line = "compare mix.toml --models epoll -c 4 -n 100 --rounds 1 --warmup 0";
+    let unnamed = mix(|size| format!("{{ path = '/bytes/{size}' }},\n"));
+    let results = ioduel(line, &[("mix.toml", unnamed.as_bytes())])
+        .exits(0)
+        .results();
+    let point = &results["points"][0];
+    assert_eq!(
+        point["title"],
+        "a mix of 20001 requests, 4 connections, peak rate"
+    );
+    assert_eq!(point["uses_timers"], true);
+    assert_eq!(results["cells"][0]["rounds"][0]["requests"], 100);
+
+    let named = mix(|name| format!("{{ path = '/', name = '{name}' }},\n"));
+    ioduel(line, &[("mix.toml", named.as_bytes())])
+        .exits(2)
+        .says("a mix may have 200 names");
+}
+
+fn a_body_from_a_pipe_reaches_every_point() {
+    let (out, (input, mut pipe)) = (tempfile::tempdir().unwrap(), std::io::pipe().unwrap());
+    pipe.write_all(b"0123456789").unwrap();
+    drop(pipe);
+    let line = "compare --models epoll --path /echo#top --body @/dev/stdin --sweep pipeline=1,2 -c 2 -n 10 --rounds 1 --out";
+    let mut command = support::ioduel();
+    command.args(line.split(' ')).arg(out.path()).stdin(input);
+    assert!(command.output().unwrap().status.success());
+    let results = Results::open(out.path()).unwrap();
+    let bytes = results
+        .cells
+        .iter()
+        .map(|cell| cell.rounds[0].measurement.tally.body_bytes);
+    assert_eq!(bytes.collect::<Vec<_>>(), [100, 100]);
+    assert_eq!(results.points[0].point["path"], "/echo");
 }

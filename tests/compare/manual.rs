@@ -92,7 +92,9 @@ fn help_completions_and_the_man_page_name_the_flags() {
     ioduel("compare --help", &[])
         .exits(0)
         .says("Examples:")
-        .says("--fail-over");
+        .says("--fail-over")
+        .says("Connections that carry requests [default: 256]");
+    ioduel("load --help", &[]).says("Connections that carry requests [default: 64]");
     ioduel("completions bash", &[]).exits(0).says("--fail-over");
     ioduel("man", &[])
         .exits(0)

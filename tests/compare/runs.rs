@@ -135,7 +135,7 @@ fn a_slowed_generator_is_named_as_the_limit() {
 fn entries_that_send_different_bytes_get_no_verdict() {
     let other = r#"'other=mkdir www; echo b >www/page; exec "$IODUEL" serve epoll --root www --listen $HOST:{port}'"#;
     let line = format!(
-        "compare --models epoll --external {other} --root . --path /files/page -c 4 --rounds 2 -d 20ms"
+        "compare --models epoll --external {other} --root . --path /files/page --warmup 0 -c 4 --rounds 2 -d 20ms"
     );
     let results = ioduel(&line, &[("page", b"a\n")])
         .exits(0)
@@ -277,6 +277,11 @@ fn absurd_flags_are_refused_before_anything_runs() {
             "needs an entry besides the baseline",
         ),
         ("--server-cpus 1000", "names a CPU that cannot be used"),
+        ("--syscall-tax 21us", "at most 20us"),
+        ("--sleep 500ns", "whole microseconds"),
+        ("--check headers", "`body`, `length`, `status`"),
+        ("--warmup soon", "or auto"),
+        ("--ready health", "--ready"),
         ("--root nowhere", "is not a folder"),
         ("paylod", "did you mean `payload`"),
     ];

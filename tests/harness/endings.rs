@@ -3,6 +3,7 @@
 use std::process::Child;
 
 use libtest_mimic::Trial;
+use procfs::process::Process;
 use rustix::process::{self, Pid, Signal};
 
 use crate::run::{ENDLESS, Run, has, kill, trials};
@@ -13,6 +14,7 @@ pub fn all() -> Vec<Trial> {
         kill_9_leaves_rounds_and_no_process,
         kill_9_of_the_group_leaves_rounds_and_no_process,
         ctrl_c_leaves_rounds_and_no_process,
+        timeout_and_a_hangup_leave_the_table_and_the_page,
         killed_workers_leave_rounds_and_no_process,
     ]
 }
@@ -47,6 +49,22 @@ fn kill_9_of_the_group_leaves_rounds_and_no_process() {
 fn ctrl_c_leaves_rounds_and_no_process() {
     let run = cut_short(Some(130), |_, child| signal_group(child, Signal::INT));
     has(&run.table(), "ended early (interrupted)");
+}
+
+fn timeout_and_a_hangup_leave_the_table_and_the_page() {
+    for signal in [Signal::TERM, Signal::HUP] {
+        let run = cut_short(Some(130), |run, child| {
+            // As `timeout` does. Two that are both pending would be one.
+            process::kill_process(Pid::from_child(child), signal).unwrap();
+            let program = Process::new(child.id() as i32).unwrap();
+            support::wait_until("the first is taken", || {
+                program.status().unwrap().shdpnd == 0 || run.running("compare").is_empty()
+            });
+            signal_group(child, signal);
+        });
+        has(&run.table(), "epoll");
+        has(&run.read("out/report.html"), "</html>");
+    }
 }
 
 fn killed_workers_leave_rounds_and_no_process() {

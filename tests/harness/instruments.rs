@@ -24,7 +24,10 @@ fn counts_equal_the_servers_own() {
         "-n 101 -c 4 --requests-per-connection 1",
     ] {
         let run = Run::new();
-        let flags = format!("{load} --rounds 2 {}", mock::external("plain"));
+        let flags = format!(
+            "{load} --rounds 2 --warmup 20ms {}",
+            mock::external("plain")
+        );
         run.expect(0, &mut run.compare(&flags));
         let results = run.results();
         assert_sound(&results.cells[0]);

@@ -1,6 +1,8 @@
 //! `ioduel compare` on one machine, with bad servers and in bad surroundings.
 
 mod endings;
+mod externals;
+mod files;
 mod instruments;
 mod mock;
 mod run;
@@ -14,11 +16,16 @@ use libtest_mimic::Arguments;
 fn main() {
     mock::serve_if_asked();
     let trials = [
+        externals::all(),
         servers::all(),
+        files::all(),
         endings::all(),
         surroundings::all(),
         instruments::all(),
     ];
     let trials = trials.into_iter().flatten().collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    // They mostly wait.
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(4);
+    libtest_mimic::run(&arguments, trials).exit();
 }

@@ -6,12 +6,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Once, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::{LazyLock, Once};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, process, thread};
 
 use ioduel_results::Cell;
 use rustix::time::{ClockId, clock_gettime};
+use socket2::SockRef;
 
 use crate::run::{MARK, Run};
 
@@ -20,6 +21,13 @@ pub const WORK: Duration = Duration::from_micros(200);
 /// How long modes `crash` and `hang` serve.
 const HEALTHY: Duration = Duration::from_millis(200);
 const BODY: &str = "a reply from the mock\n";
+/// Enough for every reply that is fetched before the load, and few of those under it.
+const HONEST_REPLIES: u64 = 20;
+/// How long modes `resets` and `starting` cannot serve, and mode `jit` is slow.
+const START_UP: Duration = Duration::from_millis(700);
+
+/// At the first connection.
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// The shell command that starts it.
 pub fn command(mode: &str) -> String {
@@ -59,29 +67,33 @@ pub fn serve_if_asked() {
             scope.spawn(|| burn(Duration::MAX));
         }
         for stream in listener.incoming().flatten() {
+            if mode == "resets" && STARTED.elapsed() < START_UP {
+                let _ = SockRef::from(&stream).set_linger(Some(Duration::ZERO));
+                continue;
+            }
             scope.spawn(move || answer(&stream, mode, log));
         }
     });
 }
 
 fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> {
-    static FIRST_REQUEST: OnceLock<Instant> = OnceLock::new();
     static LATE_REQUESTS: AtomicU64 = AtomicU64::new(0);
     static LAST_WORDS: Once = Once::new();
-    let reply = format!(
-        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{BODY}",
-        BODY.len()
-    );
     stream.set_nodelay(true)?;
     for line in BufReader::new(stream).lines() {
         if !line?.is_empty() {
             continue;
         }
         // A few more replies first, so that the fault comes within a turn and not between two.
-        let ailing = FIRST_REQUEST.get_or_init(Instant::now).elapsed() > HEALTHY
-            && LATE_REQUESTS.fetch_add(1, Ordering::Relaxed) > 2;
+        let ailing =
+            STARTED.elapsed() > HEALTHY && LATE_REQUESTS.fetch_add(1, Ordering::Relaxed) > 2;
         match mode {
             "work" => burn(WORK),
+            "jit" => burn(if STARTED.elapsed() < START_UP {
+                10 * WORK
+            } else {
+                WORK
+            }),
             "crash" if ailing => LAST_WORDS.call_once(|| {
                 eprintln!("out of cheese");
                 process::exit(7);
@@ -94,9 +106,38 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
         }
         // First, as the server may be ended as soon as its reply is out.
         log.write_all(BODY.as_bytes())?;
-        stream.write_all(reply.as_bytes())?;
+        stream.write_all(reply(mode).as_bytes())?;
     }
     Ok(())
+}
+
+fn reply(mode: &str) -> String {
+    static REPLIES: AtomicU64 = AtomicU64::new(0);
+    let number = REPLIES.fetch_add(1, Ordering::Relaxed);
+    let honest = number < HONEST_REPLIES;
+    let body = match mode {
+        "counter" => format!("{{\"number\":{number}}}"),
+        "clock" => SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap()
+            .as_secs()
+            .to_string(),
+        "pid" => format!("{:9}", process::id()),
+        "took" => format!("{{\"took_ms\":{}}}", if number % 50 == 49 { 12 } else { 0 }),
+        "empty" => String::new(),
+        "sheds" if !honest && number.is_multiple_of(2) => String::new(),
+        "garbles" if !honest => BODY.to_uppercase(),
+        "counts-then-sheds" if honest => format!("{number:40}"),
+        "counts-then-sheds" => number.to_string(),
+        "wide-counter" => format!("{number:40}"),
+        _ => BODY.to_owned(),
+    };
+    let starting = mode == "starting" && STARTED.elapsed() < START_UP;
+    let status = if starting { 503 } else { 200 };
+    format!(
+        "HTTP/1.1 {status} x\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 fn burn(time: Duration) {

@@ -22,9 +22,9 @@ use crate::support;
 
 /// Every process of a run inherits this variable, wherever it ends up in the process tree.
 pub const MARK: &str = "IODUEL_TEST_RUN";
-pub const BRIEF: &str = "-c 4 -d 100ms --rounds 2";
+pub const BRIEF: &str = "-c 4 -d 100ms --rounds 2 --warmup 20ms";
 /// Goes on until a test ends it.
-pub const ENDLESS: &str = "-c 4 -d 100ms --rounds 500";
+pub const ENDLESS: &str = "-c 4 -d 100ms --rounds 500 --warmup 20ms";
 const LIMIT: Duration = Duration::from_secs(60);
 
 /// Makes a trial of each function, under its name.

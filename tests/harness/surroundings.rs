@@ -9,6 +9,7 @@ use rustix::thread::{self, CpuSet, UnshareFlags};
 
 use crate::run::{self, BRIEF, Run, assert_sound, has, trials};
 use crate::support;
+use rustix::process::Resource;
 
 pub fn all() -> Vec<Trial> {
     let mut all = trials![
@@ -19,6 +20,7 @@ pub fn all() -> Vec<Trial> {
         doctor_names_a_blocked_io_uring,
         it_works_unprivileged,
         it_works_on_one_core,
+        little_locked_memory_gives_every_entry_the_epoll_engine,
     ];
     let mounts = trials![a_full_disk_is_found_before_the_run].into_iter();
     all.extend(mounts.map(|trial| run::needs_root(trial, &["mount"])));
@@ -153,4 +155,21 @@ fn it_works_on_one_core() {
     run.results().cells.iter().for_each(assert_sound);
     has(&run.read("stderr"), "share one core");
     has(&run.table(), "share one core");
+
+    let (cpu, run) = (thread::sched_getcpu(), Run::new());
+    run.expect(2, &mut run.compare(&format!("--server-cpus {}", cpu + 1)));
+    has(&run.read("stderr"), &format!("may use only CPU {cpu} "));
+}
+
+/// There is room for one ring, and not for one each.
+fn little_locked_memory_gives_every_entry_the_epoll_engine() {
+    let run = Run::new();
+    let mut command = run.compare(&format!("{BRIEF} --models a=epoll,b=epoll,c=epoll"));
+    support::limit(&mut command, Resource::Memlock, 64 << 10);
+    support::unprivileged(&mut command);
+    run.expect(0, &mut command);
+    let results = run.results();
+    results.cells.iter().for_each(assert_sound);
+    let engine = &results.environment.load_hosts[0]["load_engine"];
+    assert_eq!(engine.as_deref(), Some("epoll"));
 }

@@ -17,5 +17,8 @@ fn main() {
     mock::serve_if_asked();
     let trials = [ssh::all(), slurm::all(), names::all()];
     let trials = trials.into_iter().flatten().collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    // They mostly wait.
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(4);
+    libtest_mimic::run(&arguments, trials).exit();
 }

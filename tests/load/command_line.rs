@@ -14,6 +14,7 @@ pub const TESTS: &[(&str, fn())] = cases![
     headers_read_as_curl_reads_them,
     mistakes_exit_2_before_anything_is_sent,
     the_summary_is_for_people_and_the_file_for_scripts,
+    a_few_requests_never_read_as_more_than_the_rate_asked_for,
     a_closed_pipe_is_no_panic,
     epoll_takes_over_where_io_uring_is_blocked,
 ];
@@ -177,6 +178,20 @@ fn the_summary_is_for_people_and_the_file_for_scripts() {
         assert!(json["latency_us"][name].as_f64().unwrap() > 0.0);
     }
     assert_eq!(json.get("lateness_us"), Some(&Value::Null));
+}
+
+fn a_few_requests_never_read_as_more_than_the_rate_asked_for() {
+    let mock = Mock::replying(OK);
+    for (rate, bound) in [(1, "-d 200ms"), (1, "-n 1"), (20, "-n 3 -t 2")] {
+        let flags = format!("-c 2 -R {rate} {bound} --json -");
+        let measured = Outcome::of(&mut command(&mock.url, &flags))
+            .measurement()
+            .rate;
+        assert!(
+            measured > 0.0 && measured < f64::from(rate) + 1e-6,
+            "{flags}: {measured}"
+        );
+    }
 }
 
 fn a_closed_pipe_is_no_panic() {

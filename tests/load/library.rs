@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use ioduel_load::{Engine, Flags, Generator, Request, Spec, Turn, fetch};
-use ioduel_results::{Measurement, Reply};
+use ioduel_results::{Body, Measurement};
 
 use crate::mock::{Mock, OK, refusing};
 use crate::support::{PATIENCE, wait_until};
@@ -148,16 +148,18 @@ fn a_reply_of_another_length_is_an_error(engine: &str) {
     let mock = Mock::replying(OK);
     for (length, expected) in [(2, "4"), (3, "0 + 4 length")] {
         let mut spec = spec(engine, mock.address, 2);
-        spec.mix[0].expect_length = Some(length);
+        spec.mix[0].expect_length = Some(length..=length);
         let reply = fetch(mock.address, "mock", &spec.mix[0], PATIENCE).unwrap();
         assert_eq!(
             reply,
-            Reply {
-                complaint: None,
-                status: 200,
-                length: 2,
-                checksum: crc32fast::hash(b"ok")
-            }
+            (
+                200,
+                Body {
+                    length: 2,
+                    checksum: crc32fast::hash(b"ok"),
+                    start: "ok".to_owned()
+                }
+            )
         );
         assert_eq!(outcomes(&ask(&mut connected(spec), 4)), expected);
     }
@@ -167,7 +169,7 @@ fn a_pipelined_mix_keeps_each_reply_with_its_request(engine: &str) {
     let server = crate::support::Server::start("epoll", &[]);
     let request = |method: &str, size, expected| Request {
         method: method.into(),
-        expect_length: Some(expected),
+        expect_length: Some(expected..=expected),
         ..Request::from_flags(&Flags::default(), &format!("/bytes/{size}")).unwrap()
     };
     let mix = vec![

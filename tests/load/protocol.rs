@@ -11,6 +11,7 @@ use crate::{Case, Outcome, cases, command, outcomes, run, support};
 pub const CASES: &[Case] = cases![
     replies_without_a_body_await_none,
     interim_replies_are_passed_over,
+    a_line_end_after_each_body_is_passed_over_with_a_warning,
     a_close_can_end_a_reply,
     a_reply_cut_short_is_an_error,
     a_chunked_reply_is_counted_however_it_is_split,
@@ -57,6 +58,31 @@ fn interim_replies_are_passed_over(engine: &str) {
     ));
     let tally = run(engine, &mock.url, "-c 2 -n 10").measurement().tally;
     assert_eq!(tally.statuses, [("200".into(), 10)].into());
+}
+
+fn a_line_end_after_each_body_is_passed_over_with_a_warning(engine: &str) {
+    for (with_reply, apart) in [("\r\n", ""), ("\n", ""), ("", "\r\n"), ("\r", "\n")] {
+        let mock = Mock::new(move |peer| {
+            loop {
+                peer.answer(&format!("{OK}{with_reply}"))?;
+                sleep(1);
+                peer.send(apart)?;
+            }
+        });
+        for flags in ["--pipeline 3", "-R 200"] {
+            let outcome = run(engine, &mock.url, &format!("-c 1 -n 6 {flags}"));
+            let tally = outcome.measurement().tally;
+            assert_eq!(
+                (tally.requests, tally.body_bytes, tally.connects),
+                (6, 12, 0)
+            );
+            assert!(
+                outcome.stderr.contains("sends a line end"),
+                "{}",
+                outcome.stderr
+            );
+        }
+    }
 }
 
 fn a_close_can_end_a_reply(engine: &str) {

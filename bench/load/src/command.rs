@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         })?;
         generator.take();
     }
-    generator.turn(&turn)?;
+    let totals = generator.turn(&turn)?;
     let (engine, measurement) = (generator.engine(), &Measurement::from(generator.take()));
     drop(generator);
 
@@ -78,7 +78,9 @@ pub fn run(args: Args) -> Result<()> {
         true => print(&json),
         false => print(&summary::text(&spec, &turn, engine, measurement)),
     };
-    for warning in summary::warnings(&spec, &turn, measurement) {
+    let mut warnings = summary::warnings(&spec, &turn, measurement);
+    warnings.extend(totals.stray_line_ends.then(|| "the server sends a line end after a reply, outside its stated length; it was passed over".to_owned()));
+    for warning in warnings {
         let _ = writeln!(io::stderr(), "warning: {warning}");
     }
     if let Some(path) = json_file {

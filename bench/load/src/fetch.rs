@@ -5,21 +5,21 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use ioduel_results::Reply;
+use ioduel_results::Body;
 
 use super::Request;
 use super::recorder::Failure;
 use super::reply::Parser;
 
-const MAX_COMPLAINT: usize = 200;
+const KEPT_BYTES: usize = 200;
 
-/// Connects, asks once, and closes, all within `timeout`.
+/// Connects, asks once, and closes, all within `timeout`. Gives the status and the body.
 pub fn fetch(
     address: SocketAddr,
     host: &str,
     request: &Request,
     timeout: Duration,
-) -> Result<Reply> {
+) -> Result<(u16, Body)> {
     request.check(host)?;
     let deadline = Instant::now() + timeout;
     let stream = TcpStream::connect_timeout(&address, timeout)
@@ -40,7 +40,7 @@ pub(super) fn exchange(
     mut request: &[u8],
     is_head: bool,
     deadline: Instant,
-) -> Result<Reply> {
+) -> Result<(u16, Body)> {
     let left = || {
         let left = deadline.saturating_duration_since(Instant::now());
         (!left.is_zero()).then_some(Some(left)).context("timed out")
@@ -72,7 +72,7 @@ pub(super) fn exchange(
         };
         let fed = parser.feed(&mut bytes, is_head, |content| {
             checksum.update(content);
-            start.extend(content.iter().take(MAX_COMPLAINT - start.len()));
+            start.extend(content.iter().take(KEPT_BYTES - start.len()));
         });
         if let Some(reply) =
             fed.map_err(|fault| anyhow!("what came is {}", Failure::from(fault).0))?
@@ -80,15 +80,10 @@ pub(super) fn exchange(
             break reply;
         }
     };
-    let start = String::from_utf8_lossy(&start);
-    Ok(Reply {
-        complaint: start
-            .lines()
-            .next()
-            .filter(|_| reply.status >= 400)
-            .map(str::to_owned),
-        status: reply.status,
+    let body = Body {
         length: reply.length,
         checksum: checksum.finalize(),
-    })
+        start: String::from_utf8_lossy(&start).into_owned(),
+    };
+    Ok((reply.status, body))
 }

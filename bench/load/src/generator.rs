@@ -13,7 +13,7 @@ use super::engine::Clock;
 use super::load_thread::LoadThread;
 use super::schedule::Share;
 use super::script::Script;
-use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn};
+use super::{Arrivals, Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn};
 use crate::early_end::EarlyEnd;
 
 /// Time for several threads to wake, so that their arrivals interleave as planned.
@@ -122,14 +122,19 @@ impl Generator {
         } else {
             0
         };
+        let even_rate = turn.rate.filter(|_| turn.arrivals == Arrivals::Uniform);
         let (turn, measured, early_end) = (turn.clone(), self.measured, EarlyEnd::new());
         let mut total = Totals::default();
         for part in
             self.on_each_thread(move |thread| thread.turn(&turn, start, measured, early_end))?
         {
-            total.replies += part.replies;
-            total.errors += part.errors;
-            total.seconds = total.seconds.max(part.seconds);
+            total = total.beside(part);
+        }
+        // Each request stands for the gap that follows it, the last one too.
+        if let Some(rate) = even_rate {
+            total.seconds = total
+                .seconds
+                .max((total.replies + total.errors) as f64 / rate);
         }
         self.measured += (total.seconds * SECOND as f64).round() as Nanos;
         Ok(total)

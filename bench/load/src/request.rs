@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use ioduel_sys::units::{Size, Usage};
@@ -23,35 +24,44 @@ pub struct Request {
     pub headers: Vec<String>,
     pub body: Vec<u8>,
     /// A reply with another body length is the error `length`.
-    pub expect_length: Option<u64>,
+    pub expect_length: Option<RangeInclusive<u64>>,
 }
 
 impl Request {
     pub fn from_flags(flags: &Flags, path: &str) -> Result<Request> {
-        let default_method = if flags.body.is_some() { "POST" } else { "GET" };
-        let text = flags.body.as_deref().unwrap_or_default();
-        let mut body = Vec::new();
-        match text.strip_prefix('@') {
-            Some(name) => {
-                File::open(name)
-                    .and_then(|file| file.take(MAX_BODY + 1).read_to_end(&mut body))
-                    .map_err(|error| Usage(format!("cannot read --body @{name}: {error}")))?;
-            }
-            None => body.extend(text.as_bytes()),
-        }
-        Ok(Request {
+        let body = flags.body.as_deref().map(Request::read_body).transpose()?;
+        Ok(Request::new(flags, path, body))
+    }
+
+    /// `body` is what [`Request::read_body`] made of the flags' one. A fragment is never sent.
+    pub fn new(flags: &Flags, path: &str, body: Option<Vec<u8>>) -> Request {
+        let default_method = if body.is_some() { "POST" } else { "GET" };
+        let path = path.split('#').next().unwrap_or_default();
+        Request {
             group: path.to_owned(),
             weight: 1.0,
             method: flags.method.as_deref().unwrap_or(default_method).to_owned(),
             path: path.to_owned(),
             headers: flags.header.clone().unwrap_or_default(),
-            body,
+            body: body.unwrap_or_default(),
             expect_length: None,
-        })
+        }
+    }
+
+    /// `TEXT` or `@FILE`.
+    pub fn read_body(text: &str) -> Result<Vec<u8>, Usage> {
+        let Some(name) = text.strip_prefix('@') else {
+            return Ok(text.into());
+        };
+        let mut body = Vec::new();
+        File::open(name)
+            .and_then(|file| file.take(MAX_BODY + 1).read_to_end(&mut body))
+            .map_err(|error| Usage(format!("cannot read --body @{name}: {error}")))?;
+        Ok(body)
     }
 
     /// Refuses whatever would make the bytes sent more, or less, than one request.
-    pub(super) fn check(&self, host: &str) -> Result<()> {
+    pub fn check(&self, host: &str) -> Result<()> {
         let Request { method, path, .. } = self;
         let visible = |text: &str| text.bytes().all(|byte| byte.is_ascii_graphic());
         require!(

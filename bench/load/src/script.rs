@@ -1,6 +1,6 @@
 //! Every request of a run, written once into one buffer that all threads send from.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -29,7 +29,7 @@ pub struct Line {
     pub is_head: bool,
     pub idempotent: bool,
     pub closes: bool,
-    pub expect_length: Option<u64>,
+    pub expect_length: Option<RangeInclusive<u64>>,
 }
 
 impl Line {
@@ -66,7 +66,7 @@ impl Script {
                     is_head: request.is_head(),
                     idempotent: request.is_idempotent() && !spec.connect_only,
                     closes: last || request.closes(),
-                    expect_length: request.expect_length.filter(|_| !spec.connect_only),
+                    expect_length: request.expect_length.clone().filter(|_| !spec.connect_only),
                 };
                 (0..line.copies).for_each(|_| script.bytes.extend(&text));
                 line

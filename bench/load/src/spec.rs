@@ -202,4 +202,18 @@ pub struct Totals {
     pub replies: u64,
     pub errors: u64,
     pub seconds: f64,
+    /// The server has sent a line end that is no part of a reply.
+    pub stray_line_ends: bool,
+}
+
+impl Totals {
+    /// Adds those of a thread or host that ran at the same time.
+    pub fn beside(self, other: Totals) -> Totals {
+        Totals {
+            replies: self.replies + other.replies,
+            errors: self.errors + other.errors,
+            seconds: self.seconds.max(other.seconds),
+            stray_line_ends: self.stray_line_ends || other.stray_line_ends,
+        }
+    }
 }

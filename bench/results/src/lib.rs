@@ -32,7 +32,7 @@ pub use interval::{ALPHA, Interval};
 pub use machine::{Environment, Facts, Machine};
 pub use metric::{Metric, Percentile, Times, Unit};
 pub use profile::{PARTS, Profile};
-pub use reply::{Check, Reply};
+pub use reply::{Body, Check, Lengths, Reply, Sample};
 pub use results::{Results, Unavailable};
 pub use scenario::{Layer, Part, Program, Scenario, nearest};
 pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};

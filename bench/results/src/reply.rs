@@ -5,15 +5,109 @@ use std::str::FromStr;
 use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
+/// More bodies than this say no more than that they vary.
+const KEPT_BODIES: usize = 4;
+
+/// What an entry answered to one kind of request, off the clock.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Reply {
     pub status: u16,
+    /// 0 if it varied.
     pub length: u64,
-    /// CRC-32 of the content.
+    /// CRC-32 of the content; 0 if that varied.
     pub checksum: u32,
     /// From status 400 on, the first line of the content.
     #[serde(default)]
     pub complaint: Option<String>,
+    /// Older files have none. There, an empty body cannot be told from one that varied.
+    #[serde(default)]
+    pub sample: Option<Sample>,
+}
+
+/// All the replies that were fetched.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Sample {
+    /// Its method and path.
+    pub request: String,
+    pub lengths: Lengths,
+    /// The first few that differ, and how often each came.
+    pub bodies: Vec<(Body, u64)>,
+}
+
+/// Of some bodies, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Lengths {
+    pub count: u64,
+    pub total: u64,
+    pub shortest: u64,
+    pub longest: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Body {
+    pub length: u64,
+    /// CRC-32.
+    pub checksum: u32,
+    /// Its first bytes, as text.
+    pub start: String,
+}
+
+impl Reply {
+    pub fn new(request: String, status: u16, body: Body) -> Self {
+        let first_line = body.start.lines().next().map(str::to_owned);
+        let length = body.length;
+        Self {
+            status,
+            length,
+            checksum: body.checksum,
+            complaint: first_line.filter(|_| status >= 400),
+            sample: Some(Sample {
+                request,
+                lengths: Lengths {
+                    count: 1,
+                    total: length,
+                    shortest: length,
+                    longest: length,
+                },
+                bodies: vec![(body, 1)],
+            }),
+        }
+    }
+
+    /// Takes in another reply to the same request.
+    pub fn add(&mut self, body: Body) {
+        if body.length != self.length {
+            self.length = 0;
+        }
+        if body.checksum != self.checksum {
+            self.checksum = 0;
+        }
+        let Some(Sample {
+            lengths, bodies, ..
+        }) = &mut self.sample
+        else {
+            return;
+        };
+        lengths.count += 1;
+        lengths.total += body.length;
+        lengths.shortest = lengths.shortest.min(body.length);
+        lengths.longest = lengths.longest.max(body.length);
+        if let Some((_, count)) = bodies.iter_mut().find(|(known, _)| *known == body) {
+            *count += 1;
+        } else if bodies.len() < KEPT_BODIES {
+            bodies.push((body, 1));
+        }
+    }
+}
+
+impl Sample {
+    /// The body, if it was always the same.
+    pub fn steady(&self) -> Option<&Body> {
+        match self.bodies.as_slice() {
+            [(body, _)] => Some(body),
+            _ => None,
+        }
+    }
 }
 
 /// What the entries' replies must agree in.

@@ -69,7 +69,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
     let mut key = Layer::new();
     key.extend((!point.part.is_empty()).then(|| ("part".to_owned(), point.part.clone().into())));
     key.insert("connections".to_owned(), spec.connections.into());
-    key.insert("path".to_owned(), point.subject().into());
+    key.insert("path".to_owned(), point.key().into());
     key.extend(
         settings
             .of_peak
@@ -164,7 +164,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         looks: settings.precision.map(|_| 1),
         slo: point.slo.clone(),
         sleep_millis: settings.sleep.map(|wait| wait.millis()),
-        uses_timers: settings.sleep.is_some(),
+        uses_timers: point.uses_timers(),
         check: settings.check,
         syscall_tax_ns: None,
         shared_cores: sides.placement.shared,

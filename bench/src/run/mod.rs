@@ -1,6 +1,7 @@
 //! Runs a plan: point by point, round by round, saving as it goes.
 
 mod contender;
+mod cores;
 mod error;
 mod fit;
 mod folder;
@@ -9,6 +10,7 @@ mod launcher;
 mod link;
 mod placement;
 mod progress;
+mod replies;
 mod round;
 mod runner;
 mod settling;
@@ -76,7 +78,7 @@ pub fn run(
         ..Results::default()
     };
     fit::descriptors(plan, &sides, &mut results)?;
-    sides.prepare_files(plan, &mut results)?;
+    sides.prepare(plan, &mut results)?;
     if sides.placement.shared {
         results.note("The server and the load share one core, so each slows the other and the gaps shrink. Use two or more.".to_owned());
     }

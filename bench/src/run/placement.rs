@@ -2,6 +2,7 @@
 
 use ioduel_sys::cpus::CpuList;
 
+use super::cores;
 use crate::scenario::{Plan, Point};
 use crate::system::Host;
 use ioduel_sys::units::Usage;
@@ -12,13 +13,15 @@ pub struct Placement {
     pub loads: Vec<CpuList>,
     /// Some load runs on a server's core.
     pub shared: bool,
+    /// The server's are equal cores of one node.
+    pub even: bool,
     /// The user chose the server's CPUs, so every point gets them all.
     fixed: bool,
 }
 
 impl Placement {
-    /// Unless told otherwise: one hardware thread of each core that is used, the server's from the
-    /// last core down, as the first takes most interrupts.
+    /// Unless told otherwise: a core for each worker, up to half of them, and up to twice as
+    /// many for the load.
     pub fn new(plan: &Plan, server_host: &Host, load_hosts: &[Host]) -> Result<Self, Usage> {
         let beside = |host: &Host| host.kernel == server_host.kernel;
         let workers = plan
@@ -39,26 +42,26 @@ impl Placement {
                     .map(|(list, host)| parse("--load-cpus", list, host))
                     .next()
                     .transpose()?;
-                let free = free_cores(server_host, taken.as_ref());
-                let room = if taken.is_none() && load_hosts.iter().any(beside) {
+                let taken = taken.map_or(Vec::new(), |cpus| cpus.0);
+                let free = cores::free(&server_host.cores, &taken);
+                let room = if taken.is_empty() && load_hosts.iter().any(beside) {
                     free.len() / 2
                 } else {
                     free.len()
                 };
-                CpuList(free[free.len() - workers.min(room).max(1)..].to_vec())
+                let count = workers.min(room).max(1);
+                cores::pick(&server_host.cores, &taken, count, count)
             }
         };
         let load = |host: &Host| match given_load {
             Some(list) => parse("--load-cpus", list, host),
             None => {
-                let free = free_cores(host, beside(host).then_some(&server));
-                Ok(CpuList(
-                    free.iter()
-                        .rev()
-                        .take(2 * server.0.len())
-                        .rev()
-                        .copied()
-                        .collect(),
+                let taken = if beside(host) { &server.0[..] } else { &[] };
+                Ok(cores::pick(
+                    &host.cores,
+                    taken,
+                    server.0.len(),
+                    2 * server.0.len(),
                 ))
             }
         };
@@ -68,6 +71,7 @@ impl Placement {
             .zip(&loads)
             .any(|(host, cpus)| beside(host) && cpus.0.iter().any(|cpu| server.0.contains(cpu)));
         Ok(Self {
+            even: cores::describe(&server_host.cores, &server).1,
             server,
             loads,
             shared,
@@ -109,38 +113,23 @@ impl Placement {
     }
 }
 
-/// The first CPU of each core that `taken` leaves alone; failing that, any CPU that it leaves; failing that, any.
-fn free_cores(host: &Host, taken: Option<&CpuList>) -> Vec<usize> {
-    let is_taken = |cpu: &usize| taken.is_some_and(|taken| taken.0.contains(cpu));
-    let whole: Vec<_> = host
-        .cores
-        .iter()
-        .filter(|core| !core.iter().any(is_taken))
-        .map(|core| core[0])
-        .collect();
-    let siblings = host
-        .cores
-        .concat()
-        .into_iter()
-        .filter(|cpu| !is_taken(cpu))
-        .collect();
-    [whole, siblings, host.cores.concat()]
-        .into_iter()
-        .find(|cpus| !cpus.is_empty())
-        .unwrap_or_default()
-}
-
 fn parse(flag: &str, list: &str, host: &Host) -> Result<CpuList, Usage> {
     let cpus: CpuList = list
         .parse()
         .map_err(|error| Usage(format!("{flag}: {error}")))?;
-    let mut allowed = CpuList(host.cores.concat());
+    let mut allowed = CpuList(
+        host.cores
+            .iter()
+            .flat_map(|core| core.cpus.clone())
+            .collect(),
+    );
     allowed.0.sort_unstable();
     if cpus.is_within(&allowed) {
         Ok(cpus)
     } else {
+        let noun = if allowed.0.len() == 1 { "CPU" } else { "CPUs" };
         Err(Usage(format!(
-            "{flag} {cpus} names a CPU that cannot be used; there are {allowed}"
+            "{flag} {cpus} names a CPU that cannot be used; this run may use only {noun} {allowed} (they count from 0)"
         )))
     }
 }

@@ -9,6 +9,7 @@ use ioduel_results::{Costs, Environment, Facts, Results, Tally};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::Usage;
 
+use super::cores;
 use super::error::{Error, Result};
 use super::launcher::Hosts;
 use super::link::Link;
@@ -28,6 +29,8 @@ pub struct Sides {
     pub server_descriptors: u64,
     /// The lowest limit among the load hosts.
     pub load_descriptors: u64,
+    /// For every generator whose point names none.
+    engine: Engine,
 }
 
 /// A turn as both sides saw it.
@@ -63,9 +66,12 @@ impl Sides {
         );
         let placement = Placement::new(plan, &server_host, &load_hosts)?;
         let describe = |link: &Link, host: &Host, cpus: &CpuList| -> Result<Facts> {
+            let (nodes, equal) = cores::describe(&host.cores, cpus);
             let own = [
                 ("host", link.name.clone()),
                 ("used_cpus", cpus.to_string()),
+                ("used_nodes", nodes.to_string()),
+                ("used_cores_equal", equal.to_string()),
                 (
                     "worker_round_trip_us",
                     link.round_trip()?.as_micros().to_string(),
@@ -111,6 +117,7 @@ impl Sides {
         environment
             .facts
             .insert("network".to_owned(), Some(network.to_owned()));
+        let engine = choose_engine(plan, &placement, &loads)?;
         let load_descriptors = load_hosts
             .iter()
             .map(|host| host.descriptors)
@@ -124,21 +131,46 @@ impl Sides {
                 placement,
                 server_descriptors: server_host.descriptors,
                 load_descriptors,
+                engine,
             },
             environment,
         ))
     }
 
-    /// Has the server's host find or make the files that are to be served.
-    pub fn prepare_files(&self, plan: &Plan, results: &mut Results) -> anyhow::Result<()> {
+    /// Has the files that are to be served found or made, and notes what is unfair in the server's host.
+    pub fn prepare(&self, plan: &Plan, results: &mut Results) -> anyhow::Result<()> {
+        if !self.placement.even {
+            results.note(format!("The server's CPUs ({}) are not equal cores of one node, so some workers are slower than others. Choose others with --server-cpus, or run fewer workers.", self.placement.server));
+        }
         let sets = plan.settings.files.clone().unwrap_or_default();
-        match self
+        let evicts = sets.iter().any(|set| set.evict);
+        let remedy = if sets.is_empty() {
+            "Give a --root"
+        } else {
+            "Set TMPDIR to a folder"
+        };
+        let system = match self
             .server
             .call(orders::Prepare(plan.settings.root.clone(), sets))
         {
+            Ok(Some(system)) => system,
+            Ok(None) => return Ok(()),
             Err(Error::Failed(why)) => return Err(Usage(why).into()),
-            warning => results.notes.extend(warning?),
+            Err(ending) => return Err(ending.into()),
+        };
+        let name = system.name.as_deref().unwrap_or("a file system");
+        if system.tries_reads == Some(false) {
+            results.note(format!("The files are on {name}, where io_uring hands every read to a kernel thread, even a cached one. That costs the models that read through a ring. {remedy} on ext4, XFS or Btrfs."));
         }
+        if evicts && system.is_in_memory() {
+            results.note(format!("The files are on {name}, so none could be evicted and no read was slow. {remedy} on a disk."));
+        }
+        let facts = &mut results.environment.facts;
+        facts.insert("file_system".to_owned(), system.name);
+        facts.insert(
+            "file_system_nowait".to_owned(),
+            system.tries_reads.map(|tries| tries.to_string()),
+        );
         Ok(())
     }
 
@@ -171,6 +203,7 @@ impl Sides {
                 connections,
                 idle: self.share(spec.idle as u64, index) as usize,
                 threads: spec.threads.min(connections),
+                engine: spec.engine.or(Some(self.engine)),
                 cpus: self.placement.loads[index].0.clone(),
                 spin: !self.placement.shared && spec.threads <= self.placement.loads[index].0.len(),
                 ..spec.clone()
@@ -193,13 +226,11 @@ impl Sides {
             orders::RunTurn(id, part)
         })?;
         let costs = self.server.call(orders::End(id))?;
-        let merge = |sum: Totals, orders::LoadReport { totals, .. }: &_| Totals {
-            replies: sum.replies + totals.replies,
-            errors: sum.errors + totals.errors,
-            seconds: sum.seconds.max(totals.seconds),
-        };
         Ok(TurnReport {
-            totals: parts.iter().fold(Totals::default(), merge),
+            totals: parts
+                .iter()
+                .map(|part| part.totals)
+                .fold(Totals::default(), Totals::beside),
             costs,
             syn_retransmits: parts.iter().map(|part| part.syn_retransmits).sum(),
             load_cores: Cores::sum(parts.iter().map(|part| part.cores)),
@@ -221,4 +252,20 @@ impl Sides {
         self.each_load(|_| orders::Close(id))?;
         Ok(words)
     }
+}
+
+/// One for all hosts, entries and rounds: a shortage that came later would favour some entries.
+fn choose_engine(plan: &Plan, placement: &Placement, loads: &[Link]) -> Result<Engine> {
+    let (mut rings, mut connections) = (0, 0);
+    for point in &plan.points {
+        let threads = placement.load_threads(point);
+        rings = rings.max(point.entries.len() * threads);
+        connections = connections.max(point.spec.connections / threads);
+    }
+    for link in loads {
+        if link.call(orders::ChooseEngine(rings, connections))? == Engine::Epoll {
+            return Ok(Engine::Epoll);
+        }
+    }
+    Ok(Engine::Uring)
 }

@@ -1,55 +1,26 @@
 //! Brings an entry to where it can be scored: started, its replies checked, connected and warm.
 
-use std::net::SocketAddr;
-
-use ioduel_load::{Request, Spec};
-use ioduel_results::Reply;
+use ioduel_load::Spec;
 use rand::RngExt;
 
 use super::contender::{Contender, Terms};
 use super::error::{Error, Result};
 use super::fit;
 use super::runner::Runner;
-use crate::worker::{Launch, Started, orders};
+use crate::scenario::Point;
+use crate::worker::{Launch, Readiness, Started, orders};
 
 impl Runner {
     pub(super) fn start(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
-        let (point, id, placement) = (terms.point, contender.id, &self.sides.placement);
-        let cell = &mut self.results.cells[id];
-        let by_process = cell
-            .traits
-            .as_ref()
-            .is_some_and(|traits| traits.process_per_connection);
-        let workers = if by_process {
-            fit::processes(point)
-        } else {
-            placement.workers(point)
-        };
-        let launch = Launch {
-            program: cell.program.clone(),
-            workers,
-            tax_steps: self.tax_steps,
-            cpus: placement.server_cpus(point),
-            reached_at: self.sides.addresses[0],
-        };
-        let port = match self.sides.server.call(orders::Start(id, launch))? {
-            Started::Unavailable(reason) => return Err(Error::Unavailable(reason)),
-            Started::Ready {
-                port,
-                settings,
-                build,
-            } => {
-                (cell.settings, cell.build) = (settings, build);
-                port
-            }
-        };
+        let (point, id) = (terms.point, contender.id);
+        self.launch(point, contender)?;
         let mut spec = Spec {
-            threads: placement.load_threads(point),
+            threads: self.sides.placement.load_threads(point),
             source_block: Some(self.random.random_range(1..255)),
             ..point.spec.clone()
         };
-        self.check_replies(port, &mut spec, contender)?;
-        let engines = self.sides.open(id, port, &spec)?;
+        self.check_replies(point, &mut spec, contender)?;
+        let engines = self.sides.open(id, contender.port, &spec)?;
         for (facts, engine) in self.results.environment.load_hosts.iter_mut().zip(engines) {
             facts.insert("load_engine".to_owned(), Some(engine.to_string()));
         }
@@ -70,66 +41,61 @@ impl Runner {
         self.sides.take(id).map(drop)
     }
 
-    /// Fetches one reply of each kind before the clock starts. Their lengths are then demanded of
-    /// every reply, and entries whose replies differ get no verdict.
-    fn check_replies(
-        &mut self,
-        port: u16,
-        spec: &mut Spec,
-        contender: &mut Contender,
-    ) -> Result<()> {
-        let known = &mut self.results.cells[contender.id].replies;
-        let (address, timeout) = (SocketAddr::new(self.sides.addresses[0], port), spec.timeout);
-        let mut refusals = Vec::new();
-        let kinds = spec.mix.chunk_by_mut(|a, b| {
-            a.group == b.group && a.weight == b.weight && same_set(&a.path, &b.path)
-        });
-        for (index, kind) in kinds.filter(|_| !spec.connect_only).enumerate() {
-            if known.len() <= index {
-                let fetch =
-                    || self.sides.loads[0].call(orders::Fetch(address, kind[0].clone(), timeout));
-                let (first, second) = (fetch()?, fetch()?);
-                contender.unscored += 2;
-                let length = if first.length == second.length {
-                    first.length
-                } else {
-                    0
-                };
-                let checksum = if first == second { first.checksum } else { 0 };
-                known.push(Reply {
-                    length,
-                    checksum,
-                    ..first
-                });
-                if known[index].status >= 400 {
-                    let (
-                        Request { method, path, .. },
-                        Reply {
-                            status, complaint, ..
-                        },
-                    ) = (&kind[0], &known[index]);
-                    let why = complaint
-                        .as_ref()
-                        .map_or_else(String::new, |line| format!(" ({line})"));
-                    refusals.push(format!("{method} {path} gets status {status}{why}. An entry that answers so wins nothing."));
+    /// Starts a fresh server, and waits until it answers.
+    pub(super) fn launch(&mut self, point: &Point, contender: &mut Contender) -> Result<()> {
+        let (cell, placement) = (&mut self.results.cells[contender.id], &self.sides.placement);
+        let by_process = cell
+            .traits
+            .as_ref()
+            .is_some_and(|traits| traits.process_per_connection);
+        let first_request = point.spec.mix.first().filter(|_| !point.spec.connect_only);
+        let launch = Launch {
+            program: cell.program.clone(),
+            workers: if by_process {
+                fit::processes(point)
+            } else {
+                placement.workers(point)
+            },
+            tax_steps: self.tax_steps,
+            cpus: placement.server_cpus(point),
+            reached_at: self.sides.addresses[0],
+            readiness: Readiness {
+                request: point
+                    .ready
+                    .as_ref()
+                    .or(first_request)
+                    .filter(|_| cell.program.model_name().is_none())
+                    .cloned(),
+                needs_success: point.ready.is_some(),
+                timeout: point.spec.timeout,
+            },
+            vet: cell.rounds.is_empty(),
+        };
+        match self
+            .sides
+            .server
+            .call(orders::Start(contender.id, launch))?
+        {
+            Started::Unavailable(reason) => return Err(Error::Unavailable(reason)),
+            Started::Ready {
+                port,
+                settings,
+                build,
+                probes,
+                costs_unknown,
+            } => {
+                (cell.settings, cell.build, contender.port) = (settings, build, port);
+                contender.unscored += probes;
+                if let Some(why) = costs_unknown {
+                    let note = format!(
+                        "{}'s CPU time and memory are unknown, and it is not kept to the server's CPUs: {why}.",
+                        cell.model
+                    );
+                    cell.costs_unknown = Some(why);
+                    self.warn(note);
                 }
             }
-            let sound = (200..300).contains(&known[index].status) && known[index].length > 0;
-            kind.iter_mut()
-                .for_each(|request| request.expect_length = sound.then_some(known[index].length));
         }
-        refusals.into_iter().for_each(|note| self.warn(note));
         Ok(())
     }
-}
-
-/// Files of one generated set have one size, so one of them speaks for all.
-fn same_set(a: &str, b: &str) -> bool {
-    let set = |path: &str| {
-        path.strip_prefix("/files/")?
-            .split_once('/')
-            .filter(|(_, index)| index.parse::<u64>().is_ok())
-            .map(|(set, _)| set.to_owned())
-    };
-    set(a).is_some() && set(a) == set(b)
 }

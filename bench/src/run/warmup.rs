@@ -25,6 +25,10 @@ impl Runner {
         };
         if !length.is_zero() {
             let totals = self.unscored(contender, &terms.lasting(length))?;
+            if totals.stray_line_ends {
+                let label = &self.results.cells[contender.id].model;
+                self.warn(format!("{label} sends a line end after a reply, outside its stated length. It was passed over."));
+            }
             let in_flight = terms.point.spec.connections * terms.point.spec.pipeline;
             let latency = in_flight as f64 * totals.seconds / totals.replies.max(1) as f64;
             contender.short_turn =

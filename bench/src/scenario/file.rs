@@ -14,13 +14,19 @@ use super::values::{self, FileSet, Mixed};
 const FORMAT: u64 = 1;
 
 pub fn parse(text: &str) -> Result<Scenario, String> {
-    let spanned = DeTable::parse(text).map_err(|error| error.to_string())?;
+    let spanned = DeTable::parse(text)
+        .map_err(|error| lookalike(text, &error).unwrap_or_else(|| error.to_string()))?;
     let value: Value = toml::from_str(text).map_err(|error| error.to_string())?;
     match value["format"].as_u64() {
         Some(FORMAT) => {}
         Some(newer) if newer > FORMAT => {
             return Err(format!(
                 "it has format {newer}, and this ioduel reads format {FORMAT}; upgrade ioduel"
+            ));
+        }
+        _ if let Some(other) = value.get("format") => {
+            return Err(format!(
+                "`format` is {other}, and must be a whole number without quotes: write `format = {FORMAT}`"
             ));
         }
         _ => {
@@ -31,6 +37,31 @@ pub fn parse(text: &str) -> Result<Scenario, String> {
     }
     File(text).table(spanned.get_ref(), &value, Table::Top)?;
     Scenario::deserialize(value).map_err(|error| error.to_string())
+}
+
+/// Text copied from a web page or a word processor has characters that only look like TOML's.
+fn lookalike(text: &str, error: &toml::de::Error) -> Option<String> {
+    let number = text.get(..error.span()?.start)?.matches('\n').count();
+    let line = text.lines().nth(number)?;
+    // Within quotes or a comment they would be no mistake.
+    let bare = line.split(['"', '\'']).step_by(2).collect::<String>();
+    bare.split('#').next()?.chars().find_map(|found| {
+        let (what, remedy) = match found {
+            '\u{a0}' | '\u{202f}' => ("a no-break space", "type a plain space"),
+            '\u{200b}'..='\u{200f}' | '\u{2060}' => ("an invisible character", "delete it"),
+            '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "type a straight one"),
+            '‐'..='—' | '−' => ("a typographic dash", "type a plain -"),
+            _ if found.is_whitespace() && !found.is_ascii() => {
+                ("an unusual space", "type a plain one")
+            }
+            _ => return None,
+        };
+        Some(format!(
+            "line {}: it holds {what} (U+{:04X}); {remedy}",
+            number + 1,
+            u32::from(found)
+        ))
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,8 @@
 //! The requests that a workload sends.
 
-use anyhow::{Result, bail, ensure};
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
 use ioduel_load::{Flags, Request};
 use ioduel_sys::units::Usage;
 
@@ -9,6 +11,27 @@ use super::values::{FileSet, Mixed};
 
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;
+const MAX_REQUESTS: usize = 200_000;
+const MAX_BODY_BYTES: usize = 512 << 20;
+/// Each group has a histogram in each round. In a mix with more, those without a name share one.
+const MAX_GROUPS: usize = 200;
+const UNNAMED: &str = "unnamed";
+
+/// The request bodies of a plan. Each is read once, as a pipe has nothing to give a second time.
+#[derive(Default)]
+pub struct Bodies(HashMap<String, Vec<u8>>);
+
+impl Bodies {
+    fn get(&mut self, flags: &Flags) -> Result<Option<&Vec<u8>>, Usage> {
+        let Some(text) = &flags.body else {
+            return Ok(None);
+        };
+        if !self.0.contains_key(text) {
+            self.0.insert(text.clone(), Request::read_body(text)?);
+        }
+        Ok(self.0.get(text))
+    }
+}
 
 /// The one path of a workload without a mix.
 pub fn path(settings: &Settings) -> String {
@@ -38,7 +61,7 @@ pub fn path(settings: &Settings) -> String {
     }
 }
 
-pub fn requests(settings: &Settings) -> Result<Vec<Request>> {
+pub fn requests(settings: &Settings, bodies: &mut Bodies) -> Result<Vec<Request>> {
     let by_amount = settings.bytes.is_some() || settings.work.is_some() || settings.sleep.is_some();
     let ways = [
         settings.path.is_some(),
@@ -51,16 +74,74 @@ pub fn requests(settings: &Settings) -> Result<Vec<Request>> {
         Usage("give only one of: path; bytes, work or sleep; [[request]] tables".to_owned())
     );
     let Some(mix) = &settings.request else {
-        return Ok(vec![Request::from_flags(&settings.load, &path(settings))?]);
+        let body = bodies.get(&settings.load)?.cloned();
+        return Ok(vec![Request::new(&settings.load, &path(settings), body)]);
     };
-    let mut requests = Vec::new();
+    let mut groups: HashSet<_> = mix
+        .iter()
+        .map(|mixed| {
+            mixed
+                .name
+                .as_ref()
+                .or(mixed.path.as_ref())
+                .or(mixed.files.as_ref())
+        })
+        .collect();
+    let is_large = groups.len() > MAX_GROUPS;
+    groups = mix.iter().map(|mixed| mixed.name.as_ref()).collect();
+    ensure!(
+        groups.len() <= MAX_GROUPS,
+        Usage(format!(
+            "a mix may have {MAX_GROUPS} names, as each gets its own percentiles; let requests share a name, or give them none"
+        ))
+    );
+    let (mut requests, mut bytes) = (Vec::new(), 0);
     for mixed in mix {
-        requests.extend(expand(mixed, settings)?);
+        for request in expand(mixed, settings, bodies, is_large.then_some(UNNAMED))? {
+            bytes += request.body.len();
+            requests.push(request);
+            ensure!(
+                requests.len() <= MAX_REQUESTS && bytes <= MAX_BODY_BYTES,
+                Usage("a mix may hold 200,000 requests, one for each file of a set, and 512 MiB of bodies".to_owned())
+            );
+        }
     }
     Ok(requests)
 }
 
-fn expand(mixed: &Mixed, settings: &Settings) -> Result<Vec<Request>> {
+/// What `--ready` asks. It has the workload's headers, as a server may need its host or a key.
+pub fn ready_request(settings: &Settings) -> Result<Option<Request>> {
+    let Some(path) = &settings.ready else {
+        return Ok(None);
+    };
+    let mut request = Request::new(&settings.load, path, None);
+    request.method = "GET".to_owned();
+    request.headers.retain(|header| {
+        let header = header.to_ascii_lowercase();
+        !header.starts_with("content-") && !header.starts_with("transfer-encoding")
+    });
+    request.check("localhost").context("--ready")?;
+    Ok(Some(request))
+}
+
+/// Whether the built-in routes would wait on a timer for it.
+pub fn sleeps(request: &Request) -> bool {
+    let (route, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
+    let wait = match route {
+        "/api" => query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix("sleep=")),
+        _ => route.strip_prefix("/sleep/"),
+    };
+    wait.is_some_and(|wait| wait.contains(|digit| ('1'..='9').contains(&digit)))
+}
+
+fn expand(
+    mixed: &Mixed,
+    settings: &Settings,
+    bodies: &mut Bodies,
+    default_name: Option<&str>,
+) -> Result<impl Iterator<Item = Request> + use<>> {
     let shared = &settings.load;
     let flags = Flags {
         method: mixed.method.clone().or(shared.method.clone()),
@@ -81,8 +162,8 @@ fn expand(mixed: &Mixed, settings: &Settings) -> Result<Vec<Request>> {
         weight > 0.0 && weight.is_finite(),
         Usage(format!("a request's weight must be above 0, not {weight}"))
     );
-    let (name, paths) = match (&mixed.path, &mixed.files) {
-        (Some(path), None) => (path, vec![path.clone()]),
+    let (set_name, paths) = match (&mixed.path, &mixed.files) {
+        (Some(path), None) => (None, vec![path.clone()]),
         (None, Some(name)) => {
             let set = settings
                 .files
@@ -91,7 +172,7 @@ fn expand(mixed: &Mixed, settings: &Settings) -> Result<Vec<Request>> {
                 .find(|set| set.name == *name);
             let set = set.ok_or_else(|| Usage(format!("no [[files]] table is named `{name}`")))?;
             (
-                name,
+                Some(name.as_str()),
                 (0..set.count())
                     .map(|index| format!("/files/{name}/{index}"))
                     .collect(),
@@ -101,20 +182,21 @@ fn expand(mixed: &Mixed, settings: &Settings) -> Result<Vec<Request>> {
             "each [[request]] needs either `path` or `files`".to_owned()
         )),
     };
-    let (group, weight) = (
-        mixed.name.as_ref().unwrap_or(name),
-        weight / paths.len() as f64,
-    );
-    paths
-        .iter()
-        .map(|path| {
-            Ok(Request {
-                group: group.clone(),
-                weight,
-                ..Request::from_flags(&flags, path)?
-            })
-        })
-        .collect()
+    let name = mixed
+        .name
+        .as_deref()
+        .or(default_name)
+        .or(set_name)
+        .map(str::to_owned);
+    let (weight, body) = (weight / paths.len() as f64, bodies.get(&flags)?.cloned());
+    Ok(paths.into_iter().map(move |path| {
+        let request = Request::new(&flags, &path, body.clone());
+        Request {
+            group: name.clone().unwrap_or(request.group),
+            weight,
+            ..request
+        }
+    }))
 }
 
 pub fn check_files(settings: &Settings) -> Result<(), Usage> {

@@ -6,7 +6,7 @@ use ioduel_sys::units::{Count, Usage};
 use serde_json::Value;
 
 use super::layer::{can_be_swept, has_scope, overlay};
-use super::mix;
+use super::mix::{self, Bodies};
 use super::point::Point;
 use super::role::Scope;
 use super::settings::Settings;
@@ -32,6 +32,7 @@ impl Plan {
                 .collect(),
         )?;
         mix::check_files(&settings)?;
+        let mut bodies = Bodies::default();
         let (mut points, whole) = (Vec::<Point>::new(), [Part::default()]);
         for (number, part) in (1..).zip(if scenario.parts.is_empty() {
             &whole[..]
@@ -51,9 +52,10 @@ impl Plan {
             overlay(&mut layer, &part.settings);
             for axes in combinations(&layer)? {
                 layer.extend(axes.clone());
-                let mut point = Point::new(&name, &axes, Settings::from_layer(&layer)?)?;
+                let mut point =
+                    Point::new(&name, &axes, Settings::from_layer(&layer)?, &mut bodies)?;
                 if point.settings.of_peak.is_some() {
-                    point.peak = Some(peak_for(&point, &mut points)?);
+                    point.peak = Some(peak_for(&point, &mut points, &mut bodies)?);
                 }
                 points.push(point);
                 let cells: usize = points.iter().map(|point| point.entries.len()).sum();
@@ -131,7 +133,7 @@ fn combinations(layer: &Layer) -> Result<Vec<Layer>, Usage> {
 }
 
 /// Finds the closed-loop point with the same workload, adding it if the scenario has none.
-fn peak_for(point: &Point, points: &mut Vec<Point>) -> Result<usize> {
+fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Result<usize> {
     let workload = |point: &Point| {
         let mut layer = point.settings.to_layer();
         layer.retain(|key, _| !has_scope(key, Scope::Pacing));
@@ -170,6 +172,7 @@ fn peak_for(point: &Point, points: &mut Vec<Point>) -> Result<usize> {
         format!("{} peak", point.part).trim(),
         &axes,
         settings,
+        bodies,
     )?);
     Ok(points.len() - 1)
 }

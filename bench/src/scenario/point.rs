@@ -4,16 +4,18 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use ioduel_load::Spec;
+use ioduel_load::{Request, Spec};
 use ioduel_results::{Layer, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
 use super::entry::{self, Entry};
-use super::mix;
+use super::mix::{self, Bodies};
 use super::settings::Settings;
 use super::values::slo;
 
 pub const MAX_ROUNDS: u64 = 1000;
+const MAX_SUBJECT: usize = 48;
+const MAX_KEY: usize = 1000;
 const MAX_SYSCALL_TAX: Span = Span(Duration::from_micros(20));
 
 /// One workload, which every entry gets.
@@ -27,18 +29,25 @@ pub struct Point {
     /// All but the address, the CPUs and the expected lengths.
     pub spec: Spec,
     pub slo: Option<Slo>,
+    /// What an external must answer with 2xx before it counts as started.
+    pub ready: Option<Request>,
     /// The earlier point whose peak rates `of-peak` refers to.
     pub peak: Option<usize>,
 }
 
 impl Point {
-    pub(super) fn new(part: &str, axes: &Layer, mut settings: Settings) -> Result<Self> {
+    pub(super) fn new(
+        part: &str,
+        axes: &Layer,
+        mut settings: Settings,
+        bodies: &mut Bodies,
+    ) -> Result<Self> {
         settings.load.connections.get_or_insert(Count(256));
         let spec = Spec::new(
             &settings.load,
             SocketAddr::from(([127, 0, 0, 1], 0)),
             "localhost",
-            mix::requests(&settings)?,
+            mix::requests(&settings, bodies)?,
         )?;
         let point = Self {
             part: part.to_owned(),
@@ -49,6 +58,7 @@ impl Point {
                 .as_deref()
                 .map(|text| slo(text).map_err(|error| Usage(format!("--slo {text}: {error}"))))
                 .transpose()?,
+            ready: mix::ready_request(&settings)?,
             settings,
             spec,
             peak: None,
@@ -145,6 +155,35 @@ impl Point {
 
     /// What is asked for, in a few words.
     pub fn subject(&self) -> String {
+        let names = self.names();
+        match self.settings.request.as_ref().map(Vec::len) {
+            Some(count @ 2..) if names.chars().count() > MAX_SUBJECT || count > MAX_SUBJECT => {
+                format!("a mix of {count} requests")
+            }
+            _ if names.chars().count() > MAX_SUBJECT => {
+                names.chars().take(MAX_SUBJECT - 1).chain(['…']).collect()
+            }
+            _ => names,
+        }
+    }
+
+    /// What is asked for, as the results' key for the point has it.
+    pub fn key(&self) -> String {
+        match self.names() {
+            names if names.len() <= MAX_KEY => names,
+            names => format!(
+                "{} ({:08x})",
+                self.subject(),
+                crc32fast::hash(names.as_bytes())
+            ),
+        }
+    }
+
+    pub fn uses_timers(&self) -> bool {
+        !self.spec.connect_only && self.spec.mix.iter().any(mix::sleeps)
+    }
+
+    fn names(&self) -> String {
         let mut groups: Vec<_> = self
             .spec
             .mix

@@ -102,7 +102,7 @@ pub fn examine() -> Result<Vec<Check>> {
         short,
         "bursts of connections will be dropped; run `sysctl net.core.somaxconn=4096`",
     );
-    let census = Census::start(&CpuList(host.cores[0].clone())).err();
+    let census = Census::start(&CpuList(host.cores[0].cpus.clone())).err();
     check(
         "system-call counts",
         if census.is_some() {
@@ -134,7 +134,10 @@ pub fn examine() -> Result<Vec<Check>> {
             "run as root, or `sysctl kernel.perf_event_paranoid=1`",
         ),
     }
-    checks.extend(surroundings(&host, host.cores.concat().len()));
+    checks.extend(surroundings(
+        &host,
+        host.cores.iter().map(|core| core.cpus.len()).sum(),
+    ));
     Ok(checks)
 }
 

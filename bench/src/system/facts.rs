@@ -7,6 +7,7 @@ use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::read;
+use super::topology::{Core, cores};
 
 const SYSCTLS: [&str; 10] = [
     "kernel.io_uring_disabled",
@@ -24,8 +25,8 @@ const SYSCTLS: [&str; 10] = [
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Host {
     pub facts: Facts,
-    /// The CPUs that we may use, grouped by physical core.
-    pub cores: Vec<Vec<usize>>,
+    /// Those of which we may use a CPU.
+    pub cores: Vec<Core>,
     pub descriptors: u64,
     /// Equal for workers that share CPUs, and for those that share a loopback interface.
     pub kernel: Option<String>,
@@ -76,6 +77,16 @@ impl Host {
             ),
             ("system", field("/etc/os-release", "PRETTY_NAME")),
             ("cpu", field("/proc/cpuinfo", "model name")),
+            // Arm has no family and model, but a maker and a part.
+            (
+                "cpu_family",
+                field("/proc/cpuinfo", "cpu family")
+                    .or_else(|| field("/proc/cpuinfo", "CPU implementer")),
+            ),
+            (
+                "cpu_model",
+                field("/proc/cpuinfo", "model\t").or_else(|| field("/proc/cpuinfo", "CPU part")),
+            ),
             ("cpus", Some(allowed.0.len().to_string())),
             ("virtual_machine", virtual_machine),
             ("memory", field("/proc/meminfo", "MemTotal")),
@@ -143,21 +154,4 @@ fn irq_time_accounting() -> Option<String> {
         .ok()
         .or_else(|| read(format!("/boot/config-{}", sysctl("kernel.osrelease")?)))?;
     Some(config.contains("CONFIG_IRQ_TIME_ACCOUNTING=y").to_string())
-}
-
-fn cores(allowed: &CpuList) -> Vec<Vec<usize>> {
-    let mut cores: Vec<Vec<usize>> = Vec::new();
-    for &cpu in &allowed.0 {
-        let siblings = read(format!(
-            "/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
-        ));
-        let siblings = siblings
-            .and_then(|list| list.parse::<CpuList>().ok())
-            .map_or(Vec::new(), |list| list.0);
-        match cores.iter_mut().find(|core| siblings.contains(&core[0])) {
-            Some(core) => core.push(cpu),
-            None => cores.push(vec![cpu]),
-        }
-    }
-    cores
 }

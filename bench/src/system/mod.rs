@@ -12,6 +12,7 @@ mod skid;
 mod syscalls;
 pub mod tax;
 mod text;
+mod topology;
 
 pub use cores::CoreCounters;
 pub use counters::{Snapshot, tcp_counter};
@@ -20,3 +21,4 @@ pub use memory::settled_memory;
 pub use profile::Profiler;
 pub use syscalls::Census;
 use text::read;
+pub use topology::Core;

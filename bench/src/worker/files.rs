@@ -3,13 +3,16 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::Advice;
 use tempfile::TempDir;
 
+use super::file_system::FileSystem;
 use crate::scenario::FileSet;
 
 /// Shared, as the worker may have to leave while the thread that made it is in a turn.
@@ -26,6 +29,8 @@ pub fn remove() {
 pub struct Files {
     root: Option<PathBuf>,
     cold: Vec<PathBuf>,
+    /// Its input stays open for as long as we live.
+    sweeper: Option<Child>,
 }
 
 impl Files {
@@ -33,24 +38,28 @@ impl Files {
         self.root.as_deref()
     }
 
-    /// Returns a warning, if there is cause.
-    pub fn prepare(&mut self, root: Option<PathBuf>, sets: &[FileSet]) -> Result<Option<String>> {
+    /// Says where the files lie, if there are any.
+    pub fn prepare(
+        &mut self,
+        root: Option<PathBuf>,
+        sets: &[FileSet],
+    ) -> Result<Option<FileSystem>> {
         if let Some(root) = root {
             ensure!(root.is_dir(), "--root {} is not a folder", root.display());
             self.root = Some(std::path::absolute(root)?);
         }
         if sets.is_empty() {
-            return Ok(None);
+            return Ok(self.root().map(FileSystem::serving));
         }
-        // /tmp is often in memory, where nothing can be evicted.
-        let parent = std::env::var_os("TMPDIR").unwrap_or_else(|| "/var/tmp".into());
+        let parent = std::env::var_os("TMPDIR").map_or_else(fairest_folder, PathBuf::from);
         let folder = tempfile::Builder::new()
             .prefix("ioduel-")
             .permissions(fs::Permissions::from_mode(0o755))
             .tempdir_in(&parent);
         let folder = folder
             .with_context(|| format!("cannot make files in {}; set TMPDIR", parent.display()))?;
-        let root = self.root.insert(folder.path().to_owned());
+        let root = self.root.insert(std::path::absolute(folder.path())?);
+        self.sweeper = sweep_after_us(root).ok();
         *GENERATED.lock().unwrap_or_else(PoisonError::into_inner) = Some(folder);
         for set in sets {
             fs::create_dir(root.join(&set.name))?;
@@ -64,10 +73,7 @@ impl Files {
         }
         // Dirty pages cannot be evicted, and would be written back during a turn.
         rustix::fs::syncfs(File::open(&root)?)?;
-        let in_memory =
-            rustix::fs::statfs(&*root)?.f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord;
-        let warning = "The files are on tmpfs, so none could be evicted and no read was slow. Set TMPDIR to a folder on a disk.";
-        Ok((in_memory && !self.cold.is_empty()).then(|| warning.to_owned()))
+        Ok(Some(FileSystem::serving(root)))
     }
 
     pub fn evict(&self) -> io::Result<()> {
@@ -80,4 +86,34 @@ impl Files {
             )?)
         })
     }
+}
+
+/// In a container the usual places are on overlayfs, and only a mounted folder is on a disk.
+fn fairest_folder() -> PathBuf {
+    // A server may read the files as another user.
+    let open_to_all = |folder: &PathBuf| {
+        let mut modes = folder.ancestors().map(fs::metadata);
+        modes.all(|about| about.is_ok_and(|about| about.permissions().mode() & 1 != 0))
+    };
+    let usual = ["/var/tmp", "/tmp"].map(PathBuf::from);
+    let folders = usual
+        .iter()
+        .cloned()
+        .chain(std::env::current_dir().ok().filter(open_to_all));
+    let flaws = |system: FileSystem| (system.tries_reads == Some(false), system.is_in_memory());
+    let usable = folders.filter_map(|folder| Some((flaws(FileSystem::writable(&folder)?), folder)));
+    let fairest = usable.min_by_key(|(flaws, _)| *flaws);
+    fairest.map_or_else(|| usual[0].clone(), |(_, folder)| folder)
+}
+
+/// Removes the folder once we are gone, even by SIGKILL: the kernel then closes the shell's input.
+fn sweep_after_us(folder: &Path) -> io::Result<Child> {
+    Command::new("/bin/sh")
+        .args(["-c", r#"trap '' INT TERM HUP; read _; rm -rf -- "$0""#])
+        .arg(folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
 }

@@ -3,6 +3,9 @@
 //! A local run and a run across hosts start the same workers; only the command line differs.
 //! A worker ends when its input does, or falls silent, and everything that it started ends with it.
 
+mod engine;
+mod external;
+mod file_system;
 mod files;
 pub mod guard;
 mod identity;
@@ -15,6 +18,7 @@ mod server;
 mod tail;
 mod wire;
 
+pub use external::Readiness;
 pub use identity::{GREETING, SELF, identity};
 pub use resources::Id;
 pub use serve::run;

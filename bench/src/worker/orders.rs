@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_load::{Engine, Generator, Request, Spec, Totals, Turn};
-use ioduel_results::{Costs, Memory, Profile, Reply, Tally};
+use ioduel_results::{Body, Costs, Memory, Profile, Tally};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::reach;
+use super::file_system::FileSystem;
 use super::resources::{Id, Resources};
 use super::server::{Launch, Server, Started};
+use super::{engine, reach};
 use crate::scenario::FileSet;
 use crate::system::tax::{self, Tax};
 use crate::system::{CoreCounters, doctor, prices};
@@ -87,8 +88,8 @@ orders! {
         let listener = TcpListener::bind((reach::listen_ip(reached_at), 0))?;
         held.listener.insert(listener).local_addr()?.port()
     }
-    /// Answered with a warning, if there is cause.
-    Prepare(root: Option<PathBuf>, sets: Vec<FileSet>) -> Option<String> {
+    /// Answered with where the files lie, if there are any.
+    Prepare(root: Option<PathBuf>, sets: Vec<FileSet>) -> Option<FileSystem> {
         held.listener = None;
         held.files.prepare(root, &sets)?
     }
@@ -115,9 +116,11 @@ orders! {
 
     Resolve(name: String) -> IpAddr { reach::resolve(&name)? }
     RoundTrip(address: SocketAddr) -> Duration { reach::round_trip(address)? }
-    Fetch(address: SocketAddr, request: Request, timeout: Duration) -> Reply {
-        ioduel_load::fetch(address, "localhost", &request, timeout)?
+    /// Asks up to so many `times`, and for a slow reply only twice.
+    Fetch(address: SocketAddr, request: Request, times: usize, timeout: Duration) -> Vec<(u16, Body)> {
+        reach::fetch(address, &request, times, timeout)?
     }
+    ChooseEngine(rings: usize, connections: usize) -> Engine { engine::choose(rings, connections)? }
     Open(id: Id, spec: Spec) -> Engine {
         held.generators.insert(id, Generator::new(spec)?);
         held.generator(id)?.engine()

@@ -1,9 +1,14 @@
-//! How the load finds the server's host, and how far away that is.
+//! How the load finds the server's host, how far away that is, and what it answers.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use ioduel_load::Request;
+use ioduel_results::Body;
+
+/// After this long, two replies will do.
+const FETCHING: Duration = Duration::from_millis(200);
 
 pub fn resolve(name: &str) -> Result<IpAddr> {
     let addresses = (name, 0).to_socket_addrs().into_iter().flatten();
@@ -29,4 +34,17 @@ pub fn round_trip(address: SocketAddr) -> Result<Duration> {
         let _open = TcpStream::connect_timeout(&address, Duration::from_secs(5))?;
         Ok(best.min(start.elapsed()))
     })
+}
+
+pub fn fetch(
+    address: SocketAddr,
+    request: &Request,
+    times: usize,
+    timeout: Duration,
+) -> Result<Vec<(u16, Body)>> {
+    let start = Instant::now();
+    (0..times)
+        .take_while(|&done| done < 2 || start.elapsed() < FETCHING)
+        .map(|_| ioduel_load::fetch(address, "localhost", request, timeout))
+        .collect()
 }

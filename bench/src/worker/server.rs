@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -17,6 +17,7 @@ use ioduel_sys::tree;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 
+use super::external::{self, Readiness};
 use super::identity::SELF;
 use super::ready::{self, Announced};
 use super::tail::Tail;
@@ -27,6 +28,8 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 const SETTLE_LIMIT: Duration = Duration::from_millis(50);
 /// `EX_UNAVAILABLE`: how an external says that it is not installed.
 const UNAVAILABLE: i32 = 69;
+const ELSEWHERE: &str =
+    "the process that listens is not one that its command started, as with `docker run`";
 
 #[derive(Deserialize, Serialize)]
 pub struct Launch {
@@ -36,6 +39,10 @@ pub struct Launch {
     pub cpus: Vec<usize>,
     /// The address that the load will come to.
     pub reached_at: IpAddr,
+    /// For an external.
+    pub readiness: Readiness,
+    /// Find out whether an external's costs can be seen.
+    pub vet: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -44,6 +51,9 @@ pub enum Started {
         port: u16,
         settings: Option<String>,
         build: Option<String>,
+        /// Replies that it gave while we waited for it.
+        probes: u64,
+        costs_unknown: Option<String>,
     },
     Unavailable(String),
 }
@@ -63,7 +73,7 @@ pub struct Server {
 
 impl Server {
     pub fn start(launch: Launch, root: Option<&Path>) -> Result<(Self, Started)> {
-        let cpus = CpuList(launch.cpus);
+        let cpus = CpuList(launch.cpus.clone());
         let ip = super::reach::listen_ip(launch.reached_at);
         let (mut command, mut address) = (Command::new(SELF), SocketAddr::new(ip, 0));
         command
@@ -132,53 +142,79 @@ impl Server {
             census: None,
             profiler: None,
         };
-        let started = server.await_ready(&launch.program, address)?;
+        let started = match &launch.program {
+            Program::Model { build, .. } => server.await_model(build.as_deref()),
+            Program::External { .. } => server.await_external(&launch, address),
+        }?;
         Ok((server, started))
     }
 
-    fn await_ready(&mut self, program: &Program, address: SocketAddr) -> Result<Started> {
-        let deadline = Instant::now() + START_LIMIT;
-        loop {
-            let exited = self.exit_code().map(|code| (code, self.tail.last_words()));
-            let announced = match program {
-                Program::Model { .. } => ready::read(&self.tail.text()),
-                Program::External { .. } => {
-                    TcpStream::connect_timeout(&address, Duration::from_secs(1))
-                        .ok()
-                        .map(|_| Announced::Ready {
-                            port: address.port(),
-                            settings: None,
-                        })
-                }
-            };
-            match (announced, exited) {
-                (Some(Announced::Ready { port, settings }), _) => {
-                    let build = match program {
-                        Program::Model {
-                            build: Some(path), ..
-                        } => version(path),
-                        _ => None,
-                    };
-                    return Ok(Started::Ready {
+    fn await_model(&self, build: Option<&Path>) -> Result<Started> {
+        self.await_start(|| {
+            Ok(
+                match ready::read(&self.tail.text()).context("it has not said that it listens")? {
+                    Announced::Unavailable(reason) => Started::Unavailable(reason),
+                    Announced::Ready { port, settings } => Started::Ready {
                         port,
                         settings,
-                        build,
-                    });
-                }
-                (Some(Announced::Unavailable(reason)), _) | (None, Some((UNAVAILABLE, reason))) => {
-                    return Ok(Started::Unavailable(reason));
-                }
-                (None, Some((code, words))) => bail!(
+                        build: build.and_then(version),
+                        probes: 0,
+                        costs_unknown: None,
+                    },
+                },
+            )
+        })
+    }
+
+    fn await_external(&mut self, launch: &Launch, address: SocketAddr) -> Result<Started> {
+        let mut replies = 0;
+        let mut started = self.await_start(|| {
+            launch.readiness.probe(address, &mut replies)?;
+            Ok(Started::Ready {
+                port: address.port(),
+                settings: None,
+                build: None,
+                probes: replies,
+                costs_unknown: None,
+            })
+        })?;
+        if let Started::Ready {
+            probes,
+            costs_unknown,
+            ..
+        } = &mut started
+            && launch.vet
+        {
+            let is_ours =
+                external::listens_below(self.guard.id(), address.port()).unwrap_or_else(|| {
+                    // Whoever answers spends some time on it.
+                    let before = self.snapshot();
+                    let _ = launch.readiness.probe(address, probes);
+                    self.snapshot().since(&before).cpu_seconds > 0.0
+                });
+            *costs_unknown = (!is_ours).then(|| ELSEWHERE.to_owned());
+        }
+        Ok(started)
+    }
+
+    /// Repeats `attempt`, whose error says what is still lacking.
+    fn await_start(&self, mut attempt: impl FnMut() -> Result<Started>) -> Result<Started> {
+        let start = Instant::now();
+        loop {
+            let exited = self.exit_code().map(|code| (code, self.tail.last_words()));
+            match (attempt(), exited) {
+                (Ok(started), _) => return Ok(started),
+                (_, Some((UNAVAILABLE, reason))) => return Ok(Started::Unavailable(reason)),
+                (_, Some((code, words))) => bail!(
                     "it exited with status {code} before it listened; its last words: {words}"
                 ),
-                (None, None) => {}
+                (Err(lack), None) => ensure!(
+                    start.elapsed() < START_LIMIT,
+                    "it was not ready within {START_LIMIT:?} ({lack:#}); its last words: {}",
+                    self.tail.last_words()
+                ),
             }
-            ensure!(
-                Instant::now() < deadline,
-                "it did not listen on {address} within {START_LIMIT:?}; its last words: {}",
-                self.tail.last_words()
-            );
-            thread::sleep(Duration::from_millis(2));
+            thread::sleep(Duration::from_millis(2).max(start.elapsed() / 50));
         }
     }
 

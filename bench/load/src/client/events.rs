@@ -53,6 +53,11 @@ impl Client {
     pub fn received(&mut self, id: usize, mut bytes: &[u8], now: Nanos) {
         while !bytes.is_empty() && !self.spec.connect_only {
             let connection = &mut self.connections[id];
+            if !connection.replying && is_line_end(&bytes[0]) {
+                self.stray_line_ends = true;
+                bytes = &bytes[1..];
+                continue;
+            }
             let Some(oldest) = connection.queue.front().filter(|_| connection.written > 0) else {
                 return self.unasked(id, bytes, now);
             };
@@ -67,11 +72,13 @@ impl Client {
             match connection.parser.feed(&mut bytes, is_head, |_| {}) {
                 Ok(None) => return,
                 // With more bytes than requests, there is no telling which reply was meant.
-                Ok(Some(_)) if connection.written == 1 && !bytes.is_empty() => {
+                Ok(Some(_)) if connection.written == 1 && !bytes.iter().all(is_line_end) => {
                     return self.fail(id, Failure::UNASKED, now);
                 }
                 Ok(Some(reply)) if self.complete(id, reply, now) => {}
-                Ok(Some(_)) => return,
+                Ok(Some(_)) => {
+                    return self.stray_line_ends |= bytes.first().is_some_and(is_line_end);
+                }
                 Err(fault) => return self.fail(id, fault.into(), now),
             }
         }
@@ -129,7 +136,8 @@ impl Client {
         let closes = reply.closes || line.closes;
         if line
             .expect_length
-            .is_some_and(|length| length != reply.length)
+            .as_ref()
+            .is_some_and(|lengths| !lengths.contains(&reply.length))
         {
             self.count_error(Failure::LENGTH, now);
         } else {
@@ -175,4 +183,10 @@ impl Client {
         self.connections[id].tainted = bytes.get(8..12) != Some(b" 408");
         self.close(id, now);
     }
+}
+
+/// Some servers send one after each body. curl and wrk pass over it.
+#[inline]
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\r' | b'\n')
 }

@@ -54,6 +54,7 @@ pub struct Client {
     in_flight: usize,
     /// No request times out before this.
     next_timeout: Nanos,
+    stray_line_ends: bool,
     recorder: Recorder,
     windows: Windows,
     pub holdups: Holdups,
@@ -105,6 +106,7 @@ impl Client {
             resting: VecDeque::new(),
             in_flight: 0,
             next_timeout: NEVER,
+            stray_line_ends: false,
             turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
             recorder,
             windows: Windows::default(),
@@ -200,6 +202,7 @@ impl Client {
             schedule.end
         };
         Some(Totals {
+            stray_line_ends: self.stray_line_ends,
             replies: self.recorder.tally.requests - self.turn.replies_before,
             errors: self.recorder.failed - self.turn.errors_before,
             seconds: (if self.turn.ended_calm {

@@ -1,18 +1,272 @@
 //! Whether two entries did the same work, as far as their replies can show.
 
-use crate::{Cell, Reply, Workload};
+use std::collections::BTreeSet;
+
+use crate::{Body, Cell, Check, Family, Lengths, Reply, Sample, Workload};
+
+/// How far apart the mean lengths of varying bodies may be.
+const TOLERANCE: f64 = 0.1;
+/// How much of a body is quoted, in characters.
+const QUOTED: usize = 40;
 
 /// How their replies differ, if they differ in what must agree.
-pub fn difference(_workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
-    let differ = |(x, y): (&Reply, &Reply)| {
-        let unequal = |x: u64, y: u64| x != y && x != 0 && y != 0;
-        x.status != y.status
-            || unequal(x.length, y.length)
-            || unequal(x.checksum.into(), y.checksum.into())
+pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
+    let mut replies = a.replies.iter().zip(&b.replies);
+    let how = replies
+        .find_map(|replies| off_the_clock(workload.check, (a, b), replies))
+        .or_else(|| on_the_clock(workload.check, a, b))?;
+    Some(format!(
+        "they send different replies, so they do different work ({how})"
+    ))
+}
+
+fn off_the_clock(
+    check: Option<Check>,
+    (a, b): (&Cell, &Cell),
+    (x, y): (&Reply, &Reply),
+) -> Option<String> {
+    let to = x
+        .sample
+        .as_ref()
+        .map(|x| format!("to {}, ", cut(&x.request, 0)));
+    let say = |ours: String, theirs: String| {
+        let to = to.as_deref().unwrap_or_default();
+        format!("{to}{} sends {ours}; {} sends {theirs}", a.model, b.model)
     };
-    a.replies
+    if x.status != y.status {
+        return Some(say(
+            format!("status {}", x.status),
+            format!("status {}", y.status),
+        ));
+    }
+    let (Some(ours), Some(theirs)) = (&x.sample, &y.sample) else {
+        let unequal = |x: u64, y: u64| x != y && x != 0 && y != 0;
+        return (unequal(x.length, y.length) || unequal(x.checksum.into(), y.checksum.into()))
+            .then(|| {
+                say(
+                    format!("{} bytes", x.length),
+                    format!("{} others", y.length),
+                )
+            });
+    };
+    let externals = [a, b].iter().all(|cell| cell.family == Family::External);
+    let agree = match (check, ours.steady(), theirs.steady()) {
+        (Some(Check::Status), ..) => true,
+        (Some(Check::Length), Some(x), Some(y)) => x.length == y.length,
+        (Some(Check::Length), ..) | (None, None, None) => alike(ours.lengths, theirs.lengths),
+        (_, Some(x), Some(y)) => x == y,
+        // A time in whole milliseconds is mostly 0, and for one of two twins it may always be.
+        (None, Some(body), None) => externals && is_usual(body, theirs),
+        (None, None, Some(body)) => externals && is_usual(body, ours),
+        (Some(Check::Body), ..) => false,
+    };
+    (!agree).then(|| say(describe(ours, theirs), describe(theirs, ours)))
+}
+
+fn is_usual(body: &Body, sample: &Sample) -> bool {
+    let often = |count: u64| count as f64 >= 0.75 * sample.lengths.count as f64;
+    sample
+        .bodies
         .iter()
-        .zip(&b.replies)
-        .any(differ)
-        .then(|| "they send different replies, so they do different work".to_owned())
+        .any(|(known, count)| known == body && often(*count))
+}
+
+/// The generator reads no content, but it counts statuses and bytes.
+fn on_the_clock(check: Option<Check>, a: &Cell, b: &Cell) -> Option<String> {
+    let (ours, theirs) = (scored_lengths(a)?, scored_lengths(b)?);
+    for (cell, other) in [(a, b), (b, a)] {
+        let checked = cell.replies.iter().map(|reply| reply.status.to_string());
+        let known: BTreeSet<_> = checked.chain(scored_statuses(other).cloned()).collect();
+        // Any other status is a fault, which bars only its sender from winning.
+        let new = |status: &&String| status.starts_with(['2', '3']) && !known.contains(*status);
+        if let Some(status) = scored_statuses(cell).find(new) {
+            return Some(format!(
+                "under load, only {} sends status {status}",
+                cell.model
+            ));
+        }
+    }
+    let faultless = [a, b].iter().all(|cell| cell.summary.faults.is_empty());
+    (faultless && check != Some(Check::Status) && !alike(ours, theirs)).then(|| {
+        format!(
+            "under load, {} sends {:.0} bytes on average and {} sends {:.0}",
+            a.model,
+            mean(ours),
+            b.model,
+            mean(theirs)
+        )
+    })
+}
+
+fn scored_statuses(cell: &Cell) -> impl Iterator<Item = &String> {
+    cell.rounds
+        .iter()
+        .flat_map(|round| round.measurement.tally.statuses.keys())
+}
+
+/// The extremes are those seen off the clock.
+fn scored_lengths(cell: &Cell) -> Option<Lengths> {
+    let sampled = || {
+        cell.replies
+            .iter()
+            .filter_map(|reply| reply.sample.as_ref())
+    };
+    let lengths = Lengths {
+        count: cell.total(|round| round.measurement.tally.requests as f64) as u64,
+        total: cell.total(|round| round.measurement.tally.body_bytes as f64) as u64,
+        shortest: sampled().map(|sample| sample.lengths.shortest).min()?,
+        longest: sampled().map(|sample| sample.lengths.longest).max()?,
+    };
+    (lengths.count > 0).then_some(lengths)
+}
+
+fn mean(lengths: Lengths) -> f64 {
+    lengths.total as f64 / lengths.count.max(1) as f64
+}
+
+/// Whether the means are within the tolerance, or a digit, or so uncertain that they may be.
+fn alike(x: Lengths, y: Lengths) -> bool {
+    // Values within a range deviate by at most half of it.
+    let error = |of: Lengths| {
+        of.longest.abs_diff(of.shortest) as f64 / 2.0 / (of.count.max(1) as f64).sqrt()
+    };
+    let (low, high) = (mean(x).min(mean(y)), mean(x).max(mean(y)));
+    let digit = low.min(1.0);
+    high - low <= (TOLERANCE * high).max(digit) + 4.0 * error(x).hypot(error(y))
+}
+
+/// Quotes from near where it first differs from `other`.
+fn describe(sample: &Sample, other: &Sample) -> String {
+    let theirs = other.bodies.first().map(|(body, _)| body);
+    let mut bodies = sample.bodies.iter().map(|(body, _)| body);
+    let Some(body) = bodies
+        .clone()
+        .find(|&body| Some(body) != theirs)
+        .or(bodies.next())
+    else {
+        return "nothing".to_owned();
+    };
+    let pairs = body
+        .start
+        .chars()
+        .zip(theirs.map_or("", |body| &body.start).chars());
+    let same = pairs.take_while(|(x, y)| x == y).count();
+    let quote = cut(
+        &body.start,
+        if same < QUOTED { 0 } else { same - QUOTED / 2 },
+    );
+    let Lengths {
+        shortest, longest, ..
+    } = sample.lengths;
+    match sample.steady() {
+        Some(_) if body.length == 0 => "an empty body".to_owned(),
+        Some(_) if theirs.is_some_and(|theirs| theirs != body && theirs.start == body.start) => {
+            format!("{longest} bytes with the checksum {:08x}", body.checksum)
+        }
+        Some(_) => format!("{longest} bytes, {quote:?}"),
+        None if shortest == longest => format!("{longest} bytes that vary, such as {quote:?}"),
+        None => format!("{shortest} to {longest} bytes, such as {quote:?}"),
+    }
+}
+
+fn cut(text: &str, skipped: usize) -> String {
+    let kept: String = text.chars().skip(skipped).take(QUOTED).collect();
+    let dots = |more: bool| if more { "…" } else { "" };
+    format!(
+        "{}{kept}{}",
+        dots(skipped > 0),
+        dots(text.chars().count() > skipped + QUOTED)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Layer, Program};
+
+    fn external(bodies: &[&str]) -> Cell {
+        let body = |text: &&str| Body {
+            length: text.len() as u64,
+            checksum: text.bytes().map(u32::from).sum(),
+            start: (*text).to_owned(),
+        };
+        let mut reply = Reply::new("GET /".to_owned(), 200, body(&bodies[0]));
+        bodies[1..].iter().for_each(|text| reply.add(body(text)));
+        let program = Program::External {
+            command: String::new(),
+        };
+        Cell {
+            replies: vec![reply],
+            ..Cell::new("it", program, Layer::new())
+        }
+    }
+
+    /// By default, then under `--check` body, length and status.
+    fn agreements(a: &Cell, b: &Cell) -> [bool; 4] {
+        [
+            None,
+            Some(Check::Body),
+            Some(Check::Length),
+            Some(Check::Status),
+        ]
+        .map(|check| {
+            let workload = Workload {
+                check,
+                ..Workload::default()
+            };
+            let [forth, back] =
+                [(a, b), (b, a)].map(|(a, b)| difference(&workload, a, b).is_none());
+            assert_eq!(forth, back);
+            forth
+        })
+    }
+
+    #[test]
+    fn each_check_asks_for_its_own_kind_of_agreement() {
+        let cases: [(&[&str], &[&str], _); 8] = [
+            (&["ab"], &["ab"], [true; 4]),
+            (&["ab"], &["ac"], [false, false, true, true]),
+            (&["ab"], &[""], [false, false, false, true]),
+            (&["ab"], &["ab", "ac"], [false, false, true, true]),
+            (&["0"], &["1", "0", "0", "0"], [true, false, true, true]),
+            (&["8", "9"], &["10", "11"], [true, false, true, true]),
+            (
+                &["1", "2"],
+                &["long 1", "long 2"],
+                [false, false, false, true],
+            ),
+            (&["1", "2"], &["", ""], [false, false, false, true]),
+        ];
+        for (a, b, expected) in cases {
+            assert_eq!(
+                agreements(&external(a), &external(b)),
+                expected,
+                "{a:?} {b:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_models_steady_body_is_the_only_right_one() {
+        let model = Cell {
+            family: Family::Readiness,
+            ..external(&["0"])
+        };
+        assert!(!agreements(&model, &external(&["1", "0", "0", "0"]))[0]);
+    }
+
+    #[test]
+    fn another_status_passes_no_check() {
+        let mut moved = external(&["a"]);
+        moved.replies[0].status = 301;
+        assert_eq!(agreements(&external(&["a"]), &moved), [false; 4]);
+    }
+
+    #[test]
+    fn a_difference_is_quoted_where_it_is() {
+        let [a, b] = ["left", "right"].map(|end| external(&[&format!("{}{end}", "é".repeat(60))]));
+        let how = difference(&Workload::default(), &a, &b).unwrap();
+        assert!(how.contains("to GET /, it sends 124 bytes, \"…é"), "{how}");
+        assert!(how.contains("éleft") && how.ends_with("éright\")"), "{how}");
+    }
 }

@@ -1,0 +1,75 @@
+//! Finding out that somebody else's server has started, and whether it is the process that we ran.
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use ioduel_load::Request;
+use ioduel_sys::tree;
+use procfs::net::TcpState;
+use serde::{Deserialize, Serialize};
+
+/// A port can accept long before the server behind it answers, as a container's does.
+#[derive(Deserialize, Serialize)]
+pub struct Readiness {
+    /// `None` where the load sends no request either.
+    pub request: Option<Request>,
+    pub needs_success: bool,
+    pub timeout: Duration,
+}
+
+impl Readiness {
+    /// Tries once, and counts any reply. The error says what is still lacking.
+    pub fn probe(&self, address: SocketAddr, replies: &mut u64) -> Result<()> {
+        let Some(request) = &self.request else {
+            return Ok(TcpStream::connect_timeout(&address, self.timeout).map(drop)?);
+        };
+        let (status, _) = ioduel_load::fetch(address, "localhost", request, self.timeout)?;
+        *replies += 1;
+        ensure!(
+            !self.needs_success || (200..300).contains(&status),
+            "{} gets status {status}",
+            request.path
+        );
+        Ok(())
+    }
+}
+
+/// Whether a process below `root` holds the socket that listens on `port`. `None` if one that may
+/// hold it is closed to us.
+pub fn listens_below(root: u32, port: u16) -> Option<bool> {
+    let sockets = procfs::net::tcp()
+        .ok()?
+        .into_iter()
+        .chain(procfs::net::tcp6().unwrap_or_default());
+    let listeners: Vec<_> = sockets
+        .filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port)
+        .map(|socket| format!("socket:[{}]", socket.inode))
+        .collect();
+    let mut answer = Some(false);
+    for process in tree::descendants(root) {
+        let holds = std::fs::read_dir(format!("/proc/{}/fd", process.pid)).and_then(|entries| {
+            for entry in entries {
+                match entry?.path().read_link() {
+                    Ok(target)
+                        if listeners
+                            .iter()
+                            .any(|name| target.as_os_str() == name.as_str()) =>
+                    {
+                        return Ok(true);
+                    }
+                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                    _ => {}
+                }
+            }
+            Ok(false)
+        });
+        match holds {
+            Ok(true) => return Some(true),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => answer = None,
+            _ => {}
+        }
+    }
+    answer
+}
