@@ -221,6 +221,9 @@ impl Runner {
                 });
                 stats::summarise(&mut self.results, place);
                 self.folder.save(&self.results)?;
+                if self.all_replies_differ(point)? {
+                    return Ok(());
+                }
             }
             let Some((precision, reach)) = point.settings.precision.zip(self.widest_reach(place))
             else {
@@ -254,7 +257,12 @@ impl Runner {
             .results
             .comparisons
             .iter()
-            .filter(|pair| pair.point == workload.point && pair.metric == workload.metric);
+            .filter(|pair| pair.point == workload.point && pair.metric == workload.metric)
+.filter(|pair| {
+    // No number of rounds earns a verdict between entries that do different work.
+    let cells = [&pair.a, &pair.b].map(|label| self.results.cell(workload, label));
+    !matches!(cells, [Some(a), Some(b)] if stats::agreement::difference(workload, a, b).is_some())
+});
         let widest = |a: f64, b: f64| a.max(b);
         let reach = |interval: Interval| interval.reach().unwrap_or(f64::INFINITY);
         let alone = || {

@@ -130,8 +130,8 @@ impl Runner {
             runner.experiment(terms, contender)
         })?;
         let mut rounds = Vec::new();
-        for contender in live {
-            self.sides.stop(contender.id)?;
+        for mut contender in live {
+            self.stop(terms.point, &mut contender)?;
             rounds.extend(contender.round.map(|round| {
                 (
                     contender.id,
