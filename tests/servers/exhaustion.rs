@@ -91,7 +91,7 @@ fn running_out_of_descriptors_passes(model: &Model) {
             clients.iter().any(Client::is_silent),
             "the limit was not reached"
         );
-        if model.option("direct") == Some("on") {
+        if model.has_direct_descriptors(&server) {
             // A multishot accept finds the table full only after it has taken a connection.
             let dropped = clients
                 .extract_if(.., |client| client.was_dropped())

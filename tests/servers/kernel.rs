@@ -170,8 +170,9 @@ fn its_options_show_in_the_kernel(model: &Model) {
     let server = model.start(&["--workers", "2"]);
     let is = |option, value| model.option(option) == Some(value);
     let (_client, socket) = accepted(&server);
-    assert_eq!(socket.is_none(), is("direct", "on"));
-    assert_eq!(observe::direct_descriptors(&server) > 0, is("direct", "on"));
+    let direct = model.has_direct_descriptors(&server);
+    assert_eq!(socket.is_none(), direct);
+    assert_eq!(observe::direct_descriptors(&server) > 0, direct);
     assert_eq!(
         !observe::threads_named(&server, "iou-sqp").is_empty(),
         is("sqpoll", "on")
@@ -223,7 +224,7 @@ fn accepted_sockets_have_no_delay(model: &Model) {
     let sockets = sockets(&server);
     // A direct descriptor cannot be copied, but it has the setting of its listener.
     let connected = sockets.iter().any(|socket| socket.peer_addr().is_ok());
-    assert!(connected || (model.option("direct") == Some("on") && !sockets.is_empty()));
+    assert!(connected || (model.has_direct_descriptors(&server) && !sockets.is_empty()));
     assert!(sockets.iter().all(|socket| socket.nodelay().unwrap()));
 }
 

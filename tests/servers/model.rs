@@ -51,6 +51,16 @@ impl Model {
         }
     }
 
+    /// Whether its sockets are in a ring's own table. A kernel that closes those late, as all before
+    /// Linux 6.13 may, lets the server leave that default off, so long as it says so.
+    pub fn has_direct_descriptors(&self, server: &Server) -> bool {
+        let system = rustix::system::uname();
+        let numbers = system.release().to_str().unwrap().split(['.', '-']);
+        let version: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
+        let left_off = version < vec![6, 13] && server.stderr().contains("direct=off");
+        self.option("direct") == Some("on") && !left_off
+    }
+
     pub fn uses_io_uring(&self) -> bool {
         matches!(&*self.family, "completion" | "hybrid")
     }
