@@ -1,4 +1,4 @@
-//! More connections than there are descriptors, buffers or queue slots.
+//! More connections than there are descriptors, buffers, queue slots or memory.
 
 use std::io::Write;
 use std::thread;
@@ -19,6 +19,7 @@ const QUEUES: &[&str] = &["multishot", "buffers", "direct", "sqpoll", "tuning"];
 pub const CHECKS: &[Check] = &[
     check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served, per: Nothing),
     check!(thousands_woken_together_are_all_answered, per: Loop, options: QUEUES),
+    check!(unfinished_uploads_share_a_bounded_memory, per: Model, options: &["multishot", "buffers"]),
     // A process of prefork holds one connection, so it cannot run out.
     check!(running_out_of_descriptors_passes, per: Model, options: ACCEPTING, only: |model| model.name != "prefork"),
 ];
@@ -109,4 +110,43 @@ fn running_out_of_descriptors_passes(model: &Model) {
         }
     });
     exercise(&server);
+}
+
+/// Each client holds back the last byte of its body, so that the server must keep the rest.
+fn unfinished_uploads_share_a_bounded_memory(model: &Model) {
+    const BODY: usize = 3 << 20;
+    let server = model.start(&["--upload-memory", "8MiB"]);
+    let (request, body) = (echo(&LARGE[..BODY]), &LARGE[..BODY]);
+    let (most, last_byte) = request.split_at(request.len() - 1);
+    let before = observe::memory(&server);
+    // The second time needs all that the first one took.
+    for _ in 0..2 {
+        observe::recovers(&server, || {
+            let begin = |_| {
+                let client = Client::connect(&server);
+                // A refused client is cut off if it goes on sending for long.
+                let _ = client.stream().write_all(most);
+                client
+            };
+            let mut clients: Vec<Client> = (0..16).map(begin).collect();
+            support::wait_until("all that do not fit are refused", || {
+                clients.iter().filter(|client| client.is_silent()).count() <= 2
+            });
+            observe::rests(&server);
+            let grown = observe::memory(&server).saturating_sub(before);
+            assert!(grown < 36 << 20, "grew by {grown} bytes");
+            for mut refused in clients.extract_if(.., |client| !client.is_silent()) {
+                assert_eq!(refused.reply().status, 503);
+            }
+            assert!(!clients.is_empty(), "those that fit were refused too");
+            Client::connect(&server).hello();
+            // One finishes. If there is another, it vanishes.
+            clients[0].send(last_byte).reply().is(body);
+        });
+    }
+    let whole = &LARGE[..7 << 20];
+    Client::connect(&server)
+        .send(&echo(whole))
+        .reply()
+        .is(whole);
 }

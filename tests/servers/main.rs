@@ -2,8 +2,10 @@
 
 mod check;
 mod client;
+mod costs;
 mod crowd;
 mod embedding;
+mod endings;
 mod exhaustion;
 mod faults;
 mod files;
@@ -20,6 +22,7 @@ mod routes;
 mod support;
 mod timeouts;
 mod tools;
+mod trace;
 
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
@@ -44,6 +47,8 @@ fn main() -> ExitCode {
         exhaustion::CHECKS,
         routes::CHECKS,
         protocol::CHECKS,
+        costs::CHECKS,
+        endings::CHECKS,
         files::CHECKS,
         timeouts::CHECKS,
         kernel::CHECKS,

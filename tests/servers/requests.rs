@@ -119,6 +119,8 @@ pub fn heads() -> Vec<Case> {
         "/work/1.5",
         "/work/1000001",
         "/sleep/60001",
+        "/sleep/60000001us",
+        "/sleep/us",
         "/api?sleep=x",
     ];
     cases.extend(bad_numbers.map(|path| case(line(&format!("GET {path}")), &[400])));
@@ -179,7 +181,12 @@ pub fn bodies() -> Vec<Case> {
             post("Transfer-Encoding: gzip, chunked", "0\r\n\r\n"),
             &[501],
         ),
-        closing(post("Transfer-Encoding: gzip", ""), &[400, 501]),
+        closing(post("Transfer-Encoding: gzip", ""), &[400]),
+        closing(post("Transfer-Encoding: gzip, identity", ""), &[400]),
+        closing(
+            post("Transfer-Encoding: chunked\r\nTransfer-Encoding: gzip", ""),
+            &[400],
+        ),
         closing(post("Transfer-Encoding: chunked, gzip", ""), &[400]),
         closing(
             post("Transfer-Encoding: chunked, chunked", "0\r\n\r\n"),

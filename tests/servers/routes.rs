@@ -71,11 +71,21 @@ fn every_route_gives_its_reply(model: &Model) {
             .reply()
             .is(&LARGE[..size]);
     }
-    for path in ["/sleep/20", "/api?sleep=20&work=1"] {
+    let sleeps = [
+        ("/sleep/20", 20_000),
+        ("/api?sleep=20&work=1", 20_000),
+        ("/sleep/200us", 200),
+        ("/api?sleep=20900us", 20_900),
+        ("/sleep/5ms", 5000),
+    ];
+    for (path, micros) in sleeps {
         let start = Instant::now();
         assert_eq!(client.get(path).status, 200);
         let took = start.elapsed();
-        assert!(took >= Duration::from_millis(20), "{path} took {took:?}");
+        assert!(
+            took >= Duration::from_micros(micros),
+            "{path} took {took:?}"
+        );
     }
     for path in ["/work/10000", "/api?work=10000"] {
         let before = observe::cpu(&server);
