@@ -143,7 +143,7 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         let line = "compare copy.toml --models epoll -c 8 --idle 20 -n 30 --rounds 1 --warmup 0";
         let results = ioduel(line, &[("copy.toml", text.as_bytes())])
             .exits(0)
-            .says("Findings")
+            .says("Answer")
             .results();
         assert_eq!(
             results["scenario"]["name"],

@@ -2,6 +2,7 @@
 
 mod files;
 mod manual;
+mod repeat;
 mod runs;
 mod stored;
 #[path = "../support/mod.rs"]
@@ -27,13 +28,13 @@ fn main() {
         files::trials(),
         manual::trials(),
         runs::trials(),
+        repeat::trials(),
         stored::trials(),
     ];
-    libtest_mimic::run(
-        &libtest_mimic::Arguments::from_args(),
-        trials.into_iter().flatten().collect(),
-    )
-    .exit();
+    let mut arguments = libtest_mimic::Arguments::from_args();
+    // Most of them wait, for a server to start or a turn to end.
+    arguments.test_threads.get_or_insert(4);
+    libtest_mimic::run(&arguments, trials.into_iter().flatten().collect()).exit();
 }
 
 /// A finished command, and the folder that it ran in.

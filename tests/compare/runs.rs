@@ -21,8 +21,8 @@ trials![
 fn the_default_run_has_three_parts_and_fits_a_terminal() {
     let ran = ioduel("--rounds 2 -d 30ms --warmup 10ms --seed 5", &[])
         .exits(0)
-        .says("Findings")
-        .says("--seed 5");
+        .says("Answer");
+    assert!(ran.stdout.lines().count() <= 60, "{}", ran.stdout);
     assert!(
         ran.stdout.lines().all(|line| line.chars().count() <= 100),
         "{}",
@@ -97,7 +97,7 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
 }
 
 fn a_workload_flag_replaces_the_default_and_all_takes_every_model() {
-    let results = ioduel("compare --models all -c 5 --rounds 1 -n 200", &[])
+    let results = ioduel("compare --detail --models all -c 5 --rounds 1 -n 200", &[])
         .exits(0)
         .says("prefork ran 5 processes")
         .results();
@@ -153,7 +153,7 @@ fn entries_that_send_different_bytes_get_no_verdict() {
 
 fn error_statuses_win_nothing() {
     let ran = ioduel(
-        "compare --models epoll,poll --path /nowhere -c 4 --rounds 2 -d 20ms",
+        "compare --detail --models epoll,poll --path /nowhere -c 4 --rounds 2 -d 20ms",
         &[],
     )
     .exits(0);

@@ -16,10 +16,14 @@ trials![
     diff_gates_and_says_what_else_differed,
     a_damaged_or_newer_file_is_refused,
     a_report_never_overwrites_results,
+    a_stored_gate_has_its_verdict_in_every_format,
+    diff_passes_nothing_that_it_did_not_compare,
+    diff_blames_the_machine_when_every_entry_slowed_alike,
+    diff_lists_only_what_is_known_to_differ,
 ];
 
 /// `compare --models epoll,poll --sweep idle=0,2000 -c 4 --work 5`
-const RUN: &[u8] = include_bytes!("../fixtures/results-1.json");
+pub const RUN: &[u8] = include_bytes!("../fixtures/results-1.json");
 
 fn run() -> Value {
     serde_json::from_slice(RUN).unwrap()
@@ -88,11 +92,10 @@ fn a_format_1_run_opens_whole() {
     }
     on("report new.json", &run)
         .exits(0)
-        .says("poll over epoll, rate")
-        .says("(worse)");
+        .says("At 2000 idle connections, poll served 91% less than epoll (90% to 92%).");
     on("report new.json --baseline poll --format markdown", &run)
         .exits(0)
-        .says("| epoll / poll \\* |")
+        .says("| epoll against poll \\* |")
         .says("chosen after the run");
 }
 
@@ -109,6 +112,7 @@ fn labels_stay_text_in_every_format() {
             .stdout
             .contains("\n'=1+1|")
     );
+    on("report new.json --format comment", &run).says(r"=1+1\|&lt;b&gt;");
     let markdown = on("report new.json --format markdown", &run)
         .exits(0)
         .says(r"=1+1\|&lt;b&gt;\*x\* \[2J")
@@ -130,7 +134,10 @@ fn a_flip_in_the_ranking_is_named() {
             40_000.0
         }
     });
-    on("report new.json", &run).exits(0).says("The ranking flips between idle 0 and 2000: poll beats epoll before, and epoll beats poll after.");
+    on("report new.json", &run).exits(0).says(
+        "With idle connections between 0 and 2000, the ranking flips: poll served 50% more than epoll (50% to 50%) at 0, \
+        and 33% less (33% to 33%) at 2000.",
+    );
 }
 
 fn a_sweep_ends_with_what_rose_and_what_did_not() {
@@ -141,8 +148,8 @@ fn a_sweep_ends_with_what_rose_and_what_did_not() {
         },
     );
     on("report new.json", &run).exits(0).says(
-        "With idle connections from 0 to 2000, rate falls for poll 0.10x (0.10 to 0.10); \
-        it is not shown to change for epoll 1.00x (1.00 to 1.00).",
+        "With idle connections from 0 to 2000, the rate fell by 90% for poll (90% to 90%); \
+        it showed no clear change for epoll.",
     );
 }
 
@@ -153,8 +160,8 @@ fn points_short_of_cores_stay_out_of_a_finding() {
     run["points"].as_array_mut().unwrap().push(point);
     on("report new.json", &run)
         .exits(0)
-        .says("With idle connections from 0 to 2000, rate")
-        .says("At idle 9000: Not answerable here: the question needs 4 server cores");
+        .says("With idle connections from 0 to 2000, the rate")
+        .says("At 9000 idle connections: Not answerable here: the question needs 4 server cores");
     run["points"][1]["needs_cores"] = json!(2);
     let ran = on("report new.json", &run).says("Not answerable here");
     assert!(!ran.stdout.contains("With idle connections"));
@@ -177,12 +184,12 @@ fn another_build_is_named_by_what_differs() {
 fn too_few_clock_ticks_give_no_cpu_split() {
     let mut run = run();
     let costs = "busiest epoll";
-    on("report new.json", &run).says(&format!("{costs} - -"));
+    on("report new.json --detail", &run).says(&format!("{costs} - -"));
     for round in run["cells"][0]["rounds"].as_array_mut().unwrap() {
         round["server"]["user_ticks"] = json!(10);
         round["server"]["kernel_ticks"] = json!(30);
     }
-    on("report new.json", &run).says(&format!("{costs} 3.61µs 10.8µs"));
+    on("report new.json --detail", &run).says(&format!("{costs} 3.61µs 10.8µs"));
 }
 
 fn user_time_that_system_calls_explain_is_not_given_as_a_reason() {
@@ -223,7 +230,7 @@ fn diff_gates_and_says_what_else_differed() {
     let gate = "diff old.json new.json --fail-over 3";
     on(gate, &slower)
         .exits(3)
-        .says("poll got worse: 0.90x")
+        .says("poll got 10% worse on rate")
         .says("now 9.9")
         .says("share no rounds");
     on("diff old.json new.json", &slower).exits(0);
@@ -246,9 +253,130 @@ fn a_damaged_or_newer_file_is_refused() {
 }
 
 fn a_report_never_overwrites_results() {
-    let ran = ioduel("report run.json --out run.json", &[("run.json", RUN)]).exits(2);
-    assert_eq!(
-        std::fs::read(ran.folder.path().join("run.json")).unwrap(),
-        RUN
+    let newer: &[u8] = b"\xef\xbb\xbf {\"format\": 2}";
+    for (name, bytes) in [
+        ("run.json", RUN),
+        ("cut.json", &RUN[..999]),
+        ("cut.bak", &RUN[..999]),
+        ("newer", newer),
+        ("results.json", b""),
+    ] {
+        let ran = ioduel(
+            &format!("report run.json --out {name}"),
+            &[("run.json", RUN), (name, bytes)],
+        )
+        .exits(2);
+        assert_eq!(std::fs::read(ran.folder.path().join(name)).unwrap(), bytes);
+    }
+    let ran = ioduel(
+        "report run.json --out run.txt",
+        &[("run.json", RUN), ("run.txt", b"an old report")],
+    )
+    .exits(0);
+    assert!(
+        std::fs::read_to_string(ran.folder.path().join("run.txt"))
+            .unwrap()
+            .contains("Answer")
     );
+}
+
+fn a_stored_gate_has_its_verdict_in_every_format() {
+    let mut run = edited(|cell| {
+        if cell["model"] == "poll" {
+            45_000.0
+        } else {
+            50_000.0
+        }
+    });
+    run["scenario"]["fail-over"] = json!(3);
+    let verdict = "REGRESSION: poll is more than 3% worse than the baseline on rate.";
+    let report = |flags: &str| {
+        on(&format!("report new.json {flags}"), &run)
+            .exits(0)
+            .stdout
+    };
+    for flags in ["", "--detail"] {
+        assert_eq!(report(flags).lines().last(), Some(verdict));
+    }
+    assert!(report("--format comment").starts_with(verdict));
+    assert!(
+        report("--format markdown").contains(verdict) && report("--format html").contains(verdict)
+    );
+    let csv = report("--format csv");
+    assert!(
+        csv.contains(",limited_by,faults,typical_p50_us,")
+            && csv.trim_end().ends_with(",REGRESSION")
+    );
+    for format in ["markdown", "comment"] {
+        on(
+            &format!("diff old.json new.json --fail-over 3 --format {format}"),
+            &run,
+        )
+        .exits(3)
+        .says("REGRESSION: poll is")
+        .says("| poll |");
+    }
+}
+
+fn diff_passes_nothing_that_it_did_not_compare() {
+    type Edit = fn(&mut Value);
+    let cases: [(Edit, &str); 7] = [
+        (
+            |run| _ = run["points"].as_array_mut().unwrap().pop(),
+            "2000 idle, peak rate): missing from the new run",
+        ),
+        (
+            |run| run["cells"][3]["rounds"] = json!([]),
+            "poll (/work/5, 4 connections, 2000 idle, peak rate): missing",
+        ),
+        (|run| run["points"] = json!([]), "epoll and poll (/work/5"),
+        (
+            |run| run["finished"] = json!(false),
+            "The new run did not finish",
+        ),
+        (
+            |run| run["scenario"]["header"] = json!(["Cookie: a"]),
+            "the workload changed, in header",
+        ),
+        (
+            |run| run["points"][0]["in_flight"] = json!(64),
+            "the workload changed, in pipeline",
+        ),
+        (
+            |run| run["cells"][1]["failure"] = json!("it fell over"),
+            "poll had a failure",
+        ),
+    ];
+    for (edit, words) in cases {
+        let mut run = edited(|_| 50_000.0);
+        edit(&mut run);
+        let ran = on("diff old.json new.json --fail-over 3", &run)
+            .exits(4)
+            .says(words);
+        assert!(
+            ran.stdout
+                .lines()
+                .last()
+                .unwrap()
+                .starts_with("CANNOT TELL")
+        );
+    }
+}
+
+fn diff_blames_the_machine_when_every_entry_slowed_alike() {
+    let (slower, gate) = (edited(|_| 40_000.0), "diff old.json new.json --fail-over 3");
+    let ran = on(gate, &slower)
+        .exits(4)
+        .says("most likely the machine slowed");
+    assert!(!ran.stdout.contains("epoll got"), "{}", ran.stdout);
+    on(&format!("{gate} --control none"), &slower).exits(3);
+}
+
+fn diff_lists_only_what_is_known_to_differ() {
+    let mut run = edited(|_| 50_000.0);
+    (run["seed"], run["scenario"]["seed"]) = (json!(7), json!(7));
+    (run["scenario"]["idle"], run["environment"]["cpu_family"]) = (json!([0, "2k"]), json!("26"));
+    on("diff old.json new.json", &run)
+        .exits(0)
+        .says("What else differed - seed: was 884259555, now 7 == Answer");
 }

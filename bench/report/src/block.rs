@@ -31,6 +31,7 @@ impl Table {
         let is_figure = |field: &String| {
             field.starts_with(|c: char| c.is_ascii_digit() || c == '-')
                 && field.len() < 17
+                && !field.contains(',')
                 && !field.ends_with(['r', 'e'])
         };
         column > 0
@@ -39,6 +40,15 @@ impl Table {
                 .iter()
                 .filter_map(|row| row.get(column))
                 .all(is_figure)
+    }
+
+    /// Cuts it to what a comment can show above its fold.
+    pub(crate) fn shorten(&mut self) {
+        const MOST: usize = 40;
+        if self.rows.len() > MOST {
+            self.rows.truncate(MOST);
+            self.rows.push(vec!["and more, below".to_owned()]);
+        }
     }
 
     /// The same rows, with the first column and those that `keep` accepts.

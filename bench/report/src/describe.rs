@@ -59,10 +59,8 @@ pub fn entry(cell: &Cell) -> String {
         "glommio" => "thread-per-core runtime; waits with io_uring",
         "monoio" | "compio" => "thread-per-core runtime, on io_uring",
         "monoio-epoll" | "compio-epoll" => "thread-per-core runtime, on epoll",
-        "epoll" => "hand-written loop on epoll, with no runtime",
         "uring" => "hand-written loop on io_uring, with no runtime",
-        "poll" => "hand-written loop on poll, with no runtime",
-        "select" => "hand-written loop on select, with no runtime",
+        call if is_hand_written(cell) => &format!("hand-written loop on {call}, with no runtime"),
         "threads" => "a blocking thread for each connection",
         "prefork" => "a blocking process for each connection",
         _ => cell
@@ -78,6 +76,13 @@ pub fn entry(cell: &Cell) -> String {
         } else {
             ""
         }
+    )
+}
+
+pub fn is_hand_written(cell: &Cell) -> bool {
+    matches!(
+        cell.program.model_name(),
+        Some("epoll" | "uring" | "poll" | "select")
     )
 }
 

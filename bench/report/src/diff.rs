@@ -141,8 +141,9 @@ fn overview(changes: &[Change<'_>]) -> Option<Block> {
                 .map(|change| vec![change.direct.a.clone(), field(change.preferred())]),
         )
     });
-    (!changes.is_empty())
-        .then(|| Block::Table(Table::new(["model", "new against old"], rows.take(40))))
+    let mut table = Table::new(["model", "new against old"], rows);
+    table.shorten();
+    (!changes.is_empty()).then_some(Block::Table(table))
 }
 
 /// The largest changes first.

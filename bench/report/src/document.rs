@@ -39,7 +39,7 @@ pub fn brief(results: &Results) -> Vec<Block> {
 
 /// One table for each point or sweep, and their terms.
 pub fn brief_tables(results: &Results) -> Vec<Block> {
-    let (mut blocks, mut sweeps, mut limits) = (Vec::new(), 0, false);
+    let (mut blocks, mut sweeps, mut names) = (Vec::new(), 0, Vec::new());
     for series in sweep::all(results) {
         let measure = Measure::of(results, &series);
         sweeps += usize::from(series.len() > 1);
@@ -75,7 +75,7 @@ pub fn brief_tables(results: &Results) -> Vec<Block> {
                 )
             }
         };
-        limits |= table.header.iter().any(|name| name == "limit");
+        names.extend(table.header.iter().cloned());
         blocks.extend([Block::Heading(heading), Block::Table(table)]);
     }
     if !blocks.is_empty() {
@@ -87,7 +87,7 @@ pub fn brief_tables(results: &Results) -> Vec<Block> {
         };
         blocks.push(Block::Paragraph(format!(
             "{} --detail has {rest}.",
-            legend::brief(results, limits)
+            legend::brief(results, &names)
         )));
     }
     blocks
@@ -121,13 +121,17 @@ pub fn article(results: &Results) -> Vec<Block> {
 }
 
 fn opening(results: &Results) -> Vec<Block> {
-    let question = results
-        .scenario
-        .question
+    let latency = results
+        .points
         .iter()
-        .map(|question| format!("{question} "));
-    let words =
-        question.collect::<String>() + &describe::method(results) + " " + &legend::latency(results);
+        .any(|workload| workload.open_loop)
+        .then(|| legend::latency(results));
+    let words = [
+        results.scenario.question.clone(),
+        Some(describe::method(results)),
+        latency,
+    ];
+    let words = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
     vec![
         Block::Heading(describe::title(results)),
         Block::Paragraph(words),

@@ -59,20 +59,30 @@ pub fn share(share: f64) -> String {
     format!("{percent:.decimals$}%")
 }
 
-/// `+8%`, `-8%` or `11x`
+/// `+8%`, `-8%` or `11.3x`
 pub fn percent(ratio: f64) -> String {
-    match (ratio, share(ratio - 1.0)) {
-        (MANY_TIMES.., _) => times(ratio),
-        (_, none) if none == "0%" => none,
-        (..1.0, share) => format!("-{share}"),
-        (_, share) => format!("+{share}"),
+    if ratio >= MANY_TIMES {
+        times(ratio)
+    } else {
+        signed(ratio)
+    }
+}
+
+fn signed(ratio: f64) -> String {
+    match share(ratio - 1.0) {
+        none if none == "0%" => none,
+        share => format!("{}{share}", if ratio < 1.0 { '-' } else { '+' }),
     }
 }
 
 /// `+8% (+1% to +15%)`
 pub fn change(ratio: Interval) -> String {
-    let bound = if is_many_times(ratio) { times } else { percent };
-    percent(ratio.value) + &range(ratio, bound)
+    percent(ratio.value) + &signed_range(ratio)
+}
+
+/// ` (-1% to +15%)`
+pub fn signed_range(ratio: Interval) -> String {
+    range(ratio, if is_many_times(ratio) { times } else { signed })
 }
 
 /// For a ratio that is clear of 1, whose direction is given in words: `8%` and ` (1% to 15%)`.
@@ -98,14 +108,14 @@ pub fn is_many_times(ratio: Interval) -> bool {
 }
 
 fn times(ratio: f64) -> String {
-    let decimals = usize::from(ratio < 9.95);
+    let decimals = usize::from(ratio < 99.95);
     format!("{ratio:.decimals$}x")
 }
 
 /// The one notation for certainty. One round gives no bounds, and two may give absurd ones.
-pub fn range(interval: Interval, bound: impl Fn(f64) -> String) -> String {
+fn range(interval: Interval, bound: impl Fn(f64) -> String) -> String {
     match interval.bounds() {
-        Some((low, high)) if low.max(high) > 100.0 * interval.value => " (very wide)".to_owned(),
+        Some((low, high)) if low.max(high) > 20.0 * interval.value => " (very wide)".to_owned(),
         Some((low, high)) => format!(" ({} to {})", bound(low), bound(high)),
         None => String::new(),
     }
@@ -131,6 +141,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 pub fn setting(key: &str, value: &Value) -> String {
     match (key, value) {
         ("bytes", _) if let Some(bytes) = value.as_u64() => Size(bytes).to_string(),
+        ("sleep", _) if let Some(millis) = value.as_u64() => format!("{millis}ms"),
         ("of-peak", _) if let Some(share) = value.as_f64() => format!("{share}%"),
         (_, Value::String(text)) => text.clone(),
         _ => value.to_string(),
@@ -210,7 +221,7 @@ mod tests {
     #[test]
     fn a_range_keeps_the_unit_of_its_value() {
         assert_eq!(change(ratio(1.08, 0.99, 1.15)), "+8% (-1% to +15%)");
-        assert_eq!(change(ratio(3.2, 2.5, 12.0)), "3.2x (2.5x to 12x)");
+        assert_eq!(change(ratio(3.2, 2.5, 12.0)), "3.2x (2.5x to 12.0x)");
         assert_eq!(change(ratio(1.0, 0.001, 1000.0)), "0% (very wide)");
         let (amount, range) = unsigned(ratio(0.8, 0.75, 0.85));
         assert_eq!(amount + &range, "20% (15% to 25%)");

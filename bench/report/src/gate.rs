@@ -75,12 +75,17 @@ impl Outcome {
 
     /// For the end of a terminal's output, where scripts read the last line.
     pub fn ending(&self) -> String {
+        let heading = if self.grounds.is_empty() {
+            ""
+        } else {
+            "== Gate\n"
+        };
         let grounds = self
             .grounds
             .iter()
             .map(|ground| text::bullet(ground) + "\n");
         format!(
-            "\n{}{}\n",
+            "\n{heading}{}{}\n",
             grounds.collect::<String>(),
             printable(&self.line)
         )
@@ -97,15 +102,12 @@ fn grounds(rulings: &[Ruling<'_>]) -> Vec<String> {
         }
         (Some(Doubt::TooWide), Some(ratio)) if ratio.bounds().is_some() => {
             format!(
-                "a change of {}, which reaches both sides of the limit",
+                "{}, a range that lies on both sides of the limit",
                 format::change(ratio)
             )
         }
-        (Some(Doubt::TooWide), _) => "one round gives no interval".to_owned(),
-        (None, ratio) => format!(
-            "a change of {}",
-            ratio.map(format::change).unwrap_or_default()
-        ),
+        (Some(Doubt::TooWide), _) => "one round gives no range".to_owned(),
+        (None, ratio) => ratio.map(format::change).unwrap_or_default(),
     };
     let reasons: Vec<_> = rulings.iter().map(reason).collect();
     let sentence = |why: &String| {

@@ -1,9 +1,8 @@
 //! The terms of the tables and the answer, each given once.
 
-use ioduel_results::{Family, Metric, Results, Times};
+use ioduel_results::{Family, Metric, Percentile, Results, Times};
 
 use crate::format::distinct;
-use crate::measure::Measure;
 use crate::sweep;
 
 pub const RANGES: &str = "A range in brackets holds the true figure with 95% confidence.";
@@ -24,16 +23,29 @@ pub fn of(results: &Results) -> String {
     format!("{} {CPU} {rest}", latency(results))
 }
 
-/// For the short tables, in a few lines.
-pub fn brief(results: &Results, limits: bool) -> String {
-    let series = sweep::all(results);
-    let (sweeps, points): (Vec<_>, Vec<_>) = series.iter().partition(|series| series.len() > 1);
-    let measures = || sweeps.iter().map(|series| Measure::of(results, series));
+/// For the short tables, whose column names these are.
+pub fn brief(results: &Results, names: &[String]) -> String {
+    let any = |holds: fn(&str) -> bool| names.iter().flat_map(|name| name.split(' ')).any(holds);
+    let swept = sweep::all(results).iter().any(|series| series.len() > 1);
+    let baseline = match distinct(
+        results
+            .points
+            .iter()
+            .map(|workload| workload.baseline.as_str()),
+    )[..]
+    {
+        [label] if results.cells.iter().any(|cell| cell.model == label) => label,
+        _ => "the baseline",
+    };
     let terms = [
-        (!points.is_empty() || measures().any(|measure| measure.metric().percentile().is_some())).then(|| latency(results)),
-        (!points.is_empty() || measures().any(|measure| *measure.metric() == Metric::Cpu)).then(|| CPU.to_owned()),
-        limits.then(|| "Limit: which side had no time to spare.".to_owned()),
-        (!sweeps.is_empty() && families_of(results).len() > 1).then(|| "Beside each figure is its gap to the baseline: = is too small to matter, ? has no verdict.".to_owned()),
+        any(|word| Percentile::named(word).is_some()).then(|| latency(results)),
+        any(|word| word == "CPU").then(|| CPU.to_owned()),
+        any(|word| word == "limit").then(|| "Limit: which side had no time to spare.".to_owned()),
+        (swept && families_of(results).len() > 1).then(|| {
+            format!(
+                "Beside each figure is its gap to {baseline}: = is a small one, ? has no verdict."
+            )
+        }),
         Some(RANGES.to_owned()),
         families(results),
     ];
@@ -48,7 +60,7 @@ pub fn latency(results: &Results) -> String {
         .iter()
         .any(|cell| cell.summary.typical_us.p50.is_some())
     {
-        terms[0] += ", in a typical short stretch or overall";
+        terms[0] += ", overall or in a typical short run of requests, which leaves out rare stalls";
     }
     let metrics = results
         .points
@@ -71,9 +83,14 @@ fn families(results: &Results) -> Option<String> {
     let mut entries = families_of(results);
     entries.sort_by_key(|(family, _)| *family);
     let families: Vec<_> = entries.chunk_by(|a, b| a.0 == b.0).collect();
+    let older_calls = results
+        .cells
+        .iter()
+        .any(|cell| matches!(cell.program.model_name(), Some("poll" | "select")));
     let sentence = |entries: &&[(Family, &str)]| {
         let family = match entries[0].0 {
-            Family::Readiness => "On epoll or the like",
+            Family::Readiness if older_calls => "On epoll, poll or select",
+            Family::Readiness => "On epoll",
             Family::Completion => "On io_uring",
             Family::Hybrid => "Partly on io_uring",
             Family::Blocking => "Blocking",

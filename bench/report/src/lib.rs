@@ -25,6 +25,8 @@ mod render;
 pub mod repeat;
 mod sweep;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use block::{Block, Table};

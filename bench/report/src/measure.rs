@@ -74,6 +74,16 @@ impl Measure {
         }
     }
 
+    /// Its name as the subject of a sentence.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::PerCpuSecond => "the rate per CPU second".to_owned(),
+            Self::Metric(Metric::Rate) => "the rate".to_owned(),
+            _ if self.unit() == Unit::Number => format!("the count of {}", self.label()),
+            _ => format!("the {}", self.label()),
+        }
+    }
+
     pub fn unit(&self) -> Unit {
         match self {
             Self::Metric(metric) => metric.unit(),

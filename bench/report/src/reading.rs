@@ -43,7 +43,7 @@ impl Reading {
             Self::Worse => format!("{amount} worse{range}"),
             Self::Within(share) => format!("within {}", format::share(share)),
             Self::Unclear if ratio.bounds().is_some() => {
-                format!("unclear{}", format::range(ratio, format::percent))
+                format!("unclear{}", format::signed_range(ratio))
             }
             Self::Unclear | Self::Withheld => {
                 format!("{}, no verdict", format::percent(ratio.value))
@@ -89,6 +89,11 @@ impl<'a> Pair<'a> {
                         .is_none()
             });
             let reading = match (Reading::of(comparison), narrow) {
+                (Reading::Unclear, _)
+                    if a.summary.contention.or(b.summary.contention).is_some() =>
+                {
+                    Reading::Withheld
+                }
                 (Reading::Unclear, Some(share)) => Reading::Within(share),
                 (reading, _) => reading,
             };

@@ -67,8 +67,7 @@ fn comment(results: &Results) -> String {
         document::trust(&answer),
     ]);
     let mut overview = tables::overview(results);
-    // A comment is skimmed, and the fold has the rest.
-    overview.rows.truncate(40);
+    overview.shorten();
     let latency = results
         .points
         .iter()

@@ -32,9 +32,9 @@ pub fn axis(workload: &Workload) -> &str {
 /// The axis in words, where its key alone would not do.
 pub fn axis_name(workload: &Workload) -> &str {
     match axis(workload) {
+        "bytes" => "reply bytes",
         "idle" => "idle connections",
         "work" => "µs of work",
-        "sleep" => "ms of sleep",
         "of-peak" => "share of the peak",
         "rate" => "offered rate",
         "pipeline" => "pipeline depth",
@@ -83,6 +83,7 @@ pub fn at(workload: &Workload, places: &str) -> String {
         "idle" | "work" | "connections" | "workers" => {
             format!("at {places} {}", axis_name(workload))
         }
+        "bytes" => format!("with replies of {places}"),
         _ => format!("at {} {places}", axis_name(workload)),
     }
 }

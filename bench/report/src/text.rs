@@ -108,7 +108,7 @@ fn draw(table: &Table) -> String {
     let spans = columns.chunk_by(|a, b| a.0 == b.0).map(|run| {
         let width = run
             .iter()
-            .map(|(_, width)| usize::from(width + GUTTER))
+            .map(|(_, width)| usize::from(*width) + usize::from(GUTTER))
             .sum::<usize>()
             - usize::from(GUTTER);
         run[0].0.map_or_else(

@@ -1,6 +1,7 @@
 //! `ioduel compare RESULTS.json`: the experiment that a stored run holds. The file may be a
 //! stranger's, and only its scenario and seed are taken from it.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -18,9 +19,27 @@ const LOCAL: [&str; 2] = ["server-cpus", "load-cpus"];
 /// Whether `compare`'s argument is a stored run, and not a scenario.
 pub fn is_stored_run(source: &str) -> bool {
     let path = Path::new(source);
-    path.extension()
-        .is_some_and(|extension| extension == "json")
-        || path.is_dir() && scenario::built_in(source).is_err()
+    let named_so = path
+        .extension()
+        .is_some_and(|extension| extension == "json");
+    scenario::built_in(source).is_err() && (named_so || path.is_dir() || may_hold_results(path))
+}
+
+/// Results that are damaged, or of a later format, are results still. No report or scenario is
+/// JSON, so any file that is counts, whether by its name or by its start.
+pub fn may_hold_results(path: &Path) -> bool {
+    let starts_as_json = || {
+        let mut start = Vec::new();
+        std::fs::File::open(path)?
+            .take(4096)
+            .read_to_end(&mut start)?;
+        std::io::Result::Ok(start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{'))
+    };
+    path.is_file()
+        && (path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+            || starts_as_json().unwrap_or(true))
 }
 
 pub fn scenario(source: &str, stored: &Results, trusted: bool) -> Result<Scenario> {

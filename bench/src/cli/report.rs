@@ -1,13 +1,14 @@
 //! `ioduel report`
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ioduel_report::{self as report, Format};
 use ioduel_results::{Results, stats};
 use ioduel_sys::console::print;
 use ioduel_sys::units::Usage;
+
+use super::repeat::may_hold_results;
 
 #[derive(clap::Args)]
 #[command(
@@ -52,7 +53,9 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     let text = match args.format {
-        Format::Table => report::terminal(&results, args.detail) + &report::ending(&results),
+        Format::Table if args.detail => {
+            report::terminal(&results, true) + &report::ending(&results)
+        }
         format => report::render(&results, format)?,
     };
     let Some(out) = args.out else {
@@ -60,21 +63,4 @@ pub fn run(args: Args) -> Result<()> {
     };
     Ok(std::fs::write(&out, text)
         .map_err(|error| Usage(format!("cannot write {}: {error}", out.display())))?)
-}
-
-/// Results that are damaged, or of a later format, are results still. No report is JSON, so
-/// anything that is, by its name or by its start, is not ours to replace.
-fn may_hold_results(path: &Path) -> bool {
-    let starts_as_json = || {
-        let mut start = Vec::new();
-        std::fs::File::open(path)?
-            .take(4096)
-            .read_to_end(&mut start)?;
-        std::io::Result::Ok(start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{'))
-    };
-    path.is_file()
-        && (path
-            .extension()
-            .is_some_and(|extension| extension == "json")
-            || starts_as_json().unwrap_or(true))
 }

@@ -64,9 +64,11 @@ pub fn introduced(workload: &Workload, sentence: &str) -> String {
     match sweep::name(workload) {
         name if !name.is_empty() => format!("{}: {sentence}", format::capitalised(&name)),
         // Any other first word may be a label, whose case must stay.
-        _ if ["at ", "with ", "from ", "no ", "the ", "every "]
-            .iter()
-            .any(|word| sentence.starts_with(word)) =>
+        _ if [
+            "at ", "with ", "from ", "no ", "the ", "every ", "of ", "between ",
+        ]
+        .iter()
+        .any(|word| sentence.starts_with(word)) =>
         {
             format::capitalised(sentence)
         }

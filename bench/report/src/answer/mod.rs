@@ -6,8 +6,6 @@ mod point;
 mod reasons;
 mod sweeps;
 mod tails;
-#[cfg(test)]
-mod tests;
 mod troubles;
 mod trust;
 mod wording;

@@ -5,12 +5,15 @@ use ioduel_results::{Cell, Comparison, Metric, Percentile, Results, Times, Unit,
 use super::finding::{Finding, Priority, introduced};
 use super::wording::{clause, sequel, was, widest};
 use super::{reasons, tails};
+use crate::describe;
 use crate::format::{self, few, list};
 use crate::measure::Measure;
 use crate::reading::{Pair, Reading};
 
 /// The gaps that one sentence gives figures for. The table has the rest.
 const QUOTED: usize = 3;
+/// A ratio that is worth its room even on a measure that was not asked about.
+const LARGE: f64 = 2.0;
 
 pub fn unanswerable(workload: &Workload) -> Option<String> {
     let needed = workload.needs_cores.filter(|_| !workload.is_answerable())?;
@@ -89,7 +92,8 @@ pub fn findings<'a>(
         Metric::SloRate | Metric::Latency(Times::Late, _)
     ) || measure.unit() == Unit::Bytes;
     if absolute || !judged {
-        let sentence = capacities(workload, &cells).or_else(|| spread(workload, measure, &cells));
+        let sentence =
+            capacities(workload, &cells).or_else(|| spread(workload, measure, &cells, judged));
         findings.extend(sentence.map(|sentence| finding(Priority::Headline, size, sentence)));
     }
     findings.extend(
@@ -116,9 +120,13 @@ pub fn findings<'a>(
             let mut news = Pair::with_baseline(results, workload, other);
             news.retain(|pair| is_news(pair, &pairs));
             let size = news.iter().map(Pair::size).fold(0.0, f64::max);
-            findings.extend(
-                against_baseline(&news).map(|(_, terse)| finding(Priority::Aside, size, terse)),
-            );
+            let priority = if size > LARGE.ln() {
+                Priority::Reason
+            } else {
+                Priority::Aside
+            };
+            findings
+                .extend(against_baseline(&news).map(|(_, terse)| finding(priority, size, terse)));
         }
     }
     findings
@@ -153,16 +161,15 @@ fn causes<'a>(
 ) -> Vec<Finding<'a>> {
     let mut controlled = Pair::all(results, workload, measure);
     controlled.retain(|pair| {
-        pair.comparison.controlled
-            && !matches!(pair.reading, Reading::Withheld | Reading::Unclear)
+        !matches!(pair.reading, Reading::Withheld | Reading::Unclear)
             && !headline.iter().any(|given| given.has_entries_of(pair))
     });
     let finding = |pair: &Pair<'a>| {
         let twins = pair.a.program.model_name() != pair.b.program.model_name();
-        let opening = if twins {
-            "with only the I/O model changed, "
-        } else {
-            ""
+        let opening = match [pair.a, pair.b].map(describe::is_hand_written) {
+            [true, true] if twins => "of the hand-written loops, ",
+            _ if twins && pair.comparison.controlled => "with only the runtime's I/O changed, ",
+            _ => "",
         };
         let account = reasons::account(results, pair);
         let priority = if account.is_some() && !workload.open_loop {
@@ -184,10 +191,7 @@ fn causes<'a>(
     let accounts = decided.filter_map(|pair| Some((pair, reasons::account(results, pair)?)));
     let largest = accounts.max_by(|(a, _), (b, _)| a.size().total_cmp(&b.size()));
     let reason = |(pair, account): (&Pair<'a>, String)| {
-        let sentence = format!(
-            "the gap between {} and {} has a cause. {account}",
-            pair.a.model, pair.b.model
-        );
+        let sentence = format!("between {} and {}, {account}", pair.a.model, pair.b.model);
         Finding::at(workload, Priority::Reason, pair.size(), &sentence)
     };
     largest.map(reason).into_iter().collect()
@@ -255,46 +259,44 @@ fn against_baseline(pairs: &[Pair<'_>]) -> Option<(String, String)> {
     if !unclear.is_empty() {
         clauses.push(match clauses.is_empty() {
             true if unclear.len() == pairs.len() => {
-                format!("no server could be told from {reference} in {label}")
+                format!("every gap to {reference} in {label} is unclear")
             }
             true => format!(
-                "{} could not be told from {reference} in {label}",
+                "the gap to {reference} in {label} is unclear for {}",
                 names(&unclear)
             ),
-            false => format!("{} could not be told from {reference}", names(&unclear)),
+            false => format!("the gap is unclear for {}", names(&unclear)),
         });
     }
     Some((clauses.join("; ") + ".", clauses.first()?.clone() + "."))
 }
 
 /// The figures themselves, from the lowest to the highest.
-fn spread(workload: &Workload, measure: &Measure, cells: &[&Cell]) -> Option<String> {
+fn spread(workload: &Workload, measure: &Measure, cells: &[&Cell], judged: bool) -> Option<String> {
     let sound = cells.iter().filter(|cell| cell.summary.faults.is_empty());
     let mut each: Vec<_> = sound
         .filter_map(|cell| Some((&cell.model, measure.interval(workload, cell)?)))
         .collect();
     each.sort_by(|(_, a), (_, b)| a.value.total_cmp(&b.value));
     let (&(lowest, low), &(highest, high)) = (each.first()?, each.last()?);
-    let (label, unit) = (measure.label(), measure.unit());
+    let (label, unit) = (measure.subject(), measure.unit());
     let million = |bytes: f64| format::value(bytes * 1e6, Unit::Bytes);
     let (figures, millions) = if each.len() == 1 {
         (
-            format!(
-                "the {label} of {lowest} came to {}",
-                format::bounded(low, unit)
-            ),
+            format!("{label} of {lowest} came to {}", format::bounded(low, unit)),
             million(low.value),
         )
     } else {
         let [least, most] = [low, high].map(|end| format::value(end.value, unit));
         (
-            format!("the {label} ran from {least} for {lowest} to {most} for {highest}"),
+            format!("{label} ran from {least} for {lowest} to {most} for {highest}"),
             format!("{} to {}", million(low.value), million(high.value)),
         )
     };
     Some(match measure.metric() {
         Metric::BytesPerConnection => format!("{figures}, so a million would take {millions}."),
-        _ => figures + ".",
+        _ if judged || cells.len() == 1 => figures + ".",
+        _ => figures + ", with no verdict.",
     })
 }
 

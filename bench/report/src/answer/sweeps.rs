@@ -6,6 +6,7 @@ use ioduel_results::{Cell, Interval, Results, Unit, Workload};
 use super::finding::{Finding, Priority};
 use super::point::unanswerable;
 use super::reasons::FEWEST_CALLS;
+use super::tails::missed_target;
 use super::wording::{clause, gap, widest};
 use crate::format::{self, few, list};
 use crate::measure::Measure;
@@ -28,6 +29,20 @@ pub fn findings<'a>(
     } else {
         along(results, &answerable, measure)
     };
+    let missed = answerable.iter().rev().find_map(|&workload| {
+        Some((
+            workload,
+            missed_target(workload, &results.measured(workload))?,
+        ))
+    });
+    findings.extend(missed.map(|(workload, sentence)| {
+        Finding::at(
+            workload,
+            Priority::Always,
+            0.0,
+            &format!("{}, {sentence}", at([workload])),
+        )
+    }));
     if let Some(excuse) = rest.last().and_then(|workload| unanswerable(workload)) {
         let sentence = if findings.is_empty() {
             excuse
@@ -140,7 +155,7 @@ fn flip(track: &[Pair<'_>]) -> Option<String> {
     let (early, late) = (largest(before, |_| true)?, largest(after, |_| true)?);
     let (amount, range) = gap(late);
     Some(format!(
-        "the ranking flips between {} {} and {}: {} at {}, and {amount}{range} at {}.{}",
+        "with {} between {} and {}, the ranking flips: {} at {}, and {amount}{range} at {}.{}",
         sweep::axis_name(early.workload),
         sweep::place(before.last()?.workload),
         sweep::place(after[0].workload),
@@ -160,6 +175,10 @@ fn course(track: &[Pair<'_>]) -> Option<String> {
         .iter()
         .filter(|pair| matches!(pair.reading, Reading::Within(_)))
         .collect();
+    let at_or_throughout = |pairs: Vec<&Pair<'_>>| match pairs.len() {
+        count if count == track.len() && count > 2 => "at every point".to_owned(),
+        _ => at(pairs.iter().map(|pair| pair.workload)),
+    };
     let Some(peak) = largest(track, Reading::is_decided) else {
         let (a, b, label) = (
             &track[0].a.model,
@@ -172,11 +191,11 @@ fn course(track: &[Pair<'_>]) -> Option<String> {
         return match widest(&close) {
             Some(share) => Some(format!(
                 "{}, {a} and {b} were within {share} of each other in {label}.",
-                at(close.iter().map(|pair| pair.workload))
+                at_or_throughout(close)
             )),
-            None => Some(at(unclear.map(|pair| pair.workload)))
+            None => Some(at_or_throughout(unclear.collect()))
                 .filter(|at| !at.is_empty())
-                .map(|at| format!("{at}, {a} could not be told from {b} in {label}.")),
+                .map(|at| format!("{at}, the gap between {a} and {b} in {label} is unclear.")),
         };
     };
     let places = |pairs: &[&Pair<'_>]| few(pairs.iter().map(|pair| sweep::place(pair.workload)));
@@ -227,7 +246,7 @@ fn price(results: &Results, track: &[Pair<'_>]) -> Option<String> {
     let micros = |micros| format::value(micros, Unit::Micros);
     let before = match cheap.reading {
         Reading::Within(share) => format!("they were within {}", format::share(share)),
-        Reading::Unclear | Reading::Withheld => "they could not be told apart".to_owned(),
+        Reading::Unclear | Reading::Withheld => "the gap is unclear".to_owned(),
         _ => {
             let (amount, range) = gap(cheap);
             format!("it was {amount}{range}")
@@ -331,7 +350,7 @@ fn growth(
             sweep::axis_name(first),
             sweep::place(first),
             sweep::place(last),
-            measure.label(),
+            measure.subject(),
             clauses.join("; it ")
         )
     })

@@ -40,10 +40,10 @@ fn pauses(results: &Results) -> Option<String> {
     let others = if others.is_empty() {
         String::new()
     } else {
-        format!(" So did {}.", few(others))
+        format!(" The same goes for {}.", few(others))
     };
     Some(format!(
-        "{worst} made its clients wait{places}, with a pause of about {} that was not the machine's.{others}",
+        "{worst} has pauses of its own{places}, which are not the machine's: about {}.{others}",
         format::pauses(pauses)
     ))
 }
@@ -65,11 +65,20 @@ fn machine_tail(results: &Results) -> Option<String> {
     let labels = |cells: &[&Cell]| few(cells.iter().map(|cell| &cell.model));
     let whose = match rest.as_slice() {
         [] => String::new(),
-        _ if rest.len() < stalled.len() => format!(" (but for {})", labels(&rest)),
+        _ if rest.len() < stalled.len() => format!(" of all but {}", labels(&rest)),
         _ => format!(" of {}", labels(&stalled)),
     };
+    let shares = stalled
+        .iter()
+        .filter_map(|cell| cell.summary.stalls)
+        .map(|stalls| stalls.server.max(stalls.load));
+    let share = Some(shares.clone().sum::<f64>() / shares.count() as f64)
+        .filter(|&mean| mean > 0.0)
+        .map_or_else(String::new, |mean| {
+            format!(" ({} of the time)", format::share(mean))
+        });
     Some(format!(
-        "From {from} up, the overall times{whose} show the machine's stalls, not the server."
+        "From {from} up, the overall times{whose} show the machine's stalls{share}, not the server."
     ))
 }
 
@@ -85,16 +94,18 @@ pub fn missed_target(workload: &Workload, cells: &[&Cell]) -> Option<String> {
         .take(1)
         .flat_map(|round| round.measurement.tally.histograms.groups.keys());
     let miss = |group: &String| {
-        let times = holding.iter().filter_map(|cell| {
-            Some((
-                &cell.model,
-                cell.pooled(|all| all.groups.get(group))
-                    .micros_at(slo.percentile.quantile())?,
-            ))
+        let limit = slo.limit.0.as_secs_f64() * 1e6;
+        let late = holding.iter().filter_map(|cell| {
+            let times = cell.pooled(|all| all.groups.get(group));
+            let (own, whole) = (
+                times.micros_at(slo.percentile.quantile())?,
+                cell.summary.latency_us.at(slo.percentile)?,
+            );
+            // The search forgives the machine's stalls, which make every kind of request late alike.
+            let stands_out = whole <= limit || own > 2.0 * whole || times.micros_at(0.5)? > limit;
+            (own > limit && stands_out).then_some((&cell.model, own))
         });
-        let late: Vec<_> = times
-            .filter(|(_, micros)| *micros > slo.limit.0.as_secs_f64() * 1e6)
-            .collect();
+        let late: Vec<_> = late.collect();
         let worst = late.iter().map(|(_, micros)| *micros).reduce(f64::max)?;
         let on = if late.len() == holding.len() {
             String::new()
@@ -115,7 +126,7 @@ pub fn missed_target(workload: &Workload, cells: &[&Cell]) -> Option<String> {
     let misses: Vec<_> = misses.into_iter().map(|(_, words)| words).collect();
     (!misses.is_empty()).then(|| {
         format!(
-            "The mix as a whole holds the target, but these of its requests miss it: {}.",
+            "the mix as a whole holds the target, but these of its requests miss it: {}.",
             few(misses)
         )
     })

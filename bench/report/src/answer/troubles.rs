@@ -21,10 +21,14 @@ pub fn findings<'a>(results: &Results) -> Vec<Finding<'a>> {
         timers(results),
         waiting(results),
     ];
-    let last = [unknown_costs(results), generator(results)]
-        .into_iter()
-        .flatten()
-        .chain(withheld(results));
+    let last = [
+        unknown_costs(results),
+        generator(results),
+        stand_in(results),
+    ]
+    .into_iter()
+    .flatten()
+    .chain(withheld(results));
     let first = first.into_iter().flatten().map(Finding::trouble);
     first
         .chain(last.map(|sentence| Finding::remark(Priority::Always, sentence)))
@@ -72,7 +76,7 @@ fn faults(results: &Results) -> Option<String> {
     let places = whereabouts(results, [workload]);
     let there = if places.is_empty() { "" } else { " there" };
     let also = others(&faulty).map_or_else(String::new, |others| {
-        format!(" The like goes for {others}.")
+        format!(" The same goes for {others}.")
     });
     Some(format!(
         "{} had {}{places}, so it wins nothing{there}.{also}",
@@ -219,13 +223,13 @@ fn timers(results: &Results) -> Option<String> {
     {
         [] => return None,
         [Some(millis)] => format!(
-            "each request waits {} on one",
+            "each request waits {}",
             format::value(millis * 1e3, Unit::Micros)
         ),
-        _ => "requests wait on them".to_owned(),
+        _ => "requests ask for a wait".to_owned(),
     };
     Some(format!(
-        "Timers decide the result{}, not I/O: {wait}, and each server rounds that wait in its own way.",
+        "Timers decide the result{}, not I/O: {wait}, and each server's timer runs late by its own amount.",
         whereabouts(results, timed)
     ))
 }
@@ -246,6 +250,9 @@ fn waiting(results: &Results) -> Option<String> {
         let idle = figures::server_busy(cell)? < 0.5
             && cell.summary.load_busy? < 0.5
             && cell.summary.contention.is_none();
+        // A server that queues for a CPU is not idle, however little it gets to run.
+        let queued = cell.total(|round| round.server.run_queue_seconds.unwrap_or(0.0));
+        let idle = idle && queued < 0.1 * cell.total(|round| round.measurement.tally.seconds);
         let wait = median - late.unwrap_or(0.0);
         (idle
             && wait >= LONG_MICROS.max(4.0 * figures::cpu(cell)?)
@@ -285,6 +292,23 @@ fn generator(results: &Results) -> Option<String> {
     let mut limited = sweep::all(results);
     limited.retain(|series| Measure::of(results, series) == Measure::PerCpuSecond);
     (!limited.is_empty()).then(|| "The load generator limited the rate, so requests are counted per second of the server's CPU.".to_owned())
+}
+
+/// Says so where another percentile is judged than the one that was asked for.
+fn stand_in(results: &Results) -> Option<String> {
+    sweep::all(results).into_iter().find_map(|series| {
+        let (workload, measure) = (series[0], Measure::of(results, &series));
+        let why = workload
+            .metric
+            .objection(workload, results.measured(workload).first()?)?;
+        (*measure.metric() != workload.metric).then(|| {
+            format!(
+                "The {} is what could be judged{}: {why}.",
+                measure.label(),
+                whereabouts(results, series)
+            )
+        })
+    })
 }
 
 /// The reasons for missing verdicts that no other sentence gives.

@@ -37,23 +37,16 @@ fn rounds(results: &Results) -> Option<(usize, usize)> {
 }
 
 fn worst_contention(results: &Results) -> Option<Contention> {
-    let share = |contention: &Contention| match *contention {
-        Contention::OtherWork { share, .. } | Contention::Quota { share, .. } => share,
-    };
     let each = results
         .cells
         .iter()
         .filter_map(|cell| cell.summary.contention);
-    each.max_by(|a, b| share(a).total_cmp(&share(b)))
+    each.max_by(|a, b| a.side_and_share().1.total_cmp(&b.side_and_share().1))
 }
 
-/// Whether more rounds are all that a good part of the verdicts lack.
-fn is_vague(pairs: &[Pair<'_>]) -> bool {
-    3 * pairs
-        .iter()
-        .filter(|pair| pair.reading == Reading::Unclear)
-        .count()
-        >= pairs.len().max(1)
+/// Whether a good part of the pairs read so.
+fn many(pairs: &[Pair<'_>], reading: Reading) -> bool {
+    3 * pairs.iter().filter(|pair| pair.reading == reading).count() >= pairs.len().max(1)
 }
 
 pub fn line(results: &Results) -> String {
@@ -62,22 +55,17 @@ pub fn line(results: &Results) -> String {
     };
     let (facts, pairs) = (&results.environment.facts, headline_pairs(results));
     let loopback = fact(facts, "network") == Some("loopback");
-    let shared = loopback
-        && results
-            .environment
-            .load_hosts
-            .iter()
-            .any(|load| fact(load, "used_cpus") == fact(facts, "used_cpus"));
+    let shared = results.points.iter().any(|workload| workload.shared_cores);
     let contended = results
         .cells
         .iter()
         .filter(|cell| cell.summary.contention.is_some());
     let grave = [
         worst_contention(results).map(|worst| {
+            let labels = few(contended.map(|cell| &cell.model));
             format!(
-                "The run was contended: {}, which held back {}.",
-                describe::contention(worst),
-                few(contended.map(|cell| &cell.model))
+                "The run was contended: {}, and held back {labels}.",
+                describe::contention(worst)
             )
         }),
         (most == 1).then(|| "One round gives no interval, and so no verdict.".to_owned()),
@@ -89,9 +77,9 @@ pub fn line(results: &Results) -> String {
         .iter()
         .filter_map(|workload| stats::drift(results, workload))
         .reduce(f64::max);
-    let doubts = [
-        (!results.finished).then(|| "The run did not finish.".to_owned()),
-        (most > 1 && is_vague(&pairs)).then(|| "Noise left many gaps unclear.".to_owned()),
+    let slight = [
+        many(&pairs, Reading::Unclear).then(|| "Noise left many gaps unclear.".to_owned()),
+        many(&pairs, Reading::Withheld).then(|| "Many gaps have no verdict.".to_owned()),
         drift.map(|drift| {
             format!(
                 "The machine's speed drifted by {}, which moves the figures more than the gaps.",
@@ -99,14 +87,19 @@ pub fn line(results: &Results) -> String {
             )
         }),
     ];
-    let level = match (
-        grave.iter().any(Option::is_some),
-        doubts.iter().any(Option::is_some),
-    ) {
-        (true, _) => "low",
-        (_, true) => "fair",
-        _ => "good",
+    let [grave, slight] = [&grave[..], &slight].map(|doubts| {
+        doubts
+            .iter()
+            .flatten()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+    });
+    let (level, mut doubts) = match (grave.is_empty(), slight.is_empty() && results.finished) {
+        (false, _) => ("low", grave),
+        (_, false) => ("fair", slight),
+        _ => ("good", Vec::new()),
     };
+    doubts.extend((!results.finished).then_some("The run did not finish."));
     let count = if fewest == most {
         counted(most as u64, "round")
     } else {
@@ -122,11 +115,8 @@ pub fn line(results: &Results) -> String {
         "on these machines"
     };
     let first = format!("Trust: {level}, from {count}{redone} {scope}.");
-    [first]
-        .into_iter()
-        .chain(grave.into_iter().chain(doubts).flatten())
-        .collect::<Vec<_>>()
-        .join(" ")
+    doubts.insert(0, &first);
+    doubts.join(" ")
 }
 
 pub fn advice(results: &Results) -> Option<String> {
@@ -148,14 +138,18 @@ pub fn advice(results: &Results) -> Option<String> {
             "Stop that work, or avoid its cores with --server-cpus and --load-cpus.".to_owned()
         }
         Some(Contention::Quota { .. }) => "Lift the quota, and run it again.".to_owned(),
-        None if results.finished && !adaptive && is_vague(&headline_pairs(results)) => match rounds
+        None if results.finished
+            && !adaptive
+            && many(&headline_pairs(results), Reading::Unclear) =>
         {
-            1 => "Give --rounds 8 for verdicts.".to_owned(),
-            _ => format!(
-                "With --rounds {} the ranges would be half as wide, or less.",
-                4 * rounds
-            ),
-        },
+            match rounds {
+                1 => "Give --rounds 8 for verdicts.".to_owned(),
+                _ => format!(
+                    "With --rounds {} the ranges would be half as wide, or less.",
+                    4 * rounds
+                ),
+            }
+        }
         None if generator_could_have_more => {
             "More --load-cpus would let the rates themselves be compared.".to_owned()
         }

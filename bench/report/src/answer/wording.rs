@@ -28,8 +28,8 @@ pub fn clause(pair: &Pair<'_>) -> String {
         ),
         Reading::Unclear if pair.ratio.bounds().is_some() => {
             format!(
-                "{a} could not be told from {b} in {label}{}",
-                format::range(pair.ratio, format::percent)
+                "the gap between {a} and {b} in {label} is unclear{}",
+                format::signed_range(pair.ratio)
             )
         }
         Reading::Unclear | Reading::Withheld => format!("there is no verdict on {a} against {b}"),

@@ -7,7 +7,7 @@ use super::point::is_usual;
 use crate::block::Table;
 use crate::measure::Measure;
 use crate::reading::Pair;
-use crate::{figures, format, sweep, text};
+use crate::{figures, format, sweep};
 
 /// The columns that give way in a table that is too wide, the first first.
 const SPARE: [&str; 5] = ["p90", "max", "limit", "p99.9", "p50"];
@@ -49,15 +49,6 @@ pub fn brief(results: &Results, workload: &Workload, measure: &Measure) -> Table
     if usual {
         columns.latencies();
     }
-    for metric in workload
-        .show
-        .iter()
-        .filter(|metric| !(usual && is_usual(metric)) && **metric != Metric::Cpu)
-    {
-        columns.figures(metric.label(), metric.unit(), |cell| {
-            metric.mean(workload, cell)
-        });
-    }
     if measure.unit() != Unit::Bytes {
         columns.figures("CPU", Unit::Micros, figures::cpu);
     }
@@ -75,16 +66,25 @@ pub fn brief(results: &Results, workload: &Workload, measure: &Measure) -> Table
         columns.words("limit", figures::limit);
     }
     let judged = measure.metric().percentile().map(|at| at.to_string());
-    let mut table = columns.finish();
     for spare in SPARE
         .into_iter()
         .filter(|&spare| usual && judged.as_deref() != Some(spare))
     {
-        if !text::fits(&table) {
-            table = table.select(|column| table.header[column].rsplit(' ').next() != Some(spare));
-        }
+        columns.give_way(|name| name.rsplit(' ').next() == Some(spare));
     }
-    table
+    for metric in workload
+        .show
+        .iter()
+        .filter(|metric| !(usual && is_usual(metric)) && **metric != Metric::Cpu)
+    {
+        let label = metric.label();
+        columns.figures(
+            label.trim_end_matches(" per connection"),
+            metric.unit(),
+            |cell| metric.mean(workload, cell),
+        );
+    }
+    columns.finish()
 }
 
 /// Every entry's figure at every point, with its gap to the baseline.

@@ -3,8 +3,8 @@
 use ioduel_results::{Cell, Percentile, Unit, Workload};
 
 use crate::block::Table;
-use crate::figures;
 use crate::format::{self, MISSING};
+use crate::{figures, text};
 
 pub struct Columns<'a> {
     cells: &'a [&'a Cell],
@@ -93,6 +93,15 @@ impl<'a> Columns<'a> {
         self.words("errors", |cell| {
             Some((figures::errors(cell) + figures::refusals(cell)).to_string())
         })
+    }
+
+    /// Drops the columns with such names, if the table is too wide for a terminal.
+    pub fn give_way(&mut self, spare: impl Fn(&str) -> bool) {
+        if !text::fits(&self.table) {
+            self.table = self
+                .table
+                .select(|column| !spare(&self.table.header[column]));
+        }
     }
 
     pub fn finish(self) -> Table {
