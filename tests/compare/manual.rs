@@ -17,6 +17,13 @@ fn the_commands_in_the_manual_run() {
         .unwrap()
         .map(|page| page.unwrap().path())
         .chain([top.join("README.md")]);
+    // The other pages mostly run built-in scenarios, which have a test of their own.
+    let all = support::everything_is_asked_for();
+    let pages = pages.filter(|page| {
+        all || ["README.md", "scenarios.md", "load.md"]
+            .iter()
+            .any(|name| page.ends_with(name))
+    });
     let (mut commands, server) = (0, support::Server::start("epoll", &[]));
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let (text, folder) = (
@@ -63,7 +70,10 @@ fn the_commands_in_the_manual_run() {
             }
         }
     }
-    assert!(commands >= 10, "only {commands} commands were found");
+    assert!(
+        commands >= if all { 10 } else { 7 },
+        "only {commands} commands were found"
+    );
 }
 
 fn shortened(line: &str) -> String {

@@ -20,7 +20,7 @@ fn counts_equal_the_servers_own() {
     for load in [
         "-d 100ms -c 4",
         "-d 100ms -c 4 --pipeline 8",
-        "-d 100ms -c 4 -R 1000",
+        "-n 100 -c 4 -R 1000",
         "-n 101 -c 4 --requests-per-connection 1",
     ] {
         let run = Run::new();
@@ -53,7 +53,7 @@ fn system_calls_are_counted_by_name() {
 
 fn a_profile_has_shares_symbols_and_flame_graphs() {
     let run = Run::new();
-    let flags = "-c 16 -d 200ms --rounds 2 --models epoll,poll --profile";
+    let flags = "-c 16 -d 200ms --rounds 2 --models epoll,poll --profile --detail";
     run.expect(0, &mut run.compare(flags));
     for (index, cell) in run.results().cells.iter().enumerate() {
         let stacks = &cell.profile.as_ref().unwrap().stacks;

@@ -13,6 +13,7 @@ pub fn all() -> Vec<Trial> {
         a_spinning_server_is_paused_between_turns,
         daemons_and_children_are_counted_and_ended,
         another_build_is_run,
+        a_server_gets_room_for_all_the_bodies_of_the_load,
     ]
 }
 
@@ -92,4 +93,22 @@ fn another_build_is_run() {
     assert_eq!(run.read("started"), "serve poll\n".repeat(2));
     let builds = ["old", "new"].map(|label| cell(&results, label).build.as_deref());
     assert_eq!(builds, [Some("ioduel 0.0.1"), None]);
+}
+
+fn a_server_gets_room_for_all_the_bodies_of_the_load() {
+    let run = Run::new();
+    std::fs::write(run.path("body"), vec![0; 1 << 20]).unwrap();
+    run.script(
+        "spy",
+        &format!(
+            "echo \"$@\" >> started\nexec '{}' \"$@\"",
+            env!("CARGO_BIN_EXE_ioduel")
+        ),
+    );
+    let flags = "--models epoll@./spy --path /echo --body @body -c 150 -n 4 --rounds 1 --warmup 0 --timeout 30s";
+    run.expect(0, &mut run.compare(flags));
+    has(
+        &run.read("started"),
+        &format!("--upload-memory {}", 300 << 20),
+    );
 }

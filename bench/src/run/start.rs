@@ -57,6 +57,7 @@ impl Runner {
                 placement.workers(point)
             },
             tax_steps: self.tax_steps,
+            upload_bytes: point.upload_bytes(),
             cpus: placement.server_cpus(point),
             reached_at: self.sides.addresses[0],
             readiness: Readiness {

@@ -179,6 +179,12 @@ impl Point {
         }
     }
 
+    /// The most that can be in request bodies at one time.
+    pub fn upload_bytes(&self) -> u64 {
+        let largest = self.spec.mix.iter().map(|request| request.body.len()).max();
+        (largest.unwrap_or(0) * self.spec.connections * self.spec.pipeline) as u64
+    }
+
     pub fn uses_timers(&self) -> bool {
         !self.spec.connect_only && self.spec.mix.iter().any(mix::sleeps)
     }

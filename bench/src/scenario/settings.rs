@@ -159,7 +159,8 @@ settings! {
     #[arg(long, value_name = "DURATION", help_heading = VERDICTS)]
     budget: Span = RUN;
 
-    /// What to judge first: rate, cpu_us_per_request, p50, p99... [default: rate; p99 in open loop]
+    /// What to judge first: rate, cpu_us_per_request, p99, typical.p99... [default: rate; typical.p99
+    /// in open loop]
     #[arg(long, value_name = "NAME", help_heading = VERDICTS)]
     metric: Metric = PACING;
 

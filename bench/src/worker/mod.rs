@@ -3,6 +3,7 @@
 //! A local run and a run across hosts start the same workers; only the command line differs.
 //! A worker ends when its input does, or falls silent, and everything that it started ends with it.
 
+mod build;
 mod engine;
 mod external;
 mod file_system;

@@ -17,6 +17,7 @@ use ioduel_sys::tree;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 
+use super::build::{bounds_uploads, version};
 use super::external::{self, Readiness};
 use super::identity::SELF;
 use super::ready::{self, Announced};
@@ -28,6 +29,8 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 const SETTLE_LIMIT: Duration = Duration::from_millis(50);
 /// `EX_UNAVAILABLE`: how an external says that it is not installed.
 const UNAVAILABLE: i32 = 69;
+/// What `serve` allows unless told otherwise.
+const UPLOAD_MEMORY: u64 = 256 << 20;
 const ELSEWHERE: &str =
     "the process that listens is not one that its command started, as with `docker run`";
 
@@ -36,6 +39,8 @@ pub struct Launch {
     pub program: Program,
     pub workers: usize,
     pub tax_steps: u32,
+    /// The most that the load can have in request bodies at one time.
+    pub upload_bytes: u64,
     pub cpus: Vec<usize>,
     /// The address that the load will come to.
     pub reached_at: IpAddr,
@@ -99,6 +104,11 @@ impl Server {
                     root.into_iter()
                         .flat_map(|root| [Path::new("--root"), root]),
                 );
+                // Twice, as a body counts until its echo has been sent.
+                let uploads = launch.upload_bytes.saturating_mul(2);
+                if uploads > UPLOAD_MEMORY && build.as_deref().is_none_or(bounds_uploads) {
+                    command.args(["--upload-memory", &uploads.to_string()]);
+                }
             }
             Program::External { command: text } => {
                 address = TcpListener::bind(address)?.local_addr()?;
@@ -314,17 +324,4 @@ impl Drop for Server {
         self.halt();
         let _ = self.guard.wait();
     }
-}
-
-fn version(build: &Path) -> Option<String> {
-    let output = Command::new(build)
-        .arg("--version")
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    Some(
-        String::from_utf8_lossy(&output.stdout)
-            .trim()
-            .replace('\n', "; "),
-    )
 }

@@ -3,7 +3,7 @@
 use std::{io, mem};
 
 use super::slot::SocketState;
-use super::{Client, Command};
+use super::state::{Client, Command};
 use crate::Nanos;
 use crate::recorder::Failure;
 use crate::reply::Complete;

@@ -1,13 +1,16 @@
 //! The client's arithmetic, on a fake clock and a fake network.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use ioduel_results::Measurement;
+use ioduel_results::{Measurement, Tally};
 
-use super::*;
-use crate::{Flags, Request};
+use super::state::{Client, Command};
+use crate::schedule::{Schedule, Share};
+use crate::script::Script;
+use crate::{Flags, MILLISECOND, Nanos, Request, SECOND, Spec, Turn};
 
 const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 

@@ -1,0 +1,41 @@
+//! The turn under way.
+
+use rand::rngs::Xoshiro256PlusPlus;
+
+use crate::recorder::Recorder;
+use crate::schedule::{Schedule, Share};
+use crate::{Nanos, Turn};
+
+pub struct CurrentTurn {
+    pub schedule: Schedule,
+    pub random: Xoshiro256PlusPlus,
+    /// The measured time of earlier turns.
+    pub measured: Nanos,
+    pub replies_before: u64,
+    pub errors_before: u64,
+    pub last_reply: Nanos,
+    pub last_error: Nanos,
+    /// It ended with no request late, so the last replies took no time from the schedule.
+    pub ended_calm: bool,
+}
+
+impl CurrentTurn {
+    pub fn new(
+        turn: &Turn,
+        share: Share,
+        start: Nanos,
+        measured: Nanos,
+        so_far: &Recorder,
+    ) -> Self {
+        CurrentTurn {
+            schedule: Schedule::new(turn, share, start),
+            random: share.random(turn.seed, 1),
+            measured,
+            replies_before: so_far.tally.requests,
+            errors_before: so_far.failed,
+            last_reply: start,
+            last_error: start,
+            ended_calm: false,
+        }
+    }
+}

@@ -1,0 +1,360 @@
+//! Which request goes out on which connection, and when one is given up.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ioduel_results::Tally;
+
+use super::current_turn::CurrentTurn;
+use super::slot::{Pending, Slot, SocketState};
+use crate::holdups::Holdups;
+use crate::recorder::{Failure, Recorder};
+use crate::schedule::Share;
+use crate::script::Script;
+use crate::windows::Windows;
+use crate::{MILLISECOND, NEVER, Nanos, SECOND, Spec, Totals, Turn, nanos};
+
+/// How long after the end of a turn overdue requests may still be sent.
+const GRACE: Nanos = 100 * MILLISECOND;
+/// In closed loop a connection rests after a failure, or a dead server would set a record.
+const REST: Nanos = 10 * MILLISECOND;
+
+/// What an engine is to do with a connection.
+#[derive(Debug)]
+pub enum Command {
+    Connect,
+    /// A range of the script's bytes.
+    Send(Range<usize>),
+    ShutDownWriting,
+    Close,
+}
+
+pub struct Client {
+    pub commands: VecDeque<(usize, Command)>,
+    pub(super) spec: Arc<Spec>,
+    pub(super) script: Arc<Script>,
+    share: Share,
+    timeout: Nanos,
+    pub(super) connections: Vec<Slot>,
+    /// Connections that had room when listed, longest waiting first.
+    free: VecDeque<usize>,
+    resting: VecDeque<(Nanos, usize)>,
+    pub(super) in_flight: usize,
+    /// No request times out before this.
+    next_timeout: Nanos,
+    pub(super) stray_line_ends: bool,
+    pub(super) recorder: Recorder,
+    windows: Windows,
+    pub holdups: Holdups,
+    pub(super) turn: CurrentTurn,
+}
+
+impl Client {
+    pub fn new(spec: Arc<Spec>, script: Arc<Script>, share: Share) -> Client {
+        let count = share.of(spec.connections as u64) as usize;
+        let listed = |_| Slot {
+            listed: true,
+            ..Slot::default()
+        };
+        let recorder = Recorder::new(&script.groups);
+        Client {
+            commands: VecDeque::new(),
+            timeout: nanos(spec.timeout),
+            connections: (0..count).map(listed).collect(),
+            free: (0..count).collect(),
+            resting: VecDeque::new(),
+            in_flight: 0,
+            next_timeout: NEVER,
+            stray_line_ends: false,
+            turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
+            recorder,
+            windows: Windows::default(),
+            holdups: Holdups::new(script.groups.len()),
+            spec,
+            script,
+            share,
+        }
+    }
+
+    /// The connections that have no socket.
+    pub fn closed(&self) -> Vec<usize> {
+        let ids = 0..self.connections.len();
+        ids.filter(|&id| self.connections[id].socket == SocketState::Closed)
+            .collect()
+    }
+
+    /// Notes a connection that was opened before the clock started.
+    pub fn adopt(&mut self, id: usize) {
+        self.connections[id].socket = SocketState::Open;
+        self.connections[id].proven = true;
+    }
+
+    /// Requests that have a connection and no outcome yet.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    /// Starts a turn at `start`, after `measured` time in earlier ones.
+    pub fn begin(&mut self, turn: &Turn, start: Nanos, measured: Nanos) {
+        self.turn = CurrentTurn::new(turn, self.share, start, measured, &self.recorder);
+    }
+
+    /// Does what has fallen due, and says how many requests that started.
+    #[inline]
+    pub fn tick(&mut self, now: Nanos) -> u64 {
+        if now >= self.next_timeout {
+            self.expire(now);
+        }
+        while let Some((_, id)) = self.resting.pop_front_if(|(until, _)| *until <= now) {
+            self.free.push_back(id);
+        }
+        if now >= self.turn.schedule.end.saturating_add(GRACE) {
+            self.write_off_backlog(now);
+        }
+        let before = self.recorder.tally.scheduled;
+        while self.turn.schedule.due(now).is_some_and(|due| due <= now)
+            && let Some(id) = self.free.pop_front()
+        {
+            self.fill(id, now);
+        }
+        self.recorder.tally.scheduled - before
+    }
+
+    /// When the next request is due, if a connection is there to take it.
+    #[inline]
+    pub fn next_send(&self, now: Nanos) -> Option<Nanos> {
+        self.turn
+            .schedule
+            .due(now)
+            .filter(|_| !self.free.is_empty())
+    }
+
+    /// When to tick again if nothing happens.
+    #[inline]
+    pub fn wake(&self, now: Nanos) -> Nanos {
+        let end = self.turn.schedule.end;
+        let ends = [end, end.saturating_add(GRACE)];
+        let end = ends.into_iter().find(|&end| end > now).unwrap_or(NEVER);
+        let rested = self.resting.front().map_or(NEVER, |&(until, _)| until);
+        self.next_send(now)
+            .unwrap_or(NEVER)
+            .min(self.next_timeout)
+            .min(rested)
+            .min(end)
+    }
+
+    /// The turn's totals, once it is over.
+    #[inline]
+    pub fn totals(&self, now: Nanos) -> Option<Totals> {
+        let CurrentTurn { schedule, .. } = &self.turn;
+        let counted_out = schedule.left == 0;
+        if self.in_flight > 0
+            || schedule.due(now).is_some()
+            || !(counted_out || now >= schedule.end)
+        {
+            return None;
+        }
+        // Waiting out a timeout after the end is not time in which replies could come.
+        let end = if counted_out {
+            self.turn.last_error.min(schedule.end)
+        } else {
+            schedule.end
+        };
+        Some(Totals {
+            stray_line_ends: self.stray_line_ends,
+            replies: self.recorder.tally.requests - self.turn.replies_before,
+            errors: self.recorder.failed - self.turn.errors_before,
+            seconds: (if self.turn.ended_calm {
+                end
+            } else {
+                end.max(self.turn.last_reply)
+            } - schedule.start) as f64
+                / SECOND as f64,
+        })
+    }
+
+    /// Whether a request is late, or the turn is still too young for its slowest kind.
+    pub fn is_behind(&self, now: Nanos) -> bool {
+        let schedule = &self.turn.schedule;
+        let mut oldest = self
+            .connections
+            .iter()
+            .filter_map(|connection| connection.queue.front());
+        schedule.due(now).is_some_and(|due| due + MILLISECOND < now)
+            || now < schedule.start + 20 * self.holdups.longest_need()
+            || oldest.any(|pending| {
+                self.holdups
+                    .is_slow(self.script.lines[pending.line].group, now - pending.due)
+            })
+    }
+
+    pub fn end_calm(&mut self, now: Nanos) {
+        self.turn.schedule.end = self.turn.schedule.end.min(now);
+        self.turn.ended_calm = true;
+    }
+
+    /// Replies so far, of any turn.
+    #[inline]
+    pub fn replies(&self) -> u64 {
+        self.recorder.tally.requests
+    }
+
+    /// Everything counted since the last call.
+    pub fn take(&mut self) -> Tally {
+        let mut tally =
+            mem::replace(&mut self.recorder, Recorder::new(&self.script.groups)).finish();
+        tally.histograms.windows = mem::take(&mut self.windows).finish();
+        tally.holdups = self.holdups.take();
+        for connection in &mut self.connections {
+            let (asked, served) = (
+                mem::take(&mut connection.asked),
+                mem::take(&mut connection.served),
+            );
+            tally.unserved += u64::from(asked && !served);
+        }
+        tally
+    }
+
+    /// Gives a free connection one request in open loop, or all that it can hold.
+    #[inline]
+    fn fill(&mut self, id: usize, now: Nanos) {
+        let connection = &mut self.connections[id];
+        let CurrentTurn {
+            schedule, random, ..
+        } = &mut self.turn;
+        connection.listed = false;
+        while connection.has_room(self.spec.pipeline)
+            && let Some(due) = schedule.due(now)
+        {
+            schedule.advance();
+            connection.carried += 1;
+            let last = self.spec.requests_per_connection == Some(connection.carried);
+            let line = self.script.pick(random, last);
+            let deadline = now + self.timeout;
+            connection.queue.push_back(Pending {
+                due,
+                deadline,
+                line,
+            });
+            connection.has_last_request = self.script.lines[line].closes;
+            connection.asked = true;
+            self.next_timeout = self.next_timeout.min(deadline);
+            self.in_flight += 1;
+            self.recorder.tally.scheduled += 1;
+            if schedule.is_open_loop() {
+                let lateness = now - due.max(connection.free_since);
+                self.recorder.tally.histograms.lateness.record(lateness);
+                break;
+            }
+        }
+        if mem::take(&mut connection.tainted) {
+            return self.fail(id, Failure::UNASKED, now);
+        }
+        let free_since = connection.free_since;
+        self.transmit(id, now);
+        self.release(id, free_since);
+    }
+
+    /// Moves a connection's queued requests towards the server.
+    #[inline]
+    pub(super) fn transmit(&mut self, id: usize, now: Nanos) {
+        let connection = &mut self.connections[id];
+        if let Some(range) = connection.start_send(&self.script) {
+            self.commands.push_back((id, Command::Send(range)));
+        } else if connection.socket == SocketState::Closed && !connection.queue.is_empty() {
+            connection.socket = SocketState::Connecting { since: now };
+            self.commands.push_back((id, Command::Connect));
+        }
+    }
+
+    /// Lists a connection as free, if it has room.
+    #[inline]
+    pub(super) fn release(&mut self, id: usize, since: Nanos) {
+        let connection = &mut self.connections[id];
+        if !connection.listed && connection.has_room(self.spec.pipeline) {
+            connection.listed = true;
+            connection.free_since = since;
+            self.free.push_back(id);
+        }
+    }
+
+    /// Closes the socket, and opens another if requests are still queued.
+    pub(super) fn close(&mut self, id: usize, now: Nanos) {
+        self.connections[id].reset(&self.script);
+        self.commands.push_back((id, Command::Close));
+        self.transmit(id, now);
+        self.release(id, now);
+    }
+
+    /// Fails the oldest request, and with it all those behind it.
+    pub(super) fn fail(&mut self, id: usize, failure: Failure, now: Nanos) {
+        let connection = &mut self.connections[id];
+        let unanswerable = connection.socket == SocketState::Open;
+        let rests = !self.turn.schedule.is_open_loop() && failure != Failure::TIMEOUT;
+        if rests && !mem::replace(&mut connection.listed, true) {
+            self.resting.push_back((now + REST, id));
+        }
+        let mut kind = failure;
+        while let Some(pending) = self.connections[id].queue.pop_front() {
+            if failure == Failure::TIMEOUT {
+                let group = self.script.lines[pending.line].group;
+                self.record_wait(group, pending.due..now, 1);
+                kind = if pending.deadline <= now {
+                    failure
+                } else {
+                    kind
+                };
+            }
+            self.count_error(kind, now);
+            kind = if unanswerable {
+                Failure::ABORTED
+            } else {
+                failure
+            };
+        }
+        self.close(id, now);
+    }
+
+    #[inline]
+    pub(super) fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
+        self.recorder.latency(group, time.end - time.start, count);
+        if self.turn.schedule.is_open_loop() {
+            // More than this of one latency fill whole windows, and add nothing.
+            (0..count.min(500)).for_each(|_| self.windows.record(time.end - time.start));
+            self.holdups.waited(group, time, count);
+        }
+    }
+
+    pub(super) fn count_error(&mut self, failure: Failure, now: Nanos) {
+        self.in_flight -= 1;
+        self.recorder.error(failure, 1);
+        self.turn.last_error = now;
+    }
+
+    #[cold]
+    fn expire(&mut self, now: Nanos) {
+        let mut earliest = NEVER;
+        for id in 0..self.connections.len() {
+            match self.connections[id].queue.front() {
+                Some(oldest) if oldest.deadline <= now => self.fail(id, Failure::TIMEOUT, now),
+                Some(oldest) => earliest = earliest.min(oldest.deadline),
+                None => {}
+            }
+        }
+        // Timeouts that follow closely share a scan.
+        self.next_timeout = earliest.max(now + MILLISECOND);
+    }
+
+    #[cold]
+    fn write_off_backlog(&mut self, now: Nanos) {
+        while let Some((count, due)) = self.turn.schedule.write_off() {
+            let line = self.script.pick(&mut self.turn.random, false);
+            self.recorder.tally.scheduled += count;
+            self.record_wait(self.script.lines[line].group, due..now, count);
+            self.recorder.error(Failure::UNSENT, count);
+            self.turn.last_error = now;
+        }
+    }
+}
