@@ -8,10 +8,12 @@ use crate::worker::Id;
 
 /// The warm-up of a server that is steady at once, and the unit in which others are watched.
 pub const WINDOW: Duration = Duration::from_millis(100);
-/// These three are in windows.
+/// These four are in windows.
 const LEAST_WATCH: usize = 30;
 pub const LONGEST_WATCH: usize = 150;
 const STRETCH: usize = 6;
+/// The fewest whose median one stall cannot move.
+const GLANCE: usize = 3;
 /// A cost within this factor of another is the same, but for noise.
 const ALIKE: f64 = 1.15;
 
@@ -19,24 +21,39 @@ const ALIKE: f64 = 1.15;
 #[derive(Default)]
 pub struct Warmups {
     /// By cell, as other requests run other code.
-    pub needed: HashMap<Id, Duration>,
+    pub settled: HashMap<Id, Settled>,
     /// The labels of entries that were steady at once. They are not watched again.
     pub steady: Vec<String>,
 }
 
-/// Given the cost in each window so far: how many windows passed before it came down to where it
-/// is now. `None` while it may still fall.
-pub fn settled_after(costs: &[f64]) -> Option<usize> {
-    if costs.len() < LEAST_WATCH {
-        return None;
+/// Where a process's cost came to rest.
+#[derive(Clone, Copy)]
+pub struct Settled {
+    /// How many windows that took; [`LONGEST_WATCH`] if it was still falling then.
+    pub after: usize,
+    level: f64,
+}
+
+impl Settled {
+    /// Takes the cost in each window so far. `None` while it is to be watched further.
+    pub fn of(costs: &[f64]) -> Option<Self> {
+        let mut stretches = costs.rchunks(STRETCH).map(median);
+        let level = stretches.next().filter(|_| costs.len() >= LEAST_WATCH)?;
+        let after = if stretches.take(2).any(|earlier| earlier > ALIKE * level) {
+            (costs.len() >= LONGEST_WATCH).then_some(LONGEST_WATCH)?
+        } else {
+            let mut glances = costs.windows(GLANCE).map(median);
+            glances.position(|cost| cost <= ALIKE * level)?
+        };
+        Some(Self { after, level })
     }
-    let mut stretches = costs.rchunks(STRETCH).map(median);
-    let level = stretches.next()?;
-    if stretches.take(2).any(|earlier| earlier > ALIKE * level) {
-        return None;
+
+    /// Whether a later process has come down as far, or has had half as long again to do so.
+    pub fn is_matched_by(&self, costs: &[f64]) -> bool {
+        let latest = costs.last_chunk::<GLANCE>();
+        latest.is_some_and(|latest| median(latest) <= self.level)
+            || costs.len() >= ((self.after + GLANCE) * 3 / 2).min(LONGEST_WATCH)
     }
-    let mut starts = costs.windows(STRETCH / 2).map(median);
-    starts.position(|cost| cost <= ALIKE * level)
 }
 
 fn median(costs: &[f64]) -> f64 {
@@ -49,28 +66,44 @@ fn median(costs: &[f64]) -> f64 {
 mod tests {
     use super::*;
 
-    /// How long it was watched, and what came of that.
-    fn watch(cost: impl Fn(usize) -> f64) -> Option<(usize, usize)> {
-        let costs: Vec<_> = (0..LONGEST_WATCH).map(cost).collect();
-        (0..costs.len()).find_map(|count| Some((count, settled_after(&costs[..count])?)))
+    fn costs(count: usize, cost: impl Fn(usize) -> f64) -> Vec<f64> {
+        (0..count).map(cost).collect()
+    }
+
+    /// For how many windows it was watched, and what came of that.
+    fn watch(cost: impl Fn(usize) -> f64) -> (usize, Settled) {
+        let ends = |count| Some((count, Settled::of(&costs(count, &cost))?));
+        (0..=LONGEST_WATCH).find_map(ends).unwrap()
+    }
+
+    fn dropping_at(drop: usize) -> impl Fn(usize) -> f64 {
+        move |window| if window < drop { 81.0 } else { 21.0 }
     }
 
     #[test]
     fn a_steady_server_needs_no_time_despite_stalls() {
-        let stalls = |window| if window % 7 == 0 { 60.0 } else { 20.0 };
-        assert_eq!(watch(stalls), Some((LEAST_WATCH, 0)));
+        let (watched, settled) = watch(|window| if window % 7 == 0 { 60.0 } else { 20.0 });
+        assert_eq!((watched, settled.after), (LEAST_WATCH, 0));
     }
 
     #[test]
     fn a_cost_that_drops_after_a_plateau_is_waited_for() {
         for drop in [5, 20, 26] {
-            let (_, needed) = watch(|window| if window < drop { 81.0 } else { 21.0 }).unwrap();
-            assert_eq!(needed, drop - 1);
+            assert_eq!(watch(dropping_at(drop)).1.after, drop - 1);
         }
     }
 
     #[test]
-    fn a_cost_that_keeps_falling_has_not_settled() {
-        assert_eq!(watch(|window| 0.98f64.powi(window as i32)), None);
+    fn a_cost_that_keeps_falling_is_watched_up_to_the_bound() {
+        let (_, settled) = watch(|window| 0.98f64.powi(window as i32));
+        assert_eq!(settled.after, LONGEST_WATCH);
+    }
+
+    #[test]
+    fn a_later_process_is_warmed_until_it_is_as_cheap_or_has_had_its_time() {
+        let (_, first) = watch(dropping_at(20));
+        let warmed =
+            |drop| (0..).find(|&count| first.is_matched_by(&costs(count, dropping_at(drop))));
+        assert_eq!([0, 20, 1000].map(warmed), [3, 22, 33].map(Some));
     }
 }

@@ -7,7 +7,7 @@ use ioduel_results::Program;
 use super::contender::{Contender, SHORT_TURN, Terms};
 use super::error::Result;
 use super::runner::Runner;
-use super::settling::{LONGEST_WATCH, WINDOW, settled_after};
+use super::settling::{LONGEST_WATCH, Settled, WINDOW};
 use crate::scenario::Warmup;
 
 impl Runner {
@@ -16,10 +16,8 @@ impl Runner {
         let length = match (terms.point.settings.warmup, &cell.program) {
             (Some(Warmup::For(span)), _) => span.0,
             (None, Program::Model { .. }) => WINDOW,
-            _ if self.warmups.steady.contains(&cell.model) => WINDOW,
-            _ if let Some(&needed) = self.warmups.needed.get(&contender.id) => needed,
             _ => {
-                self.watch_it_settle(terms, contender)?;
+                self.settle(terms, contender)?;
                 WINDOW
             }
         };
@@ -37,42 +35,54 @@ impl Runner {
         Ok(())
     }
 
-    /// Learns from this process how long the entry's later ones will need.
-    fn watch_it_settle(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
-        let cell = &self.results.cells[contender.id];
-        let (label, sees_cpu) = (cell.model.clone(), cell.costs_unknown.is_none());
-        let (mut costs, mut settled) = (Vec::new(), None);
-        while settled.is_none() && costs.len() < LONGEST_WATCH {
-            let report = self.turn(contender, &terms.lasting(WINDOW))?;
-            let (replies, seconds) = (report.totals.replies, report.totals.seconds);
-            contender.unscored += replies;
-            let cost = if sees_cpu {
-                report.costs.cpu_seconds
-            } else {
-                seconds
-            };
-            // A turn waits for its last reply, so a slow one fills several windows.
-            let windows = (seconds / WINDOW.as_secs_f64()).round().max(1.0) as usize;
-            costs.extend(vec![cost / replies.max(1) as f64; windows]);
-            settled = settled_after(&costs);
+    /// The entry's first process is watched until its cost has settled. That says where the later
+    /// ones' will, and about when.
+    fn settle(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
+        let (label, mut costs) = (self.results.cells[contender.id].model.clone(), Vec::new());
+        if self.warmups.steady.contains(&label) {
+            return Ok(());
         }
-        let needed = match settled {
-            Some(0) => {
-                self.warmups.steady.push(label);
-                return Ok(());
+        if let Some(&first) = self.warmups.settled.get(&contender.id) {
+            while !first.is_matched_by(&costs) {
+                costs.extend(self.costs_of_a_turn(terms, contender)?);
             }
-            // Half as long again, as no two processes settle at quite the same time.
-            Some(windows) => WINDOW * (windows as u32 + 1) * 3 / 2,
-            None => {
-                let limit = WINDOW * LONGEST_WATCH as u32;
-                self.warn(format!("{label}'s cost per request was still falling after {limit:?} of warm-up, so its figures may be too poor. Give a longer --warmup."));
-                limit
+            return Ok(());
+        }
+        let settled = loop {
+            costs.extend(self.costs_of_a_turn(terms, contender)?);
+            if let Some(settled) = Settled::of(&costs) {
+                break settled;
             }
         };
-        self.progress.log(format_args!(
-            "{label} gets {needed:.1?} of warm-up in each round"
-        ));
-        self.warmups.needed.insert(contender.id, needed);
+        let time = WINDOW * settled.after as u32;
+        if settled.after == 0 {
+            self.warmups.steady.push(label);
+        } else if settled.after < LONGEST_WATCH {
+            self.progress.log(format_args!(
+                "{label}'s cost per request settled after {time:.1?}"
+            ));
+        } else {
+            self.warn(format!("{label}'s cost per request was still falling after {time:?} of warm-up, so its figures may be too poor. Give a longer --warmup."));
+        }
+        self.warmups.settled.insert(contender.id, settled);
         Ok(())
+    }
+
+    /// The cost per request, once for each window: a turn waits for its last reply, so a slow one
+    /// fills several.
+    fn costs_of_a_turn(
+        &mut self,
+        terms: &Terms<'_>,
+        contender: &mut Contender,
+    ) -> Result<Vec<f64>> {
+        let report = self.turn(contender, &terms.lasting(WINDOW))?;
+        let (replies, seconds) = (report.totals.replies, report.totals.seconds);
+        contender.unscored += replies;
+        let cost = match self.results.cells[contender.id].costs_unknown {
+            Some(_) => seconds,
+            None => report.costs.cpu_seconds,
+        };
+        let windows = (seconds / WINDOW.as_secs_f64()).round().max(1.0) as usize;
+        Ok(vec![cost / replies.max(1) as f64; windows])
     }
 }
