@@ -73,6 +73,10 @@ fn is_usual(body: &Body, sample: &Sample) -> bool {
 
 /// The generator reads no content, but it counts statuses and bytes.
 fn on_the_clock(check: Option<Check>, a: &Cell, b: &Cell) -> Option<String> {
+    // Models share one handler, so between them only the luck of a mix's draws could show here.
+    if a.family != Family::External && b.family != Family::External {
+        return None;
+    }
     let (ours, theirs) = (scored_lengths(a)?, scored_lengths(b)?);
     for (cell, other) in [(a, b), (b, a)] {
         let checked = cell.replies.iter().map(|reply| reply.status.to_string());
