@@ -1,7 +1,7 @@
 //! Headless Chromium, driven over its debugging pipe.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -11,6 +11,9 @@ use tempfile::TempDir;
 
 use crate::support::{PATIENCE, wait_until};
 
+pub const PHONE: [u32; 2] = [390, 844];
+pub const DESKTOP: [u32; 2] = [1280, 800];
+
 pub struct Browser {
     child: Child,
     messages: Receiver<Value>,
@@ -18,11 +21,11 @@ pub struct Browser {
     calls: u64,
     /// Script errors, refused loads, and requests for anything but the page.
     complaints: Vec<Value>,
-    pub folder: TempDir,
+    folder: TempDir,
 }
 
 impl Browser {
-    pub fn open(page: &Path, width: u32) -> Self {
+    pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
         // Chromium reads commands from descriptor 3 and answers on 4. It ends when they close.
         let mut child = Command::new("sh")
@@ -79,15 +82,44 @@ impl Browser {
         for domain in ["Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        let screen =
-            json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
-        browser.call("Emulation.setDeviceMetricsOverride", screen);
-        browser.call(
-            "Page.navigate",
-            json!({"url": format!("file://{}", page.display())}),
-        );
-        browser.until("location.protocol == 'file:' && document.readyState == 'complete'");
         browser
+    }
+
+    /// Opens a page, in light colours, and waits for its charts.
+    pub fn show(&mut self, page: &str, [width, height]: [u32; 2]) {
+        let file = self.folder.path().join(format!("{}.html", self.calls));
+        fs::write(&file, page).unwrap();
+        self.complaints.clear();
+        self.prefer("light");
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+        let url = json!(format!("file://{}", file.display()));
+        self.call("Page.navigate", json!({"url": url}));
+        let arrived = format!("location.href == {url}");
+        wait_until(&arrived, || self.eval(&arrived) == true);
+        self.until("document.readyState == 'complete'");
+        self.settle();
+    }
+
+    pub fn prefer(&mut self, scheme: &str) {
+        let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        self.call("Emulation.setEmulatedMedia", features);
+    }
+
+    /// Waits until every chart in sight is drawn at its width.
+    pub fn settle(&mut self) {
+        self.until(
+            "all('.plot').filter(plot => plot.checkVisibility())
+                .every(plot => plot.layout?.width == plot.clientWidth && plot.querySelector('.point'))",
+        );
+    }
+
+    pub fn unfold(&mut self, selector: &str) {
+        self.eval(&format!(
+            "all({selector:?}).forEach(details => details.open = true)"
+        ));
+        self.settle();
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
@@ -99,7 +131,8 @@ impl Browser {
         let input = self.child.stdin.as_mut().unwrap();
         input.write_all(format!("{call}\0").as_bytes()).unwrap();
         loop {
-            let mut message = self.messages.recv_timeout(PATIENCE * 3).expect(method);
+            let mut message = (self.messages.recv_timeout(PATIENCE * 3))
+                .unwrap_or_else(|_| panic!("no answer to {call}, with {:?}", self.complaints));
             if message["id"] == self.calls {
                 assert!(message["error"].is_null(), "{method}: {message}");
                 return message["result"].take();
@@ -130,7 +163,10 @@ impl Browser {
 
     #[track_caller]
     pub fn until(&mut self, condition: &str) {
-        wait_until(condition, || self.eval(condition) == true);
+        // Asking from inside the page leaves it the time to draw.
+        self.eval(&format!(
+            "new Promise(done => {{ const ask = () => ({condition}) ? done() : setTimeout(ask, 20); ask() }})"
+        ));
     }
 
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
@@ -138,6 +174,52 @@ impl Browser {
             self.eval(&format!("all({selector:?}).map(node => node.textContent)")),
         )
         .unwrap()
+    }
+
+    /// All the text in the elements, of which there must be some.
+    #[track_caller]
+    pub fn text(&mut self, selector: &str) -> String {
+        let texts = self.texts(selector);
+        assert!(!texts.is_empty(), "nothing is {selector}");
+        texts.join("\n")
+    }
+
+    /// Points at an element until the list of values has this topic, and returns its rows.
+    pub fn hover(&mut self, selector: &str, topic: &str) -> Vec<[String; 2]> {
+        wait_until(topic, || {
+            self.point_at(selector, false);
+            self.texts("#tip:not([hidden]) > b") == [topic]
+        });
+        let rows = "all('#tip tr').map(row => [...row.cells].map(cell => cell.textContent))";
+        serde_json::from_value(self.eval(rows)).unwrap()
+    }
+
+    /// Presses a figure's button for `png` or `svg`, and returns the file.
+    pub fn save(&mut self, figure: &str, format: &str) -> Vec<u8> {
+        let name = self.eval(&format!(
+            "{{ const figure = all({figure:?})[0];
+                return `ioduel-${{figure.closest('section').id}}-${{all('figure').indexOf(figure)}}.{format}` }}"
+        ));
+        self.point_at(&format!("{figure} button[value={format}]"), true);
+        let file = self.folder.path().join(name.as_str().unwrap());
+        let mut bytes = Vec::new();
+        wait_until("the picture is saved", || {
+            bytes = fs::read(&file).unwrap_or_default();
+            bytes.trim_ascii_end().ends_with(b"</svg>") || bytes.ends_with(b"IEND\xae\x42\x60\x82")
+        });
+        fs::remove_file(file).unwrap();
+        bytes
+    }
+
+    /// The words of a figure saved as SVG, which must be well formed and hold no markup of a user's.
+    pub fn saved_words(&mut self, figure: &str) -> String {
+        let svg = json!(String::from_utf8(self.save(figure, "svg")).unwrap());
+        let words = self.eval(&format!(
+            "{{ const svg = new DOMParser().parseFromString({svg}, 'image/svg+xml');
+                if (svg.querySelector('parsererror, img, a')) throw svg.documentElement.outerHTML;
+                return [...svg.querySelectorAll('text, title')].map(node => node.textContent).join('\\n') }}"
+        ));
+        words.as_str().unwrap().replace('\u{2060}', "")
     }
 
     /// Moves the mouse to the middle of an element, and clicks if asked to.

@@ -1,6 +1,6 @@
 //! Chooses the sentences that there is room for, and puts them in order.
 
-use ioduel_results::{Metric, Results, Workload};
+use ioduel_results::Results;
 
 use super::finding::{Finding, Priority};
 use super::{point, sweeps, tails, troubles, trust};
@@ -21,11 +21,6 @@ pub struct Answer {
     pub lead: Option<usize>,
     pub trust: String,
     pub advice: Option<String>,
-}
-
-/// The metric that the answer judges a point by.
-pub fn metric(results: &Results, workload: &Workload) -> Metric {
-    Measure::at(results, workload).metric().clone()
 }
 
 pub fn of(results: &Results) -> Answer {

@@ -10,6 +10,6 @@ mod troubles;
 mod trust;
 mod wording;
 
-pub use compose::{Answer, metric, of, within};
-pub use point::{about_pair, unanswerable};
+pub use compose::{Answer, of, within};
+pub use point::unanswerable;
 pub use tails::missed_target;

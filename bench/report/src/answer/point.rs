@@ -1,6 +1,6 @@
 //! What one point found.
 
-use ioduel_results::{Cell, Comparison, Metric, Percentile, Results, Times, Unit, Workload};
+use ioduel_results::{Cell, Metric, Percentile, Results, Times, Unit, Workload};
 
 use super::finding::{Finding, Priority, introduced};
 use super::wording::{clause, sequel, was, widest};
@@ -21,25 +21,6 @@ pub fn unanswerable(workload: &Workload) -> Option<String> {
         "Not answerable here: the question needs {needed} server cores, and the run had {}. Its figures are no finding.",
         workload.server_cpus
     ))
-}
-
-/// One comparison on its own, with its reason.
-pub fn about_pair(results: &Results, workload: &Workload, comparison: &Comparison) -> String {
-    let pairs = Pair::all(
-        results,
-        workload,
-        &Measure::Metric(comparison.metric.clone()),
-    );
-    let pair = pairs
-        .iter()
-        .find(|pair| pair.a.model == comparison.a && pair.b.model == comparison.b);
-    pair.map_or_else(String::new, |pair| match &comparison.withheld {
-        Some(why) => format!(
-            "No verdict on {} against {}: {why}.",
-            comparison.a, comparison.b
-        ),
-        None => explained(results, pair),
-    })
 }
 
 fn explained(results: &Results, pair: &Pair<'_>) -> String {

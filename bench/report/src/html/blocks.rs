@@ -1,9 +1,9 @@
 //! Text and tables as markup.
 
 use maud::{Markup, PreEscaped, html};
-use serde_json::Value;
+use serde::Serialize;
 
-use crate::{Block, Table};
+use crate::block::{Block, Table};
 
 pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
     html! {
@@ -22,7 +22,7 @@ pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
 pub fn tables(tables: impl IntoIterator<Item = Table>) -> Markup {
     html! {
         @for table in tables {
-            div.scroll tabindex="0" {
+            div.table {
                 table {
                     thead { tr {
                         @for (column, name) in table.header.iter().enumerate() {
@@ -51,8 +51,9 @@ fn row(table: &Table, fields: &[String]) -> Markup {
 }
 
 /// A value for the page's script. Without a `<`, no text in it can end the element.
-pub fn data(value: &Value) -> Markup {
+pub fn data(value: &impl Serialize) -> Markup {
+    let json = serde_json::to_string(value).expect("every key is text");
     html! {
-        script type="application/json" { (PreEscaped(value.to_string().replace('<', "\\u003c"))) }
+        script type="application/json" { (PreEscaped(json.replace('<', "\\u003c"))) }
     }
 }

@@ -1,146 +1,131 @@
-//! What all charts share: their frame, their axes, and text that plotly leaves alone.
+//! A chart as the page's script reads it. Every figure in it is worked out here, and all its text
+//! is plain. Only a series names an entry, so that hiding the entry leaves no trace of it.
 
-use ioduel_results::{Cell, Limit, Unit, Workload};
+use ioduel_results::Workload;
 use maud::{Markup, html};
-use serde_json::{Value, json};
+use serde::Serialize;
 
+use super::axis::Axis;
 use super::blocks;
-use crate::describe::heading;
-use crate::{answer, caveats, format};
+use crate::{answer, describe};
 
+#[derive(Default, Serialize)]
 pub struct Chart {
     pub title: String,
+    /// The workload.
+    pub subject: String,
     /// How to read it. A saved chart keeps this, as it travels without the page.
     pub note: String,
-    pub traces: Vec<Value>,
-    pub layout: Value,
+    #[serde(flatten)]
+    pub kind: Kind,
+    pub x: Axis,
+    pub series: Vec<Series>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Kind {
+    /// A row for each series, with a bar from no change to its mark.
+    #[default]
+    Ratios,
+    /// A row for each series, with its marks end to end. A mark whose topic is among `parts` has
+    /// that part's colour.
+    Bars {
+        parts: Vec<(&'static str, &'static str)>,
+    },
+    Lines {
+        y: Axis,
+    },
+}
+
+#[derive(Default, Serialize)]
+pub struct Series {
+    /// Hiding any of these hides the series. It looks like the first.
+    pub entries: Vec<usize>,
+    pub label: String,
+    /// These two are written beside a row.
+    pub detail: String,
+    pub figure: String,
+    pub tone: Tone,
+    /// What pointing at it adds to the values.
+    pub remark: String,
+    pub marks: Vec<Mark>,
+}
+
+/// The colour of a row's figure, by its name in the style sheet.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    #[default]
+    Ink,
+    Faint,
+    Better,
+    Worse,
+}
+
+#[derive(Default, Serialize)]
+pub struct Mark {
+    pub x: f64,
+    /// Without it, a line has a gap.
+    pub y: Option<f64>,
+    pub bounds: Option<(f64, f64)>,
+    pub style: Style,
+    /// Pointing at a mark shows the `text` of all that have its topic.
+    pub topic: String,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Style {
+    #[default]
+    Solid,
+    /// To be read with care; the chart's note says why.
+    Hollow,
+    /// Only a bend in the line.
+    Bare,
+}
+
+impl Style {
+    pub fn hollow_if(doubtful: bool) -> Self {
+        if doubtful { Self::Hollow } else { Self::Solid }
+    }
 }
 
 impl Chart {
     pub fn of_point(self, workload: &Workload) -> Markup {
-        self.draw(&heading(workload), workload)
+        self.draw(describe::heading(workload), workload)
     }
 
-    pub fn draw(self, subject: &str, workload: &Workload) -> Markup {
-        let warning = answer::unanswerable(workload).unwrap_or_default();
-        let note = format!("{} {warning}", self.note);
+    /// Nothing, if it has no mark.
+    pub fn draw(mut self, subject: String, workload: &Workload) -> Markup {
+        self.subject = subject;
+        if let Some(warning) = answer::unanswerable(workload) {
+            self.note = format!("{warning} {}", self.note);
+        }
+        let is_drawn = |mark: &Mark| mark.y.is_some() || !matches!(self.kind, Kind::Lines { .. });
         html! {
-            @if !self.traces.is_empty() {
+            @if self.series.iter().flat_map(|series| &series.marks).any(is_drawn) {
                 figure.chart {
-                    figcaption { b { (self.title) } button { "Save as SVG" } }
-                    div.plot {}
-                    p.note { (note) }
-                    (blocks::data(&json!({
-                        "title": self.title,
-                        "subject": subject,
-                        "note": note,
-                        "traces": self.traces,
-                        "layout": self.layout,
-                    })))
+                    (caption(&self.title, &self.subject))
+                    div.plot role="img" aria-label=(self.title) {}
+                    p.note { (self.note) }
+                    (blocks::data(&self))
                 }
             }
         }
     }
 }
 
-/// Text for plotly, which reads tags and entities in every label.
-pub fn wrapped(text: &str, width: usize) -> String {
-    let lines = textwrap::wrap(text, width).into_iter();
-    let lines: Vec<_> = lines
-        .map(|line| {
-            line.replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;")
-        })
-        .collect();
-    lines.join("<br>")
-}
-
-pub fn hover(text: &str) -> String {
-    wrapped(text, 40)
-}
-
-/// Why a cell's figures are not simply the server's own.
-pub fn doubt(workload: &Workload, cell: &Cell) -> Option<String> {
-    match cell.summary.limited_by {
-        _ if !cell.summary.faults.is_empty() => {
-            Some(format!("it had {}", format::list(&cell.summary.faults)))
+pub fn caption(title: &str, subject: &str) -> Markup {
+    html! {
+        figcaption {
+            b { (title) }
+            @for format in ["png", "svg"] {
+                @let name = format.to_uppercase();
+                button value=(format) title={ "Save as " (name) } { (name) }
+            }
+            span.subject { (subject) }
         }
-        Some(Limit::Load) => Some("the load generator limited it".to_owned()),
-        Some(Limit::Both) => Some("the load generator was at its limit too".to_owned()),
-        limit if workload.offered_rate.is_some() && limit != Some(Limit::Rate) => {
-            Some("it missed the offered rate".to_owned())
-        }
-        _ if caveats::is_saturated(cell) => {
-            Some("it needed all its CPU for the offered rate".to_owned())
-        }
-        _ => None,
     }
-}
-
-/// The least and the greatest.
-pub fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
-    values
-        .into_iter()
-        .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| {
-            (low.min(value), high.max(value))
-        })
-}
-
-pub fn log_axis(title: &str, (low, high): (f64, f64), label: impl Fn(f64) -> String) -> Value {
-    let pad = (high / low).powf(0.04).max(1.15);
-    let (low, high) = (low / pad, high * pad);
-    let steps: &[f64] = match high / low {
-        ..2.5 => &[1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0],
-        ..8.0 => &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0],
-        ..500.0 => &[1.0, 2.0, 5.0],
-        _ => &[1.0],
-    };
-    let round = (-6..12).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
-    // The highest mark gets a tick above it, unless that is far.
-    let above = round.clone().find(|&tick| tick * pad >= high);
-    let high = above
-        .filter(|&tick| tick < 1.5 * high)
-        .map_or(high, |tick| high.max(1.02 * tick));
-    let ticks: Vec<_> = round.filter(|tick| (low..=high).contains(tick)).collect();
-    json!({
-        "type": "log",
-        "title": {"text": wrapped(&format!("{title} (log scale)"), 44)},
-        "range": [low.log10(), high.log10()],
-        "ticktext": ticks.iter().map(|&tick| label(tick)).collect::<Vec<_>>(),
-        "tickvals": ticks,
-    })
-}
-
-pub fn time_axis(title: &str, extent: (f64, f64)) -> Value {
-    log_axis(title, extent, |tick| format::value(tick, Unit::Micros))
-}
-
-/// It takes in zero, so that lengths can be compared.
-pub fn linear_axis(title: &str, unit: Unit) -> Value {
-    let suffix = match unit {
-        Unit::PerSecond => "/s",
-        Unit::Micros => "µs",
-        Unit::Bytes => "B",
-        Unit::Percent => "%",
-        Unit::Number => "",
-    };
-    json!({
-        "type": "linear",
-        "title": {"text": wrapped(title, 44)},
-        "rangemode": "tozero",
-        "tickformat": if matches!(unit, Unit::PerSecond | Unit::Bytes) { "~s" } else { ",~f" },
-        "ticksuffix": suffix,
-    })
-}
-
-/// For charts with a row per entry, from the top down.
-pub fn row_axis() -> Value {
-    json!({"type": "category", "autorange": "reversed", "showgrid": false})
-}
-
-/// Whiskers, from how far each reaches below and above its mark.
-pub fn whiskers(trace: &Value, reaches: impl IntoIterator<Item = Option<(f64, f64)>>) -> Value {
-    let (below, above): (Vec<_>, Vec<_>) = reaches.into_iter().map(Option::unzip).unzip();
-    json!({"array": above, "arrayminus": below, "color": trace["line"]["color"], "thickness": 1.2, "width": 4})
 }

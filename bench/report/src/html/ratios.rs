@@ -1,89 +1,154 @@
-//! Each compared pair as a mark with its interval.
+//! Compared pairs as rows, each with its change and its interval.
 
-use ioduel_results::{Comparison, Metric, Results, Verdict, Workload};
+use ioduel_results::{Cell, Metric, Results, Times, Workload};
 use maud::{Markup, html};
-use serde_json::json;
 
-use super::chart::{self, Chart, hover, wrapped};
-use super::palette::Palette;
-use crate::{answer, format, tables};
+use super::axis::{Axis, Scale};
+use super::captions;
+use super::chart::{Chart, Mark, Series, Style, Tone};
+use super::entries::Entries;
+use crate::measure::Measure;
+use crate::reading::{Pair, Reading};
+use crate::{describe, figures, format};
 
-/// How far beyond the marks the axis follows an interval. One from few rounds would crush the rest.
-const REACH: f64 = 3.0;
+pub fn axis(workload: &Workload, measure: &Measure, baseline: Option<usize>) -> Axis {
+    let tie = 1.0 + measure.metric().margin(workload);
+    Axis::new(captions::quantity(measure), Scale::Change { baseline, tie })
+}
 
-pub fn chart(
-    results: &Results,
-    palette: &Palette<'_>,
-    workload: &Workload,
-    metric: &Metric,
-) -> Markup {
-    let pairs: Vec<_> = results
-        .comparisons
-        .iter()
-        .filter(|pair| pair.point == workload.point && pair.metric == *metric)
-        .collect();
-    if pairs.is_empty() {
-        return html! {};
+/// A pair's mark, yet to be given its place.
+pub fn mark(pair: &Pair<'_>) -> Mark {
+    Mark {
+        bounds: pair.ratio.bounds(),
+        style: Style::hollow_if(matches!(pair.reading, Reading::Unclear | Reading::Withheld)),
+        text: captions::qualified(pair.field(), pair.comparison.withheld.as_deref()),
+        ..Mark::default()
     }
-    let trace = |pair: &&Comparison| {
-        let (ratio, mark) = (pair.ratio, if pair.controlled { " *" } else { "" });
-        let mut trace = palette.trace(&pair.a, [pair.verdict == Verdict::Unclear]);
-        trace["mode"] = json!("markers");
-        trace["showlegend"] = json!(false);
-        trace["x"] = json!([ratio.value]);
-        trace["y"] = json!([format!(
-            "<b>{}</b><br>{} {}{}",
-            wrapped(&format!("{} / {}{mark}", pair.a, pair.b), 28),
-            format::change(ratio),
-            tables::outcome(pair),
-            if pair.bound {
-                "<br>(a bound: the load held one back)"
-            } else {
-                ""
-            },
-        )]);
-        trace["hovertext"] = json!([hover(&answer::about_pair(results, workload, pair))]);
-        let reach = ratio
-            .bounds()
-            .map(|(low, high)| (ratio.value - low, high - ratio.value));
-        trace["error_x"] = chart::whiskers(&trace, [reach]);
-        trace
+}
+
+fn note(workload: &Workload, measure: &Measure) -> String {
+    format!(
+        "{}A whisker holds the true gap with 95% confidence. Gaps within the grey band are too \
+         small to matter, and a pale bar has no verdict.",
+        captions::gloss(measure, workload)
+    )
+}
+
+fn row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
+    let mark = Mark {
+        x: pair.ratio.value,
+        topic: captions::quantity(&pair.measure),
+        ..mark(pair)
     };
-    let tie = 1.0 + metric.margin(workload);
-    let (least, most) = chart::extent(
-        pairs
-            .iter()
-            .map(|pair| pair.ratio.value)
-            .chain([1.0 / tie, tie]),
-    );
-    let bounds = pairs
-        .iter()
-        .flat_map(|pair| [pair.ratio.low, pair.ratio.high])
-        .flatten();
-    let (low, high) = chart::extent(bounds.chain([least, most]));
-    let shown = (low.max(least / REACH), high.min(most * REACH));
-    let better = if metric.higher_is_better() {
-        "Right"
+    Series {
+        figure: pair.field(),
+        tone: match pair.reading {
+            Reading::Better => Tone::Better,
+            Reading::Worse => Tone::Worse,
+            _ => Tone::Faint,
+        },
+        ..entries.series(&pair.a.model, [mark])
+    }
+}
+
+fn baseline_row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
+    let figure = match pair.measure.metric() {
+        Metric::Latency(Times::Typical, at) => figures::at(&pair.b.summary.typical_us, *at),
+        // The table's is over all rounds, and the gaps are those of each round's.
+        Metric::Latency(..) => None,
+        _ => pair.measure.mean(pair.workload, pair.b),
+    };
+    let figure = figure.map(|figure| format::value(figure, pair.measure.unit()));
+    let text = figure.map_or("baseline".to_owned(), |figure| {
+        format!("baseline, {figure}")
+    });
+    let mark = Mark {
+        x: 1.0,
+        topic: captions::quantity(&pair.measure),
+        text: text.clone(),
+        ..Mark::default()
+    };
+    Series {
+        figure: text,
+        ..entries.series(&pair.b.model, [mark])
+    }
+}
+
+/// Every entry against the baseline, the best first. Those without figures come last.
+pub fn ranking(
+    results: &Results,
+    entries: &Entries<'_>,
+    workload: &Workload,
+    measure: &Measure,
+) -> Markup {
+    let pairs = Pair::with_baseline(results, workload, measure);
+    let Some(first) = pairs.first() else {
+        return html! {};
+    };
+    let of_cell = |cell: &Cell| {
+        let series = match pairs.iter().find(|pair| pair.a.model == cell.model) {
+            Some(pair) => row(entries, pair),
+            None if cell.model == first.b.model => baseline_row(entries, first),
+            None => Series {
+                figure: captions::absence(Some(cell)).to_owned(),
+                tone: Tone::Faint,
+                ..entries.series(&cell.model, [])
+            },
+        };
+        Series {
+            detail: describe::entry(cell),
+            ..series
+        }
+    };
+    let mut series: Vec<_> = results.cells_of(workload).map(of_cell).collect();
+    let sign = if captions::more_is_better(measure) {
+        -1.0
     } else {
-        "Left"
+        1.0
+    };
+    let rank = |row: &Series| row.marks.first().map_or(f64::MAX, |mark| sign * mark.x);
+    series.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+    series.extend(results.unavailable.iter().map(|missing| Series {
+        label: missing.model.clone(),
+        figure: "unavailable".to_owned(),
+        tone: Tone::Faint,
+        ..Series::default()
+    }));
+    let chart = Chart {
+        title: captions::title(measure),
+        note: note(workload, measure),
+        x: axis(workload, measure, Some(entries.index(&first.b.model))),
+        series,
+        ..Chart::default()
+    };
+    chart.of_point(workload)
+}
+
+/// Every pair that was compared.
+pub fn all_pairs(
+    results: &Results,
+    entries: &Entries<'_>,
+    workload: &Workload,
+    measure: &Measure,
+) -> Markup {
+    let of_pair = |pair: &Pair<'_>| {
+        let (a, b) = (&pair.a.model, &pair.b.model);
+        let star = if pair.comparison.controlled { " *" } else { "" };
+        Series {
+            entries: vec![entries.index(a), entries.index(b)],
+            label: format!("{a} against {b}{star}"),
+            ..row(entries, pair)
+        }
     };
     let chart = Chart {
-        title: format!("Ratio of {}", metric.label()),
-        note: format!(
-            "{better} of 1x, the first of the pair is better. Whiskers are 95% intervals, and may run off the chart; \
-             one inside the grey band is a tie. A hollow mark has no verdict. A pair marked * differs in one thing only."
-        ),
-        traces: pairs.iter().map(trace).collect(),
-        layout: json!({
-            "xaxis": chart::log_axis("ratio", shown, |tick| format!("{}x", tick as f32)),
-            "yaxis": chart::row_axis(),
-            "shapes": [
-                {"type": "rect", "x0": 1.0 / tie, "x1": tie, "yref": "paper", "y0": 0, "y1": 1,
-                 "fillcolor": "rgba(128,128,128,0.18)", "line": {"width": 0}, "layer": "below"},
-                {"type": "line", "x0": 1, "x1": 1, "yref": "paper", "y0": 0, "y1": 1,
-                 "line": {"color": "#888", "width": 1}, "layer": "below"},
-            ],
-        }),
+        title: captions::title(measure),
+        note: note(workload, measure) + " A pair marked * differs in one thing only.",
+        x: axis(workload, measure, None),
+        series: Pair::all(results, workload, measure)
+            .iter()
+            .map(of_pair)
+            .collect(),
+        ..Chart::default()
     };
     chart.of_point(workload)
 }

@@ -1,15 +1,16 @@
-//! What the page holds, in order. A section with nothing in it is left out.
+//! What the page holds below its overview, in order. A section with nothing in it is left out.
 
-use ioduel_results::{Cell, Facts, Metric, Percentile, Results, Workload};
+use ioduel_results::{Cell, Metric, Percentile, Results, Workload};
 use maud::{Markup, html};
 
-use super::palette::Palette;
-use super::{bars, blocks, curves, ratios};
-use crate::describe::{self, heading};
-use crate::format::MISSING;
-use crate::{Block, Table, answer, caveats, legend, profile, sweep, tables};
+use super::entries::Entries;
+use super::{blocks, costs, latency, machine, profiles, ratios, sweeps};
+use crate::block::Block;
+use crate::measure::Measure;
+use crate::{answer, caveats, describe, figures, format, legend, profile, sweep, tables};
 
-const CPU: &Metric = &Metric::Cpu;
+const GAPS: &str =
+    "Beside each figure is its gap to the baseline: = is too small to matter, ? has no verdict.";
 
 pub struct Section {
     pub id: &'static str,
@@ -17,15 +18,14 @@ pub struct Section {
     pub body: Markup,
 }
 
-pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
-    let series: Vec<_> = results
-        .parts()
-        .iter()
-        .flat_map(|part| sweep::series(part))
-        .collect();
-    let sweeps = || series.iter().filter(|series| series.len() > 1);
-    let each = |draw: &dyn Fn(&Workload, &[&Cell]) -> Markup| each_point(results, &series, draw);
-
+pub fn all(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>]) -> Vec<Section> {
+    let each = |draw: &dyn Fn(&Workload, &[&Cell]) -> Markup| each_point(results, series, draw);
+    let measured = |draw: &dyn Fn(&Workload, &[&Cell]) -> Markup| {
+        each(&|workload, cells| html! { @if !cells.is_empty() { (draw(workload, cells)) } })
+    };
+    let swept = html! {
+        @for points in series.iter().filter(|points| points.len() > 1) { (of_sweep(results, entries, points)) }
+    };
     let table = each(&|workload, cells| {
         html! {
             @if !cells.is_empty() {
@@ -35,82 +35,71 @@ pub fn all(results: &Results, palette: &Palette<'_>) -> Vec<Section> {
             (blocks::draw([Block::List(caveats::of_point(results, workload))]))
         }
     });
-    let table = html! { @if !table.0.is_empty() { (table) p.note { (legend::of(results)) } } };
-    let ratios = each(&|workload, _| {
+    let ratios = measured(&|workload, _| {
+        let measures = with_cpu(vec![Measure::at(results, workload)]);
         html! {
-            (ratios::chart(results, palette, workload, &workload.metric))
+            (charts(measures.iter().map(|measure| ratios::all_pairs(results, entries, workload, measure))))
             (blocks::tables(tables::ratios(results, workload)))
         }
     });
-    let latency = each(&|workload, cells| {
+    let latencies = measured(&|workload, cells| {
         html! {
-            @if !cells.is_empty() {
-                (curves::percentiles(palette, workload, cells))
-                (blocks::tables(tables::stages(workload, cells).into_iter().chain(tables::by_request(cells))))
-            }
+            (charts([latency::percentiles(entries, workload, cells)]))
+            (blocks::tables(tables::tails(cells).into_iter().chain(tables::stages(workload, cells))))
+            (blocks::draw(answer::missed_target(workload, cells).map(Block::Paragraph)))
+            (blocks::tables(tables::by_request(cells)))
         }
     });
-    let offered = html! {
-        @for series in sweeps().filter(|series| curves::sweeps_load(series)) {
-            h3 { (sweep::title(series)) }
-            @for at in [Percentile::P50, Percentile::P99] { (curves::across(results, palette, series, &Metric::pooled(at))) }
-        }
-    };
-    let swept = html! { @for series in sweeps() { (of_sweep(results, palette, series)) } };
-    let seconds = each(&|workload, cells| curves::seconds(palette, workload, cells));
-    let cpu = each(&|workload, cells| {
+    let seconds = measured(&|workload, cells| latency::seconds(entries, workload, cells));
+    let costs = measured(&|workload, cells| {
         html! {
-            @if !cells.is_empty() { (bars::cpu(palette, workload, cells)) (blocks::tables([tables::costs(cells)])) }
+            (charts([costs::cpu(entries, workload, cells), costs::syscalls(entries, workload, cells)]))
+            (blocks::tables([tables::costs(cells)].into_iter().chain(tables::syscalls(cells))))
         }
     });
-    let cpu = html! { @if !cpu.0.is_empty() { (cpu) p.note { (legend::COSTS) } } };
-    let syscalls = each(&|workload, cells| {
+    let profiles = measured(&|workload, cells| {
         html! {
-            (bars::syscalls(palette, workload, cells)) (blocks::tables(tables::syscalls(cells)))
-        }
-    });
-    let profiles = each(&|_, cells| {
-        html! {
+            (costs::profile(entries, workload, cells))
             (blocks::tables(profile::tables(cells)))
-            @for cell in cells { (flame_graph(results, cell)) }
+            @for cell in cells { (profiles::flame_graph(results, entries, cell)) }
         }
     });
-    let answer = answer::of(results);
+    let limits = blocks::draw([Block::List(caveats::of_run(results))]);
     let sections = [
+        ("sweeps", "Sweeps", explained(swept, GAPS)),
         (
-            "findings",
-            "Findings",
-            blocks::draw([
-                Block::List(answer.sentences),
-                Block::Paragraph(answer.trust),
-            ]),
+            "table",
+            "Side by side",
+            explained(table, &legend::of(results)),
         ),
-        ("table", "Side by side", table),
-        ("ratios", "Ratios", ratios),
-        ("latency", "Latency by percentile", latency),
-        ("offered", "Latency against offered load", offered),
-        ("sweeps", "Sweeps", swept),
+        ("ratios", "Ratios", explained(ratios, legend::RATIOS)),
+        ("latency", "Latency", latencies),
         ("seconds", "Replies over time", seconds),
-        ("cpu", "CPU per request", cpu),
-        ("syscalls", "System calls", syscalls),
-        ("profiles", "Flame graphs", profiles),
-        ("machine", "The machine", machine(results)),
         (
-            "limits",
-            "Limits of this run",
-            blocks::draw([Block::List(caveats::of_run(results))]),
+            "costs",
+            "What a request costs",
+            explained(costs, legend::COSTS),
         ),
-        (
-            "command",
-            "Repeat it",
-            blocks::draw([Block::Command(describe::command(results))]),
-        ),
+        ("profiles", "Profiles", profiles),
+        ("machine", "The machine", machine::draw(results)),
+        ("limits", "Limits of this run", limits),
+        ("repeat", "Repeat it", repeat(results)),
     ];
     sections
         .into_iter()
         .filter(|(_, _, body)| !body.0.is_empty())
         .map(|(id, title, body)| Section { id, title, body })
         .collect()
+}
+
+fn explained(body: Markup, legend: &str) -> Markup {
+    html! { @if !body.0.is_empty() { (body) p.note { (legend) } } }
+}
+
+/// Beside each other, where there is room.
+fn charts(charts: impl IntoIterator<Item = Markup>) -> Markup {
+    let charts = html! { @for chart in charts { (chart) } };
+    html! { @if !charts.0.is_empty() { div.charts { (charts) } } }
 }
 
 /// The points of a sweep are folded: its own charts say most of it.
@@ -122,15 +111,15 @@ fn each_point(
     html! {
         @for points in series {
             @for workload in points {
-                @let body = draw(workload, &tables::ordered(results, workload));
+                @let body = draw(workload, &figures::ordered(results, workload));
                 @if body.0.is_empty() {
                 } @else if points.len() == 1 {
-                    h3 { (heading(workload)) } (body)
+                    h3 { (describe::heading(workload)) } (body)
                 } @else {
                     details {
                         summary {
                             b { (sweep::axis(workload)) " " (sweep::place(workload)) }
-                            " " span.note { (heading(workload)) }
+                            " " span.note { (describe::heading(workload)) }
                         }
                         (body)
                     }
@@ -140,51 +129,43 @@ fn each_point(
     }
 }
 
-fn of_sweep(results: &Results, palette: &Palette<'_>, series: &[&Workload]) -> Markup {
-    let own = [&series[0].metric].into_iter().chain(&series[0].show);
-    let mut metrics: Vec<_> = own.collect();
-    if !metrics.contains(&CPU) {
-        metrics.push(CPU);
+/// CPU per request is added, unless it is there already, either way up.
+fn with_cpu(mut measures: Vec<Measure>) -> Vec<Measure> {
+    if measures
+        .iter()
+        .all(|measure| *measure.metric() != Metric::Cpu)
+    {
+        measures.push(Measure::Metric(Metric::Cpu));
     }
-    // These two have a section of their own.
-    metrics.retain(|metric| {
-        !(curves::sweeps_load(series) && matches!(metric.to_string().as_str(), "p50" | "p99"))
-    });
-    let tables = tables::of_sweep(results, series).into_iter();
-    html! {
-        h3 { (sweep::title(series)) }
-        @for metric in metrics { (curves::across(results, palette, series, metric)) }
-        (blocks::draw(tables.filter(|block| !matches!(block, Block::Heading(_)))))
-    }
+    format::distinct(measures)
 }
 
-fn flame_graph(results: &Results, cell: &Cell) -> Markup {
-    let title = crate::cell_title(results, cell);
-    html! {
-        @if let Some(svg) = cell.profile.as_ref().and_then(|profile| crate::flame_graph(profile, &title)) {
-            details {
-                summary { "Flame graph of " (cell.model) }
-                figure.flame {
-                    figcaption { b { (title) } button { "Save as SVG" } }
-                    // The graph brings a script of its own, which must not reach the page.
-                    iframe sandbox="allow-scripts" title=(title) {}
-                    (blocks::data(&String::from_utf8_lossy(&svg).into()))
-                }
-            }
-        }
-    }
-}
-
-fn machine(results: &Results) -> Markup {
-    let facts = |host: &str, facts: &Facts| {
-        let rows = facts.iter().map(|(name, value)| {
-            vec![name.clone(), value.as_deref().unwrap_or(MISSING).to_owned()]
-        });
-        html! { details { summary { (host) } (blocks::tables([Table::new(["fact", "value"], rows)])) } }
+fn of_sweep(results: &Results, entries: &Entries<'_>, points: &[&Workload]) -> Markup {
+    let by_load = [Percentile::P50, Percentile::P99].map(Metric::pooled);
+    let by_load = by_load.iter().filter(|_| sweeps::sweeps_load(points));
+    let metrics = [&points[0].metric]
+        .into_iter()
+        .chain(by_load)
+        .chain(&points[0].show);
+    let mut measures = vec![Measure::of(results, points)];
+    measures.extend(metrics.cloned().map(Measure::Metric));
+    let draw = |measure: &Measure| {
+        let both = [sweeps::changes, sweeps::figures]
+            .map(|chart| chart(results, entries, points, measure));
+        let both = charts(both);
+        html! { @if !both.0.is_empty() { (both) (blocks::tables([tables::across(results, points, measure)])) } }
     };
     html! {
-        p { (describe::machine(results)) }
-        (facts("The servers' host", &results.environment.facts))
-        @for host in &results.environment.load_hosts { (facts("A load generator's host", host)) }
+        h3 { (sweep::title(points)) }
+        @for measure in with_cpu(measures) { (draw(&measure)) }
+    }
+}
+
+fn repeat(results: &Results) -> Markup {
+    html! {
+        p { "The command of this run, with its seed:" }
+        (blocks::draw([Block::Command(describe::command(results))]))
+        p { "Its scenario. Save it as a file, and give that to " code { "ioduel compare" } "." }
+        pre #scenario { code { (describe::scenario_toml(results)) } }
     }
 }

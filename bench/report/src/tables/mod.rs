@@ -10,7 +10,5 @@ mod sweeps;
 pub use brief::{brief, overview};
 pub use costs::{costs, syscalls};
 pub use latency::{by_request, stages, tails};
-pub use point::{figure, outcome, ratios, shown, side_by_side};
+pub use point::{ratios, shown, side_by_side};
 pub use sweeps::{across, of_sweep};
-
-pub use crate::figures::{cpu_split, ordered};

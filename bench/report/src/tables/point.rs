@@ -1,8 +1,6 @@
 //! One point's figures and verdicts, in full.
 
-use ioduel_results::{
-    Cell, Comparison, Metric, Percentile, Results, Times, Unit, Verdict, Workload, stats,
-};
+use ioduel_results::{Cell, Metric, Percentile, Results, Times, Unit, Workload, stats};
 
 use super::columns::Columns;
 use crate::block::Table;
@@ -37,16 +35,6 @@ pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
         }
     }
     table
-}
-
-/// What a comparison says of its first entry.
-pub fn outcome(pair: &Comparison) -> &'static str {
-    match pair.verdict {
-        Verdict::A => "better",
-        Verdict::B => "worse",
-        Verdict::Tie => "tie",
-        Verdict::Unclear => "unclear",
-    }
 }
 
 /// Every pair, by every measure that can be judged. The results file has p90 as well.
@@ -100,7 +88,7 @@ pub fn is_usual(metric: &Metric) -> bool {
 }
 
 /// A figure with its interval, where it has one.
-pub fn figure(metric: &Metric, workload: &Workload, cell: &Cell) -> String {
+fn figure(metric: &Metric, workload: &Workload, cell: &Cell) -> String {
     let interval = Measure::Metric(metric.clone()).interval(workload, cell);
     interval.map_or(MISSING.to_owned(), |interval| {
         format::bounded(interval, metric.unit())
