@@ -1,24 +1,30 @@
-//! Percentiles of short windows: runs of consecutive requests, just long enough for five to lie
-//! beyond the percentile, and of at least 500. A stall spoils few of them, so their median is the
-//! server's own.
+//! Percentiles of short windows, which are runs of consecutive requests. A stall spoils few of
+//! them, so their median is the server's own.
 
 use std::collections::BTreeMap;
 
-use ioduel_results::{Histogram, Percentile, WINDOW_TAIL};
+use ioduel_results::{Histogram, Percentile};
 
 use crate::time::Nanos;
 
-const SHORTEST: usize = 100 * WINDOW_TAIL;
-/// The percentiles of windows that are each ten of the one before.
+/// Half of all runs of this many independent requests hold one beyond p99. So the median of their
+/// slowest is p99, and no shorter window can give it.
+const SHORTEST: usize = 69;
+/// The places, in a sorted window, whose medians are these percentiles.
+const RANKS: [(Percentile, usize); 3] = [
+    (Percentile::P50, 35),
+    (Percentile::P90, 63),
+    (Percentile::P99, SHORTEST),
+];
+/// Each is the slowest request in ten windows of the one before.
 const LONGER: [Percentile; 2] = [Percentile::P99_9, Percentile::P99_99];
-/// A window's slowest requests, down to its percentile. A longer window needs no others.
-const SLOWEST: usize = WINDOW_TAIL + 1;
 
 #[derive(Default)]
 pub struct Windows {
     latencies: Vec<Nanos>,
-    slowest: [Vec<Nanos>; LONGER.len()],
-    finished: BTreeMap<Percentile, Histogram>,
+    closed: u64,
+    slowest: [Nanos; LONGER.len()],
+    values: BTreeMap<Percentile, Histogram>,
 }
 
 impl Windows {
@@ -30,39 +36,33 @@ impl Windows {
         }
     }
 
-    #[cold]
     fn close(&mut self) {
         let mut note =
-            |percentile, latency| self.finished.entry(percentile).or_default().record(latency);
-        let mut shorter = &mut self.latencies;
-        shorter.sort_unstable();
-        for percentile in [Percentile::P50, Percentile::P90, Percentile::P99] {
-            let rank = (percentile.quantile() * SHORTEST as f64).round() as usize;
-            note(percentile, shorter[rank - 1]);
+            |percentile, latency| self.values.entry(percentile).or_default().record(latency);
+        self.latencies.sort_unstable();
+        for (percentile, rank) in RANKS {
+            note(percentile, self.latencies[rank - 1]);
         }
-        for (longer, percentile) in self.slowest.iter_mut().zip(LONGER) {
-            longer.extend(shorter.drain(..).rev().take(SLOWEST));
-            if longer.len() < 10 * SLOWEST {
-                return;
+        self.closed += 1;
+        for ((slowest, percentile), windows) in self.slowest.iter_mut().zip(LONGER).zip([10, 100]) {
+            *slowest = self.latencies[SHORTEST - 1].max(*slowest);
+            if self.closed.is_multiple_of(windows) {
+                note(percentile, std::mem::take(slowest));
             }
-            longer.sort_unstable();
-            note(percentile, longer[longer.len() - SLOWEST]);
-            shorter = longer;
         }
-        shorter.clear();
+        self.latencies.clear();
     }
 
     /// For each percentile, its value in every whole window.
     pub fn finish(self) -> BTreeMap<Percentile, Histogram> {
-        self.finished
+        self.values
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use rand::SeedableRng;
     use rand::rngs::Xoshiro256PlusPlus;
-    use rand::seq::SliceRandom;
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
 
@@ -76,17 +76,19 @@ mod tests {
     }
 
     #[test]
-    fn five_requests_lie_beyond_each_tail_percentile_of_its_window() {
+    fn with_no_stalls_the_typical_percentiles_are_the_true_ones() {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-        for (length, index) in [(500, 2), (5_000, 3), (50_000, 4)] {
-            let mut latencies = vec![100; length - 7];
-            latencies.extend([200, 300, 400, 400, 400, 400, 400]);
-            latencies.shuffle(&mut random);
-            let medians = medians(latencies);
-            assert_eq!((medians.len(), medians[index]), (index + 1, 0.3));
+        // Exponential, with a mean of 100 µs.
+        let medians =
+            medians((0..1_000_000).map(|_| (-1e5 * (1.0 - random.random::<f64>()).ln()) as Nanos));
+        assert_eq!(medians.len(), Percentile::ALL.len());
+        for (median, percentile) in medians.into_iter().zip(Percentile::ALL) {
+            let truth = -100.0 * (1.0 - percentile.quantile()).ln();
+            assert!(
+                (median / truth - 1.0).abs() < 0.03,
+                "{percentile}: {median}, not {truth}"
+            );
         }
-        assert_eq!(medians(1..=500), [0.25, 0.45, 0.495]);
-        assert!(medians(1..500).is_empty());
     }
 
     #[test]
@@ -94,7 +96,7 @@ mod tests {
         let p99 = |slow: fn(u64) -> bool| {
             medians((0..10_000).map(|n| if slow(n) { 900 } else { 100 }))[2]
         };
-        assert_eq!(p99(|n| (3_000..3_200).contains(&n)), 0.1);
+        assert_eq!(p99(|n| n % 1000 < 50), 0.1);
         assert_eq!(p99(|n| n % 50 == 0), 0.9);
     }
 }

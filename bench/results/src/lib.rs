@@ -36,5 +36,5 @@ pub use reply::{Body, Check, Lengths, Reply, Sample};
 pub use results::{Results, Unavailable};
 pub use scenario::{Layer, Part, Program, Scenario, nearest};
 pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};
-pub use tally::{Histograms, Holdup, Measurement, Tally, WINDOW_TAIL};
+pub use tally::{Histograms, Holdup, Measurement, Tally};
 pub use workload::{Slo, Workload};

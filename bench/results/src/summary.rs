@@ -55,7 +55,7 @@ pub struct Stalls {
 /// Times at which a server kept its clients waiting, and no stall of the machine was the cause.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Pauses {
-    /// The median length.
+    /// Half of the time spent in pauses is in ones no longer than this.
     pub micros: f64,
     pub per_second: f64,
 }

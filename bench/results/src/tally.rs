@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::histogram::{Histogram, Percentiles};
 use crate::metric::Percentile;
 
-/// How many requests of a window lie beyond the percentile that is taken of it, at least.
-pub const WINDOW_TAIL: usize = 5;
-
 /// Raw counts over any number of turns. `scheduled` is `requests` plus all `errors`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]

@@ -11,7 +11,7 @@ use crate::worker::Id;
 use ioduel_results::Cores;
 
 /// Short enough that every entry meets the same noise.
-pub(super) const SHORT_TURN: Duration = Duration::from_millis(50);
+pub(super) const SHORT_TURN: Duration = Duration::from_millis(20);
 
 /// An entry while its server runs.
 pub(super) struct Contender {

@@ -13,6 +13,7 @@ mod progress;
 mod replies;
 mod round;
 mod runner;
+mod score;
 mod settling;
 mod sides;
 mod slo;

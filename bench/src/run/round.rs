@@ -7,7 +7,7 @@ use ioduel_results::{Round, Unavailable};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::contender::{Contender, SHORT_TURN, Terms};
+use super::contender::{Contender, Terms};
 use super::runner::Runner;
 
 use super::error::{Error, Result};
@@ -15,8 +15,6 @@ use super::{fit, progress, slo};
 use crate::scenario::Point;
 use crate::worker::Id;
 
-/// An open-loop turn holds at least two windows, so that few of its requests meet cold caches.
-const MIN_ARRIVALS: f64 = 1000.0;
 const MAX_ATTEMPTS: u32 = 10;
 
 impl Runner {
@@ -94,6 +92,14 @@ impl Runner {
         self.each(&mut live, |runner, contender| {
             runner.start(terms, contender)
         })?;
+        // Turns of one length keep the entries in step, so that all meet the same noise.
+        let longest = live
+            .iter()
+            .map(|contender| contender.short_turn)
+            .max()
+            .unwrap_or_default();
+        live.iter_mut()
+            .for_each(|contender| contender.short_turn = longest);
         if let Some(slo) = &terms.point.slo {
             // Step by step across the entries, so that all meet the machine's drift alike.
             self.each(&mut live, |runner, contender| {
@@ -105,16 +111,11 @@ impl Runner {
                 })?;
             }
         } else {
-            let due = terms.whole.duration.unwrap_or_default().mul_f64(0.98);
-            let owed = |contender: &Contender| {
-                !contender.timed_out
-                    && (contender.scored.is_empty()
-                        || terms.interleaved && contender.scored_time() < due)
-            };
+            let owed = |contender: &Contender| terms.owes(contender);
             while live.iter().any(owed) {
                 self.each(&mut live, |runner, contender| {
                     if owed(contender) {
-                        runner.score(terms, contender)
+                        runner.score(terms, &terms.whole, contender)
                     } else {
                         Ok(())
                     }
@@ -179,40 +180,6 @@ impl Runner {
                 Err(ending) => return Err(ending),
             }
         }
-        Ok(())
-    }
-
-    fn score(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
-        let whole = &terms.whole;
-        let left = whole
-            .duration
-            .unwrap_or_default()
-            .saturating_sub(contender.scored_time());
-        let short = whole.rate.map_or(contender.short_turn, |rate| {
-            SHORT_TURN.max(Duration::from_secs_f64(MIN_ARRIVALS / rate))
-        });
-        // What would be left over is too short to be a turn of its own.
-        let length = if left < short.mul_f64(1.5) {
-            left
-        } else {
-            short
-        };
-        // Every entry's turn of one number has the same arrivals and requests.
-        let seed = whole.seed.wrapping_add(contender.scored.len() as u64);
-        let turn = match whole.rate {
-            _ if !terms.interleaved => whole.clone(),
-            Some(_) => Turn {
-                seed,
-                enough: Some(length),
-                ..terms.lasting(left)
-            },
-            None => Turn {
-                seed,
-                ..terms.lasting(length)
-            },
-        };
-        let report = self.turn(contender, &turn)?;
-        contender.scored.push(report);
         Ok(())
     }
 }

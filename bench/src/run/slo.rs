@@ -40,7 +40,11 @@ impl Runner {
         };
         // A wrong miss would halve the range for good, so a near one gets a second try.
         for second_try in [false, true] {
-            contender.scored = vec![self.turn(contender, &turn)?];
+            // In turns, so that each stall is set against the hold-up that it caused.
+            (contender.scored, contender.timed_out) = (Vec::new(), false);
+            while terms.owes(contender) {
+                self.score(terms, &turn, contender)?;
+            }
             let round = contender.record(terms, self.sides.take(contender.id)?.into());
             let (tally, search) = (&round.measurement.tally, &mut contender.search);
             let holds = stats::holds_target(&round, slo);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ioduel_load::{Totals, Turn};
 
-use super::contender::{Contender, SHORT_TURN, Terms};
+use super::contender::{Contender, Terms};
 use super::error::{Error, Result};
 use super::runner::Runner;
 use crate::worker::orders::{self, Order};
@@ -13,6 +13,7 @@ use crate::worker::orders::{self, Order};
 const HANDICAP: f64 = 0.25;
 /// So many rounds tell who was the limit. Later ones spend their time on the score.
 const LIMIT_ROUNDS: u64 = 8;
+const BRIEF: Duration = Duration::from_millis(50);
 const PROFILE: Duration = Duration::from_secs(2);
 
 impl Runner {
@@ -43,9 +44,9 @@ impl Runner {
         };
         // After a run by count, one wave over its connections will do.
         let brief = like(if terms.whole.requests.is_some() {
-            SHORT_TURN
+            BRIEF
         } else {
-            contender.short_turn.min(4 * SHORT_TURN)
+            contender.short_turn.clamp(BRIEF, 4 * BRIEF)
         });
         if !terms.point.is_open_loop() && rate > 0.0 && terms.number <= LIMIT_ROUNDS {
             let threads = self.results.points[self.results.points.len() - 1].load_threads as f64;
@@ -73,7 +74,7 @@ impl Runner {
             return Ok(());
         }
         let census = if terms.point.is_open_loop() {
-            like(2 * SHORT_TURN)
+            like(2 * BRIEF)
         } else {
             brief
         };

@@ -30,7 +30,7 @@ impl Runner {
             let in_flight = terms.point.spec.connections * terms.point.spec.pipeline;
             let latency = in_flight as f64 * totals.seconds / totals.replies.max(1) as f64;
             contender.short_turn =
-                Duration::from_secs_f64((10.0 * latency).min(1.0)).max(SHORT_TURN);
+                Duration::from_secs_f64((8.0 * latency).min(1.0)).max(SHORT_TURN);
         }
         Ok(())
     }

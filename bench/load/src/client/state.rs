@@ -321,8 +321,8 @@ impl Client {
     pub(super) fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
         self.recorder.latency(group, time.end - time.start, count);
         if self.turn.schedule.is_open_loop() {
-            // More than this of one latency fill whole windows, and add nothing.
-            (0..count.min(500)).for_each(|_| self.windows.record(time.end - time.start));
+            // Once, whatever the count: only a backlog that is written off comes in steps.
+            self.windows.record(time.end - time.start);
             self.holdups.waited(group, time, count);
         }
     }

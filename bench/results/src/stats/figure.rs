@@ -1,11 +1,11 @@
 //! Reads a metric off a cell's rounds.
 
-use crate::{
-    ALPHA, Cell, Histogram, Histograms, Interval, Metric, Round, Times, WINDOW_TAIL, Workload,
-};
+use crate::{ALPHA, Cell, Histogram, Histograms, Interval, Metric, Round, Times, Workload};
 
 /// The samples that must lie beyond a percentile, in the average round, for it to be judged.
 const TAIL_SAMPLES: f64 = 80.0;
+/// The same for its typical value: they make seven windows.
+const TYPICAL_TAIL_SAMPLES: f64 = 5.0;
 
 impl Times {
     fn histogram<'a>(&self, all: &'a Histograms) -> Option<&'a Histogram> {
@@ -107,7 +107,7 @@ impl Metric {
                 .map_or(0.0, |times| times.len() as f64)
         });
         let needed = if *times == Times::Typical {
-            WINDOW_TAIL as f64
+            TYPICAL_TAIL_SAMPLES
         } else {
             TAIL_SAMPLES
         };

@@ -8,10 +8,11 @@ pub mod gate;
 mod point;
 mod stalls;
 mod summary;
+mod tails;
 #[cfg(test)]
 mod tests;
 pub mod verdict;
 
 pub use point::{drift, judged, summarise};
-pub use stalls::holds_target;
 pub use summary::is_refusal;
+pub use tails::holds_target;

@@ -1,7 +1,7 @@
 //! All the statistics of one point.
 
-use super::{summary, verdict};
-use crate::{Comparison, Metric, Percentile, Results, Workload};
+use super::{summary, tails, verdict};
+use crate::{ALPHA, Cell, Comparison, Interval, Metric, Percentile, Results, Workload};
 
 /// Works out the summaries and comparisons of one point afresh.
 pub fn summarise(results: &mut Results, point: usize) {
@@ -12,6 +12,15 @@ pub fn summarise(results: &mut Results, point: usize) {
         .filter(|cell| cell.point == workload.point)
     {
         cell.summary = summary::of(workload, cell);
+    }
+    let pauses = tails::pauses(&results.cells_of(workload).collect::<Vec<_>>());
+    let cells = results
+        .cells
+        .iter_mut()
+        .filter(|cell| cell.point == workload.point);
+    for (Cell { summary, .. }, pauses) in cells.zip(pauses) {
+        summary.pauses = pauses;
+        summary.machine_tail = tails::machine_tail(summary);
     }
     let pairs = verdict::pairs(workload, &results.measured(workload));
     let alpha = verdict::alpha(workload, pairs.len());
@@ -57,7 +66,7 @@ pub fn drift(results: &Results, workload: &Workload) -> Option<f64> {
         let costs = cells
             .iter()
             .filter_map(|cell| Metric::Cpu.value(workload, cell, &cell.rounds[round]));
-        Some(crate::Interval::of(&costs.collect::<Vec<_>>(), crate::ALPHA)?.value)
+        Some(Interval::of(&costs.collect::<Vec<_>>(), ALPHA)?.value)
     };
     let costs = || (0..rounds).filter_map(cost);
     Some(costs().reduce(f64::max)? / costs().reduce(f64::min)? - 1.0)

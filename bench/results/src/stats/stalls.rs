@@ -1,16 +1,9 @@
-//! Tells what the machine did to a cell from what its server did.
+//! How much of each side's time the machine took, and when that is contention.
 
-use crate::{
-    Cell, Contention, Cores, Holdup, Pauses, Percentile, Round, Side, Slo, Stalls, Summary,
-    Workload,
-};
+use crate::{Cell, Contention, Cores, Round, Side, Stalls, Workload};
 
 /// From this share of a side's time, a loss is contention and not a shared machine's usual stalls.
 const CONTENDED: f64 = 0.1;
-/// A pause stands this many times above the typical p99; else it is the usual queueing.
-const STANDS_OUT: f64 = 3.0;
-/// Fewer may be stalls that no counter saw.
-const MIN_PAUSES: usize = 3;
 
 /// The shares of a side's time that it lost, from 0 to 1.
 struct Losses {
@@ -82,61 +75,4 @@ pub fn contention(workload: &Workload, cell: &Cell) -> Option<Contention> {
     } else {
         Contention::OtherWork { side, share }
     })
-}
-
-/// The hold-ups of which the stalls on both sides explain less than half.
-fn own_holdups(round: &Round) -> impl Iterator<Item = &Holdup> {
-    round.measurement.tally.holdups.iter().filter(|holdup| {
-        let server = round
-            .server_stalls_us
-            .get(holdup.turn)
-            .copied()
-            .unwrap_or(0);
-        holdup.delay_us / 2 > holdup.load_stalled_us.saturating_add(server)
-    })
-}
-
-pub fn pauses(cell: &Cell, summary: &Summary) -> Option<Pauses> {
-    let usual = summary.typical_us.p99.or(summary.latency_us.p90)?;
-    let floor = (STANDS_OUT * usual).max(5000.0);
-    let own = cell
-        .rounds
-        .iter()
-        .flat_map(own_holdups)
-        .map(|holdup| holdup.delay_us as f64);
-    let mut lengths: Vec<_> = own.filter(|&micros| micros > floor).collect();
-    lengths.sort_by(f64::total_cmp);
-    (lengths.len() >= MIN_PAUSES).then(|| Pauses {
-        micros: lengths[lengths.len() / 2],
-        per_second: lengths.len() as f64 / cell.total(|round| round.measurement.tally.seconds),
-    })
-}
-
-/// The lowest percentile that is far above its typical value, with enough stalls to account for it.
-pub fn machine_tail(summary: &Summary) -> Option<Percentile> {
-    let stalls = summary.stalls.filter(|_| summary.pauses.is_none())?;
-    Percentile::ALL.into_iter().find(|&at| {
-        let times = summary.latency_us.at(at).zip(summary.typical_us.at(at));
-        times.is_some_and(|(pooled, typical)| pooled > 2.0 * typical)
-            && stalls.server + stalls.load >= (1.0 - at.quantile()) / 2.0
-    })
-}
-
-/// Whether a turn held a latency target, once what the machine's stalls did is taken out.
-pub fn holds_target(round: &Round, slo: &Slo) -> bool {
-    let (tally, limit) = (&round.measurement.tally, slo.limit.0.as_secs_f64() * 1e6);
-    let within = |micros: Option<f64>| micros.is_some_and(|micros| micros <= limit);
-    let typical = tally
-        .histograms
-        .windows
-        .get(&slo.percentile)
-        .and_then(|values| values.micros_at(0.5));
-    // The waits of a hold-up run evenly from its delay down to nothing.
-    let too_late =
-        |holdup: &Holdup| holdup.requests as f64 * (1.0 - limit / holdup.delay_us as f64).max(0.0);
-    let allowed = (1.0 - slo.percentile.quantile()) * tally.requests as f64;
-    let but_for_stalls =
-        within(typical) && own_holdups(round).map(too_late).sum::<f64>() <= allowed;
-    tally.error_count() == 0
-        && (within(round.measurement.latency_us.at(slo.percentile)) || but_for_stalls)
 }

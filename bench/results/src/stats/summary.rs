@@ -62,8 +62,7 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     if summary.contention.is_some() {
         summary.limited_by = Some(Limit::Contended);
     }
-    summary.pauses = stalls::pauses(cell, &summary);
-    summary.machine_tail = stalls::machine_tail(&summary);
+
     summary
 }
 

@@ -1,0 +1,139 @@
+//! Whose a slow tail is: the machine's, or the server's own.
+
+use std::collections::HashMap;
+
+use crate::{Cell, Holdup, Pauses, Percentile, Round, Slo, Summary};
+
+/// A pause stands this many times above the typical p99; else it is the usual queueing.
+const STANDS_OUT: f64 = 3.0;
+/// The lengths from which hold-ups are counted, in microseconds.
+const LENGTHS: [u64; 6] = [1_500, 3_000, 6_000, 12_000, 50_000, 200_000];
+/// Up to here, an idle core may be slow to wake without any counter showing it.
+const SLOW_WAKE: u64 = 10_000;
+/// Pauses are this many more, and this many times more, than the machine alone would give.
+const EXCESS: f64 = 3.0;
+
+/// A round's hold-ups, each with whether measured stalls explain half of it or more. A stall
+/// explains only one.
+fn attributed(round: &Round) -> Vec<(Holdup, bool)> {
+    let mut holdups = round.measurement.tally.holdups.clone();
+    holdups.sort_by_key(|holdup| std::cmp::Reverse(holdup.delay_us));
+    let mut unspent: HashMap<_, _> = round.server_stalls_us.iter().copied().enumerate().collect();
+    let attribute = |holdup: Holdup| {
+        let stalled = unspent.entry(holdup.turn).or_default();
+        let rest =
+            stalled.checked_sub((holdup.delay_us / 2).saturating_sub(holdup.load_stalled_us));
+        *stalled = rest.unwrap_or(*stalled);
+        (holdup, rest.is_some())
+    };
+    holdups.into_iter().map(attribute).collect()
+}
+
+/// The delays of the hold-ups that no stall explains, in rising order.
+fn unexplained(cell: &Cell) -> Vec<u64> {
+    let own = cell
+        .rounds
+        .iter()
+        .flat_map(attributed)
+        .filter(|(_, explained)| !explained);
+    let mut delays: Vec<_> = own.map(|(holdup, _)| holdup.delay_us).collect();
+    delays.sort_unstable();
+    delays
+}
+
+/// The own pauses of each of a point's cells. The kernel is not told of every stall, so there are
+/// two controls: how often the generator's core stalled for half as long, and the calmest other entry.
+pub fn pauses(cells: &[&Cell]) -> Vec<Option<Pauses>> {
+    let seconds = |cell: &Cell| cell.total(|round| round.measurement.tally.seconds);
+    let own: Vec<_> = cells.iter().map(|cell| unexplained(cell)).collect();
+    let from = |index: usize, length: u64| {
+        &own[index][own[index].partition_point(|&delay| delay < length)..]
+    };
+    let machine_rate = |index: usize, length: u64| {
+        let holdups = cells
+            .iter()
+            .flat_map(|cell| &cell.rounds)
+            .flat_map(|round| &round.measurement.tally.holdups);
+        let at_load = holdups
+            .filter(|holdup| holdup.load_stalled_us >= length / 2)
+            .count();
+        let others = (0..cells.len()).filter(|&other| {
+            other != index && length < SLOW_WAKE && !cells[other].rounds.is_empty()
+        });
+        let calmest = others
+            .map(|other| from(other, length / 2).len() as f64 / seconds(cells[other]))
+            .reduce(f64::min);
+        (at_load as f64 / cells.iter().map(|cell| seconds(cell)).sum::<f64>())
+            .max(calmest.unwrap_or(0.0))
+    };
+    let of = |(index, cell): (usize, &&Cell)| {
+        let usual = cell
+            .summary
+            .typical_us
+            .p99
+            .or(cell.summary.latency_us.p90)?;
+        let lengths = LENGTHS
+            .into_iter()
+            .map(|length| length.max((STANDS_OUT * usual) as u64));
+        let delays = lengths
+            .map(|length| {
+                (
+                    from(index, length),
+                    machine_rate(index, length) * seconds(cell),
+                )
+            })
+            .find_map(|(delays, expected)| {
+                (delays.len() as f64 >= EXCESS * (1.0 + expected)).then_some(delays)
+            })?;
+        // By time and not by count: a turn that begins within a pause sees only its end.
+        let total: f64 = delays.iter().map(|&delay| delay as f64).sum();
+        let mut shorter = 0.0;
+        let micros = delays.iter().map(|&delay| delay as f64).find(|delay| {
+            shorter += delay;
+            2.0 * shorter >= total
+        })?;
+        Some(Pauses {
+            micros,
+            per_second: total / micros / seconds(cell),
+        })
+    };
+    cells.iter().enumerate().map(of).collect()
+}
+
+/// The lowest percentile that is far above its typical value, with enough stalls to account for it.
+pub fn machine_tail(summary: &Summary) -> Option<Percentile> {
+    let stalls = summary.stalls.filter(|_| summary.pauses.is_none())?;
+    Percentile::ALL.into_iter().find(|&at| {
+        let times = summary.latency_us.at(at).zip(summary.typical_us.at(at));
+        times.is_some_and(|(pooled, typical)| pooled > 2.0 * typical)
+            && stalls.server + stalls.load >= (1.0 - at.quantile()) / 2.0
+    })
+}
+
+/// Whether a round held a latency target, once the requests that stalls made late are left out.
+pub fn holds_target(round: &Round, slo: &Slo) -> bool {
+    let (tally, limit) = (&round.measurement.tally, slo.limit.0.as_secs_f64() * 1e6);
+    let within = |micros: Option<f64>| micros.is_some_and(|micros| micros <= limit);
+    let typical = tally
+        .histograms
+        .windows
+        .get(&slo.percentile)
+        .and_then(|values| values.micros_at(0.5));
+    // The waits of a hold-up run evenly from its delay down to nothing.
+    let too_late =
+        |holdup: Holdup| holdup.requests as f64 * (1.0 - limit / holdup.delay_us as f64).max(0.0);
+    let explained = attributed(round)
+        .into_iter()
+        .filter(|(_, explained)| *explained);
+    let mut excused =
+        explained.map(|(holdup, _)| too_late(holdup)).sum::<f64>() / tally.requests as f64;
+    // Stalls too short to be hold-ups can still break so tight a target.
+    if limit < 1e3 {
+        excused += (tally.stalled_seconds
+            + round.server_stalls_us.iter().sum::<u64>() as f64 / 1e6)
+            / tally.seconds;
+    }
+    let quantile = slo.percentile.quantile();
+    let pooled = |quantile: f64| within(tally.histograms.latency.micros_at(quantile.max(0.5)));
+    tally.error_count() == 0 && (pooled(quantile) || within(typical) && pooled(quantile - excused))
+}
