@@ -125,7 +125,7 @@ fn a_slowed_generator_is_named_as_the_limit() {
     for cell in items(&results["cells"]) {
         assert!(cell["rate"]["value"].as_f64().unwrap() < 2000.0);
         assert!(
-            cell["limited_by"] == "load" || cell["limited_by"] == "neither",
+            ["load", "neither", "contended"].contains(&cell["limited_by"].as_str().unwrap()),
             "{}",
             cell["limited_by"]
         );

@@ -1,5 +1,6 @@
 //! `ioduel compare` on one machine, with bad servers and in bad surroundings.
 
+mod disturbed;
 mod endings;
 mod externals;
 mod files;
@@ -16,6 +17,7 @@ use libtest_mimic::Arguments;
 fn main() {
     mock::serve_if_asked();
     let trials = [
+        disturbed::all(),
         externals::all(),
         servers::all(),
         files::all(),

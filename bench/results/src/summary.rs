@@ -17,7 +17,8 @@ pub struct Summary {
     pub slo_rate: Option<Interval>,
     /// Pooled over the rounds, for display.
     pub latency_us: Percentiles,
-    /// Each percentile in a typical short window. Open loop only.
+    /// Each percentile in the median short window of a round; over the rounds, the geometric mean.
+    /// Open loop only.
     pub typical_us: Percentiles,
     pub stalls: Option<Stalls>,
     pub pauses: Option<Pauses>,

@@ -15,7 +15,7 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     let interval = |metric: Metric| Interval::of(&metric.values(workload, cell), ALPHA);
     let seconds = cell.total(|round| round.measurement.tally.seconds);
     let share = |busy: f64, cpus: usize| (seconds > 0.0).then(|| busy / seconds / cpus as f64);
-    let typical = |at| cell.pooled(|all| all.windows.get(&at)).micros_at(0.5);
+    let typical = |at| Metric::typical(at).mean(workload, cell);
     let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(typical);
     let mut summary = Summary {
         typical_us: Percentiles {

@@ -1,5 +1,7 @@
 //! The statistics on simulated rounds, where the truth is known.
 
+mod disturbances;
+
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
@@ -245,6 +247,36 @@ fn controlled_pairs_come_first() {
             "uring:direct=off/tokio"
         ]
     );
+}
+
+#[test]
+fn a_pair_is_controlled_only_if_one_setting_in_effect_differs() {
+    let controlled = |models: [&str; 2], settings: [&'static str; 2]| {
+        let edit = |cell: &mut Cell| {
+            cell.settings = Some(settings[usize::from(cell.model == models[1])].to_owned())
+        };
+        run(&models, &[vec![1e5; 2], vec![1e5; 2]], edit).comparisons[0].controlled
+    };
+    let (on, off) = ("direct=on sqpoll=off", "direct=off sqpoll=off");
+    assert!(controlled(["uring", "uring:direct=off"], [on, off]));
+    assert!(controlled(
+        ["uring", "uring:sqpoll=on"],
+        ["sqpoll=off taskrun=defer", "sqpoll=on taskrun=interrupt"]
+    ));
+    assert!(controlled(
+        ["epoll:accept=reuseport", "uring"],
+        ["accept=reuseport"; 2]
+    ));
+    // This kernel has no direct descriptors, so the option changed nothing.
+    assert!(!controlled(["uring", "uring:direct=off"], [off, off]));
+    assert!(!controlled(
+        ["uring", "uring:direct=off:sqpoll=on"],
+        [on, "direct=off sqpoll=on"]
+    ));
+    assert!(!controlled(
+        ["epoll:accept=herd", "uring:sqpoll=on:direct=off"],
+        ["accept=herd", "accept=reuseport direct=off sqpoll=on"]
+    ));
 }
 
 #[test]
