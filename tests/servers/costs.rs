@@ -126,7 +126,8 @@ fn may_starve(model: &Model) -> bool {
 /// Linux 6.13, and so empties a ring of buffers.
 fn thousands_of_ready_connections_take_few_submissions_each(model: &Model) {
     let share = Share::take(4096);
-    let server = model.start(&[]);
+    // Under emulation the crowd takes over a minute to gather.
+    let server = model.start(&["--idle-timeout", "1h"]);
     let mut clients = crowd(&server, &share);
     Client::connect(&server).hello();
     observe::rests(&server);
