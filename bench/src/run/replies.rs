@@ -76,12 +76,9 @@ impl Runner {
                 .iter()
                 .all(|earlier| agreement::difference(workload, earlier, cells[index]).is_some())
         };
-        let owed = |cell: &&Cell| {
-            point
-                .settings
-                .rounds
-                .is_some_and(|asked| (cell.rounds.len() as u64) < asked.0)
-        };
+        // A part's own number of rounds is for a verdict's sake. The flag is among these settings.
+        let asked = self.results.scenario.settings.contains_key("rounds");
+        let owed = |cell: &&Cell| asked && (cell.rounds.len() as u64) < point.rounds();
         Ok(
             cells.len() > 1
                 && (1..cells.len()).all(differs_from_earlier)
