@@ -26,7 +26,7 @@ pub fn tables(tables: impl IntoIterator<Item = Table>) -> Markup {
                 table {
                     thead { tr {
                         @for (column, name) in table.header.iter().enumerate() {
-                            th.figure[table.is_numeric(column)] { (name) }
+                            th.figure[table.is_numeric(column)] { span { (name) } }
                         }
                     } }
                     tbody { @for fields in &table.rows { (row(&table, fields)) } }

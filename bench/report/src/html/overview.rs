@@ -20,14 +20,16 @@ pub fn draw(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>])
         .map(|points| headline(results, entries, points));
     let mut charts = charts.filter(|(chart, _)| !chart.0.is_empty());
     let mut sentences = answer.sentences.iter();
+    let gate = gate::of(results);
+    let grounds = gate.iter().flat_map(|outcome| &outcome.grounds);
     let question = results.scenario.question.as_deref();
     html! {
         section #answer {
             div.opening {
                 h1 { (question.unwrap_or("HTTP servers, side by side")) }
                 p.method { (describe::method(results)) }
-                @if let Some(outcome) = gate::of(results) {
-                    p #gate class=(gate_class(outcome.gate)) { (outcome.sentence) }
+                @if let Some(outcome) = &gate {
+                    p #gate class=(gate_class(outcome.gate)) { (outcome.line) }
                 }
                 @if let Some(first) = sentences.next() { p.lead { (first) } }
             }
@@ -36,7 +38,7 @@ pub fn draw(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>])
             }
             div.rest {
                 p.trust { (answer.trust) }
-                ul { @for sentence in sentences { li { (sentence) } } }
+                ul { @for sentence in grounds.chain(sentences) { li { (sentence) } } }
                 @if !answer.more.is_empty() {
                     details.printed { summary { "Smaller findings" } ul { @for sentence in &answer.more { li { (sentence) } } } }
                 }

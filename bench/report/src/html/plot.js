@@ -65,7 +65,7 @@ function rangeOf(axis, values, bounds) {
   const reach = axis.scale === "change" ? Math.max(0.3, (most - least) / 2) : (most - least) / 8;
   const [lowest, highest] = ends([least, most, ...bounds.map((bound) => place(axis, bound))]);
   const [low, high] = [Math.max(lowest, least - reach), Math.min(highest, most + reach)];
-  const pad = Math.max((high - low) / 25, axis.scale === "time" ? 0.15 : 0) || 1;
+  const pad = Math.max((high - low) / 18, axis.scale === "time" ? 0.15 : 0) || 1;
   return [axis.scale === "linear" && low === 0 ? 0 : low - pad, high + pad];
 }
 
@@ -108,10 +108,12 @@ function axisOf(axis, range, length, upright) {
       : roundTicks[axis.scale];
   // A stop's words may wrap, down to this width.
   const slot = Math.max(60, Math.min(perUnit - 8, 160));
+  // Numbers along the bottom may not reach past the ends. A stop has room of its own.
+  const overhang = upright || axis.scale === "stops" ? Infinity : 4;
   const choices = sets.map((set) =>
     set
       .map(([value, words]) => ({ at: place(axis, value), words, size: upright ? 18 : Math.min(slot, widthOf(words, SMALL)) }))
-      .filter(({ at }) => at >= range[0] && at <= range[1]),
+      .filter(({ at, size }) => Math.min(at - range[0], range[1] - at) * perUnit >= Math.max(0, size / 2 - overhang)),
   );
   const spaced = choices.find((ticks) =>
     ticks.slice(1).every((tick, index) => (tick.at - ticks[index].at) * perUnit >= (tick.size + ticks[index].size) / 2 + 7),
@@ -156,7 +158,8 @@ function lineChart({ x, y, series }, width) {
   const values = marks.flatMap((mark) => mark.y ?? []);
   const [yaxis, left] = axisOf(y, rangeOf(y, values, marks.flatMap((mark) => mark.bounds ?? [])), tall, true);
   const across = rangeOf(x, marks.map((mark) => mark.x), []);
-  const [xaxis, bottom] = axisOf(x, across, width - left - 14, false);
+  const right = x.scale === "linear" ? 24 : 14;
+  const [xaxis, bottom] = axisOf(x, across, width - left - right, false);
   // Whiskers at one stop stand a little apart, so that none hides another.
   const apart = x.scale === "stops" && marks.some((mark) => mark.bounds) ? Math.min(0.035, 0.25 / series.length) : 0;
   const data = series.map((line, index) => {
@@ -181,7 +184,7 @@ function lineChart({ x, y, series }, width) {
   });
   const tie = y.scale === "change" ? place(y, y.tie) : 0;
   const shapes = tie ? [box("band", { xref: "paper", x0: 0, x1: 1, y0: -tie, y1: tie })] : [];
-  const margin = { l: left, r: 14, t: top, b: bottom };
+  const margin = { l: left, r: right, t: top, b: bottom };
   return { data, layout: { height: top + tall + bottom, margin, xaxis, yaxis, shapes, showlegend: true, hovermode: "x" } };
 }
 
@@ -219,7 +222,7 @@ function rowWords(series, width, thickness) {
 /** @type {(chart: Chart & {kind: "ratios" | "bars"}, width: number) => Drawing} */
 function rowChart(chart, width) {
   const { x, series } = chart;
-  const [side, thickness] = [chart.kind === "bars" ? 12 : 4, chart.kind === "bars" ? 16 : 10];
+  const [side, thickness] = [chart.kind === "bars" ? 20 : 4, chart.kind === "bars" ? 16 : 10];
   const { annotations, middles, tall } = rowWords(series, width - 2 * side, thickness);
   const all = series.flatMap((row, index) =>
     row.marks.map((mark, nth) => ({ mark, y: middles[index], color: lookOf(row).colour, ids: [index, nth] })),
