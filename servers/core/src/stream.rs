@@ -56,47 +56,53 @@ pub trait Stream {
 }
 
 /// Serves one connection to its end.
-pub async fn serve<S: Stream>(server: &'static Server, mut stream: S) {
-    // SAFETY: locals drop before `stream` does, and so before the socket closes.
-    let mut session = Session::new(server, unsafe { Deadline::swept(stream.socket()) });
-    let (mut file, mut streak) = (None, Streak::default());
-    loop {
-        let op = session.poll_op().expect("nothing is left in flight");
-        streak.count(&op);
-        // The rare futures are boxed, so that they do not swell every connection's task.
-        match op {
-            Op::Receive { most } => {
-                let received = |data: &[u8]| session.complete(Done::Received(Ok(data)));
-                let read = ending_streak(pin!(stream.read(most, received)), &mut streak).await;
-                if let Err(error) = read {
-                    session.complete(Done::Received(Err(error)));
+#[expect(
+    clippy::manual_async_fn,
+    reason = "an `async fn` would store the stream twice in every task"
+)]
+pub fn serve<S: Stream>(server: &'static Server, mut stream: S) -> impl Future<Output = ()> {
+    async move {
+        // SAFETY: locals drop before the captured `stream` does, and so before the socket closes.
+        let mut session = Session::new(server, unsafe { Deadline::swept(stream.socket()) });
+        let (mut file, mut streak) = (None, Streak::default());
+        loop {
+            let op = session.poll_op().expect("nothing is left in flight");
+            streak.count(&op);
+            // The rare futures are boxed, so that they do not swell every connection's task.
+            match op {
+                Op::Receive { most } => {
+                    let received = |data: &[u8]| session.complete(Done::Received(Ok(data)));
+                    let read = ending_streak(pin!(stream.read(most, received)), &mut streak).await;
+                    if let Err(error) = read {
+                        session.complete(Done::Received(Err(error)));
+                    }
                 }
-            }
-            Op::Send(out) => {
-                let (count, out) = ending_streak(pin!(stream.write(out)), &mut streak).await;
-                session.complete(Done::Sent(out, count));
-            }
-            Op::Sleep(duration) => {
-                Box::pin(S::sleep(duration)).await;
-                session.complete(Done::Slept);
-            }
-            Op::HoldFile(opened) => file = opened.map(|opened| Box::new(S::adopt(opened))),
-            Op::ReadFile { offset, length } => {
-                let held = file.as_deref().expect("a file is held");
-                let read = |chunk: &[u8]| session.complete(Done::FileRead(Ok(chunk)));
-                if let Err(error) = Box::pin(S::read_file(held, offset, length, read)).await {
-                    session.complete(Done::FileRead(Err(error)));
+                Op::Send(out) => {
+                    let (count, out) = ending_streak(pin!(stream.write(out)), &mut streak).await;
+                    session.complete(Done::Sent(out, count));
                 }
+                Op::Sleep(duration) => {
+                    Box::pin(S::sleep(duration)).await;
+                    session.complete(Done::Slept);
+                }
+                Op::HoldFile(opened) => file = opened.map(|opened| Box::new(S::adopt(opened))),
+                Op::ReadFile { offset, length } => {
+                    let held = file.as_deref().expect("a file is held");
+                    let read = |chunk: &[u8]| session.complete(Done::FileRead(Ok(chunk)));
+                    if let Err(error) = Box::pin(S::read_file(held, offset, length, read)).await {
+                        session.complete(Done::FileRead(Err(error)));
+                    }
+                }
+                Op::Shutdown => {
+                    let result = rustix::net::shutdown(stream.socket(), Shutdown::Write);
+                    session.complete(Done::ShutDown(result.map_err(Into::into)));
+                }
+                Op::Close => return,
             }
-            Op::Shutdown => {
-                let result = rustix::net::shutdown(stream.socket(), Shutdown::Write);
-                session.complete(Done::ShutDown(result.map_err(Into::into)));
+            if streak.is_long() {
+                streak = Streak::default();
+                Box::pin(S::yield_now()).await;
             }
-            Op::Close => return,
-        }
-        if streak.is_long() {
-            streak = Streak::default();
-            Box::pin(S::yield_now()).await;
         }
     }
 }
