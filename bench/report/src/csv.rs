@@ -131,7 +131,7 @@ fn circumstances(results: &Results, workload: &Workload, cell: &Cell) -> Vec<(St
     let typical = Percentile::ALL.map(|at| {
         (
             format!("typical_{at}_us"),
-            number(figures::at(&summary.typical_us, at)),
+            number(summary.typical_us.at(at)),
         )
     });
     let numbers = [

@@ -1,6 +1,6 @@
 //! A cell's figures that its summary does not hold. Each is `None` where it was not seen.
 
-use ioduel_results::{Cell, Costs, Percentile, Percentiles, Results, Workload, stats};
+use ioduel_results::{Cell, Costs, Results, Workload, stats};
 
 /// With fewer, the split of CPU time into user and kernel is off by over a tenth of the total.
 const MIN_TICKS: f64 = 100.0;
@@ -10,10 +10,6 @@ pub fn ordered<'a>(results: &'a Results, workload: &'a Workload) -> Vec<&'a Cell
     let mut cells = results.measured(workload);
     cells.sort_by_key(|cell| cell.family);
     cells
-}
-
-pub fn at(times: &Percentiles, percentile: Percentile) -> Option<f64> {
-    [times.p50, times.p90, times.p99, times.p99_9, times.p99_99][percentile as usize]
 }
 
 /// Requests that got no reply.

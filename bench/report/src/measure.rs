@@ -33,10 +33,29 @@ impl Measure {
                     .map(move |cell| (workload, cell))
             })
         };
-        let by_load = cells()
-            .filter(|(_, cell)| matches!(cell.summary.limited_by, Some(Limit::Load | Limit::Both)));
-        let costed = cells().all(|(_, cell)| figures::cpu(cell).is_some());
-        if *own == Metric::Rate && costed && 2 * by_load.count() >= cells().count().max(1) {
+        // By the keys that the series shares: matching every cell to its point would take long.
+        let keys = || {
+            series[0]
+                .axes
+                .iter()
+                .rev()
+                .skip(1)
+                .map(String::as_str)
+                .chain(["part"])
+        };
+        let belongs =
+            |cell: &&Cell| keys().all(|key| cell.point.get(key) == series[0].point.get(key));
+        let measured: Vec<_> = results
+            .cells
+            .iter()
+            .filter(belongs)
+            .filter(|cell| !cell.rounds.is_empty())
+            .collect();
+        let by_load = measured
+            .iter()
+            .filter(|cell| matches!(cell.summary.limited_by, Some(Limit::Load | Limit::Both)));
+        let costed = measured.iter().all(|cell| figures::cpu(cell).is_some());
+        if *own == Metric::Rate && costed && 2 * by_load.count() >= measured.len().max(1) {
             return Self::PerCpuSecond;
         }
         let stand_ins = match *own {
@@ -116,6 +135,14 @@ impl Measure {
         } else {
             mean
         })
+    }
+
+    /// As the side-by-side table has it, where overall percentiles are of all rounds together.
+    pub fn tabled(&self, workload: &Workload, cell: &Cell) -> Option<f64> {
+        match self {
+            Self::Metric(Metric::Latency(Times::All, at)) => cell.summary.latency_us.at(*at),
+            _ => self.mean(workload, cell),
+        }
     }
 
     /// The mean, with bounds where the rounds give any that differ from it.

@@ -1,6 +1,6 @@
 //! What one point found.
 
-use ioduel_results::{Cell, Metric, Percentile, Results, Times, Unit, Workload};
+use ioduel_results::{Cell, Interval, Metric, Percentile, Results, Times, Unit, Workload};
 
 use super::finding::{Finding, Priority, introduced};
 use super::wording::{clause, sequel, was, widest};
@@ -221,7 +221,7 @@ fn against_baseline(pairs: &[Pair<'_>]) -> Option<(String, String)> {
         .filter(|pair| matches!(pair.reading, Reading::Within(_)))
         .collect();
     if let Some(share) = widest(&close) {
-        let subject = if close.len() == pairs.len() && close.len() > 2 {
+        let subject = if close.len() + quoted.len() == pairs.len() && close.len() > 2 {
             "all the others".to_owned()
         } else {
             names(&close)
@@ -255,8 +255,19 @@ fn against_baseline(pairs: &[Pair<'_>]) -> Option<(String, String)> {
 /// The figures themselves, from the lowest to the highest.
 fn spread(workload: &Workload, measure: &Measure, cells: &[&Cell], judged: bool) -> Option<String> {
     let sound = cells.iter().filter(|cell| cell.summary.faults.is_empty());
+    let figure = |cell: &Cell| {
+        let value = measure.tabled(workload, cell)?;
+        let bounded = measure
+            .interval(workload, cell)
+            .filter(|interval| (interval.value / value - 1.0).abs() < 1e-9);
+        Some(bounded.unwrap_or(Interval {
+            value,
+            low: None,
+            high: None,
+        }))
+    };
     let mut each: Vec<_> = sound
-        .filter_map(|cell| Some((&cell.model, measure.interval(workload, cell)?)))
+        .filter_map(|cell| Some((&cell.model, figure(cell)?)))
         .collect();
     each.sort_by(|(_, a), (_, b)| a.value.total_cmp(&b.value));
     let (&(lowest, low), &(highest, high)) = (each.first()?, each.last()?);

@@ -289,9 +289,17 @@ fn unknown_costs(results: &Results) -> Option<String> {
 }
 
 fn generator(results: &Results) -> Option<String> {
-    let mut limited = sweep::all(results);
-    limited.retain(|series| Measure::of(results, series) == Measure::PerCpuSecond);
-    (!limited.is_empty()).then(|| "The load generator limited the rate, so requests are counted per second of the server's CPU.".to_owned())
+    let by_rate = sweep::all(results)
+        .into_iter()
+        .filter(|series| series[0].metric == Metric::Rate);
+    let (limited, free): (Vec<_>, Vec<_>) =
+        by_rate.partition(|series| Measure::of(results, series) == Measure::PerCpuSecond);
+    let places = if free.is_empty() {
+        String::new()
+    } else {
+        whereabouts(results, limited.concat())
+    };
+    (!limited.is_empty()).then(|| format!("The load generator limited the rate{places}, so requests are counted per second of the server's CPU."))
 }
 
 /// Says so where another percentile is judged than the one that was asked for.

@@ -7,7 +7,7 @@ use super::axis::{Axis, Scale};
 use super::captions;
 use super::chart::{Chart, Kind, Mark, Series, Style};
 use super::entries::Entries;
-use crate::{caveats, figures, format};
+use crate::{caveats, format};
 
 /// Where a line bends between the percentiles that have names, and beyond them.
 const BENDS: [f64; 10] = [
@@ -41,12 +41,7 @@ fn named(times: &Percentiles, doubt: impl Fn(Percentile) -> Option<String>) -> V
     let marks = Percentile::ALL.into_iter().filter_map(|at| {
         let doubt = doubt(at);
         let style = Style::hollow_if(doubt.is_some());
-        Some(mark(
-            at.quantile(),
-            figures::at(times, at)?,
-            style,
-            doubt.as_deref(),
-        ))
+        Some(mark(at.quantile(), times.at(at)?, style, doubt.as_deref()))
     });
     marks.collect()
 }

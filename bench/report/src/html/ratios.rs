@@ -9,7 +9,7 @@ use super::chart::{Chart, Mark, Series, Style, Tone};
 use super::entries::Entries;
 use crate::measure::Measure;
 use crate::reading::{Pair, Reading};
-use crate::{describe, figures, format};
+use crate::{describe, format};
 
 pub fn axis(workload: &Workload, measure: &Measure, baseline: Option<usize>) -> Axis {
     let tie = 1.0 + measure.metric().margin(workload);
@@ -53,7 +53,7 @@ fn row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
 
 fn baseline_row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
     let figure = match pair.measure.metric() {
-        Metric::Latency(Times::Typical, at) => figures::at(&pair.b.summary.typical_us, *at),
+        Metric::Latency(Times::Typical, at) => pair.b.summary.typical_us.at(*at),
         // The table's is over all rounds, and the gaps are those of each round's.
         Metric::Latency(..) => None,
         _ => pair.measure.mean(pair.workload, pair.b),

@@ -79,7 +79,9 @@ pub fn brief(results: &Results, workload: &Workload, measure: &Measure) -> Table
     {
         let label = metric.label();
         columns.figures(
-            label.trim_end_matches(" per connection"),
+            label
+                .trim_end_matches(" per connection")
+                .trim_start_matches("memory for "),
             metric.unit(),
             |cell| metric.mean(workload, cell),
         );
@@ -112,7 +114,7 @@ pub fn overview(results: &Results) -> Table {
                 };
                 vec![
                     cell.model.clone(),
-                    format::optional(measure.mean(workload, cell), measure.unit()),
+                    format::optional(measure.tabled(workload, cell), measure.unit()),
                     gap,
                 ]
             }));

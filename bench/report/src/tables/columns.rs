@@ -75,13 +75,13 @@ impl<'a> Columns<'a> {
             .any(|cell| cell.summary.typical_us.p50.is_some());
         for &at in percentiles.iter().filter(|_| windowed) {
             self.figures(format_args!("typical {at}"), Unit::Micros, |cell| {
-                figures::at(&cell.summary.typical_us, at)
+                cell.summary.typical_us.at(at)
             });
         }
         let overall = if windowed { "overall " } else { "" };
         for &at in percentiles {
             self.figures(format_args!("{overall}{at}"), Unit::Micros, |cell| {
-                figures::at(&cell.summary.latency_us, at)
+                cell.summary.latency_us.at(at)
             });
         }
         self.figures(format_args!("{overall}max"), Unit::Micros, |cell| {

@@ -83,7 +83,7 @@ enum Claim {
 }
 
 /// Reads one clause as a person would. Its reference is the baseline, unless it names another.
-fn claims(clause: &str, higher_is_better: bool) -> Vec<(String, String, Claim)> {
+fn claims(sentence: &str, clause: &str, higher_is_better: bool) -> Vec<(String, String, Claim)> {
     let words: Vec<_> = clause
         .split(' ')
         .map(|word| word.trim_end_matches([',', '.']).trim_end_matches("'s"))
@@ -113,7 +113,12 @@ fn claims(clause: &str, higher_is_better: bool) -> Vec<(String, String, Claim)> 
         .filter(|&name| name != reference)
         .collect();
     if clause.contains("all the others") || clause.to_lowercase().contains("every gap") {
-        subjects = MODELS[1..].to_vec();
+        let mentioned: Vec<_> = sentence.split([' ', '\'']).collect();
+        subjects = MODELS[1..]
+            .iter()
+            .copied()
+            .filter(|model| !mentioned.contains(model))
+            .collect();
     }
     let each = |claim: &dyn Fn(usize) -> Claim| {
         subjects
@@ -229,10 +234,29 @@ fn the_answer_agrees_with_the_tables_and_fits_the_screen() {
                 .chain(&answer.more)
                 .filter_map(|sentence| sentence.strip_prefix(&opening));
             for sentence in sentences.map(|sentence| sentence.split(". ").next().unwrap()) {
-                if ["system call", " ran from ", " came to "]
-                    .iter()
-                    .any(|words| sentence.contains(words))
-                {
+                if let Some((_, ends)) = sentence.split_once(" ran from ") {
+                    let words: Vec<_> = ends
+                        .split(' ')
+                        .map(|word| word.trim_end_matches([',', '.']))
+                        .collect();
+                    for [figure, _, model] in
+                        words.array_windows().filter(|[_, word, _]| *word == "for")
+                    {
+                        let column = if workload.open_loop {
+                            measure.label()
+                        } else {
+                            "req/s".to_owned()
+                        };
+                        let tabled = measure != Measure::PerCpuSecond;
+                        assert!(
+                            !tabled
+                                || field(&brief, model, &column) == figure.trim_end_matches("/s"),
+                            "{sentence}"
+                        );
+                    }
+                    continue;
+                }
+                if sentence.contains("system call") {
                     continue;
                 }
                 let named = |column: &&String| {
@@ -246,7 +270,7 @@ fn the_answer_agrees_with_the_tables_and_fits_the_screen() {
                 let column = column.map_or("requests a second", String::as_str);
                 for (a, b, claim) in sentence
                     .split("; ")
-                    .flat_map(|clause| claims(clause, column.starts_with("requests")))
+                    .flat_map(|clause| claims(sentence, clause, column.starts_with("requests")))
                 {
                     let shown = field(&ratios, &format!("{a} against {b}"), column);
                     let (kind, holds) = match &claim {
