@@ -6,4 +6,4 @@ mod queue;
 mod tests;
 
 pub use buffers::Filled;
-pub use queue::{BUFFER_GROUP, Completion, Ring, Ticket};
+pub use queue::{BUFFER_GROUP, Completion, Ring, Ticket, count};

@@ -58,11 +58,17 @@ pub struct Completion<M> {
     pub memory: Option<M>,
 }
 
+/// A completion's result as a count.
+#[inline]
+pub fn count(result: i32) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))
+}
+
 impl<M> Completion<M> {
     /// The result as a count.
     #[inline]
     pub fn count(&self) -> io::Result<usize> {
-        usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
+        count(self.result)
     }
 
     /// Whether a multishot operation goes on. Even a success can end it.

@@ -137,20 +137,16 @@ impl Session {
     #[inline(always)]
     pub fn complete(&mut self, done: Done<'_>) {
         match done {
-            Done::Received(_) => self.receive_in_flight = false,
-            _ => self.other_in_flight = false,
-        }
-        match done {
-            _ if matches!(self.next, Next::Close) => {}
-            Done::Received(Ok([])) => self.peer_finishes(),
             Done::Received(Ok(data)) => self.received(data),
+            Done::Received(Err(error)) => self.fail(&error),
             Done::Sent(out, Ok(count)) => self.sent(out, count),
-            Done::Slept => self.advance(Event::Resume),
-            Done::FileRead(chunk) => self.advance(Event::FileData(chunk)),
-            Done::ShutDown(Ok(())) => self.linger(),
-            Done::Received(Err(error)) | Done::Sent(_, Err(error)) | Done::ShutDown(Err(error)) => {
+            Done::Sent(_, Err(error)) | Done::ShutDown(Err(error)) => {
+                self.other_in_flight = false;
                 self.fail(&error);
             }
+            Done::Slept => self.waited(Event::Resume),
+            Done::FileRead(chunk) => self.waited(Event::FileData(chunk)),
+            Done::ShutDown(Ok(())) => self.linger(),
         }
     }
 
@@ -198,6 +194,10 @@ impl Session {
     /// Every byte from the peer comes through here.
     #[inline]
     fn received(&mut self, data: &[u8]) {
+        self.receive_in_flight = false;
+        if data.is_empty() {
+            return self.peer_finishes();
+        }
         self.large_reads_left = if data.len() >= SMALL_READ {
             SMALL_READS_TO_SHRINK
         } else {
@@ -211,7 +211,7 @@ impl Session {
                     Some(reply) => self.output.insert(buffers::take()).put(reply),
                 }
             }
-            Next::Finish | Next::Linger => self.at_risk = u16::MAX,
+            Next::Finish | Next::Linger | Next::Close => self.at_risk = u16::MAX,
             _ => {
                 self.protocol.keep_for_later(data);
                 self.has_early_input = true;
@@ -221,11 +221,27 @@ impl Session {
 
     #[inline]
     fn sent(&mut self, mut out: Out, count: usize) {
+        if !self.goes_on() {
+            return;
+        }
         out.advance(count);
         self.at_risk = self
             .at_risk
             .saturating_add(count.try_into().unwrap_or(u16::MAX));
         self.settle(out);
+    }
+
+    fn waited(&mut self, event: Event<'_>) {
+        if self.goes_on() {
+            self.advance(event);
+        }
+    }
+
+    /// Notes that the operation other than a receive is over. An error may have come meanwhile.
+    #[inline]
+    fn goes_on(&mut self) -> bool {
+        self.other_in_flight = false;
+        !matches!(self.next, Next::Close)
     }
 
     /// The shared sweep ends a wait by shutting the socket down, which looks like the peer's doing.
@@ -263,6 +279,9 @@ impl Session {
     }
 
     fn linger(&mut self) {
+        if !self.goes_on() {
+            return;
+        }
         self.next = Next::Linger;
         self.deadline
             .set(Stamp::new(clock::millis() + LINGER_MILLIS, true));

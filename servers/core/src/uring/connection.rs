@@ -5,7 +5,7 @@ use std::io;
 
 use ioduel_sys::ring::Ticket;
 
-use super::ops::{Ops, Received, Socket};
+use super::ops::{Ops, OwnBuffer, Socket};
 use crate::buffers;
 use crate::deadline::Deadline;
 use crate::server::Server;
@@ -34,7 +34,7 @@ pub(super) struct Connection {
     wanted: u32,
     closing: bool,
     /// Used only with `buffers=off`.
-    buffer: Vec<u8>,
+    pub buffer: Option<OwnBuffer>,
 }
 
 impl Connection {
@@ -47,7 +47,7 @@ impl Connection {
             receive: Receive::Fresh,
             wanted: 0,
             closing: false,
-            buffer: Vec::new(),
+            buffer: None,
         }
     }
 
@@ -93,32 +93,31 @@ impl Connection {
         self.receive = Receive::Armed(if ops.features().buffers {
             ops.receive(key, &self.socket, most, self.receive != Receive::Fresh)
         } else {
-            ops.receive_into(key, &self.socket, buffers::lend(&mut self.buffer, most))
+            let mut buffer = self.buffer.take().unwrap_or_default();
+            *buffer = buffers::lend(&mut buffer, most);
+            ops.receive_into(key, &self.socket, buffer)
         });
     }
 
-    /// Takes a receive's completion. Returns whether it was starved of buffers.
     #[inline(always)]
-    pub fn received(&mut self, bytes: io::Result<Received>, more: bool) -> bool {
+    pub fn received(&mut self, bytes: &[u8], more: bool) {
         if !more {
             self.receive = Receive::Unarmed;
         }
-        match bytes {
-            Ok(bytes) => {
+        self.wanted = 0;
+        self.session.complete(Done::Received(Ok(bytes)));
+    }
+
+    /// Returns whether it was starved of buffers.
+    pub fn receive_failed(&mut self, error: io::Error) -> bool {
+        self.receive = Receive::Unarmed;
+        match error.raw_os_error() {
+            Some(libc::ENOBUFS) => self.receive = Receive::Starved,
+            Some(libc::ECANCELED) => {}
+            _ => {
                 self.wanted = 0;
-                self.session.complete(Done::Received(Ok(&bytes)));
-                if let Received::Own(buffer) = bytes {
-                    self.buffer = buffer;
-                }
+                self.session.complete(Done::Received(Err(error)));
             }
-            Err(error) => match error.raw_os_error() {
-                Some(libc::ENOBUFS) => self.receive = Receive::Starved,
-                Some(libc::ECANCELED) => {}
-                _ => {
-                    self.wanted = 0;
-                    self.session.complete(Done::Received(Err(error)));
-                }
-            },
         }
         self.receive == Receive::Starved
     }

@@ -5,6 +5,7 @@ mod ops;
 mod setup;
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -13,7 +14,8 @@ use std::{io, mem};
 use slab::Slab;
 
 use self::connection::Connection;
-use self::ops::{Event, Ops, Socket};
+use self::ops::{Completions, Ops, OwnBuffer, Socket};
+use crate::buffers::Out;
 use crate::clock;
 use crate::listen::{self, ACCEPT_PAUSE};
 use crate::server::Server;
@@ -30,7 +32,6 @@ const STARVED_WAIT: Duration = Duration::from_micros(100);
 
 struct Loop {
     server: &'static Server,
-    ops: Ops,
     /// One leaves only when no request of its own is in flight, so a key is never stale.
     connections: Slab<Connection>,
     /// Keys of the receives that found no buffer, oldest first.
@@ -46,11 +47,10 @@ struct Loop {
 /// Runs one worker of the model `uring`.
 pub fn start(worker: Worker) -> io::Result<()> {
     let server = worker.server;
-    let (ops, settings) = setup::build(server, worker.index)?;
+    let (mut ops, settings) = setup::build(server, worker.index)?;
     let listener: &'static _ = Box::leak(Box::new(worker.listener));
     let mut this = Loop {
         server,
-        ops,
         connections: Slab::new(),
         starved: VecDeque::new(),
         listener: listener.as_fd(),
@@ -58,77 +58,110 @@ pub fn start(worker: Worker) -> io::Result<()> {
         undrained: true,
     };
     server.undrained_workers.fetch_add(1, Ordering::Relaxed);
-    this.resume_accepting();
-    this.ops.sleep(SWEEP, server.sweep_period());
+    this.resume_accepting(&mut ops);
+    ops.sleep(SWEEP, server.sweep_period());
     worker.ready.report(settings);
     loop {
-        this.ops
-            .enter((!this.starved.is_empty()).then_some(STARVED_WAIT))?;
-        while let Some(event) = this.ops.next() {
-            if let Some(key) = this.handle(event) {
-                this.drive(key);
+        ops.enter((!this.starved.is_empty()).then_some(STARVED_WAIT))?;
+        ops.reap(&mut this);
+        this.feed_starved(&mut ops);
+    }
+}
+
+impl Completions for Loop {
+    fn accepted(&mut self, ops: &mut Ops, socket: io::Result<Socket>, more: bool) {
+        let served = socket.map(|socket| {
+            let key = self
+                .connections
+                .insert(Connection::new(self.server, socket));
+            self.drive(ops, key);
+        });
+        if more {
+            return;
+        }
+        let error = served.err();
+        if error.as_ref().and_then(io::Error::raw_os_error) == Some(libc::ENFILE) {
+            self.crowded_until = clock::millis() + CROWDED_MILLIS;
+        }
+        match error.as_ref().and_then(listen::pause_after) {
+            Some(pause) => ops.sleep(RESUME_ACCEPTING, pause),
+            None => self.resume_accepting(ops),
+        }
+    }
+
+    #[inline(always)]
+    fn received(&mut self, ops: &mut Ops, key: usize, bytes: &[u8], more: bool) {
+        self.connections[key].received(bytes, more);
+        self.drive(ops, key);
+    }
+
+    fn received_into(&mut self, ops: &mut Ops, key: usize, buffer: OwnBuffer) {
+        let connection = &mut self.connections[key];
+        connection.received(&buffer, false);
+        connection.buffer = Some(buffer);
+        self.drive(ops, key);
+    }
+
+    fn receive_failed(&mut self, ops: &mut Ops, key: usize, error: io::Error) {
+        if self.connections[key].receive_failed(error) {
+            self.starved.push_back(key);
+        }
+        self.drive(ops, key);
+    }
+
+    #[inline(always)]
+    fn sent(&mut self, ops: &mut Ops, key: usize, out: Out, count: io::Result<usize>) {
+        let connection = &mut self.connections[key];
+        connection.sending = None;
+        connection.session.complete(Done::Sent(out, count));
+        self.drive(ops, key);
+    }
+
+    fn file_read(&mut self, ops: &mut Ops, key: usize, file: File, chunk: io::Result<&[u8]>) {
+        let connection = &mut self.connections[key];
+        connection.file = Some(file);
+        connection.session.complete(Done::FileRead(chunk));
+        self.drive(ops, key);
+    }
+
+    fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>) {
+        self.connections[key]
+            .session
+            .complete(Done::ShutDown(result));
+        self.drive(ops, key);
+    }
+
+    fn slept(&mut self, ops: &mut Ops, key: usize) {
+        match key {
+            SWEEP => {
+                self.sweep(ops);
+                ops.sleep(SWEEP, self.server.sweep_period());
+            }
+            RESUME_ACCEPTING => self.resume_accepting(ops),
+            _ => {
+                self.connections[key].session.complete(Done::Slept);
+                self.drive(ops, key);
             }
         }
-        this.feed_starved();
+    }
+
+    fn cancel_missed(&mut self, ops: &mut Ops, key: usize) {
+        if let Some(connection) = self.connections.get(key) {
+            connection.retry_cancel(key, ops);
+        }
     }
 }
 
 impl Loop {
-    /// Returns the key of the connection that the event concerns.
-    #[inline(always)]
-    fn handle(&mut self, event: Event) -> Option<usize> {
-        match event {
-            Event::Received { key, bytes, more } => {
-                if self.connections[key].received(bytes, more) {
-                    self.starved.push_back(key);
-                }
-                Some(key)
-            }
-            Event::Sent(key, out, count) => {
-                self.connections[key].sending = None;
-                self.complete(key, Done::Sent(out, count))
-            }
-            Event::FileRead(key, file, chunk) => {
-                self.connections[key].file = Some(file);
-                match chunk {
-                    Ok(chunk) => self.complete(key, Done::FileRead(Ok(&chunk))),
-                    Err(error) => self.complete(key, Done::FileRead(Err(error))),
-                }
-            }
-            Event::ShutDown(key, result) => self.complete(key, Done::ShutDown(result)),
-            Event::Slept(SWEEP) => {
-                self.sweep();
-                self.ops.sleep(SWEEP, self.server.sweep_period());
-                None
-            }
-            Event::Slept(RESUME_ACCEPTING) => {
-                self.resume_accepting();
-                None
-            }
-            Event::Slept(key) => self.complete(key, Done::Slept),
-            Event::CancelMissed(key) => {
-                self.connections.get(key)?.retry_cancel(key, &mut self.ops);
-                None
-            }
-            Event::Accepted { socket, more } => self.accepted(socket, more),
-        }
-    }
-
-    #[inline(always)]
-    fn complete(&mut self, key: usize, done: Done<'_>) -> Option<usize> {
-        self.connections[key].session.complete(done);
-        Some(key)
-    }
-
-    fn drive(&mut self, key: usize) {
-        if self.connections[key].drive(key, &mut self.ops) {
-            self.ops.close(self.connections.remove(key).socket);
+    fn drive(&mut self, ops: &mut Ops, key: usize) {
+        if self.connections[key].drive(key, ops) {
+            ops.close(self.connections.remove(key).socket);
         }
     }
 
     /// The batch has given every buffer back. To arm more receives than there are buffers would
     /// only starve the rest again, in time quadratic in their number.
-    fn feed_starved(&mut self) {
+    fn feed_starved(&mut self, ops: &mut Ops) {
         for _ in 0..setup::BUFFERS {
             let Some(key) = self.starved.pop_front() else {
                 return;
@@ -136,62 +169,40 @@ impl Loop {
             // It may have closed meanwhile, and its key may be another's.
             if let Some(connection) = self.connections.get_mut(key) {
                 connection.end_starving();
-                self.drive(key);
+                self.drive(ops, key);
             }
         }
     }
 
-    fn accepted(&mut self, socket: io::Result<Socket>, more: bool) -> Option<usize> {
-        let key = socket.map(|socket| {
-            self.connections
-                .insert(Connection::new(self.server, socket))
-        });
-        if !more {
-            let error = key.as_ref().err();
-            if error.and_then(io::Error::raw_os_error) == Some(libc::ENFILE) {
-                self.crowded_until = clock::millis() + CROWDED_MILLIS;
-            }
-            match error.and_then(listen::pause_after) {
-                Some(pause) => self.ops.sleep(RESUME_ACCEPTING, pause),
-                None => self.resume_accepting(),
-            }
-        }
-        key.ok()
-    }
-
-    fn resume_accepting(&mut self) {
-        let slots = self.ops.features().direct_slots;
+    fn resume_accepting(&mut self, ops: &mut Ops) {
+        let slots = ops.features().direct_slots;
         if self.server.draining.load(Ordering::Relaxed) {
-            self.sweep();
+            self.sweep(ops);
         } else if slots.is_some_and(|slots| self.connections.len() >= slots as usize) {
             self.crowded_until = clock::millis() + CROWDED_MILLIS;
         } else {
-            return self
-                .ops
-                .accept(self.listener, clock::millis() >= self.crowded_until);
+            return ops.accept(self.listener, clock::millis() >= self.crowded_until);
         }
-        self.ops.sleep(RESUME_ACCEPTING, ACCEPT_PAUSE);
+        ops.sleep(RESUME_ACCEPTING, ACCEPT_PAUSE);
     }
 
     /// The shared sweep cannot reach a direct descriptor, so this loop does its own.
-    fn sweep(&mut self) {
+    fn sweep(&mut self, ops: &mut Ops) {
         let (now, mut busy, mut expired) = (clock::millis(), false, Vec::new());
         for (key, connection) in &mut self.connections {
             let stamp = connection.session.stamp();
             busy |= stamp.is_busy();
             if stamp.is_past(now) {
                 connection.session.time_out();
-                connection
-                    .sending
-                    .inspect(|&send| self.ops.cancel(key, send));
+                connection.sending.inspect(|&send| ops.cancel(key, send));
                 expired.push(key);
-            } else if self.ops.features().multishot_receive && connection.session.is_mid_stream() {
+            } else if ops.features().multishot_receive && connection.session.is_mid_stream() {
                 // A multishot receive can sleep through a reset that came behind a backlog of
                 // data. In mid-request no send will find that out, but a new receive does.
-                connection.cancel_receive(key, &mut self.ops);
+                connection.cancel_receive(key, ops);
             }
         }
-        expired.into_iter().for_each(|key| self.drive(key));
+        expired.into_iter().for_each(|key| self.drive(ops, key));
         if !busy && self.server.draining.load(Ordering::Relaxed) && mem::take(&mut self.undrained) {
             self.server
                 .undrained_workers

@@ -1,17 +1,16 @@
 //! The ring's requests, as safe calls. Each takes the memory that it needs by value, and its
-//! [`Event`] gives it back.
+//! completion gives it back.
 
 use std::fs::File;
 use std::io;
-use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use io_uring::opcode;
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{DestinationSlot, Fd, Fixed, Timespec};
-use ioduel_sys::ring::{BUFFER_GROUP, Completion, Filled, Ring, Ticket};
+use io_uring::{cqueue, opcode};
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket, count};
 
 use crate::buffers::{self, Out};
 
@@ -27,58 +26,39 @@ pub(super) struct Features {
 /// An accepted socket: a descriptor, or an index of the direct table. Open until [`Ops::close`].
 pub(super) struct Socket(i32);
 
-/// A completion. A `usize` that comes first is the key that its request was made with.
-pub(super) enum Event {
-    Accepted {
-        socket: io::Result<Socket>,
-        more: bool,
-    },
-    Received {
-        key: usize,
-        bytes: io::Result<Received>,
-        more: bool,
-    },
-    Sent(usize, Out, io::Result<usize>),
-    FileRead(usize, File, io::Result<Vec<u8>>),
-    ShutDown(usize, io::Result<()>),
-    Slept(usize),
+/// Who is told of completions. `key` is what the request was made with, and `more` says that a
+/// multishot request goes on. These are calls, as moving each through an enum has a measurable cost.
+pub(super) trait Completions {
+    fn accepted(&mut self, ops: &mut Ops, socket: io::Result<Socket>, more: bool);
+    fn received(&mut self, ops: &mut Ops, key: usize, bytes: &[u8], more: bool);
+    fn received_into(&mut self, ops: &mut Ops, key: usize, buffer: OwnBuffer);
+    fn receive_failed(&mut self, ops: &mut Ops, key: usize, error: io::Error);
+    fn sent(&mut self, ops: &mut Ops, key: usize, out: Out, count: io::Result<usize>);
+    fn file_read(&mut self, ops: &mut Ops, key: usize, file: File, chunk: io::Result<&[u8]>);
+    fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>);
+    fn slept(&mut self, ops: &mut Ops, key: usize);
     /// A cancel did not find its request: that had ended, or the kernel was just retrying it.
-    CancelMissed(usize),
+    fn cancel_missed(&mut self, ops: &mut Ops, key: usize);
 }
 
-pub(super) enum Received {
-    Provided(Option<Filled>),
-    Own(Vec<u8>),
-}
+/// A connection's own receive buffer.
+pub(super) type OwnBuffer = Box<Vec<u8>>;
 
-impl Deref for Received {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Provided(filled) => filled.as_deref().unwrap_or_default(),
-            Self::Own(buffer) => buffer,
-        }
-    }
-}
-
-/// What a request is, for one that has memory or state.
+/// What a request is, for one that has memory or state. One word each, to travel in registers.
 pub(super) enum Held {
-    Receive(Vec<u8>),
-    Send(
-        Out,
-        #[expect(dead_code, reason = "the kernel reads it")] Option<Box<Message>>,
-    ),
+    Receive(OwnBuffer),
+    Send(Out),
+    SendMessage(Box<Message>),
     Sleep(#[expect(dead_code, reason = "the kernel reads it")] Box<Timespec>),
-    ReadFile(File, Vec<u8>),
-    /// Making a descriptor of this direct one, in order to shut it down.
-    Install(Fixed),
+    ReadFile(Box<(File, Vec<u8>)>),
+    /// Making a descriptor of the direct one at this index, in order to shut it down.
+    Install(usize),
 }
 
 pub(super) struct Message {
     header: libc::msghdr,
     slices: [libc::iovec; 2],
+    out: Out,
 }
 
 /// What any other request is: the low bits of its tag, above which lies the key.
@@ -171,7 +151,7 @@ impl Ops {
     }
 
     /// Receives as much as `buffer` has capacity for, in place of what it holds.
-    pub fn receive_into(&mut self, key: usize, socket: &Socket, mut buffer: Vec<u8>) -> Ticket {
+    pub fn receive_into(&mut self, key: usize, socket: &Socket, mut buffer: OwnBuffer) -> Ticket {
         let receive =
             opcode::Recv::new(Fd(socket.0), buffer.as_mut_ptr(), buffer.capacity() as u32);
         // SAFETY: it points into the buffer.
@@ -186,25 +166,26 @@ impl Ops {
 
     #[inline]
     pub fn send(&mut self, key: usize, socket: &Socket, out: Out) -> Ticket {
-        let (entry, message) = match out.slices() {
-            [only, []] => {
-                let send = opcode::Send::new(Fd(socket.0), only.as_ptr(), only.len() as u32);
-                (send.flags(libc::MSG_NOSIGNAL).build(), None)
-            }
-            both => {
-                let mut message = Box::new(Message {
-                    // SAFETY: all zeroes is a message with no address, data or control.
-                    header: unsafe { std::mem::zeroed() },
-                    slices: both.map(buffers::iovec),
-                });
-                message.header.msg_iov = message.slices.as_mut_ptr();
-                message.header.msg_iovlen = 2;
-                let send = opcode::SendMsg::new(Fd(socket.0), &message.header);
-                (send.flags(libc::MSG_NOSIGNAL as u32).build(), Some(message))
-            }
+        let (entry, held) = if let [only, []] = out.slices() {
+            let send = opcode::Send::new(Fd(socket.0), only.as_ptr(), only.len() as u32);
+            (send.flags(libc::MSG_NOSIGNAL).build(), Held::Send(out))
+        } else {
+            let mut message = Box::new(Message {
+                // SAFETY: all zeroes is a message with no address, data or control.
+                header: unsafe { std::mem::zeroed() },
+                slices: out.slices().map(buffers::iovec),
+                out,
+            });
+            message.header.msg_iov = message.slices.as_mut_ptr();
+            message.header.msg_iovlen = 2;
+            let send = opcode::SendMsg::new(Fd(socket.0), &message.header);
+            (
+                send.flags(libc::MSG_NOSIGNAL as u32).build(),
+                Held::SendMessage(message),
+            )
         };
         // SAFETY: it points into the output and the message.
-        unsafe { self.hold(entry.flags(self.on_socket), key, Held::Send(out, message)) }
+        unsafe { self.hold(entry.flags(self.on_socket), key, held) }
     }
 
     pub fn sleep(&mut self, key: usize, duration: Duration) {
@@ -227,7 +208,7 @@ impl Ops {
             self.hold(
                 read.offset(offset).build(),
                 key,
-                Held::ReadFile(file, chunk),
+                Held::ReadFile(Box::new((file, chunk))),
             )
         };
     }
@@ -245,7 +226,7 @@ impl Ops {
             self.hold(
                 opcode::FixedFdInstall::new(slot, 0).build(),
                 key,
-                Held::Install(slot),
+                Held::Install(slot.0 as usize),
             )
         };
         None
@@ -278,62 +259,67 @@ impl Ops {
         unsafe { self.ring.push_holding(entry, tag(key, kind::OTHER), held) }
     }
 
-    /// The next completion that matters, without a system call.
-    #[inline(always)]
-    pub fn next(&mut self) -> Option<Event> {
-        loop {
-            let completion = self.ring.next()?;
-            if let Some(event) = self.interpret(completion) {
-                return Some(event);
+    /// Hands over every completion that has come, without a system call.
+    #[inline]
+    pub fn reap(&mut self, to: &mut impl Completions) {
+        while let Some(Completion {
+            tag,
+            result,
+            flags,
+            filled,
+            memory,
+        }) = self.ring.next()
+        {
+            let (key, more) = ((tag >> kind::BITS) as usize, cqueue::more(flags));
+            if let Some(filled) = filled {
+                to.received(self, key, &filled, more);
+            } else if let Some(Held::Send(out)) = memory {
+                to.sent(self, key, out, count(result));
+            } else if let Some(held) = memory {
+                self.give_back(to, key, held, result);
+            } else {
+                match (tag % (1 << kind::BITS), count(result)) {
+                    (kind::RECEIVE, Ok(_)) => to.received(self, key, &[], more),
+                    (kind::RECEIVE, Err(error)) => to.receive_failed(self, key, error),
+                    (kind::ACCEPT, count) => to.accepted(self, count.map(|_| Socket(result)), more),
+                    (kind::SHUTDOWN, count) => to.shut_down(self, key, count.map(drop)),
+                    (kind::CANCEL, Err(_)) => to.cancel_missed(self, key),
+                    _ => {}
+                }
             }
         }
     }
 
-    #[inline(always)]
-    fn interpret(&mut self, completion: Completion<Held>) -> Option<Event> {
-        let (count, more) = (completion.count(), completion.has_more());
-        let key = (completion.tag >> kind::BITS) as usize;
-        let filled = |mut buffer: Vec<u8>, count| {
-            // SAFETY: the kernel has written this many bytes of the buffer that it was given.
-            unsafe { buffer.set_len(count) };
-            buffer
-        };
-        Some(
-            match (completion.memory, completion.tag % (1 << kind::BITS)) {
-                (None, kind::RECEIVE) => {
-                    let bytes = count.map(|_| Received::Provided(completion.filled));
-                    Event::Received { key, bytes, more }
-                }
-                (Some(Held::Receive(buffer)), _) => {
-                    let bytes = count.map(|count| Received::Own(filled(buffer, count)));
-                    Event::Received { key, bytes, more }
-                }
-                (Some(Held::Send(out, _)), _) => Event::Sent(key, out, count),
-                (Some(Held::Sleep(_)), _) => Event::Slept(key),
-                (Some(Held::ReadFile(file, chunk)), _) => {
-                    Event::FileRead(key, file, count.map(|count| filled(chunk, count)))
-                }
-                (Some(Held::Install(_)), _) if count.is_ok() => {
-                    // SAFETY: the descriptor is new, and no one else has seen it.
-                    let socket = unsafe { OwnedFd::from_raw_fd(completion.result) };
-                    Event::ShutDown(key, shut_down(socket.as_fd()))
-                }
-                // Before Linux 6.8, or out of descriptors.
-                (Some(Held::Install(slot)), _) => {
-                    let shutdown = opcode::Shutdown::new(slot, libc::SHUT_WR).build();
-                    // SAFETY: it points to nothing.
-                    unsafe { self.ring.push(shutdown, tag(key, kind::SHUTDOWN)) };
-                    return None;
-                }
-                (None, kind::SHUTDOWN) => Event::ShutDown(key, count.map(drop)),
-                (None, kind::ACCEPT) => {
-                    let socket = count.map(|_| Socket(completion.result));
-                    Event::Accepted { socket, more }
-                }
-                (None, kind::CANCEL) if count.is_err() => Event::CancelMissed(key),
-                (None, _) => return None,
-            },
-        )
+    #[inline(never)]
+    fn give_back(&mut self, to: &mut impl Completions, key: usize, held: Held, result: i32) {
+        match (held, count(result)) {
+            (Held::Receive(mut buffer), Ok(count)) => {
+                // SAFETY: the kernel has written this many bytes of the buffer that it was given.
+                unsafe { buffer.set_len(count) };
+                to.received_into(self, key, buffer);
+            }
+            (Held::Receive(_), Err(error)) => to.receive_failed(self, key, error),
+            (Held::Send(out), count) => to.sent(self, key, out, count),
+            (Held::SendMessage(message), count) => to.sent(self, key, message.out, count),
+            (Held::Sleep(_), _) => to.slept(self, key),
+            (Held::ReadFile(read), count) => {
+                let (file, mut chunk) = *read;
+                // SAFETY: as for a receive.
+                let filled = count.map(|count| unsafe { chunk.set_len(count) });
+                to.file_read(self, key, file, filled.map(|()| &chunk[..]));
+            }
+            (Held::Install(_), Ok(_)) => {
+                // SAFETY: the descriptor is new, and no one else has seen it.
+                let socket = unsafe { OwnedFd::from_raw_fd(result) };
+                to.shut_down(self, key, shut_down(socket.as_fd()));
+            }
+            // Before Linux 6.8, or out of descriptors.
+            (Held::Install(slot), Err(_)) => {
+                let shutdown = opcode::Shutdown::new(Fixed(slot as u32), libc::SHUT_WR).build();
+                // SAFETY: it points to nothing.
+                unsafe { self.ring.push(shutdown, tag(key, kind::SHUTDOWN)) };
+            }
+        }
     }
 }
 
