@@ -44,7 +44,7 @@ fn cpu_chart(
     };
     Chart {
         kind: Kind::Bars { parts },
-        x: Axis::new("µs of server CPU per request", Scale::of(Unit::Micros)),
+        x: Axis::new("µs of server CPU per request", Scale::of(Unit::Number)),
         series: cells.iter().filter_map(bar).collect(),
         ..Chart::default()
     }

@@ -222,7 +222,7 @@ function rowWords(series, width, thickness) {
 /** @type {(chart: Chart & {kind: "ratios" | "bars"}, width: number) => Drawing} */
 function rowChart(chart, width) {
   const { x, series } = chart;
-  const [side, thickness] = [chart.kind === "bars" ? 20 : 4, chart.kind === "bars" ? 16 : 10];
+  const [side, thickness] = [chart.kind === "bars" ? 24 : 4, chart.kind === "bars" ? 16 : 10];
   const { annotations, middles, tall } = rowWords(series, width - 2 * side, thickness);
   const all = series.flatMap((row, index) =>
     row.marks.map((mark, nth) => ({ mark, y: middles[index], color: lookOf(row).colour, ids: [index, nth] })),
