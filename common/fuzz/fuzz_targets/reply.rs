@@ -2,7 +2,7 @@
 //! whether it reads their content or skips it.
 #![no_main]
 
-#[path = "../../../bench/src/load/reply.rs"]
+#[path = "../../../bench/load/src/reply.rs"]
 mod reply;
 
 use reply::{Complete, Fault, Parser};
