@@ -180,16 +180,18 @@ pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<
     distinct
 }
 
-/// The first line, cut to about `most` characters.
-pub(crate) fn shortened(text: &str, most: usize) -> String {
-    let line = text
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches(['.', ':', ' ']);
-    match line.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line.to_owned(),
+/// On one line, and without its middle if that is long: a failure's cause is at one end or the other.
+pub(crate) fn shortened(text: &str) -> String {
+    const END: usize = 120;
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let letters: Vec<_> = line.trim_end_matches(['.', ':']).chars().collect();
+    match letters.len().checked_sub(END).filter(|&tail| tail > END) {
+        Some(tail) => letters[..END]
+            .iter()
+            .chain(&['…'])
+            .chain(&letters[tail..])
+            .collect(),
+        None => letters.into_iter().collect(),
     }
 }
 

@@ -59,12 +59,12 @@ fn failures(results: &Results) -> Option<String> {
     let (_, first) = failed.first()?;
     let own = failed.iter().filter(|(_, cell)| cell.model == first.model);
     let places = whereabouts(results, own.map(|(workload, _)| *workload));
-    let words: Vec<_> = first.failure.as_ref()?.split_whitespace().collect();
+
     let also = others(&failed).map_or_else(String::new, |others| format!(" {others} failed too."));
     Some(format!(
         "{} failed{places}: {}.{also}",
         first.model,
-        format::shortened(&words.join(" "), 200)
+        format::shortened(first.failure.as_ref()?)
     ))
 }
 
