@@ -56,7 +56,9 @@ fn a_busy_loop_beside_the_generator_earns_no_pass() {
     thread::scope(|scope| {
         scope.spawn(|| {
             CpuList(vec![cpu]).pin(None).unwrap();
-            while !done.load(Ordering::Relaxed) {}
+            while !done.load(Ordering::Relaxed) {
+                std::hint::spin_loop();
+            }
         });
         let outcome = panic::catch_unwind(|| {
             assert_no_pass(
