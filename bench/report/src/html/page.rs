@@ -16,9 +16,6 @@ pub fn render(results: &Results) -> String {
     let series = sweep::all(results);
     let sections = sections::all(results, &entries, &series);
     let has_charts = results.cells.iter().any(|cell| !cell.rounds.is_empty());
-    // The crate offers plotly.js only together with MathJax, which comes second.
-    let libraries = plotly::Plot::offline_js_sources();
-    let plotly = libraries.split_inclusive("</script>").next();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -49,12 +46,28 @@ pub fn render(results: &Results) -> String {
                     div #tip hidden {}
                     div #looks hidden { (blocks::data(&entries)) }
                     div #ticks hidden { (blocks::data(&axis::ticks())) }
-                    (PreEscaped(plotly.unwrap_or_default()))
-                    script { (PreEscaped(include_str!("plot.js"))) }
-                    script { (PreEscaped(include_str!("figures.js"))) }
                 }
             }
         }
     };
-    page.into_string()
+    let mut page = page.into_string();
+    if has_charts {
+        add_chart_scripts(&mut page);
+    }
+    page
+}
+
+/// They take megabytes, so they come last, into just the room that they need.
+fn add_chart_scripts(page: &mut String) {
+    // The crate offers plotly.js only together with MathJax, which comes second.
+    let libraries = plotly::Plot::offline_js_sources();
+    let plotly = libraries.split_inclusive("</script>").next();
+    let ours = html! {
+        script { (PreEscaped(include_str!("plot.js"))) }
+        script { (PreEscaped(include_str!("figures.js"))) }
+    };
+    for script in [plotly.unwrap_or_default(), &ours.0] {
+        page.reserve_exact(script.len());
+        page.insert_str(page.len() - "</body></html>".len(), script);
+    }
 }
