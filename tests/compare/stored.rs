@@ -366,8 +366,9 @@ fn diff_passes_nothing_that_it_did_not_compare() {
 fn diff_blames_the_machine_when_every_entry_slowed_alike() {
     let (slower, gate) = (edited(|_| 40_000.0), "diff old.json new.json --fail-over 3");
     let ran = on(gate, &slower)
-        .exits(4)
-        .says("most likely the machine slowed");
+        .exits(3)
+        .says("most likely the machine slowed")
+        .says("the machine or its kernel did");
     assert!(!ran.stdout.contains("epoll got"), "{}", ran.stdout);
     on(&format!("{gate} --control none"), &slower).exits(3);
 }

@@ -277,12 +277,15 @@ pub fn gate<'a>(
     for point in changes.chunk_by(|a, b| a.workload.point == b.workload.point) {
         let slowed = matches!(shared_shift(point), Some((Verdict::B, _)))
             && point.iter().any(|change| change.controlled.is_some());
-        rulings.extend(point.iter().map(|change| match change.ruling(percent) {
-            Ruling { gate: Gate::Regression, entry, workload, .. } if slowed => {
-                Ruling::unknown(entry, workload, "every server slowed alike, so most likely the machine did; --control none counts that as a regression")
-            }
-            ruling => ruling,
-        }));
+        let cause = "every server slowed alike, so most likely the machine or its kernel did";
+        for ruling in point.iter().map(|change| change.ruling(percent)) {
+            let shared = (slowed && ruling.gate == Gate::Regression)
+                .then(|| Doubt::Stated(cause.to_owned()));
+            rulings.push(Ruling {
+                doubt: shared.or(ruling.doubt),
+                ..ruling
+            });
+        }
     }
     for before in old
         .points
