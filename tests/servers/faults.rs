@@ -133,7 +133,7 @@ fn a_flood_starves_no_one(model: &Model) {
             client.send(&flood[..40]);
         }
         let start = Instant::now();
-        let waited = thread::scope(|scope| {
+        let spent = thread::scope(|scope| {
             for (client, flood) in flooders.iter().zip(&floods) {
                 let (mut stream, mut replies) = (client.stream(), client.stream());
                 scope.spawn(move || {
@@ -150,15 +150,19 @@ fn a_flood_starves_no_one(model: &Model) {
                 });
             }
             thread::sleep(Duration::from_millis(50));
+            let before = observe::cpu(&server);
             let mut other = Client::connect(&server);
             other.hello();
             assert_eq!(other.get("/sleep/1").status, 200);
+            let spent = observe::cpu(&server).saturating_sub(before);
             for client in &flooders {
                 client.stream().shutdown(Shutdown::Both).unwrap();
             }
-            start.elapsed()
+            spent
         });
-        assert!(waited < PATIENCE / 2, "waited {waited:?}");
+        // A starved client waits until the floods end. Unlike its wait, the server's CPU time over
+        // that wait does not grow on a busy machine.
+        assert!(spent < PATIENCE / 4, "{spent:?} went to the floods first");
     });
 }
 
