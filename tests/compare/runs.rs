@@ -88,7 +88,7 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
         .iter()
         .map(|cell| cell["rate"]["value"].as_f64().unwrap())
         .fold(f64::MAX, f64::min);
-    assert!((results["points"][2]["offered_rate"].as_f64().unwrap() - 0.7 * slowest).abs() <= 1.0);
+    assert!((results["points"][2]["offered_rate"].as_f64().unwrap() - 0.25 * slowest).abs() <= 1.0);
     let first = &results["comparisons"][0];
     assert_eq!(
         json!([first["a"], first["b"], first["metric"]]),
