@@ -244,6 +244,13 @@ impl<M> Ring<M> {
         forgive(self.submitter.submit_and_wait(want))
     }
 
+    /// How many completions have come and wait for [`Ring::next`].
+    #[inline]
+    pub fn completed(&mut self) -> usize {
+        // SAFETY: `&mut self` rules out another view of the queue.
+        self.reaped.len() + unsafe { self.ring.completion_shared() }.len()
+    }
+
     /// The next completion, without a system call.
     #[inline]
     #[expect(clippy::should_implement_trait, reason = "`None` is not the end")]

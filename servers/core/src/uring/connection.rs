@@ -6,7 +6,8 @@ use std::io;
 use ioduel_sys::ring::Ticket;
 
 use super::ops::{Ops, OwnBuffer, Socket};
-use crate::buffers;
+use super::setup::BUFFER_SIZE;
+use crate::buffers::{self, SMALL_READ};
 use crate::deadline::Deadline;
 use crate::server::Server;
 use crate::session::{Done, Op, Session};
@@ -33,7 +34,9 @@ pub(super) struct Connection {
     /// The size of the receive that the session waits for, or 0.
     wanted: u32,
     closing: bool,
-    /// Used only with `buffers=off`.
+    /// Its reads are too large for the ring's buffers.
+    outgrown: bool,
+    /// Used then, and with `buffers=off`.
     pub buffer: Option<OwnBuffer>,
 }
 
@@ -47,6 +50,7 @@ impl Connection {
             receive: Receive::Fresh,
             wanted: 0,
             closing: false,
+            outgrown: false,
             buffer: None,
         }
     }
@@ -90,7 +94,9 @@ impl Connection {
 
     fn arm(&mut self, key: usize, ops: &mut Ops) {
         let most = self.wanted as usize;
-        self.receive = Receive::Armed(if ops.features().buffers {
+        self.outgrown &= most > SMALL_READ;
+        self.receive = Receive::Armed(if ops.features().buffers && !self.outgrown {
+            self.buffer = None;
             ops.receive(key, &self.socket, most, self.receive != Receive::Fresh)
         } else {
             let mut buffer = self.buffer.take().unwrap_or_default();
@@ -100,9 +106,13 @@ impl Connection {
     }
 
     #[inline(always)]
-    pub fn received(&mut self, bytes: &[u8], more: bool) {
+    pub fn received(&mut self, key: usize, ops: &mut Ops, bytes: &[u8], more: bool) {
         if !more {
             self.receive = Receive::Unarmed;
+        }
+        if bytes.len() >= BUFFER_SIZE {
+            self.outgrown = true;
+            self.cancel_receive(key, ops);
         }
         self.wanted = 0;
         self.session.complete(Done::Received(Ok(bytes)));

@@ -91,13 +91,13 @@ impl Completions for Loop {
 
     #[inline(always)]
     fn received(&mut self, ops: &mut Ops, key: usize, bytes: &[u8], more: bool) {
-        self.connections[key].received(bytes, more);
+        self.connections[key].received(key, ops, bytes, more);
         self.drive(ops, key);
     }
 
     fn received_into(&mut self, ops: &mut Ops, key: usize, buffer: OwnBuffer) {
         let connection = &mut self.connections[key];
-        connection.received(&buffer, false);
+        connection.received(key, ops, &buffer, false);
         connection.buffer = Some(buffer);
         self.drive(ops, key);
     }

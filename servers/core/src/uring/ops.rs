@@ -259,17 +259,21 @@ impl Ops {
         unsafe { self.ring.push_holding(entry, tag(key, kind::OTHER), held) }
     }
 
-    /// Hands over every completion that has come, without a system call.
+    /// Hands over the completions that have come so far, without a system call. Unless task work
+    /// is deferred, a flood can add more without end, and what is queued would never be submitted.
     #[inline]
     pub fn reap(&mut self, to: &mut impl Completions) {
-        while let Some(Completion {
-            tag,
-            result,
-            flags,
-            filled,
-            memory,
-        }) = self.ring.next()
-        {
+        for _ in 0..self.ring.completed() {
+            let Some(Completion {
+                tag,
+                result,
+                flags,
+                filled,
+                memory,
+            }) = self.ring.next()
+            else {
+                return;
+            };
             let (key, more) = ((tag >> kind::BITS) as usize, cqueue::more(flags));
             if let Some(filled) = filled {
                 to.received(self, key, &filled, more);

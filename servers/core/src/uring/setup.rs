@@ -8,7 +8,6 @@ use rustix::process::{Resource, getrlimit};
 
 use super::ops::{Features, Ops};
 use crate::announcement::Settings;
-use crate::buffers::LARGE_READ;
 use crate::options::{Buffers, Direct, ModelOption, Multishot, Sqpoll};
 use crate::ring::probe;
 use crate::ring::tuning::Tuning;
@@ -16,8 +15,9 @@ use crate::server::Server;
 
 /// A small request touches only the start of one, so these stay in cache.
 pub(super) const BUFFERS: u16 = 256;
-/// The odd cache line keeps the buffers' first bytes out of each other's cache sets.
-const BUFFER_SIZE: usize = LARGE_READ + 64;
+/// One peer's multishot receive can fill them all before it is cancelled, which bounds their size.
+/// The odd cache line keeps their first bytes out of each other's cache sets.
+pub(super) const BUFFER_SIZE: usize = 16 * 1024 + 64;
 
 /// The ring of the worker at `index`, and the settings in effect.
 pub(super) fn build(server: &Server, index: usize) -> io::Result<(Ops, Settings)> {
