@@ -23,7 +23,11 @@ fn cut_short(code: Option<i32>, end: impl FnOnce(&Run, &mut Child)) -> Run {
     let run = Run::new();
     let daemon = format!("daemon=setsid --fork {}", mock::command("plain"));
     let flags = format!("{ENDLESS} --models epoll --external '{daemon}'");
-    let mut child = run.under_way(&mut run.compare(&flags));
+    // The suite itself may run under `nohup`, which the program would honour.
+    let mut env = support::tethered("env");
+    env.arg("--default-signal=HUP")
+        .arg(support::ioduel().get_program());
+    let mut child = run.under_way(&mut run.compare_by(env, &flags));
     support::wait_until("both servers run", || {
         !run.running("mock").is_empty() && !run.running("serve").is_empty()
     });
