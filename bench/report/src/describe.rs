@@ -163,6 +163,11 @@ pub fn contention(contention: Contention) -> String {
             format::share(share),
             named(side)
         ),
+        Contention::Hypervisor { side, share } => format!(
+            "work outside this virtual machine took {} of {}'s CPU time",
+            format::share(share),
+            named(side)
+        ),
         Contention::Quota { side, share } => format!(
             "a CPU quota stopped {} for {} of the time",
             named(side),

@@ -65,8 +65,10 @@ pub struct Pauses {
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Contention {
-    /// Other programs, or the hypervisor, took this share of a side's cores.
+    /// Other programs took this share of a side's cores.
     OtherWork { side: Side, share: f64 },
+    /// Work outside this virtual machine did.
+    Hypervisor { side: Side, share: f64 },
     /// A CPU quota stopped a side for this share of its time.
     Quota { side: Side, share: f64 },
 }
@@ -80,7 +82,9 @@ pub enum Side {
 
 impl Contention {
     pub fn side_and_share(self) -> (Side, f64) {
-        let (Self::OtherWork { side, share } | Self::Quota { side, share }) = self;
+        let (Self::OtherWork { side, share }
+        | Self::Hypervisor { side, share }
+        | Self::Quota { side, share }) = self;
         (side, share)
     }
 }

@@ -137,6 +137,9 @@ pub fn advice(results: &Results) -> Option<String> {
         Some(Contention::OtherWork { .. }) => {
             "Stop that work, or avoid its cores with --server-cpus and --load-cpus.".to_owned()
         }
+        Some(Contention::Hypervisor { .. }) => {
+            "Run it again later, or on dedicated cores.".to_owned()
+        }
         Some(Contention::Quota { .. }) => "Lift the quota, and run it again.".to_owned(),
         None if results.finished
             && !adaptive

@@ -9,6 +9,7 @@ const CONTENDED: f64 = 0.1;
 struct Losses {
     side: Side,
     to_others: f64,
+    to_hypervisor: f64,
     to_quota: f64,
 }
 
@@ -44,13 +45,14 @@ impl Losses {
         let share = |seconds: f64| (seconds / time).clamp(0.0, 1.0);
         (time > 0.0).then(|| Self {
             side,
-            to_others: share(crowded_out + cores.stolen_seconds),
+            to_others: share(crowded_out),
+            to_hypervisor: share(cores.stolen_seconds),
             to_quota: share(cores.throttled_seconds),
         })
     }
 
     fn total(&self) -> f64 {
-        (self.to_others + self.to_quota).min(1.0)
+        (self.to_others + self.to_hypervisor + self.to_quota).min(1.0)
     }
 }
 
@@ -70,9 +72,13 @@ pub fn contention(workload: &Workload, cell: &Cell) -> Option<Contention> {
         .filter_map(|side| Losses::of(side, workload, cell));
     let worst = sides.max_by(|a, b| a.total().total_cmp(&b.total()))?;
     let (side, share) = (worst.side, worst.total());
-    (share >= CONTENDED).then_some(if worst.to_quota > worst.to_others {
-        Contention::Quota { side, share }
-    } else {
-        Contention::OtherWork { side, share }
-    })
+    (share >= CONTENDED).then_some(
+        if worst.to_quota > worst.to_others.max(worst.to_hypervisor) {
+            Contention::Quota { side, share }
+        } else if worst.to_hypervisor > worst.to_others {
+            Contention::Hypervisor { side, share }
+        } else {
+            Contention::OtherWork { side, share }
+        },
+    )
 }

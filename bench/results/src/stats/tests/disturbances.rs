@@ -128,6 +128,23 @@ fn contention_earns_no_tie_and_no_pass_and_the_usual_stalls_are_not_contention()
 }
 
 #[test]
+fn stolen_time_is_not_blamed_on_programs_that_the_user_could_stop() {
+    let results = pair(1.0, |cell| {
+        crowded(&[], 0.0)(cell);
+        for round in &mut cell.rounds {
+            round.load_cores.as_mut().unwrap().stolen_seconds = 0.25;
+        }
+    });
+    assert_eq!(
+        results.cells[0].summary.contention,
+        Some(Contention::Hypervisor {
+            side: Side::Load,
+            share: 0.25
+        })
+    );
+}
+
+#[test]
 fn threads_that_wait_for_each_other_are_not_contention() {
     let results = pair(1.0, |cell| {
         crowded(&[], 0.0)(cell);
