@@ -39,6 +39,7 @@ pub fn within(results: &Results, room: usize) -> Answer {
         });
     }
     findings.sort_by(|a, b| b.size.total_cmp(&a.size));
+    open_with_a_headline(&mut findings);
     let chosen = choose(&findings, room);
     let said = || {
         findings
@@ -70,6 +71,17 @@ pub fn within(results: &Results, room: usize) -> Answer {
         }),
         trust: trust::line(results),
         advice: trust::advice(results),
+    }
+}
+
+/// After what went wrong comes who won, even where something that was not asked about differs more.
+fn open_with_a_headline(findings: &mut [Finding<'_>]) {
+    let first =
+        |test: fn(Priority) -> bool| findings.iter().position(|finding| test(finding.priority));
+    let opening = first(|priority| priority != Priority::Always);
+    if let Some((opening, headline)) = opening.zip(first(|priority| priority == Priority::Headline))
+    {
+        findings[opening..=headline].rotate_right(1);
     }
 }
 

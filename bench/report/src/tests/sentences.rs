@@ -110,6 +110,18 @@ fn an_entry_that_could_barely_keep_up_comes_before_the_winner() {
 }
 
 #[test]
+fn the_winner_comes_before_a_larger_gap_in_something_that_was_not_asked_about() {
+    let mut run = pair(peak("peak"), exact(8.0, 2.0), exact(6.4, 2.0));
+    run.point(
+        paced("latency"),
+        &[("epoll", costing(5.0, 2.0)), ("uring", costing(15.0, 2.0))],
+    );
+    let text = said(&run);
+    assert!(text.starts_with("Peak: uring served 25% more"), "{text}");
+    assert_says(&text, "CPU per request");
+}
+
+#[test]
 fn a_pause_is_named_and_a_stall_is_not_blamed_on_a_server() {
     let mut run = pair(paced(""), Truth::default(), Truth::default());
     run.results.cells[1].summary.pauses = Some(Pauses {
