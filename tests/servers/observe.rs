@@ -90,20 +90,18 @@ pub fn descriptors(server: &Server, kind: &str) -> Vec<Descriptor> {
     all.filter(|open| open.target.contains(kind)).collect()
 }
 
-/// The fdinfo of each ring. The kernel leaves out the details while a ring is busy.
+/// The fdinfo of each ring. The kernel leaves out the details while a ring is busy, and a ring
+/// that only probes for a feature soon closes.
 pub fn rings(server: &Server) -> Vec<String> {
-    let details = |ring: &Descriptor| {
-        let mut info = String::new();
-        wait_until("the ring can be inspected", || {
-            info = ring.info();
-            info.contains("UserBufs:")
-        });
-        info
-    };
-    descriptors(server, "io_uring")
-        .iter()
-        .map(details)
-        .collect()
+    let mut rings = Vec::new();
+    wait_until("the rings can be inspected", || {
+        rings = descriptors(server, "io_uring")
+            .iter()
+            .map(Descriptor::info)
+            .collect();
+        rings.iter().all(|info: &String| info.contains("UserBufs:"))
+    });
+    rings
 }
 
 /// Files held in a ring's own table rather than the process's.
