@@ -12,6 +12,7 @@ use crate::client::{Client, echo, get};
 use crate::model::Model;
 use crate::root::{LARGE, SMALL};
 use crate::support::{Server, wait_until};
+use crate::trace::Traced;
 use crate::{observe, programs};
 
 pub const CHECKS: &[Check] = &[
@@ -20,6 +21,7 @@ pub const CHECKS: &[Check] = &[
     check!(a_second_signal_ends_it_at_once, per: Model),
     check!(a_port_in_use_is_an_error, per: Nothing, alone: true, options: &["accept"]),
     check!(a_restart_gets_the_same_port, per: Nothing),
+    check!(it_starts_though_it_keeps_losing_its_core, per: Model, only: Model::uses_io_uring, needs: &["strace"]),
     check!(a_bad_option_is_refused, per: Model),
     check!(it_takes_every_flag, per: Model),
     check!(a_dead_child_ends_the_process, per: Model, only: |model| model.name == "prefork"),
@@ -166,6 +168,13 @@ fn a_dead_child_ends_the_process(model: &Model) {
     kill_process(Pid::from_raw(child as i32).unwrap(), Signal::KILL).unwrap();
     assert!(!server.wait().success());
     assert_ne!(server.stderr(), words);
+}
+
+fn it_starts_though_it_keeps_losing_its_core(model: &Model) {
+    // Each delay outlasts glommio's preemption timer.
+    let delays = "--inject=io_uring_enter:delay_exit=20ms:when=1..16";
+    let traced = Traced::with(model, "io_uring_enter", &[delays]);
+    Client::connect(&traced.server).hello();
 }
 
 fn a_killed_server_leaves_nothing_listening(model: &Model) {

@@ -4,8 +4,6 @@ use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::pin::Pin;
-use std::task::{Poll, Waker};
-use std::thread;
 use std::time::Duration;
 
 use futures_lite::{AsyncRead, AsyncWriteExt};
@@ -17,6 +15,8 @@ use ioduel_servers_core::options::Accept;
 use ioduel_servers_core::stream::{Stream, back_off, serve};
 use ioduel_servers_core::{Settings, Tuning, Worker};
 use socket2::SockRef;
+
+use super::glommio_nudge::nudged;
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     let (mut builder, mut settings) = (LocalExecutorBuilder::default(), Settings::default());
@@ -34,7 +34,7 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
             .with("preempt_timer", "10ms")
             .with("ring_depth", depth);
     }
-    builder.make()?.run(accept(worker, settings))
+    builder.make()?.run(nudged(accept(worker, settings))?)
 }
 
 async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
@@ -46,7 +46,6 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
     let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
     // The first sleep takes up to 80 ms: take it before any client waits.
     Socket::sleep(Duration::from_millis(1)).await;
-    nudge_forever(poll_fn(|context| Poll::Ready(context.waker().clone())).await)?;
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
@@ -54,19 +53,6 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
             Err(error) => back_off::<Socket>(error.into()).await,
         }
     }
-}
-
-/// If its preemption timer fires between a poll for I/O and the first task, glommio takes "ran
-/// nothing" for "nothing to run", and sleeps. A timer of its own would be armed anew for each sleep.
-fn nudge_forever(executor: Waker) -> io::Result<()> {
-    let nudge = move || loop {
-        thread::sleep(Duration::from_millis(250));
-        executor.wake_by_ref();
-    };
-    thread::Builder::new()
-        .name("nudge".to_owned())
-        .spawn(nudge)
-        .map(drop)
 }
 
 struct Socket(TcpStream);

@@ -6,6 +6,8 @@ pub(crate) mod blocking;
 pub(crate) mod compio;
 #[cfg(feature = "glommio")]
 pub(crate) mod glommio;
+#[cfg(feature = "glommio")]
+mod glommio_nudge;
 #[cfg(feature = "monoio")]
 pub(crate) mod monoio;
 #[cfg(feature = "tokio")]
