@@ -6,23 +6,24 @@ use crate::{Cell, Holdup, Pauses, Percentile, Round, Slo, Summary};
 
 /// A pause stands this many times above the typical p99; else it is the usual queueing.
 const STANDS_OUT: f64 = 3.0;
-/// The lengths from which hold-ups are counted, in microseconds.
-const LENGTHS: [u64; 6] = [1_500, 3_000, 6_000, 12_000, 50_000, 200_000];
+/// The shortest pause, in microseconds.
+const SHORTEST: u64 = 1_500;
 /// Up to here, an idle core may be slow to wake without any counter showing it.
-const SLOW_WAKE: u64 = 10_000;
+const SLOW_WAKE: u64 = 12_000;
 /// Pauses are this many more, and this many times more, than the machine alone would give.
 const EXCESS: f64 = 3.0;
 
-/// A round's hold-ups, each with whether measured stalls explain half of it or more. A stall
-/// explains only one.
+/// A round's hold-ups, each with whether measured stalls explain two thirds of it. A stall explains
+/// only one. Half would be too little: stolen time is counted in ticks of 10 ms, and many small
+/// thefts can add up to one in any turn.
 fn attributed(round: &Round) -> Vec<(Holdup, bool)> {
     let mut holdups = round.measurement.tally.holdups.clone();
     holdups.sort_by_key(|holdup| std::cmp::Reverse(holdup.delay_us));
     let mut unspent: HashMap<_, _> = round.server_stalls_us.iter().copied().enumerate().collect();
     let attribute = |holdup: Holdup| {
         let stalled = unspent.entry(holdup.turn).or_default();
-        let rest =
-            stalled.checked_sub((holdup.delay_us / 2).saturating_sub(holdup.load_stalled_us));
+        let needed = holdup.delay_us / 3 * 2;
+        let rest = stalled.checked_sub(needed.saturating_sub(holdup.load_stalled_us));
         *stalled = rest.unwrap_or(*stalled);
         (holdup, rest.is_some())
     };
@@ -41,29 +42,34 @@ fn unexplained(cell: &Cell) -> Vec<u64> {
     delays
 }
 
+/// Those of the rising `delays` that are at least `length`.
+fn from(delays: &[u64], length: u64) -> &[u64] {
+    &delays[delays.partition_point(|&delay| delay < length)..]
+}
+
 /// The own pauses of each of a point's cells. The kernel is not told of every stall, so there are
 /// two controls: how often the generator's core stalled for half as long, and the calmest other entry.
 pub fn pauses(cells: &[&Cell]) -> Vec<Option<Pauses>> {
-    let seconds = |cell: &Cell| cell.total(|round| round.measurement.tally.seconds);
+    let seconds: Vec<_> = cells
+        .iter()
+        .map(|cell| cell.total(|round| round.measurement.tally.seconds))
+        .collect();
     let own: Vec<_> = cells.iter().map(|cell| unexplained(cell)).collect();
-    let from = |index: usize, length: u64| {
-        &own[index][own[index].partition_point(|&delay| delay < length)..]
-    };
+    let mut at_load: Vec<_> = cells
+        .iter()
+        .flat_map(|cell| &cell.rounds)
+        .flat_map(|round| &round.measurement.tally.holdups)
+        .map(|holdup| holdup.load_stalled_us)
+        .collect();
+    at_load.sort_unstable();
     let machine_rate = |index: usize, length: u64| {
-        let holdups = cells
-            .iter()
-            .flat_map(|cell| &cell.rounds)
-            .flat_map(|round| &round.measurement.tally.holdups);
-        let at_load = holdups
-            .filter(|holdup| holdup.load_stalled_us >= length / 2)
-            .count();
         let others = (0..cells.len()).filter(|&other| {
             other != index && length < SLOW_WAKE && !cells[other].rounds.is_empty()
         });
         let calmest = others
-            .map(|other| from(other, length / 2).len() as f64 / seconds(cells[other]))
+            .map(|other| from(&own[other], length / 2).len() as f64 / seconds[other])
             .reduce(f64::min);
-        (at_load as f64 / cells.iter().map(|cell| seconds(cell)).sum::<f64>())
+        (from(&at_load, length / 2).len() as f64 / seconds.iter().sum::<f64>())
             .max(calmest.unwrap_or(0.0))
     };
     let of = |(index, cell): (usize, &&Cell)| {
@@ -72,19 +78,15 @@ pub fn pauses(cells: &[&Cell]) -> Vec<Option<Pauses>> {
             .typical_us
             .p99
             .or(cell.summary.latency_us.p90)?;
-        let lengths = LENGTHS
-            .into_iter()
-            .map(|length| length.max((STANDS_OUT * usual) as u64));
-        let delays = lengths
-            .map(|length| {
-                (
-                    from(index, length),
-                    machine_rate(index, length) * seconds(cell),
-                )
-            })
-            .find_map(|(delays, expected)| {
-                (delays.len() as f64 >= EXCESS * (1.0 + expected)).then_some(delays)
-            })?;
+        // The machine's stalls grow rarer with their length, so each length gets its own count.
+        let lengths = from(&own[index], SHORTEST.max((STANDS_OUT * usual) as u64));
+        let delays = lengths.iter().find_map(|&length| {
+            let (delays, expected) = (
+                from(lengths, length),
+                machine_rate(index, length) * seconds[index],
+            );
+            (delays.len() as f64 >= EXCESS * (1.0 + expected)).then_some(delays)
+        })?;
         // By time and not by count: a turn that begins within a pause sees only its end.
         let total: f64 = delays.iter().map(|&delay| delay as f64).sum();
         let mut shorter = 0.0;
@@ -94,7 +96,7 @@ pub fn pauses(cells: &[&Cell]) -> Vec<Option<Pauses>> {
         })?;
         Some(Pauses {
             micros,
-            per_second: total / micros / seconds(cell),
+            per_second: total / micros / seconds[index],
         })
     };
     cells.iter().enumerate().map(of).collect()

@@ -69,6 +69,13 @@ fn a_pause_that_no_stall_explains_is_named_and_is_not_the_machines() {
 }
 
 #[test]
+fn neither_a_tick_of_stolen_time_nor_shorter_stalls_hide_a_pause() {
+    let named = [None, Some((20e3, 1.0))];
+    assert_eq!(pauses(&held_up(&[], &[(20, 0, 10)])), named);
+    assert_eq!(pauses(&held_up(&[(7, 7, 0)], &[(20, 0, 0)])), named);
+}
+
+#[test]
 fn short_unexplained_holdups_are_pauses_only_where_others_lack_them() {
     assert_eq!(pauses(&held_up(&[(3, 0, 0)], &[])), [None, None]);
     assert_eq!(
