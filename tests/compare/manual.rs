@@ -6,13 +6,18 @@ use crate::{ioduel, support, trials};
 
 trials![
     the_commands_in_the_manual_run,
+    the_readme_shows_the_run_that_it_ships,
     help_completions_and_the_man_page_name_the_flags
 ];
+
+fn top() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
 
 /// Runs each page's `sh` blocks in one folder, in order, with the runs cut short.
 /// A block marked otherwise needs other machines or programs, or does not end by itself.
 fn the_commands_in_the_manual_run() {
-    let top = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let top = top();
     let pages = std::fs::read_dir(top.join("docs"))
         .unwrap()
         .map(|page| page.unwrap().path())
@@ -30,6 +35,7 @@ fn the_commands_in_the_manual_run() {
             std::fs::read_to_string(&page).unwrap(),
             tempfile::tempdir().unwrap(),
         );
+        std::os::unix::fs::symlink(top.join("docs"), folder.path().join("docs")).unwrap();
         for (language, body) in text
             .split("```")
             .skip(1)
@@ -74,6 +80,16 @@ fn the_commands_in_the_manual_run() {
         commands >= if all { 10 } else { 7 },
         "only {commands} commands were found"
     );
+}
+
+fn the_readme_shows_the_run_that_it_ships() {
+    let read = |name| std::fs::read_to_string(top().join(name)).unwrap();
+    let (readme, run) = (read("README.md"), read("docs/results.json"));
+    let (_, table) = readme.split_once("```text\n").unwrap();
+    let (table, _) = table.split_once("```").unwrap();
+    ioduel("report run.json", &[("run.json", run.as_bytes())])
+        .exits(0)
+        .says(table);
 }
 
 fn shortened(line: &str) -> String {
