@@ -89,7 +89,7 @@ fn the_readme_shows_the_run_that_it_ships() {
     let (table, _) = table.split_once("```").unwrap();
     ioduel("report run.json", &[("run.json", run.as_bytes())])
         .exits(0)
-        .says(table);
+        .says(&table.split_whitespace().collect::<Vec<_>>().join(" "));
 }
 
 fn shortened(line: &str) -> String {

@@ -14,11 +14,13 @@ use crate::support;
 
 pub fn limits() {
     for flags in [
-        "--path /plaintext --handicap 10us",
-        "--path /work/50",
-        "--path /plaintext -c 1",
+        "--models epoll --path /plaintext --handicap 10us",
+        "--models epoll --path /work/50",
+        "--models epoll --path /plaintext -c 1",
+        // Watching so many processes is not other work on their core.
+        "--models prefork --path /work/50 -c 128",
     ] {
-        let cell = &compare(&format!("--models epoll --rounds 4 {flags}"), &[])["cells"][0];
+        let cell = &compare(&format!("--rounds 4 {flags}"), &[])["cells"][0];
         println!("  {flags}: limited by {}", cell["limited_by"]);
     }
 }

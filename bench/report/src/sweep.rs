@@ -80,6 +80,9 @@ pub fn title(series: &[&Workload]) -> String {
 /// A point's place in a sentence, as in `at 2000 idle connections`.
 pub fn at(workload: &Workload, places: &str) -> String {
     match axis(workload) {
+        "idle" | "connections" | "workers" if places == "1" => {
+            format!("at 1 {}", axis_name(workload).trim_end_matches('s'))
+        }
         "idle" | "work" | "connections" | "workers" => {
             format!("at {places} {}", axis_name(workload))
         }

@@ -9,7 +9,6 @@ use ioduel_sys::tree;
 use procfs::process::Task;
 use rustix::thread::Pid;
 
-use super::cores::CoreCounters;
 use super::read;
 
 #[derive(Clone, Copy, Default)]
@@ -24,7 +23,6 @@ struct Thread {
 pub struct Snapshot {
     totals: Costs,
     task_nanos: Option<u64>,
-    cores: Option<CoreCounters>,
     threads: HashMap<i32, Thread>,
     /// A thread is on a CPU or waiting for one.
     pub running: bool,
@@ -53,7 +51,6 @@ impl Snapshot {
         }
         snapshot.task_nanos = clock.and_then(TaskClock::nanos);
         snapshot.totals.listen_overflows = tcp_counter("ListenOverflows");
-        snapshot.cores = CoreCounters::read(cpus);
         snapshot
     }
 
@@ -104,8 +101,6 @@ impl Snapshot {
         thread_seconds
             .values_mut()
             .for_each(|seconds| *seconds *= scale);
-        let cores = self.cores.as_ref().zip(earlier.cores.as_ref());
-        let cores = cores.map(|(now, then)| now.since(then));
         Costs {
             cpu_seconds: exact.unwrap_or(cpu_seconds),
             exact_clock: exact.is_some(),
@@ -120,8 +115,6 @@ impl Snapshot {
                 .listen_overflows
                 .zip(then.listen_overflows)
                 .map(|(now, then)| now.saturating_sub(then)),
-            steal_seconds: cores.map(|cores| cores.stolen_seconds),
-            cores,
             ..now.clone()
         }
     }

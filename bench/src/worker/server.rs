@@ -22,7 +22,7 @@ use super::external::{self, Readiness};
 use super::identity::SELF;
 use super::ready::{self, Announced};
 use super::tail::Tail;
-use crate::system::{Census, Profiler, Snapshot};
+use crate::system::{Census, CoreCounters, Profiler, Snapshot};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A server still running this long after its last reply is spinning.
@@ -69,6 +69,9 @@ pub struct Server {
     cpus: CpuList,
     clock: Option<TaskClock>,
     before: Snapshot,
+    /// Read between a turn's snapshots: one of many processes takes so long that it would look
+    /// like other work on the server's cores.
+    cores_before: Option<CoreCounters>,
     paused: bool,
     /// It spins for a clock tick or two after its last work, which steady load would never pay for.
     lingers: bool,
@@ -147,6 +150,7 @@ impl Server {
             cpus,
             clock,
             before: Snapshot::default(),
+            cores_before: None,
             paused: false,
             lingers: crate::models::spins_when_idle(&launch.program),
             census: None,
@@ -247,10 +251,13 @@ impl Server {
             tree::signal(self.guard.id(), Signal::CONT);
         }
         self.before = self.snapshot();
+        self.cores_before = CoreCounters::read(&self.cpus);
     }
 
     /// Waits for the server to fall idle, as its last work is its own and not the next entry's.
     pub fn end(&mut self) -> Result<Costs> {
+        let cores = CoreCounters::read(&self.cpus).zip(self.cores_before.take());
+        let cores = cores.map(|(now, then)| now.since(&then));
         let deadline = Instant::now() + SETTLE_LIMIT;
         let first = self.snapshot();
         let mut latest = None;
@@ -270,6 +277,8 @@ impl Server {
             .unwrap_or(first);
         Ok(Costs {
             paused: self.paused,
+            steal_seconds: cores.map(|cores| cores.stolen_seconds),
+            cores,
             ..after.since(&self.before)
         })
     }
