@@ -14,6 +14,8 @@ const STALL: Duration = Duration::from_micros(20);
 const WATCH: Duration = Duration::from_millis(150);
 const BATCH: u32 = 100;
 const BATCHES: Duration = Duration::from_millis(10);
+/// One stall can use up all that time, and would then be the median.
+const FEWEST_BATCHES: usize = 9;
 
 /// As seen from `cpu`. `other` is a CPU of another core.
 pub fn measure(cpu: usize, other: Option<usize>) -> io::Result<Machine> {
@@ -40,7 +42,7 @@ pub fn syscall_nanos() -> f64 {
 /// Of batches, so that a stall spoils only its own.
 fn median_nanos(mut step: impl FnMut()) -> f64 {
     let (start, mut batches) = (Instant::now(), Vec::new());
-    while batches.is_empty() || start.elapsed() < BATCHES {
+    while batches.len() < FEWEST_BATCHES || start.elapsed() < BATCHES {
         let batch = Instant::now();
         (0..BATCH).for_each(|_| step());
         batches.push(batch.elapsed());
@@ -96,4 +98,19 @@ fn stalled_share() -> f64 {
         last = now;
     }
     lost.div_duration_f64(last - start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_that_outlasts_the_measuring_is_not_the_price() {
+        let mut stall = Some(5 * BATCHES);
+        let nanos = median_nanos(|| stall.take().into_iter().for_each(thread::sleep));
+        assert!(
+            nanos * f64::from(BATCH) < BATCHES.as_nanos() as f64,
+            "{nanos}"
+        );
+    }
 }
