@@ -65,6 +65,8 @@ pub fn charts_and_hovering_give_the_tables_values(browser: &mut Browser) {
         &bars["error_x"]["array"][1],
         (ratio.high.unwrap() / ratio.value).ln(),
     );
+    let tones = "chartOf(all('.first figure')[0]).series.map(row => colour(row.tone))";
+    assert_eq!(bars["marker"]["color"], browser.eval(tones));
     let seconds = browser.eval("all('#seconds .plot')[0].data[0].y.slice(0, 4)");
     assert_eq!(seconds, json!([7, 8, 9, null]));
     let untitled =

@@ -60,7 +60,7 @@ pub fn findings<'a>(
         [pair] if pair.reading != Reading::Withheld && pair.ratio.bounds().is_some() => {
             Some((explained(results, pair), clause(pair) + "."))
         }
-        _ => against_baseline(&pairs),
+        _ => against_baseline(&pairs, Opening::Winner),
     };
     let judged = verdicts.is_some();
     findings.extend(verdicts.map(|(full, terse)| Finding {
@@ -106,8 +106,10 @@ pub fn findings<'a>(
             } else {
                 Priority::Aside
             };
-            findings
-                .extend(against_baseline(&news).map(|(_, terse)| finding(priority, size, terse)));
+            findings.extend(
+                against_baseline(&news, Opening::LargestGap)
+                    .map(|(_, terse)| finding(priority, size, terse)),
+            );
         }
     }
     findings
@@ -178,8 +180,14 @@ fn causes<'a>(
     largest.map(reason).into_iter().collect()
 }
 
+#[derive(PartialEq)]
+enum Opening {
+    Winner,
+    LargestGap,
+}
+
 /// One sentence on pairs that share a reference, and a shorter one with only the largest gaps.
-fn against_baseline(pairs: &[Pair<'_>]) -> Option<(String, String)> {
+fn against_baseline(pairs: &[Pair<'_>], opening: Opening) -> Option<(String, String)> {
     let (reference, label) = (&pairs.first()?.b.model, pairs[0].measure.label());
     let mut decided: Vec<_> = pairs
         .iter()
@@ -197,15 +205,22 @@ fn against_baseline(pairs: &[Pair<'_>]) -> Option<(String, String)> {
     for (index, &pair) in decided.iter().enumerate() {
         if extreme(index) || spare > 0 {
             spare -= usize::from(!extreme(index));
-            quoted.push(if quoted.is_empty() {
-                clause(pair)
-            } else {
-                sequel(pair)
-            });
+            quoted.push(pair);
         } else {
             unquoted.push(pair);
         }
     }
+    if opening == Opening::Winner {
+        quoted.sort_by_key(|pair| pair.reading != Reading::Better);
+    }
+    let words = |(index, pair)| {
+        if index == 0 {
+            clause(pair)
+        } else {
+            sequel(pair)
+        }
+    };
+    let quoted: Vec<_> = quoted.into_iter().enumerate().map(words).collect();
     let names = |pairs: &[&Pair<'_>]| few(pairs.iter().map(|pair| &pair.a.model));
     let mut clauses = Vec::from_iter((!quoted.is_empty()).then(|| list(&quoted)));
     for (reading, word) in [(Reading::Better, "better"), (Reading::Worse, "worse")] {

@@ -82,7 +82,7 @@ pub fn line(results: &Results) -> String {
         many(&pairs, Reading::Withheld).then(|| "Many gaps have no verdict.".to_owned()),
         drift.map(|drift| {
             format!(
-                "The machine's speed drifted by {}, which moves the figures more than the gaps.",
+                "The machine's speed drifted by {}; the servers took turns, and the ranges allow for it.",
                 format::share(drift)
             )
         }),

@@ -52,7 +52,7 @@ pub struct Series {
     pub marks: Vec<Mark>,
 }
 
-/// The colour of a row's figure, by its name in the style sheet.
+/// The colour of a row's figure and of its gap's bar, by its name in the style sheet.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {

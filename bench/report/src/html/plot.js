@@ -224,8 +224,11 @@ function rowChart(chart, width) {
   const { x, series } = chart;
   const [side, thickness] = [chart.kind === "bars" ? 24 : 4, chart.kind === "bars" ? 16 : 10];
   const { annotations, middles, tall } = rowWords(series, width - 2 * side, thickness);
+  // A gap has its verdict's colour: in its entry's, a winner could be red.
+  /** @param {Series} row */
+  const fill = (row) => (chart.kind === "ratios" ? colour(row.tone) : lookOf(row).colour);
   const all = series.flatMap((row, index) =>
-    row.marks.map((mark, nth) => ({ mark, y: middles[index], color: lookOf(row).colour, ids: [index, nth] })),
+    row.marks.map((mark, nth) => ({ mark, y: middles[index], color: fill(row), ids: [index, nth] })),
   );
   /** @type {(pieces: typeof all, more: Partial<Plotly.PlotData>) => Partial<Plotly.PlotData>} */
   const bars = (pieces, more) => ({

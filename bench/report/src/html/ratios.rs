@@ -28,8 +28,8 @@ pub fn mark(pair: &Pair<'_>) -> Mark {
 
 fn note(workload: &Workload, measure: &Measure) -> String {
     format!(
-        "{}A whisker holds the true gap with 95% confidence. Gaps within the grey band are too \
-         small to matter, and a pale bar has no verdict.",
+        "{}A whisker holds the true gap with 95% confidence. One that lies wholly within the \
+         grey band is a tie, and a pale bar has no verdict.",
         captions::gloss(measure, workload)
     )
 }

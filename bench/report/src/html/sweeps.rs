@@ -99,8 +99,8 @@ pub fn changes(
     let chart = Chart {
         title: captions::title(measure),
         note: format!(
-            "{}A whisker holds the true gap with 95% confidence. Gaps within the grey band are \
-             too small to matter, and a hollow mark has no verdict.",
+            "{}A whisker holds the true gap with 95% confidence. One that lies wholly within \
+             the grey band is a tie, and a hollow mark has no verdict.",
             captions::gloss(measure, last)
         ),
         kind: Kind::Lines {

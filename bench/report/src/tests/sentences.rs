@@ -122,6 +122,22 @@ fn the_winner_comes_before_a_larger_gap_in_something_that_was_not_asked_about() 
 }
 
 #[test]
+fn a_point_opens_with_its_winner_though_its_loser_is_further_off() {
+    let mut run = Run::new(1);
+    let entries = [("tokio", 8.0), ("glommio", 16.0), ("uring", 6.4)];
+    run.point(
+        peak(""),
+        &entries.map(|(model, cpu)| (model, exact(cpu, 2.0))),
+    );
+    let text = said(&run);
+    assert!(
+        text.starts_with("uring served 25% more than tokio"),
+        "{text}"
+    );
+    assert_says(&text, "and glommio 50% less");
+}
+
+#[test]
 fn a_pause_is_named_and_a_stall_is_not_blamed_on_a_server() {
     let mut run = pair(paced(""), Truth::default(), Truth::default());
     run.results.cells[1].summary.pauses = Some(Pauses {
