@@ -141,7 +141,8 @@ pub fn recovers(server: &Server, fault: impl FnOnce()) {
 pub fn settles(server: &Server, mut fault: impl FnMut()) {
     const NOISE: u64 = 16 << 10;
     let mut history = Vec::new();
-    while history.len() < 40 {
+    // Enough for a second worker's ring, whose 4 MiB of buffers no client can aim at.
+    while history.len() < 300 {
         fault();
         let peak = history.iter().copied().max();
         let now = memory(server);
@@ -154,11 +155,13 @@ pub fn settles(server: &Server, mut fault: impl FnMut()) {
 }
 
 pub fn survives(server: &Server, mut fault: impl FnMut()) {
-    // Fills all of a ring's buffers, which would otherwise become resident one by one.
+    // Fills all of a ring's buffers, which would otherwise become resident one by one. Each request
+    // just fits one: a connection that sends more is given a buffer of its own.
     if !rings(server).is_empty() {
-        let body = vec![b'x'; 1_000_003];
+        let body = vec![b'x'; 16_300];
         recovers(server, || {
-            (0..10).for_each(|_| Client::connect(server).send(&echo(&body)).reply().is(&body))
+            let mut client = Client::connect(server);
+            (0..600).for_each(|_| client.send(&echo(&body)).reply().is(&body));
         });
     }
     settles(server, || recovers(server, &mut fault));
