@@ -28,6 +28,7 @@ const START_UP: Duration = Duration::from_millis(700);
 
 /// At the first connection.
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+static REPLIES: AtomicU64 = AtomicU64::new(0);
 
 /// The shell command that starts it.
 pub fn command(mode: &str) -> String {
@@ -89,11 +90,7 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
             STARTED.elapsed() > HEALTHY && LATE_REQUESTS.fetch_add(1, Ordering::Relaxed) > 2;
         match mode {
             "work" => burn(WORK),
-            "jit" => burn(if STARTED.elapsed() < START_UP {
-                10 * WORK
-            } else {
-                WORK
-            }),
+            "jit" => burn(if is_cold() { 10 * WORK } else { WORK }),
             "crash" if ailing => LAST_WORDS.call_once(|| {
                 eprintln!("out of cheese");
                 process::exit(7);
@@ -111,8 +108,13 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
     Ok(())
 }
 
+/// Only load warms it, as with a real compiler, however long the checks before the load take.
+fn is_cold() -> bool {
+    static LOADED: LazyLock<Instant> = LazyLock::new(Instant::now);
+    REPLIES.load(Ordering::Relaxed) < HONEST_REPLIES || LOADED.elapsed() < START_UP
+}
+
 fn reply(mode: &str) -> String {
-    static REPLIES: AtomicU64 = AtomicU64::new(0);
     let number = REPLIES.fetch_add(1, Ordering::Relaxed);
     let honest = number < HONEST_REPLIES;
     let body = match mode {
