@@ -232,14 +232,7 @@ fn every_worker_serves(model: &Model) {
     let server = model.start(&["--workers", "3"]);
     let mut busy = BTreeSet::new();
     wait_until("three threads have done work", || {
-        let mut clients = [(); 3].map(|()| {
-            let mut client = Client::connect(&server);
-            client.send(&get("/work/20000"));
-            client
-        });
-        for client in &mut clients {
-            assert_eq!(client.reply().status, 200);
-        }
+        observe::spread(&server);
         let worked = |thread: &PathBuf| observe::thread_cpu(thread) > Duration::from_millis(15);
         busy.extend(observe::threads(&server).into_iter().filter(worked));
         busy.len() >= 3

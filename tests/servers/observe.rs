@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::client::{Client, echo};
+use crate::client::{Client, echo, get};
 use crate::support::{Server, wait_until};
 
 /// A file of a process or thread; empty once that has gone.
@@ -141,8 +141,7 @@ pub fn recovers(server: &Server, fault: impl FnOnce()) {
 pub fn settles(server: &Server, mut fault: impl FnMut()) {
     const NOISE: u64 = 16 << 10;
     let mut history = Vec::new();
-    // Enough for a second worker's ring, whose 4 MiB of buffers no client can aim at.
-    while history.len() < 300 {
+    while history.len() < 40 {
         fault();
         let peak = history.iter().copied().max();
         let now = memory(server);
@@ -154,14 +153,29 @@ pub fn settles(server: &Server, mut fault: impl FnMut()) {
     panic!("memory grew on every repetition: {history:?}");
 }
 
+/// Three clients. Each connects while those before it keep their workers busy for 20 ms, so that
+/// workers which share a listener each get one.
+pub fn spread(server: &Server) -> [Client; 3] {
+    let mut clients = [(); 3].map(|()| {
+        let mut client = Client::connect(server);
+        client.send(&get("/work/20000"));
+        client
+    });
+    for client in &mut clients {
+        assert_eq!(client.reply().status, 200);
+    }
+    clients
+}
+
 pub fn survives(server: &Server, mut fault: impl FnMut()) {
     // Fills all of a ring's buffers, which would otherwise become resident one by one. Each request
     // just fits one: a connection that sends more is given a buffer of its own.
     if !rings(server).is_empty() {
         let body = vec![b'x'; 16_300];
         recovers(server, || {
-            let mut client = Client::connect(server);
-            (0..600).for_each(|_| client.send(&echo(&body)).reply().is(&body));
+            for mut client in spread(server) {
+                (0..300).for_each(|_| client.send(&echo(&body)).reply().is(&body));
+            }
         });
     }
     settles(server, || recovers(server, &mut fault));
