@@ -53,8 +53,14 @@ fn system_calls_are_counted_by_name() {
 
 fn a_profile_has_shares_symbols_and_flame_graphs() {
     let run = Run::new();
-    let flags = "-c 16 -d 200ms --rounds 2 --models epoll,poll --profile --detail";
-    run.expect(0, &mut run.compare(flags));
+    // Where system calls are dear, their entry code crowds TCP out of the hottest symbols of the
+    // models that make two a request. A ring makes few.
+    let models = match io_uring::IoUring::new(1) {
+        Ok(_) => "epoll,poll,uring",
+        Err(_) => "epoll,poll",
+    };
+    let flags = format!("-c 16 -d 200ms --rounds 2 --models {models} --profile --detail");
+    run.expect(0, &mut run.compare(&flags));
     for (index, cell) in run.results().cells.iter().enumerate() {
         let stacks = &cell.profile.as_ref().unwrap().stacks;
         for symbol in ["tcp_sendmsg", "ioduel_"] {
