@@ -8,6 +8,16 @@ use crate::support::Server;
 
 const PREFORK_PROCESSES: usize = 24;
 
+/// Makes a server's memory follow its allocations. Unless each is filled, the unused parts of
+/// buffers become resident as the heap is reused, which looks like a leak. Unless there is one
+/// heap, which grows in small steps and never shrinks, a real leak seems to pause.
+const STEADY_HEAP: [&str; 4] = [
+    "glibc.malloc.perturb=165",
+    "glibc.malloc.arena_max=1",
+    "glibc.malloc.top_pad=0",
+    "glibc.malloc.trim_threshold=0x10000000000",
+];
+
 #[derive(Clone)]
 pub struct Model {
     listing: Listing,
@@ -77,6 +87,7 @@ impl Model {
     /// One worker unless `args` says otherwise, so that a stalled worker stalls the test.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = programs::serve(&self.spec(), args);
+        command.env("GLIBC_TUNABLES", STEADY_HEAP.join(":"));
         if !args.contains(&"--root") {
             command.arg("--root").arg(root::path());
         }

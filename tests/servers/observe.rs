@@ -55,9 +55,14 @@ pub fn cpu(server: &Server) -> Duration {
 
 /// Resident bytes, apart from the program's own file.
 pub fn memory(server: &Server) -> u64 {
+    bytes(server, "RssAnon:")
+}
+
+/// A size from `status`, summed over the processes.
+fn bytes(server: &Server, name: &str) -> u64 {
     let of = |pid| {
         let status = read(&directory(pid), "status");
-        let kib = field(&status, "RssAnon:").expect("the server is alive");
+        let kib = field(&status, name).expect("the server is alive");
         kib.parse::<u64>().unwrap() << 10
     };
     processes(server).into_iter().map(of).sum()
@@ -138,14 +143,18 @@ pub fn recovers(server: &Server, fault: impl FnOnce()) {
 }
 
 /// Repeats `fault` until memory stops growing. Pools fill up and stop; a leak grows every time.
+/// Resident memory can stand still for one repetition of a leak, so mapped memory must stop too.
 pub fn settles(server: &Server, mut fault: impl FnMut()) {
     const NOISE: u64 = 16 << 10;
-    let mut history = Vec::new();
+    let mut history: Vec<[u64; 2]> = Vec::new();
     while history.len() < 40 {
         fault();
-        let peak = history.iter().copied().max();
-        let now = memory(server);
-        if peak.is_some_and(|peak| now <= peak + NOISE) {
+        let now = [memory(server), bytes(server, "VmData:")];
+        let stopped = |kind: usize| {
+            let peak = history.iter().map(|earlier| earlier[kind]).max();
+            peak.is_some_and(|peak| now[kind] <= peak + NOISE)
+        };
+        if (0..now.len()).all(stopped) {
             return;
         }
         history.push(now);
