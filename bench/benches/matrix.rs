@@ -20,12 +20,13 @@ use ioduel_sys::units::Count;
 use support::Server;
 
 /// Name, path, pipeline depth, and requests per connection.
-const WORKLOADS: [(&str, &str, u64, Option<Count>); 5] = [
+const WORKLOADS: [(&str, &str, u64, Option<Count>); 6] = [
     ("keep-alive", "/plaintext", 1, None),
     ("pipelined", "/plaintext", 16, None),
     ("64KiB", "/bytes/65536", 1, None),
     ("connection-per-request", "/plaintext", 1, Some(Count(1))),
     ("file", "/files/page", 1, None),
+    ("proxy", "/proxy/plaintext", 1, None),
 ];
 
 fn main() {
@@ -40,6 +41,10 @@ fn main() {
     let root = tempfile::tempdir().expect("a folder for the file");
     std::fs::write(root.path().join("page"), [b'x'; 3521]).expect("the file");
     let root = root.path().to_string_lossy();
+    // On the load's CPU.
+    let first = CpuList::of(None).expect("this thread's CPUs").0[0].to_string();
+    let upstream = Server::start("epoll", &["--cpus", &first]);
+    let shared = ["--root", &root, "--upstream", &upstream.address.to_string()];
     let (mut blocks, mut missing) = (Vec::new(), Vec::new());
     let available = |model: &&Model| {
         model
@@ -66,7 +71,7 @@ fn main() {
                 let mut cell = None;
                 group.bench_function(BenchmarkId::new(model.name, connections), |bencher| {
                     let (_, generator) =
-                        cell.get_or_insert_with(|| start(model, &flags, path, &root));
+                        cell.get_or_insert_with(|| start(model, &flags, path, &shared));
                     bencher.iter_custom(|requests| {
                         let lap = generator
                             .turn(&Turn {
@@ -109,22 +114,16 @@ fn main() {
 }
 
 /// The server on the last CPU, and the load on the first.
-fn start(model: &Model, flags: &Flags, path: &str, root: &str) -> (Server, Generator) {
+fn start(model: &Model, flags: &Flags, path: &str, shared: &[&str]) -> (Server, Generator) {
     let cpus = CpuList::of(None).expect("this thread's CPUs").0;
     let workers = flags
         .connections
         .filter(|_| model.one_connection_per_worker())
         .map_or(1, |count| count.0);
+    let (workers, cpu) = (workers.to_string(), cpus[cpus.len() - 1].to_string());
     let server = Server::start(
         model.name,
-        &[
-            "--workers",
-            &workers.to_string(),
-            "--cpus",
-            &cpus[cpus.len() - 1].to_string(),
-            "--root",
-            root,
-        ],
+        &[&["--workers", &workers, "--cpus", &cpu], shared].concat(),
     );
     let mix = vec![Request::from_flags(flags, path).expect("a request")];
     let spec = Spec::new(flags, server.address, "localhost", mix).expect("a valid load");
@@ -132,6 +131,7 @@ fn start(model: &Model, flags: &Flags, path: &str, root: &str) -> (Server, Gener
     let mut generator = Generator::new(Spec {
         cpus: vec![cpus[0]],
         source_block,
+        spin: !path.starts_with("/proxy/"),
         ..spec
     })
     .expect("a generator");

@@ -21,7 +21,7 @@ fn shop(request: &Request<'_>) -> Response {
             let quote = serde_json::json!({ "total": cents.iter().sum::<u32>(), "cents": cents });
             Response::new("application/json", quote.to_string())
         }
-        // A handler must not block. A wait for a database goes on the model's own timer.
+        // A handler must not block. This waits on the model's own timer; gateway.rs calls real servers.
         ("/stock", _) => Response::new("text/plain", "in stock\n").after(Duration::from_millis(2)),
         _ => Response::new("text/plain", "try /price?items=3 or /stock\n").status(404),
     }

@@ -13,6 +13,8 @@
 //!     ioduel::main(&hello)
 //! }
 //! ```
+//!
+//! A handler that calls other servers, sleeps or blocks returns [`Response::later`].
 
 mod cli;
 mod models;
@@ -22,4 +24,4 @@ mod system;
 mod worker;
 
 pub use cli::main;
-pub use ioduel_common::{Handler, Request, Response, Routes};
+pub use ioduel_common::{Call, CallError, Handler, Io, Reply, Request, Response, Routes};

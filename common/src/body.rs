@@ -1,8 +1,8 @@
-//! Collects a request body that is chunked, or that did not arrive with its head.
+//! Collects a body that is chunked, or that did not arrive with its head.
 
 use crate::head::{BODY_TOO_LARGE, Framing, Refusal};
-use crate::limits;
-use crate::upload_memory::{Claim, UploadMemory};
+use crate::upload_memory::Claim;
+use crate::{headers, limits};
 
 const MALFORMED: Refusal = Refusal(400, "the chunked body is malformed");
 const OUT_OF_MEMORY: Refusal = Refusal(
@@ -11,10 +11,10 @@ const OUT_OF_MEMORY: Refusal = Refusal(
 );
 
 /// Never needs to see a byte twice, so any split of the input costs the same.
-pub(crate) struct Upload {
+pub(crate) struct Collector {
     pub body: Vec<u8>,
-    /// Covers the capacity of `body`.
-    pub claim: Claim,
+    /// For a request, covers the capacity of `body`.
+    pub claim: Option<Claim>,
     place: Place,
     /// Bytes of the current size line, or of all the trailers.
     overhead: usize,
@@ -38,15 +38,15 @@ enum Place {
     Done,
 }
 
-impl Upload {
-    pub fn new(framing: Framing, memory: &'static UploadMemory) -> Self {
+impl Collector {
+    pub fn new(framing: Framing, claim: Option<Claim>) -> Self {
         let place = match framing {
             Framing::Length(length) => Place::Whole(length),
             Framing::Chunked => Place::Size(None),
         };
         Self {
             body: Vec::new(),
-            claim: Claim::new(memory),
+            claim,
             place,
             overhead: 0,
         }
@@ -79,7 +79,8 @@ impl Upload {
             // Memory follows the bytes that came, so that a declared length alone claims none.
             let doubled = (2 * self.body.capacity()).clamp(needed, most);
             let mut sizes = [doubled, needed].into_iter();
-            let size = sizes.find(|&size| self.claim.grow_to(size));
+            let size =
+                sizes.find(|&size| self.claim.as_mut().is_none_or(|claim| claim.grow_to(size)));
             self.body
                 .reserve_exact(size.ok_or(OUT_OF_MEMORY)? - self.body.len());
         }
@@ -108,8 +109,8 @@ impl Upload {
                 Ok(Size(Some(size)))
             };
         }
-        let text = byte == b'\t' || !byte.is_ascii_control();
-        let token = byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        let text = headers::is_value(&[byte]);
+        let token = headers::is_token(&[byte]);
         Ok(match (self.place, byte) {
             (Size(Some(size)) | AfterSize(size), b' ' | b'\t') => AfterSize(size),
             (Size(Some(size)) | AfterSize(size), b';') => Extension(size),

@@ -5,7 +5,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-/// An application. It runs on the worker that read the request, so it must not block.
+use crate::headers::{self, Headers};
+use crate::io::Io;
+use crate::later::Later;
+
+/// An application. It runs on the worker that read the request, so it must not block. To wait,
+/// it returns [`Response::later`].
 pub trait Handler: Send + Sync {
     /// Answers one complete request. For `HEAD`, answer as for `GET`: the body is left out for you.
     fn handle(&self, request: &Request<'_>) -> Response;
@@ -37,13 +42,20 @@ impl<'a> Request<'a> {
             .find(|header| header.name.eq_ignore_ascii_case(name))
             .map(|header| header.value)
     }
+
+    /// Every header's name and value, in the order that they came.
+    pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        let headers = self.headers.iter();
+        headers.map(|header| (header.name, header.value))
+    }
 }
 
-/// A status, a body, and perhaps a wait before they are sent.
+/// A status, headers, a body, and perhaps a wait before they are sent.
 pub struct Response {
     pub(crate) status: u16,
+    /// Empty if there is none.
     pub(crate) content_type: &'static str,
-    pub(crate) allow: Option<&'static str>,
+    pub(crate) headers: Option<Box<Headers>>,
     pub(crate) body: Body,
     pub(crate) delay: Duration,
 }
@@ -58,6 +70,10 @@ pub(crate) enum Body {
     },
     /// A file, relative to the server's root.
     File(PathBuf),
+    /// None, in place of this many bytes, if that is known: an upstream's reply to `HEAD`.
+    Withheld(Option<u64>),
+    /// The whole response is still to come.
+    Later(Later),
 }
 
 pub(crate) const TEXT: &str = "text/plain";
@@ -65,7 +81,39 @@ pub(crate) const TEXT: &str = "text/plain";
 impl Response {
     /// A `200 OK` with this body.
     pub fn new(content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        if !headers::is_value(content_type.as_bytes()) {
+            return Self::error(500, headers::BAD_VALUE);
+        }
         Self::with(content_type, Body::Memory(body.into()))
+    }
+
+    /// A response that has to wait for something. The future runs on every model, and waits
+    /// through its [`Io`]. It gives a `Response`, or a `Result` of one and a
+    /// [`CallError`](crate::CallError).
+    ///
+    /// ```
+    /// use ioduel_common::{Call, Request, Response};
+    ///
+    /// fn stock(request: &Request<'_>) -> Response {
+    ///     let call = Call::get(&format!("/stock?{}", request.query));
+    ///     Response::later(|io| async move { io.http("warehouse", call).await })
+    /// }
+    /// ```
+    pub fn later<F>(start: impl FnOnce(Io) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output: Into<Response>> + Send + 'static,
+    {
+        Self::with("", Body::Later(Later::new(start)))
+    }
+
+    /// Adds a header. A name or value that HTTP does not allow, such as one with a line end, makes
+    /// the response a 500. `Content-Length` and the headers of the connection are the server's
+    /// own, and are left out.
+    #[must_use]
+    pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        let headers = self.headers.get_or_insert_default();
+        headers.add(name, value.as_ref());
+        self
     }
 
     /// Sets the status, from 200 to 599. Any other becomes 500.
@@ -90,7 +138,7 @@ impl Response {
         Self {
             status: 200,
             content_type,
-            allow: None,
+            headers: None,
             body,
             delay: Duration::ZERO,
         }
@@ -101,6 +149,23 @@ impl Response {
     }
 
     pub(crate) fn error(status: u16, reason: impl std::fmt::Display) -> Self {
-        Self::new(TEXT, format!("{reason}\n")).status(status)
+        Self::with(TEXT, Body::Memory(format!("{reason}\n").into())).status(status)
+    }
+
+    /// Takes on the status and headers that were set on the [`Response::later`] that gave it.
+    pub(crate) fn inherit(mut self, outer: &mut Self) -> Self {
+        if outer.status != 200 {
+            self.status = outer.status;
+        }
+        if let Some(more) = outer.headers.take() {
+            self.headers.get_or_insert_default().extend(&more);
+        }
+        self
+    }
+}
+
+impl<T: Into<Response>, E: Into<Response>> From<Result<T, E>> for Response {
+    fn from(result: Result<T, E>) -> Self {
+        result.map_or_else(E::into, T::into)
     }
 }

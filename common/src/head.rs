@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use httparse::Header;
 
 use crate::handler::Request;
-use crate::limits;
 use crate::wire::{Persistence, Terms};
+use crate::{headers, limits};
 
 /// Why a request is not served. The connection cannot be trusted after one.
 #[derive(Clone, Copy)]
@@ -186,32 +186,22 @@ pub(crate) fn decimal(text: &[u8]) -> Option<u64> {
 
 /// The headers that bear on the protocol.
 #[derive(Default)]
-struct Fields {
+pub(crate) struct Fields {
     host: bool,
-    close: bool,
-    keep_alive: bool,
+    pub close: bool,
+    pub keep_alive: bool,
     expects_continue: bool,
-    length: Option<u64>,
-    encoded: bool,
+    pub length: Option<u64>,
+    pub encoded: bool,
     chunked: bool,
     unknown_coding: bool,
 }
 
 impl Fields {
     #[inline(always)]
-    fn read(&mut self, header: &Header<'_>) -> Result<(), Refusal> {
-        // Setting this bit lowers a letter, and turns no other byte of a token into a letter or a dash.
-        let named = |name: &str| {
-            let pairs = header.name.bytes().zip(name.bytes());
-            header.name.len() == name.len()
-                && pairs.fold(0, |unlike, (ours, wanted)| unlike | (ours | 0x20) ^ wanted) == 0
-        };
-        let items = || {
-            header
-                .value
-                .split(|&byte| byte == b',')
-                .map(<[u8]>::trim_ascii)
-        };
+    pub fn read(&mut self, header: &Header<'_>) -> Result<(), Refusal> {
+        let named = |name| headers::is_named(header.name, name);
+        let items = || headers::items(header.value);
         if named("host") {
             if std::mem::replace(&mut self.host, true) || !is_host(header.value) {
                 return Err(Refusal(400, "the Host header is repeated or malformed"));
@@ -252,7 +242,7 @@ impl Fields {
     }
 
     #[inline(always)]
-    fn framing(&self, modern: bool) -> Result<Framing, Refusal> {
+    pub fn framing(&self, modern: bool) -> Result<Framing, Refusal> {
         match self.length {
             None if !self.encoded => Ok(Framing::Length(0)),
             Some(_) if self.encoded => Err(Refusal(

@@ -5,8 +5,12 @@
 #![forbid(unsafe_code)]
 
 mod body;
+mod call;
 mod handler;
 mod head;
+mod headers;
+mod io;
+mod later;
 pub mod limits;
 mod output;
 pub mod protocol;
@@ -14,5 +18,7 @@ mod routes;
 mod upload_memory;
 mod wire;
 
+pub use call::{Call, CallError, Reply};
 pub use handler::{Handler, Request, Response};
+pub use io::Io;
 pub use routes::Routes;

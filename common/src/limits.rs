@@ -6,7 +6,7 @@ pub const TARGET: usize = 8 * 1024;
 pub const HEAD: usize = 16 * 1024;
 /// Header fields in a request (431).
 pub const HEADERS: usize = 100;
-/// Bytes in a request body (413).
+/// Bytes in a request body (413), and in an upstream's reply (502).
 pub const BODY: usize = 16 * 1024 * 1024;
 /// Bytes in a chunk's size line, extensions included (400).
 pub const CHUNK_LINE: usize = 1024;
@@ -16,3 +16,5 @@ pub const BYTES: u64 = 1 << 30;
 pub const WORK_MICROS: u64 = 1_000_000;
 /// `MILLIS` in `/sleep/MILLIS`, and the same time when written as `/sleep/200us` (400).
 pub const SLEEP_MILLIS: u64 = 60_000;
+/// `N` in `/api?calls=N` (400).
+pub const CALLS: u64 = 64;

@@ -1,6 +1,7 @@
 //! A response's head, as bytes.
 
-use crate::handler::Response;
+use crate::handler::{Body, Response};
+use crate::headers::Headers;
 use crate::output::Output;
 
 /// What the request decided about its response.
@@ -27,24 +28,16 @@ pub(crate) fn put_head(
     terms: Terms,
     date: &[u8; 29],
 ) -> bool {
-    if response.status == 200 {
+    let has_content = if response.status == 200 && response.headers.is_none() {
         out.put(b"HTTP/1.1 200 OK\r\nServer: ioduel\r\nDate: ");
-    } else {
-        let (status, phrase) = (response.status, phrase(response.status));
-        out.put(format!("HTTP/1.1 {status} {phrase}\r\nServer: ioduel\r\nDate: ").as_bytes());
-    }
-    out.put(date);
-    let has_content = !matches!(response.status, 204 | 304);
-    if has_content {
+        out.put(date);
         out.put(b"\r\nContent-Type: ");
         out.put(response.content_type.as_bytes());
-        out.put(b"\r\nContent-Length: ");
-        out.put(itoa::Buffer::new().format(length).as_bytes());
-    }
-    if let Some(methods) = response.allow {
-        out.put(b"\r\nAllow: ");
-        out.put(methods.as_bytes());
-    }
+        put_length(out, length);
+        true
+    } else {
+        put_fields(out, response, length, terms, date)
+    };
     match terms.persistence {
         Persistence::KeepAlive => out.put(b"\r\n\r\n"),
         Persistence::ConfirmKeepAlive => out.put(b"\r\nConnection: keep-alive\r\n\r\n"),
@@ -53,9 +46,53 @@ pub(crate) fn put_head(
     has_content && !terms.head_only && length > 0
 }
 
+/// All but the end of any head. Returns whether its status allows content.
+#[inline(never)]
+fn put_fields(
+    out: &mut Output,
+    response: &Response,
+    length: u64,
+    terms: Terms,
+    date: &[u8; 29],
+) -> bool {
+    out.put(b"HTTP/1.1 ");
+    out.put(itoa::Buffer::new().format(response.status).as_bytes());
+    out.put(b" ");
+    out.put(phrase(response.status).as_bytes());
+    let none = Headers::default();
+    let headers = response.headers.as_deref().unwrap_or(&none);
+    if !headers.has.server {
+        out.put(b"\r\nServer: ioduel");
+    }
+    if !headers.has.date {
+        out.put(b"\r\nDate: ");
+        out.put(date);
+    }
+    let has_content = !matches!(response.status, 204 | 304);
+    if has_content && !headers.has.content_type && !response.content_type.is_empty() {
+        out.put(b"\r\nContent-Type: ");
+        out.put(response.content_type.as_bytes());
+    }
+    match response.body {
+        _ if !has_content => {}
+        Body::Withheld(Some(length)) if terms.head_only => put_length(out, length),
+        Body::Withheld(None) if terms.head_only => {}
+        _ => put_length(out, length),
+    }
+    out.put(headers.lines());
+    has_content
+}
+
+#[inline(always)]
+pub(crate) fn put_length(out: &mut Output, length: u64) {
+    out.put(b"\r\nContent-Length: ");
+    out.put(itoa::Buffer::new().format(length).as_bytes());
+}
+
 /// The phrase is optional (RFC 9112, section 4), so only our own statuses have one.
 fn phrase(status: u16) -> &'static str {
     match status {
+        200 => "OK",
         304 => "Not Modified",
         400 => "Bad Request",
         404 => "Not Found",
@@ -67,7 +104,9 @@ fn phrase(status: u16) -> &'static str {
         431 => "Request Header Fields Too Large",
         500 => "Internal Server Error",
         501 => "Not Implemented",
+        502 => "Bad Gateway",
         503 => "Service Unavailable",
+        504 => "Gateway Timeout",
         505 => "HTTP Version Not Supported",
         _ => "",
     }

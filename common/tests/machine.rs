@@ -41,6 +41,7 @@ fn replies<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
             Step::ReadFile { offset, length } => {
                 Event::FileData(Ok(&file[offset as usize..][..length]))
             }
+            Step::AwaitHandler => unreachable!("no route here calls an upstream"),
             Step::End(_) => return String::from_utf8_lossy(&wire).into_owned(),
         };
         step = protocol.advance(event, &mut out, &CONTEXT);

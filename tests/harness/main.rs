@@ -1,5 +1,7 @@
 //! `ioduel compare` on one machine, with bad servers and in bad surroundings.
 
+#[path = "../support/daemon.rs"]
+mod daemon;
 mod disturbed;
 mod endings;
 mod externals;
@@ -11,15 +13,18 @@ mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 mod surroundings;
+mod upstreams;
 
 use libtest_mimic::Arguments;
 
 fn main() {
+    upstreams::be_the_example_if_asked();
     mock::serve_if_asked();
     let trials = [
         disturbed::all(),
         externals::all(),
         servers::all(),
+        upstreams::all(),
         files::all(),
         endings::all(),
         surroundings::all(),

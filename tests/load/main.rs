@@ -2,6 +2,8 @@
 
 mod case;
 mod command_line;
+#[path = "../support/daemon.rs"]
+mod daemon;
 mod library;
 mod mock;
 mod nginx;

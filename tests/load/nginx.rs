@@ -1,57 +1,22 @@
 //! An independent server, whose own log must agree with the generator's counts.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command};
 
-use crate::support::{program, wait_until};
+use crate::daemon::Daemon;
+use crate::support::wait_until;
 use crate::{Case, cases, outcomes, run};
 
 pub const CASES: &[Case] = cases![counts_equal_the_access_log_of_nginx];
-
-struct Nginx(Child);
-
-impl Drop for Nginx {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 fn counts_equal_the_access_log_of_nginx(engine: &str) {
     let directory = tempfile::tempdir().unwrap();
     let root = directory.path();
     fs::write(root.join("small"), "Hello, World!").unwrap();
     fs::write(root.join("large"), vec![b'x'; 300_000]).unwrap();
-    // No other test listens on this address, so the port stays free until nginx takes it.
-    let host = if engine == "uring" {
-        "127.0.0.2:0"
-    } else {
-        "127.0.0.3:0"
-    };
-    let address = TcpListener::bind(host).unwrap().local_addr().unwrap();
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|module| format!("{module}_temp_path {module};"))
-        .concat();
-    let config = format!(
-        "daemon off; master_process off; pid pid; error_log stderr crit; events {{}}
-         http {{
-             {temporary}
-             log_format sizes '$body_bytes_sent'; access_log log sizes; keepalive_requests 100;
-             server {{ listen {address}; root {root:?}; }}
-         }}"
-    );
-    fs::write(root.join("config"), config).unwrap();
-    let mut command = Command::new(program("nginx").unwrap());
-    let _nginx = Nginx(
-        command
-            .arg("-p")
-            .arg(root)
-            .args(["-c", "config"])
-            .spawn()
-            .unwrap(),
-    );
-    wait_until("nginx listens", || TcpStream::connect(address).is_ok());
+    let settings =
+        "log_format sizes '$body_bytes_sent'; access_log log sizes; keepalive_requests 100;";
+    let nginx = Daemon::nginx(root, settings, "");
+    let address = nginx.address;
 
     let (mut requests, mut bytes) = (0, 0);
     for (path, flags) in [
@@ -71,7 +36,7 @@ fn counts_equal_the_access_log_of_nginx(engine: &str) {
         );
         requests += result.tally.requests as usize;
         bytes += result.tally.body_bytes;
-        let log = || fs::read_to_string(root.join("log")).unwrap();
+        let log = || fs::read_to_string(nginx.folder.path().join("log")).unwrap();
         wait_until("nginx has logged them all", || {
             log().matches('\n').count() >= requests
         });

@@ -75,7 +75,10 @@ pub struct Client(pub BufReader<TcpStream>);
 impl Client {
     #[track_caller]
     pub fn connect(server: &Server) -> Client {
-        let stream = TcpStream::connect_timeout(&server.address, PATIENCE).unwrap();
+        Client::over(TcpStream::connect_timeout(&server.address, PATIENCE).unwrap())
+    }
+
+    pub fn over(stream: TcpStream) -> Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();

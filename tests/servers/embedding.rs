@@ -12,6 +12,7 @@ use crate::check::{Check, check};
 use crate::client::{Client, get};
 use crate::model::Model;
 use crate::support::{self, Server};
+use crate::waiting;
 
 pub const CHECKS: &[Check] = &[
     check!(a_panic_in_a_worker_ends_the_process, per: Model),
@@ -21,15 +22,15 @@ pub const CHECKS: &[Check] = &[
 const MODEL: &str = "IODUEL_TEST_EMBEDDED_MODEL";
 const WITH_THREAD: &str = "IODUEL_TEST_EMBEDDED_THREAD";
 
-/// Turns this test program into a server whose handler panics.
+/// Turns this test program into a server whose handler waits, or panics.
 pub fn serve_if_asked() -> Option<ExitCode> {
     #[derive(Parser)]
     struct Flags {
         #[command(flatten)]
         args: ServeArgs,
     }
-    fn handler(_: &Request<'_>) -> Response {
-        panic!("the handler's last words")
+    fn handler(request: &Request<'_>) -> Response {
+        waiting::handle(request).unwrap_or_else(|| Response::new("", waiting::last_words()))
     }
     let model = env::var(MODEL).ok()?;
     if env::var_os(WITH_THREAD).is_some() {
@@ -38,7 +39,7 @@ pub fn serve_if_asked() -> Option<ExitCode> {
     Some(ioduel_servers::serve(Flags::parse().args, &model, &handler))
 }
 
-fn own_program(model: &Model) -> Command {
+pub fn own_program(model: &Model) -> Command {
     let mut command = support::tethered(env::current_exe().unwrap());
     command.env(MODEL, model.spec()).env("RUST_BACKTRACE", "0");
     command.args(["--listen", "127.0.0.1:0", "--workers", "2"]);

@@ -12,14 +12,17 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, Resource, pidfd_getfd, p
 use seccompiler::SeccompAction;
 use socket2::SockRef;
 
-use crate::check::{ALL, Check, check};
+use crate::check::{ALL, Check, TRANSFER, check};
 use crate::client::{Client, exercise, get};
+use crate::daemon::unused_address;
 use crate::model::Model;
 use crate::observe::{self, field};
 use crate::support::{self, Server, wait_until};
+use crate::upstream::Upstream;
 
 pub const CHECKS: &[Check] = &[
     check!(it_uses_the_mechanism_that_it_claims, per: Option, alone: true, options: ALL),
+    check!(it_calls_an_upstream_by_the_same_mechanism, per: Option, alone: true, options: TRANSFER),
     check!(its_options_show_in_the_kernel, per: Option, options: ALL),
     check!(it_sleeps_when_idle, per: Model, options: ALL),
     check!(accepted_sockets_have_no_delay, per: Model, alone: true, options: &["accept", "direct", "tuning"]),
@@ -120,6 +123,69 @@ fn it_uses_the_mechanism_that_it_claims(model: &Model) {
                 !watches(&server, &socket).is_empty()
             });
         }
+    }
+}
+
+fn it_calls_an_upstream_by_the_same_mechanism(model: &Model) {
+    let upstream = Upstream::at(unused_address());
+    let address = upstream.address.to_string();
+    let mut command = model.command(&["--upstream", &address, "--upstream-timeout", "1h"]);
+    match &*model.family {
+        "completion" => support::filter(&mut command, SOCKET_IO, SeccompAction::KillProcess),
+        "hybrid" => {}
+        _ => support::filter(&mut command, RING, SeccompAction::KillProcess),
+    }
+    if model.uses_io_uring() {
+        support::forbid_connect(&mut command);
+    }
+    let server = Server::spawn(&mut command);
+    let mut client = Client::connect(&server);
+    client.hello();
+    let before = observe::descriptors(&server, "socket:");
+    let mut link = upstream.pooled(&mut client);
+    let threads = observe::threads(&server);
+    let large = &crate::root::LARGE[..1_000_003];
+    client.send(&get("/proxy/a"));
+    link.request();
+    link.send(&crate::upstream::ok(large));
+    client.reply().is(large);
+    client.send(&get("/proxy/a"));
+    link.request();
+
+    // No helper thread does the work, and no `read` or `write` stands in for the ring.
+    assert!(
+        observe::threads(&server)
+            .iter()
+            .all(|thread| threads.contains(thread))
+    );
+    assert!(observe::threads_named(&server, "blocking").is_empty());
+    let mut after = observe::descriptors(&server, "socket:").into_iter();
+    let socket = after.find(|socket| before.iter().all(|old| old.target != socket.target));
+    assert_eq!(socket.is_none(), model.has_direct_descriptors(&server));
+    assert!(
+        sockets(&server)
+            .iter()
+            .all(|socket| socket.nodelay().unwrap())
+    );
+    let io = observe::read(&observe::directory(server.pid()), "io");
+    let is_watched = |socket: &_| !watches(&server, socket).is_empty();
+    match (&*model.family, &*model.name) {
+        ("completion" | "hybrid", _) => {
+            assert!(
+                field(&io, "rchar:").unwrap().parse::<u64>().unwrap() < 500_000,
+                "{io}"
+            );
+            assert!(!socket.as_ref().is_some_and(is_watched));
+        }
+        ("blocking", _) => {
+            let number = format!("{:#x}", socket.unwrap().number);
+            waits_in(&server, &[libc::SYS_recvfrom], Some(&number));
+        }
+        (_, "poll") => waits_in(&server, POLL, None),
+        (_, "select") => waits_in(&server, SELECT, None),
+        _ => wait_until("epoll watches it", || {
+            socket.as_ref().is_some_and(is_watched)
+        }),
     }
 }
 

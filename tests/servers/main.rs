@@ -4,6 +4,8 @@ mod check;
 mod client;
 mod costs;
 mod crowd;
+#[path = "../support/daemon.rs"]
+mod daemon;
 mod embedding;
 mod endings;
 mod exhaustion;
@@ -13,8 +15,10 @@ mod kernel;
 mod lifecycle;
 mod model;
 mod observe;
+mod pools;
 mod programs;
 mod protocol;
+mod replies;
 mod requests;
 mod root;
 mod routes;
@@ -23,6 +27,8 @@ mod support;
 mod timeouts;
 mod tools;
 mod trace;
+mod upstream;
+mod waiting;
 
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
@@ -45,6 +51,9 @@ fn main() -> ExitCode {
 
     let topics = [
         exhaustion::CHECKS,
+        pools::CHECKS,
+        replies::CHECKS,
+        waiting::CHECKS,
         routes::CHECKS,
         protocol::CHECKS,
         costs::CHECKS,

@@ -207,6 +207,12 @@ pub fn rests(server: &Server) {
     });
 }
 
+/// Waits for a moment at which none of the server's threads is running or wants to.
+pub fn sleeps(server: &Server) {
+    let runs = |thread: &PathBuf| field(&read(thread, "status"), "State:") == Some("R");
+    wait_until("the server sleeps", || !threads(server).iter().any(runs));
+}
+
 /// Runs `meanwhile` with all of the server's processes stopped.
 pub fn while_stopped(server: &Server, meanwhile: impl FnOnce()) {
     let processes = processes(server);

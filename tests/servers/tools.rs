@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use crate::check::{Check, check};
+use crate::daemon::Daemon;
 use crate::model::Model;
-use crate::root::{self, LARGE};
+use crate::root::{self, LARGE, SMALL};
 use crate::support;
 
 pub const CHECKS: &[Check] = &[
@@ -13,6 +14,7 @@ pub const CHECKS: &[Check] = &[
     check!(wrk_gets_no_error, per: Nothing, needs: &["wrk"]),
     check!(httperf_gets_no_error, per: Nothing, needs: &["httperf"]),
     check!(h2load_gets_no_error, per: Nothing, needs: &["h2load"]),
+    check!(through_the_proxy_they_get_what_nginx_gives, per: Model, needs: &["curl", "ab", "wrk", "nginx"]),
 ];
 
 fn run(line: &str) -> Vec<u8> {
@@ -68,10 +70,11 @@ fn ab_gets_no_error(model: &Model) {
 
 fn wrk_gets_no_error(model: &Model) {
     let server = model.start(&[]);
-    let line = format!(
-        "wrk -t 1 -c 8 -d 1s --timeout 20s {}",
-        server.url("/sleep/2")
-    );
+    wrk_gets_no_error_from(&server.url("/sleep/2"));
+}
+
+fn wrk_gets_no_error_from(url: &str) {
+    let line = format!("wrk -t 1 -c 8 -d 1s --timeout 20s {url}");
     let report = reports(&line, &["requests in"]);
     for trouble in ["Socket errors", "Non-2xx", " 0 requests in"] {
         assert!(!report.contains(trouble), "{report}");
@@ -90,4 +93,27 @@ fn h2load_gets_no_error(model: &Model) {
     let server = model.start(&[]);
     let line = format!("h2load --h1 -n 400 -c 8 -m 4 -N 20 {}", server.url("/json"));
     reports(&line, &["400 succeeded, 0 failed, 0 errored", "400 2xx"]);
+}
+
+fn through_the_proxy_they_get_what_nginx_gives(model: &Model) {
+    // It closes pooled connections often, and sends what it has compressed in chunks.
+    let settings =
+        "access_log off; keepalive_requests 20; gzip on; gzip_types *; gzip_proxied any;";
+    let nginx = Daemon::nginx(root::path(), settings, "");
+    let server = model.start(&["--upstream", &nginx.address.to_string()]);
+    let curl = "curl -q --silent --show-error --noproxy * --max-time 20 --write-out %{http_code}";
+    for path in ["/small", "/1000003", "/missing"] {
+        for flag in ["--http1.1", "--http1.0", "--compressed", "-r3-9"] {
+            let direct = run(&format!("{curl} {flag} http://{}{path}", nginx.address));
+            let proxied = run(&format!("{curl} {flag} {}{path}", server.url("/proxy")));
+            assert!(direct.len() > 3 && direct == proxied, "{flag} {path}");
+        }
+    }
+    let url = server.url("/proxy/small");
+    let bytes = format!("HTML transferred: {} bytes", 200 * SMALL.len());
+    for flags in ["-n 200 -c 8", "-k -n 200 -c 8"] {
+        let clean = ["Complete requests: 200 Failed requests: 0", &bytes];
+        assert!(!reports(&format!("ab {flags} {url}"), &clean).contains("Non-2xx"));
+    }
+    wrk_gets_no_error_from(&url);
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each suite uses a part of this module")]
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -16,7 +17,10 @@ use std::{env, fs, thread};
 use libtest_mimic::Trial;
 use rustix::process::{self, Gid, Pid, Resource, Rlimit, Signal, Uid};
 use rustix::thread::CapabilitySet;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 use tempfile::NamedTempFile;
 
 /// How long anything may take before a test calls it a hang.
@@ -115,7 +119,23 @@ pub fn block_io_uring(command: &mut Command) {
 
 /// Has the kernel take `action` whenever the command, or a child of it, makes one of `calls`.
 pub fn filter(command: &mut Command, calls: &[libc::c_long], action: SeccompAction) {
-    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
+    let rules = calls.iter().map(|&call| (call, Vec::new()));
+    apply(command, rules.collect(), action);
+}
+
+/// Has the kernel kill the command if it calls `connect` with an IPv4 address.
+pub fn forbid_connect(command: &mut Command) {
+    let length = size_of::<libc::sockaddr_in>() as u64;
+    let is_ipv4 = SeccompCondition::new(2, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, length);
+    let rule = SeccompRule::new(vec![is_ipv4.unwrap()]).unwrap();
+    apply(
+        command,
+        [(libc::SYS_connect, vec![rule])].into(),
+        SeccompAction::KillProcess,
+    );
+}
+
+fn apply(command: &mut Command, rules: BTreeMap<i64, Vec<SeccompRule>>, action: SeccompAction) {
     let arch = env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, arch).unwrap();
     let program = BpfProgram::try_from(filter).unwrap();

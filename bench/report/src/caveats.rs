@@ -191,6 +191,11 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         ": the rates are lower bounds.",
     );
     note(
+        &|cell| cell.summary.limited_by == Some(Limit::Upstream),
+        "The upstream, not the server, limited ",
+        ": the rates are lower bounds.",
+    );
+    note(
         &|cell| cell.summary.limited_by == Some(Limit::Both),
         "The load generator was at its limit too for ",
         ", so the true lead may be larger.",

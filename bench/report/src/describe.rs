@@ -115,6 +115,11 @@ pub fn machine(results: &Results) -> String {
                 known(facts, "host")
             ),
         });
+    let upstream = match (fact(facts, "upstream_cpus"), fact(facts, "upstream_host")) {
+        (None, _) => String::new(),
+        (Some(cpus), None) => format!("upstream on CPU {cpus}, "),
+        (Some(cpus), Some(host)) => format!("upstream on CPU {cpus} of {host}, "),
+    };
     let price = results.machine.map_or_else(String::new, |machine| {
         format!(
             " An empty system call takes {}.",
@@ -122,7 +127,7 @@ pub fn machine(results: &Results) -> String {
         )
     });
     format!(
-        "{}, {} {}CPUs, Linux {}. Servers on CPU {}, load on {}, {}.{price}",
+        "{}, {} {}CPUs, Linux {}. Servers on CPU {}, load on {}, {upstream}{}.{price}",
         cpu(facts),
         server("cpus"),
         if server("virtual_machine") == "true" {

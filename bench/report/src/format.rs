@@ -142,6 +142,7 @@ pub fn setting(key: &str, value: &Value) -> String {
     match (key, value) {
         ("bytes", _) if let Some(bytes) = value.as_u64() => Size(bytes).to_string(),
         ("sleep", _) if let Some(millis) = value.as_u64() => format!("{millis}ms"),
+        ("delay", _) if let Some(micros) = value.as_u64() => format!("{micros}µs"),
         ("sleep" | "syscall-tax", Value::String(time)) => time.replace("us", "µs"),
         ("of-peak", _) if let Some(share) = value.as_f64() => format!("{share}%"),
         (_, Value::String(text)) => text.clone(),

@@ -17,7 +17,7 @@ const CPU: &str = "CPU: the server's time per request.";
 
 /// For the full side-by-side tables.
 pub fn of(results: &Results) -> String {
-    let rest = "Busy: the server's, then the load generator's, share of its cores. Errors: requests with no reply, or a \
+    let rest = "Busy: the server's, then the load generator's, then any upstream's share of its cores. Errors: requests with no reply, or a \
         status from 400 on. Limit: what held the rate back, whether the server, the load generator, both, neither, the \
         offered rate, or other work (contended).";
     format!("{} {CPU} {rest}", latency(results))

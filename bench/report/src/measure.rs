@@ -9,7 +9,8 @@ use crate::{figures, sweep};
 #[derive(Clone, PartialEq)]
 pub enum Measure {
     Metric(Metric),
-    /// CPU per request, turned over. It stands in for a rate that the generator limited.
+    /// CPU per request, turned over. It stands in for a rate that the generator or the
+    /// upstream limited.
     PerCpuSecond,
 }
 
@@ -51,11 +52,20 @@ impl Measure {
             .filter(belongs)
             .filter(|cell| !cell.rounds.is_empty())
             .collect();
-        let by_load = measured
+        let by_load = measured.iter().filter(|cell| {
+            matches!(
+                cell.summary.limited_by,
+                Some(Limit::Load | Limit::Both | Limit::Upstream)
+            )
+        });
+        let is_crowded = series
             .iter()
-            .filter(|cell| matches!(cell.summary.limited_by, Some(Limit::Load | Limit::Both)));
+            .any(|workload| workload.upstream_shares_load_cores());
         let costed = measured.iter().all(|cell| figures::cpu(cell).is_some());
-        if *own == Metric::Rate && costed && 2 * by_load.count() >= measured.len().max(1) {
+        if *own == Metric::Rate
+            && costed
+            && (is_crowded || 2 * by_load.count() >= measured.len().max(1))
+        {
             return Self::PerCpuSecond;
         }
         let stand_ins = match *own {

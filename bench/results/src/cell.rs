@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::costs::{Cores, Costs, Memory};
+use crate::costs::{Cores, Costs, Memory, UpstreamCosts};
 use crate::histogram::Histogram;
 use crate::profile::Profile;
 use crate::reply::Reply;
@@ -75,6 +75,8 @@ pub struct Round {
     pub server_stalls_us: Vec<u64>,
     #[serde(default)]
     pub load_cores: Option<Cores>,
+    #[serde(default)]
+    pub upstream: Option<UpstreamCosts>,
     pub syn_retransmits: Option<u64>,
     /// Replies to checks, warm-up and unscored turns. The server answered these too.
     pub unscored_requests: u64,

@@ -103,6 +103,33 @@ impl Costs {
     }
 }
 
+/// What the upstreams used over one or more turns.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct UpstreamCosts {
+    pub cpu_seconds: f64,
+    pub busiest_thread_seconds: f64,
+}
+
+impl UpstreamCosts {
+    /// Adds a later turn.
+    pub fn and(self, later: Self) -> Self {
+        Self {
+            cpu_seconds: self.cpu_seconds + later.cpu_seconds,
+            busiest_thread_seconds: self.busiest_thread_seconds + later.busiest_thread_seconds,
+        }
+    }
+
+    /// Adds another upstream's, of the same turn.
+    pub fn beside(self, other: Self) -> Self {
+        Self {
+            busiest_thread_seconds: self
+                .busiest_thread_seconds
+                .max(other.busiest_thread_seconds),
+            ..self.and(other)
+        }
+    }
+}
+
 /// In bytes.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Memory {

@@ -25,7 +25,7 @@ mod workload;
 
 pub use cell::{Cell, Family, Round, SloRate, Traits};
 pub use comparison::{Comparison, Verdict};
-pub use costs::{Cores, Costs, Memory};
+pub use costs::{Cores, Costs, Memory, UpstreamCosts};
 pub use file::FORMAT;
 pub use histogram::{Histogram, Percentiles};
 pub use interval::{ALPHA, Interval};
@@ -37,4 +37,4 @@ pub use results::{Results, Unavailable};
 pub use scenario::{Layer, Part, Program, Scenario, nearest};
 pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};
 pub use tally::{Histograms, Holdup, Measurement, Tally};
-pub use workload::{Slo, Workload};
+pub use workload::{Slo, UpstreamPlace, Workload};

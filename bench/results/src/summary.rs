@@ -30,6 +30,7 @@ pub struct Summary {
     /// Shares of each side's CPUs, from 0 to 1.
     pub server_busy: Option<f64>,
     pub load_busy: Option<f64>,
+    pub upstream_busy: Option<f64>,
     /// What bars it from winning.
     pub faults: Vec<String>,
 }
@@ -40,6 +41,8 @@ pub enum Limit {
     Server,
     Load,
     Both,
+    /// The server that the entries call.
+    Upstream,
     Rate,
     Neither,
     /// Other work, or a CPU quota, held a side back.

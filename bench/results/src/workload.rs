@@ -25,6 +25,9 @@ pub struct Workload {
     /// The load runs on a server's core.
     #[serde(default)]
     pub shared_cores: bool,
+    /// `None` if the entries call no other server.
+    #[serde(default)]
+    pub upstream: Option<UpstreamPlace>,
     pub baseline: String,
     pub metric: Metric,
     pub show: Vec<Metric>,
@@ -48,6 +51,13 @@ pub struct Workload {
     pub needs_cores: Option<usize>,
 }
 
+/// Where the servers that the entries call ran.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct UpstreamPlace {
+    pub cpus: usize,
+    pub shares_load_cores: bool,
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Slo {
     pub percentile: Percentile,
@@ -55,6 +65,10 @@ pub struct Slo {
 }
 
 impl Workload {
+    pub fn upstream_shares_load_cores(&self) -> bool {
+        self.upstream.is_some_and(|place| place.shares_load_cores)
+    }
+
     pub fn is_answerable(&self) -> bool {
         self.needs_cores
             .is_none_or(|cores| self.server_cpus >= cores)

@@ -19,6 +19,7 @@ Examples:
   ioduel compare --work 50 --slo p99=2ms
   ioduel compare --models old=compio@./ioduel-old,new=compio --fail-over 3
   ioduel compare --models uring --external 'mine=./server --port {port}'
+  ioduel compare --path /proxy/index.html --upstream './backend --port {port}'
   ioduel compare theirs/results.json
   ioduel compare payload --server-host big --load-host a --load-host b";
 
@@ -40,7 +41,7 @@ pub struct Args {
     /// Let a stored run use the commands, programs and paths that it names
     #[arg(long)]
     trust: bool,
-    /// Measure at each of these values of a load setting, or of bytes, work, sleep or workers (repeatable)
+    /// Measure at each of these values of a load setting, or of bytes, work, sleep, calls, delay or workers (repeatable)
     #[arg(long, value_name = "KEY=V1,V2")]
     sweep: Vec<String>,
     #[command(flatten)]

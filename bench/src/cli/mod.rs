@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use ioduel_common::Handler;
+use ioduel_common::{Handler, Routes};
 use ioduel_load as load;
 use ioduel_servers::ServeArgs;
 use ioduel_sys::console::{print, say};
@@ -85,6 +85,8 @@ enum Command {
         identify: bool,
     },
     #[command(hide = true)]
+    Upstream(ServeArgs),
+    #[command(hide = true)]
     Guard {
         #[arg(long)]
         cpus: CpuList,
@@ -128,6 +130,7 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
     match command {
         Command::Compare(args) => return compare::run(*args),
         Command::Serve { model, args } => return Ok(ioduel_servers::serve(args, &model, handler)),
+        Command::Upstream(args) => return Ok(ioduel_servers::serve(args, "epoll", &Routes)),
         Command::Diff(args) => return diff::run(args),
         Command::Guard {
             cpus,

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::scenario;
 
 /// These describe the machine that a run was on.
-const LOCAL: [&str; 2] = ["server-cpus", "load-cpus"];
+const LOCAL: [&str; 3] = ["server-cpus", "load-cpus", "upstream-cpus"];
 
 /// Whether `compare`'s argument is a stored run, and not a scenario.
 pub fn is_stored_run(source: &str) -> bool {
@@ -77,7 +77,7 @@ fn reaches(key: &str, value: &Value, named: &mut Vec<String>) {
         Value::Array(items) => items.iter().for_each(|item| reaches(key, item, named)),
         Value::String(text) => {
             let outside = match key {
-                "external" | "root" => true,
+                "external" | "upstream" | "root" => true,
                 "models" => text.contains('@'),
                 "body" => text.trim_start().starts_with('@'),
                 _ => false,

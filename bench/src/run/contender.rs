@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ioduel_load::Turn;
-use ioduel_results::{Costs, Memory, Round};
+use ioduel_results::{Costs, Memory, Round, UpstreamCosts};
 
 use super::sides::TurnReport;
 use crate::scenario::Point;
@@ -89,6 +89,9 @@ impl Contender {
             server_stalls_us: open_loop
                 .map(|turn| (turn.costs.stalled_seconds() * 1e6) as u64)
                 .collect(),
+            upstream: turns()
+                .filter_map(|turn| turn.upstream)
+                .reduce(UpstreamCosts::and),
             load_cores: Cores::sum(turns().map(|turn| turn.load_cores)),
             syn_retransmits: turns().map(|turn| turn.syn_retransmits).sum(),
             unscored_requests: 0,

@@ -1,7 +1,7 @@
 //! Fits a plan to the machines, and says where it had to.
 
 use ioduel_report::format;
-use ioduel_results::{Layer, Metric, Percentile, Results, Unit, Workload};
+use ioduel_results::{Layer, Metric, Percentile, Results, Unit, UpstreamPlace, Workload};
 use ioduel_sys::units::{Count, Usage};
 
 use super::sides::Sides;
@@ -9,6 +9,8 @@ use crate::scenario::{Plan, Point, role};
 
 /// Descriptors that a process needs besides its connections.
 const SPARE: u64 = 100;
+/// What `serve` keeps open to an upstream, for each worker.
+const POOL: u64 = 256;
 const MAX_PROCESSES: usize = 2048;
 
 /// Silent connections shrink to the descriptor limit. Too many busy ones are refused.
@@ -30,8 +32,9 @@ pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Res
         } else {
             0
         };
-        let workers = 6 * sides.placement.workers(point) as u64;
-        let needed = busy + files + workers + SPARE * hosts;
+        let workers = 8 * sides.placement.workers(point) as u64;
+        let pools = POOL * (point.backends.len() * sides.placement.workers(point)) as u64;
+        let needed = busy + files + pools + workers + SPARE * hosts;
         let Some(room) = limit.checked_sub(needed) else {
             return Err(Usage(format!(
                 "{busy} connections need {needed} descriptors, and the hard limit is {limit}; run `ulimit -Hn {needed}` as root, or lower --connections"
@@ -168,6 +171,10 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         check: settings.check,
         syscall_tax_ns: None,
         shared_cores: sides.placement.shared,
+        upstream: (!point.backends.is_empty()).then_some(UpstreamPlace {
+            cpus: sides.placement.upstream.0.len(),
+            shares_load_cores: sides.placement.upstream_shares_load,
+        }),
         needs_cores: settings
             .needs_cores
             .map(|cores| cores.0.min(usable) as usize),

@@ -21,6 +21,12 @@ pub struct Hosts {
     /// The name or address at which the load hosts reach the server [default: --server-host]
     #[arg(long, value_name = "ADDRESS")]
     server_address: Option<String>,
+    /// Run the upstreams on this host [default: the server's]
+    #[arg(long, value_name = "HOST")]
+    upstream_host: Option<String>,
+    /// The name or address at which the servers reach the upstreams [default: --upstream-host]
+    #[arg(long, value_name = "ADDRESS", requires = "upstream_host")]
+    upstream_address: Option<String>,
     /// ssh, slurm, or a command such as 'kubectl exec -i {host} --'
     #[arg(long, value_name = "ssh|slurm|TEMPLATE", default_value = "ssh")]
     launcher: String,
@@ -34,7 +40,10 @@ impl Hosts {
     pub fn launch(&self) -> Result<(Link, Vec<Link>, String)> {
         let (mut server, mut loads) = (self.server_host.clone(), self.load_host.clone());
         if self.launcher == "slurm" && (server.is_none() || loads.is_empty()) {
-            let nodes = allocation()?;
+            let mut nodes = allocation()?;
+            if nodes.len() > 2 {
+                nodes.retain(|node| Some(node) != self.upstream_host.as_ref());
+            }
             let server = server.get_or_insert_with(|| {
                 nodes
                     .iter()
@@ -55,7 +64,7 @@ impl Hosts {
         }
         let address = match (&self.server_address, &server) {
             (Some(address), _) => address.clone(),
-            (None, Some(host)) => host.rsplit('@').next().unwrap_or(host).to_owned(),
+            (None, Some(host)) => without_user(host),
             (None, None) if loads.is_empty() => "127.0.0.1".to_owned(),
             (None, None) => rustix::system::uname()
                 .nodename()
@@ -75,6 +84,19 @@ impl Hosts {
                 .collect::<Result<_>>()?
         };
         Ok((server, loads, address))
+    }
+
+    /// The upstreams' worker, if they have a host of their own, and the name by which it is found.
+    pub fn launch_upstream(&self) -> Result<Option<(Link, String)>> {
+        let Some(host) = &self.upstream_host else {
+            return Ok(None);
+        };
+        check_name(host)?;
+        let address = self.upstream_address.clone();
+        Ok(Some((
+            self.remote(host)?,
+            address.unwrap_or_else(|| without_user(host)),
+        )))
     }
 
     fn remote(&self, host: &str) -> Result<Link> {
@@ -101,6 +123,10 @@ impl Hosts {
         command.args(words).args([&program, "worker", "--identify"]);
         Ok(Link::remote(host, &mut command)?)
     }
+}
+
+fn without_user(host: &str) -> String {
+    host.rsplit('@').next().unwrap_or(host).to_owned()
 }
 
 /// Whatever the launcher does with it, such a name is neither an option nor shell syntax.

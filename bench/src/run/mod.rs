@@ -21,6 +21,7 @@ mod start;
 mod survey;
 mod suspension;
 mod unscored;
+mod upstreams;
 mod warmup;
 
 use std::path::{Path, PathBuf};
@@ -160,6 +161,7 @@ impl Runner {
                 places.push(None);
                 continue;
             }
+            self.sides.start_upstreams(point)?;
             let tax = survey::tax(&self.sides, point)?;
             (self.tax_steps, workload.syscall_tax_ns) =
                 (tax.map_or(0, |tax| tax.steps), tax.map(|tax| tax.nanos));

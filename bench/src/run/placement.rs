@@ -11,6 +11,10 @@ pub struct Placement {
     pub server: CpuList,
     /// For each load host.
     pub loads: Vec<CpuList>,
+    /// Empty if no point has an upstream.
+    pub upstream: CpuList,
+    /// The upstreams run on a core of the load's.
+    pub upstream_shares_load: bool,
     /// Some load runs on a server's core.
     pub shared: bool,
     /// The server's are equal cores of one node.
@@ -22,7 +26,12 @@ pub struct Placement {
 impl Placement {
     /// Unless told otherwise: a core for each worker, up to half of them, and up to twice as
     /// many for the load.
-    pub fn new(plan: &Plan, server_host: &Host, load_hosts: &[Host]) -> Result<Self, Usage> {
+    pub fn new(
+        plan: &Plan,
+        server_host: &Host,
+        load_hosts: &[Host],
+        upstream_host: &Host,
+    ) -> Result<Self, Usage> {
         let beside = |host: &Host| host.kernel == server_host.kernel;
         let workers = plan
             .points
@@ -32,6 +41,14 @@ impl Placement {
             .max()
             .unwrap_or(1);
         let (given_server, given_load) = (&plan.settings.server_cpus, &plan.settings.load_cpus);
+        let given_upstream = plan.settings.upstream_cpus.as_ref();
+        let given_upstream = given_upstream
+            .map(|list| parse("--upstream-cpus", list, upstream_host))
+            .transpose()?;
+        let reserved = |host: &Host| match &given_upstream {
+            Some(cpus) if host.kernel == upstream_host.kernel => cpus.0.clone(),
+            _ => Vec::new(),
+        };
         let server = match given_server {
             Some(list) => parse("--server-cpus", list, server_host)?,
             None => {
@@ -43,8 +60,9 @@ impl Placement {
                     .next()
                     .transpose()?;
                 let taken = taken.map_or(Vec::new(), |cpus| cpus.0);
+                let (halve, taken) = (taken.is_empty(), [taken, reserved(server_host)].concat());
                 let free = cores::free(&server_host.cores, &taken);
-                let room = if taken.is_empty() && load_hosts.iter().any(beside) {
+                let room = if halve && load_hosts.iter().any(beside) {
                     free.len() / 2
                 } else {
                     free.len()
@@ -56,13 +74,8 @@ impl Placement {
         let load = |host: &Host| match given_load {
             Some(list) => parse("--load-cpus", list, host),
             None => {
-                let taken = if beside(host) { &server.0[..] } else { &[] };
-                Ok(cores::pick(
-                    &host.cores,
-                    taken,
-                    server.0.len(),
-                    2 * server.0.len(),
-                ))
+                let servers = if beside(host) { &server.0[..] } else { &[] };
+                Ok(companion(host, servers, &reserved(host), server.0.len()))
             }
         };
         let loads = load_hosts.iter().map(load).collect::<Result<Vec<_>, _>>()?;
@@ -70,7 +83,29 @@ impl Placement {
             .iter()
             .zip(&loads)
             .any(|(host, cpus)| beside(host) && cpus.0.iter().any(|cpu| server.0.contains(cpu)));
+        let servers = if beside(upstream_host) {
+            &server.0[..]
+        } else {
+            &[]
+        };
+        let neighbours = load_hosts.iter().zip(&loads);
+        let neighbours = neighbours.filter(|(host, _)| host.kernel == upstream_host.kernel);
+        let load_cpus: Vec<_> = neighbours.flat_map(|(_, cpus)| cpus.0.clone()).collect();
+        let is_given = given_upstream.is_some();
+        let upstream = match given_upstream {
+            _ if plan.points.iter().all(|point| point.backends.is_empty()) => CpuList(Vec::new()),
+            Some(cpus) => cpus,
+            None => companion(upstream_host, servers, &load_cpus, server.0.len()),
+        };
+        // Where the load has no core of its own either, the run says so and goes on.
+        if upstream.0.iter().any(|cpu| servers.contains(cpu)) && (is_given || !shared) {
+            return Err(Usage(format!(
+                "the upstream would run on the server's CPUs ({server}); give other --upstream-cpus, fewer --server-cpus, or an --upstream-host"
+            )));
+        }
         Ok(Self {
+            upstream_shares_load: upstream.0.iter().any(|cpu| load_cpus.contains(cpu)),
+            upstream,
             even: cores::describe(&server_host.cores, &server).1,
             server,
             loads,
@@ -110,6 +145,17 @@ impl Placement {
             .load
             .threads
             .map_or(cpus, |count| count.0 as usize)
+    }
+}
+
+/// Up to two cores for each of the server's `count`. They are none of `servers`, and none of
+/// `others` either if any core is left.
+fn companion(host: &Host, servers: &[usize], others: &[usize], count: usize) -> CpuList {
+    let both = [servers, others].concat();
+    let apart = cores::pick(&host.cores, &both, count, 2 * count);
+    match apart.0.iter().any(|cpu| both.contains(cpu)) {
+        true => cores::pick(&host.cores, servers, count, 2 * count),
+        false => apart,
     }
 }
 

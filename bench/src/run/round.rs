@@ -168,6 +168,8 @@ impl Runner {
                     self.results.unavailable.push(Unavailable { model, reason });
                 }
                 Err(Error::Failed(mut failure)) => {
+                    // An upstream that has died is the cause, and ends the run.
+                    self.sides.upstream_costs()?;
                     let words = self.sides.stop(contender.id)?;
                     if !words.is_empty() {
                         failure += &format!("; its last words: {words}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use ioduel_load::{Engine, Spec, Totals, Turn};
-use ioduel_results::{Costs, Environment, Facts, Results, Tally};
+use ioduel_results::{Costs, Environment, Facts, Results, Tally, UpstreamCosts};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::Usage;
 
@@ -14,7 +14,8 @@ use super::error::{Error, Result};
 use super::launcher::Hosts;
 use super::link::Link;
 use super::placement::Placement;
-use crate::scenario::Plan;
+use super::upstreams::Upstreams;
+use crate::scenario::{Plan, Point};
 use crate::system::Host;
 use crate::worker::Id;
 use crate::worker::orders::{self, Order};
@@ -25,6 +26,7 @@ pub struct Sides {
     pub loads: Vec<Link>,
     /// The server's address, as each load host knows it.
     pub addresses: Vec<IpAddr>,
+    pub upstreams: Upstreams,
     pub placement: Placement,
     pub server_descriptors: u64,
     /// The lowest limit among the load hosts.
@@ -37,6 +39,7 @@ pub struct Sides {
 pub struct TurnReport {
     pub totals: Totals,
     pub costs: Costs,
+    pub upstream: Option<UpstreamCosts>,
     pub load_cores: Option<Cores>,
     pub syn_retransmits: Option<u64>,
 }
@@ -51,7 +54,7 @@ impl Sides {
             .collect::<Result<Vec<Host>>>()?;
         let addresses = loads
             .iter()
-            .map(|link| link.call(orders::Resolve(name.clone())))
+            .map(|link| resolve(link, &name, "--server-address"))
             .collect::<Result<Vec<IpAddr>>>()?;
         let few = plan
             .points
@@ -64,7 +67,17 @@ impl Sides {
                 loads.len()
             ))
         );
-        let placement = Placement::new(plan, &server_host, &load_hosts)?;
+        let elsewhere = hosts.launch_upstream()?;
+        let upstream_host = elsewhere
+            .as_ref()
+            .map(|(link, _)| link.call(orders::DescribeHost))
+            .transpose()?;
+        let placement = Placement::new(
+            plan,
+            &server_host,
+            &load_hosts,
+            upstream_host.as_ref().unwrap_or(&server_host),
+        )?;
         let describe = |link: &Link, host: &Host, cpus: &CpuList| -> Result<Facts> {
             let (nodes, equal) = cores::describe(&host.cores, cpus);
             let own = [
@@ -99,11 +112,7 @@ impl Sides {
             .zip(&addresses)
             .zip(&mut environment.load_hosts)
         {
-            let address = SocketAddr::new(ip, port);
-            let time: Duration = link.call(orders::RoundTrip(address)).map_err(|error| {
-                error.reword(|why| format!("{} cannot reach the server at {address}; give --server-address, or let TCP through to any port: {why}", link.name))
-            })?;
-            let micros = format!("{:.1}", time.as_secs_f64() * 1e6);
+            let micros = round_trip(link, SocketAddr::new(ip, port), "server")?;
             facts.insert("server_round_trip_us".to_owned(), Some(micros));
         }
         let network = if load_hosts
@@ -117,6 +126,27 @@ impl Sides {
         environment
             .facts
             .insert("network".to_owned(), Some(network.to_owned()));
+        let mut facts = Vec::new();
+        let elsewhere = match elsewhere {
+            None => None,
+            Some((link, name)) => {
+                let ip = resolve(&server, &name, "--upstream-address")?;
+                let address = SocketAddr::new(ip, link.call(orders::Listen(ip))?);
+                facts.push((
+                    "upstream_round_trip_us",
+                    round_trip(&server, address, "upstream")?,
+                ));
+                facts.push(("upstream_host", link.name.clone()));
+                Some((link, ip))
+            }
+        };
+        if !placement.upstream.0.is_empty() {
+            facts.push(("upstream_cpus", placement.upstream.to_string()));
+        }
+        let facts = facts
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), Some(value)));
+        environment.facts.extend(facts);
         let engine = choose_engine(plan, &placement, &loads)?;
         let load_descriptors = load_hosts
             .iter()
@@ -128,6 +158,7 @@ impl Sides {
                 server,
                 loads,
                 addresses,
+                upstreams: Upstreams::new(elsewhere),
                 placement,
                 server_descriptors: server_host.descriptors,
                 load_descriptors,
@@ -195,7 +226,9 @@ impl Sides {
         total / hosts + u64::from((index as u64) < total % hosts)
     }
 
-    pub fn open(&self, id: Id, port: u16, spec: &Spec) -> Result<Vec<Engine>> {
+    pub fn open(&self, id: Id, port: u16, point: &Point, spec: &Spec) -> Result<Vec<Engine>> {
+        let has_company = self.placement.shared
+            || self.placement.upstream_shares_load && !point.backends.is_empty();
         self.each_load(|index| {
             let connections = self.share(spec.connections as u64, index) as usize;
             let spec = Spec {
@@ -205,7 +238,7 @@ impl Sides {
                 threads: spec.threads.min(connections),
                 engine: spec.engine.or(Some(self.engine)),
                 cpus: self.placement.loads[index].0.clone(),
-                spin: !self.placement.shared && spec.threads <= self.placement.loads[index].0.len(),
+                spin: !has_company && spec.threads <= self.placement.loads[index].0.len(),
                 ..spec.clone()
             };
             orders::Open(id, spec)
@@ -213,6 +246,7 @@ impl Sides {
     }
 
     pub fn turn(&self, id: Id, turn: &Turn) -> Result<TurnReport> {
+        self.upstream_costs()?;
         self.server.call(orders::Begin(id))?;
         let hosts = self.loads.len() as f64;
         let parts = self.each_load(|index| {
@@ -232,6 +266,7 @@ impl Sides {
                 .map(|part| part.totals)
                 .fold(Totals::default(), Totals::beside),
             costs,
+            upstream: self.upstream_costs()?,
             syn_retransmits: parts.iter().map(|part| part.syn_retransmits).sum(),
             load_cores: Cores::sum(parts.iter().map(|part| part.cores)),
         })
@@ -252,6 +287,19 @@ impl Sides {
         self.each_load(|_| orders::Close(id))?;
         Ok(words)
     }
+}
+
+fn resolve(from: &Link, name: &str, flag: &str) -> Result<IpAddr> {
+    let found = from.call(orders::Resolve(name.to_owned()));
+    found.map_err(|error| error.reword(|why| format!("{why}; give {flag}")))
+}
+
+/// In microseconds, to the `side` at `address`.
+fn round_trip(from: &Link, address: SocketAddr, side: &str) -> Result<String> {
+    let time: Duration = from.call(orders::RoundTrip(address)).map_err(|error| {
+        error.reword(|why| format!("{} cannot reach the {side} at {address}; give --{side}-address, or let TCP through to any port: {why}", from.name))
+    })?;
+    Ok(format!("{:.1}", time.as_secs_f64() * 1e6))
 }
 
 /// One for all hosts, entries and rounds: a shortage that came later would favour some entries.

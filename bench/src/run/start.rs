@@ -20,7 +20,7 @@ impl Runner {
             ..point.spec.clone()
         };
         self.check_replies(point, &mut spec, contender)?;
-        let engines = self.sides.open(id, contender.port, &spec)?;
+        let engines = self.sides.open(id, contender.port, point, &spec)?;
         for (facts, engine) in self.results.environment.load_hosts.iter_mut().zip(engines) {
             facts.insert("load_engine".to_owned(), Some(engine.to_string()));
         }
@@ -60,6 +60,7 @@ impl Runner {
             upload_bytes: point.upload_bytes(),
             cpus: placement.server_cpus(point),
             reached_at: self.sides.addresses[0],
+            upstreams: self.sides.upstreams.addresses(),
             readiness: Readiness {
                 request: point
                     .ready

@@ -35,10 +35,13 @@ impl Bodies {
 
 /// The one path of a workload without a mix.
 pub fn path(settings: &Settings) -> String {
+    let calls = settings.calls.map(|n| n.0).or(settings.delay.map(|_| 1));
     let amounts = [
         ("work", settings.work.map(|n| n.0.to_string())),
         ("sleep", settings.sleep.map(|wait| wait.to_string())),
         ("bytes", settings.bytes.map(|n| n.0.to_string())),
+        ("calls", calls.map(|n| n.to_string())),
+        ("delay", settings.delay.map(|wait| wait.micros.to_string())),
     ];
     let amounts: Vec<_> = amounts
         .into_iter()
@@ -49,7 +52,7 @@ pub fn path(settings: &Settings) -> String {
             .path
             .clone()
             .unwrap_or_else(|| "/plaintext".to_owned()),
-        [(name, amount)] => format!("/{name}/{amount}"),
+        [(name, amount)] if calls.is_none() => format!("/{name}/{amount}"),
         _ => format!(
             "/api?{}",
             amounts
@@ -62,7 +65,11 @@ pub fn path(settings: &Settings) -> String {
 }
 
 pub fn requests(settings: &Settings, bodies: &mut Bodies) -> Result<Vec<Request>> {
-    let by_amount = settings.bytes.is_some() || settings.work.is_some() || settings.sleep.is_some();
+    let by_amount = settings.bytes.is_some()
+        || settings.work.is_some()
+        || settings.sleep.is_some()
+        || settings.calls.is_some()
+        || settings.delay.is_some();
     let ways = [
         settings.path.is_some(),
         by_amount,
@@ -71,7 +78,10 @@ pub fn requests(settings: &Settings, bodies: &mut Bodies) -> Result<Vec<Request>
     let one_way = ways.iter().filter(|&&given| given).count() <= 1;
     ensure!(
         one_way,
-        Usage("give only one of: path; bytes, work or sleep; [[request]] tables".to_owned())
+        Usage(
+            "give only one of: path; bytes, work, sleep, calls or delay; [[request]] tables"
+                .to_owned()
+        )
     );
     let Some(mix) = &settings.request else {
         let body = bodies.get(&settings.load)?.cloned();
@@ -124,16 +134,16 @@ pub fn ready_request(settings: &Settings) -> Result<Option<Request>> {
     Ok(Some(request))
 }
 
-/// Whether the built-in routes would wait on a timer for it.
-pub fn sleeps(request: &Request) -> bool {
+/// Whether the built-in routes would find an amount of this name in it, other than 0.
+pub fn asks_for(request: &Request, name: &str) -> bool {
     let (route, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
-    let wait = match route {
+    let amount = match route {
         "/api" => query
             .split('&')
-            .find_map(|pair| pair.strip_prefix("sleep=")),
-        _ => route.strip_prefix("/sleep/"),
+            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')),
+        _ => route.strip_prefix(&format!("/{name}/")),
     };
-    wait.is_some_and(|wait| wait.contains(|digit| ('1'..='9').contains(&digit)))
+    amount.is_some_and(|amount| amount.contains(|digit| ('1'..='9').contains(&digit)))
 }
 
 fn expand(

@@ -1,5 +1,6 @@
 //! What to compare. A scenario comes from a file, built in or the user's, and flags only edit it.
 
+mod backend;
 mod edit;
 mod entry;
 mod file;
@@ -12,6 +13,7 @@ mod settings;
 mod source;
 mod values;
 
+pub use backend::Backend;
 pub use edit::edit;
 pub use file::parse;
 pub use plan::Plan;

@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use ioduel_common::limits;
 use ioduel_load::{Request, Spec};
 use ioduel_results::{Layer, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
+use super::backend::{self, Backend};
 use super::entry::{self, Entry};
 use super::mix::{self, Bodies};
 use super::settings::Settings;
@@ -26,6 +28,7 @@ pub struct Point {
     pub axes: Layer,
     pub settings: Settings,
     pub entries: Vec<Entry>,
+    pub backends: Vec<Backend>,
     /// All but the address, the CPUs and the expected lengths.
     pub spec: Spec,
     pub slo: Option<Slo>,
@@ -53,6 +56,7 @@ impl Point {
             part: part.to_owned(),
             axes: axes.clone(),
             entries: entry::entries(&settings).map_err(Usage)?,
+            backends: backend::backends(&settings, &spec.mix).map_err(Usage)?,
             slo: settings
                 .slo
                 .as_deref()
@@ -88,6 +92,9 @@ impl Point {
             if count.is_some_and(|count| !(1..=most).contains(&count.0)) {
                 return Err(format!("--{key} must be from 1 to {most}"));
             }
+        }
+        if settings.calls.is_some_and(|calls| calls.0 > limits::CALLS) {
+            return Err(format!("--calls must be from 0 to {}", limits::CALLS));
         }
         let shares = [
             ("margin", settings.margin, 100.0),
@@ -186,7 +193,12 @@ impl Point {
     }
 
     pub fn uses_timers(&self) -> bool {
-        !self.spec.connect_only && self.spec.mix.iter().any(mix::sleeps)
+        !self.spec.connect_only
+            && self
+                .spec
+                .mix
+                .iter()
+                .any(|request| mix::asks_for(request, "sleep"))
     }
 
     fn names(&self) -> String {

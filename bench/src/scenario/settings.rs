@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::role::Rivals::{Amount, Length, Pace, Reuse, Target};
 use super::role::{Role, Scope};
-use super::values::{FileSet, Mixed, Sleep, Warmup};
+use super::values::{Delay, FileSet, Mixed, Sleep, Warmup};
 
 const RUN: Role = Scope::Run.role();
 const ENTRIES: Role = Scope::Entries.role();
@@ -72,6 +72,14 @@ settings! {
     #[arg(long, value_name = "DURATION")]
     sleep: Sleep = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
+    /// Ask for this many calls at once to the upstream per request, in place of --path
+    #[arg(long, value_name = "N")]
+    calls: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
+
+    /// Ask the upstream to take this long over each call, as in 200us; a bare number is microseconds
+    #[arg(long, value_name = "DURATION")]
+    delay: Delay = WORKLOAD.swept().replacing_default().titled().among(Amount);
+
     /// Make each system call of the servers cost this much more, up to 20us
     #[arg(long, value_name = "DURATION")]
     syscall_tax: Span = WORKLOAD.swept().replacing_default().titled();
@@ -133,6 +141,15 @@ settings! {
     /// Any other server: a shell command that gets {port} replaced and PORT set (repeatable)
     #[arg(long, value_name = "LABEL=COMMAND", help_heading = EXTERNALS)]
     external: Vec<String> = ENTRIES;
+
+    /// A server for the entries to call, started like an external (repeatable) [default: a built-in
+    /// one, where the routes need it]
+    #[arg(long, value_name = "[NAME=]COMMAND", help_heading = EXTERNALS)]
+    upstream: Vec<String> = RUN;
+
+    /// CPUs for the upstreams [default: spare cores, or else the load generator's]
+    #[arg(long, value_name = "LIST", help_heading = EXTERNALS)]
+    upstream_cpus: String = RUN;
 
     /// An external has started when this path answers 2xx [default: when it gives any HTTP reply]
     #[arg(long, value_name = "PATH", help_heading = EXTERNALS)]

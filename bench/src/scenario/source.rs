@@ -17,6 +17,8 @@ macro_rules! built_in {
 /// Names and TOML texts.
 pub const BUILT_IN: &[(&str, &str)] = built_in![
     "default",
+    "proxy",
+    "gateway",
     "idle-connections",
     "connection-storm",
     "thundering-herd",

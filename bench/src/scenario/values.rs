@@ -103,6 +103,35 @@ impl Serialize for Sleep {
     }
 }
 
+/// How long the upstream takes over a call. A bare number is microseconds, as in the route.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delay {
+    pub micros: u64,
+}
+
+impl FromStr for Delay {
+    type Err = Usage;
+
+    fn from_str(text: &str) -> Result<Self, Usage> {
+        let micros = match text.trim().parse() {
+            Ok(Count(micros)) => micros,
+            _ if text.trim().ends_with(|c: char| c.is_ascii_digit()) => {
+                return Err(Usage(format!(
+                    "`{text}` is not a delay: write 5ms or 200us"
+                )));
+            }
+            _ => text.parse::<Sleep>()?.micros,
+        };
+        Ok(Self { micros })
+    }
+}
+
+impl Serialize for Delay {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(self.micros)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Warmup {
     /// Until the cost per request has settled.
@@ -133,7 +162,7 @@ impl Serialize for Warmup {
     }
 }
 
-ioduel_sys::deserialize_as_typed!(Sleep, Warmup);
+ioduel_sys::deserialize_as_typed!(Delay, Sleep, Warmup);
 
 pub fn slo(text: &str) -> Result<Slo, String> {
     let (percentile, limit) = text

@@ -10,6 +10,7 @@ mod file_system;
 mod files;
 pub mod guard;
 mod identity;
+mod launch;
 pub mod orders;
 mod reach;
 mod ready;
@@ -21,8 +22,9 @@ mod wire;
 
 pub use external::Readiness;
 pub use identity::{GREETING, SELF, identity};
+pub use launch::Launch;
 pub use resources::Id;
 pub use serve::run;
-pub use server::{Launch, Started};
+pub use server::Started;
 pub use tail::Tail;
 pub use wire::{SILENCE, SLICE, Wire};

@@ -12,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::file_system::FileSystem;
+use super::launch::Launch;
 use super::resources::{Id, Resources};
-use super::server::{Launch, Server, Started};
+use super::server::{Server, Started};
 use super::{engine, reach};
 use crate::scenario::FileSet;
 use crate::system::tax::{self, Tax};
@@ -104,6 +105,8 @@ orders! {
         held.server(id)?.begin()
     }
     End(id: Id) -> Costs { held.server(id)?.end()? }
+    /// For an upstream: since it was last asked.
+    Spent(id: Id) -> Costs { held.server(id)?.spent()? }
     Weigh(id: Id) -> Memory { held.server(id)?.memory() }
     BeginCensus(id: Id) -> () { held.server(id)?.begin_census()? }
     EndCensus(id: Id) -> BTreeMap<String, f64> { held.server(id)?.end_census()? }

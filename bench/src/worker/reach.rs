@@ -15,7 +15,7 @@ pub fn resolve(name: &str) -> Result<IpAddr> {
     let address = addresses
         .map(|found| found.ip())
         .min_by_key(IpAddr::is_ipv6);
-    address.with_context(|| format!("cannot find the address of `{name}`; give --server-address"))
+    address.with_context(|| format!("cannot find the address of `{name}`"))
 }
 
 /// Where to listen. Behind address translation, `reached_at` is not one of this host's own.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,9 +17,9 @@ use ioduel_sys::tree;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 
-use super::build::{bounds_uploads, version};
-use super::external::{self, Readiness};
-use super::identity::SELF;
+use super::build::version;
+use super::external;
+use super::launch::Launch;
 use super::ready::{self, Announced};
 use super::tail::Tail;
 use crate::system::{Census, CoreCounters, Profiler, Snapshot};
@@ -29,26 +29,8 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 const SETTLE_LIMIT: Duration = Duration::from_millis(50);
 /// `EX_UNAVAILABLE`: how an external says that it is not installed.
 const UNAVAILABLE: i32 = 69;
-/// What `serve` allows unless told otherwise.
-const UPLOAD_MEMORY: u64 = 256 << 20;
 const ELSEWHERE: &str =
     "the process that listens is not one that its command started, as with `docker run`";
-
-#[derive(Deserialize, Serialize)]
-pub struct Launch {
-    pub program: Program,
-    pub workers: usize,
-    pub tax_steps: u32,
-    /// The most that the load can have in request bodies at one time.
-    pub upload_bytes: u64,
-    pub cpus: Vec<usize>,
-    /// The address that the load will come to.
-    pub reached_at: IpAddr,
-    /// For an external.
-    pub readiness: Readiness,
-    /// Find out whether an external's costs can be seen.
-    pub vet: bool,
-}
 
 #[derive(Deserialize, Serialize)]
 pub enum Started {
@@ -82,56 +64,7 @@ pub struct Server {
 impl Server {
     pub fn start(launch: Launch, root: Option<&Path>) -> Result<(Self, Started)> {
         let cpus = CpuList(launch.cpus.clone());
-        let ip = super::reach::listen_ip(launch.reached_at);
-        let (mut command, mut address) = (Command::new(SELF), SocketAddr::new(ip, 0));
-        command
-            .arg0("ioduel")
-            .args(["guard", "--cpus", &cpus.to_string()])
-            .args(["--tax-steps", &launch.tax_steps.to_string()]);
-        match &launch.program {
-            Program::Model { model, build } => {
-                command
-                    .arg("--")
-                    .arg(build.as_deref().unwrap_or(Path::new(SELF)))
-                    .args(["serve", model]);
-                command.args([
-                    "--listen",
-                    &address.to_string(),
-                    "--workers",
-                    &launch.workers.to_string(),
-                    "--cpus",
-                    &cpus.to_string(),
-                ]);
-                // Silent connections must outlast any round.
-                command.args(["--idle-timeout", "24h"]).args(
-                    root.into_iter()
-                        .flat_map(|root| [Path::new("--root"), root]),
-                );
-                // Twice, as a body counts until its echo has been sent.
-                let uploads = launch.upload_bytes.saturating_mul(2);
-                if uploads > UPLOAD_MEMORY && build.as_deref().is_none_or(bounds_uploads) {
-                    command.args(["--upload-memory", &uploads.to_string()]);
-                }
-            }
-            Program::External { command: text } => {
-                address = TcpListener::bind(address)?.local_addr()?;
-                let port = address.port().to_string();
-                command.args([
-                    "--grace",
-                    "2s",
-                    "--",
-                    "/bin/sh",
-                    "-c",
-                    &text.replace("{port}", &port),
-                ]);
-                command
-                    .env("PORT", port)
-                    .env("HOST", ip.to_string())
-                    .env("WORKERS", launch.workers.to_string());
-                command.envs(root.map(|root| ("ROOT", root)));
-                command.env("IODUEL", format!("/proc/{}/exe", std::process::id()));
-            }
-        }
+        let (mut command, address) = launch.command(root)?;
         let (output, input) = std::io::pipe()?;
         let guard = command
             .stdin(Stdio::piped())
@@ -281,6 +214,20 @@ impl Server {
             cores,
             ..after.since(&self.before)
         })
+    }
+
+    /// What it has spent since this was last asked. It goes on running.
+    pub fn spent(&mut self) -> Result<Costs> {
+        if let Some(code) = self.exit_code() {
+            bail!(
+                "it exited with status {code}; its last words: {}",
+                self.tail.last_words()
+            );
+        }
+        let now = self.snapshot();
+        let spent = now.since(&self.before);
+        self.before = now;
+        Ok(spent)
     }
 
     pub fn memory(&self) -> Memory {

@@ -9,12 +9,13 @@ const ENOUGH: usize = 128 << 10;
 const FILE: &[u8] = b"the content of every file";
 static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
 
-/// The real routes, but for those that would spend the run computing.
+/// The real routes, but for those that would spend the run computing, or call an upstream.
 struct Quick;
 
 impl Handler for Quick {
     fn handle(&self, request: &Request<'_>) -> Response {
-        if request.path.contains("work") || request.query.contains("work") {
+        let has = |word| request.path.contains(word) || request.query.contains(word);
+        if has("work") || has("proxy") || has("calls") {
             return Response::new("text/plain", "done");
         }
         Routes.handle(request)
@@ -39,6 +40,7 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
             Step::ReadFile { offset, length } => {
                 Event::FileData(Ok(&FILE[offset as usize..][..length]))
             }
+            Step::AwaitHandler => unreachable!("no route is left that waits"),
             Step::End(_) => break,
         };
         step = protocol.advance(event, &mut out, &context);

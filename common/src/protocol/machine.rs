@@ -1,9 +1,13 @@
 //! What a connection keeps between events.
 
 use std::mem;
+use std::sync::Arc;
+use std::task::{self, Poll, ready};
 
 use super::pass::{Pass, State};
 use super::step::{Context, Event, Step, Waiting};
+use crate::handler::Body;
+use crate::io::{Io, Services};
 use crate::output::Output;
 
 /// Past this many unused bytes, the caller should stop receiving.
@@ -91,6 +95,26 @@ impl Protocol {
             self.unfinished = Some(kept);
         }
         step
+    }
+
+    /// Runs a handler that waits, as far as it can go. It is given `services` when it starts.
+    ///
+    /// # Panics
+    /// If the last step was not [`Step::AwaitHandler`].
+    pub fn poll_handler(
+        &mut self,
+        services: impl FnOnce() -> Arc<dyn Services>,
+        context: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        let state = self.unfinished.as_mut().map(|kept| &mut kept.state);
+        let Some(State::Held(held, _)) = state else {
+            panic!("no response is held")
+        };
+        let Body::Later(later) = &mut held.body else {
+            panic!("the handler has answered")
+        };
+        *held = ready!(later.poll(|| Io(services()), context)).inherit(held);
+        Poll::Ready(())
     }
 
     /// Keeps bytes that arrived while the step was not a read. In place of the next read, report

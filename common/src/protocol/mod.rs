@@ -6,6 +6,8 @@ mod machine;
 mod pass;
 mod step;
 
+pub use crate::call::{Exchange, Progress};
+pub use crate::io::{Job, Services, UNNAMED_UPSTREAM};
 pub use crate::output::Output;
 pub use crate::upload_memory::UploadMemory;
 pub use machine::Protocol;

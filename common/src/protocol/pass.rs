@@ -5,11 +5,12 @@ use std::mem::{self, MaybeUninit};
 use std::time::Duration;
 
 use super::step::{Context, Ending, Event, Step};
-use crate::body::Upload;
+use crate::body::Collector;
 use crate::handler::{Body, Request, Response};
 use crate::head::{self, Framing, Refusal};
 use crate::limits;
 use crate::output::{COPY_LIMIT, Output};
+use crate::upload_memory::Claim;
 use crate::wire::{Persistence, Terms, put_head};
 
 const FILE_CHUNK: u64 = 64 * 1024;
@@ -21,9 +22,9 @@ pub(super) enum State {
     },
     Upload {
         head: Vec<u8>,
-        upload: Upload,
+        upload: Collector,
     },
-    /// Waiting for a timer, or for a file to open.
+    /// Waiting for a timer, for the handler, or for a file to open.
     Held(Response, Terms),
     Repeating {
         block: &'static [u8],
@@ -98,7 +99,7 @@ impl Pass<'_> {
             (State::Upload { head, upload }, Event::Data(_) | Event::Resume) => {
                 self.upload(head, upload)
             }
-            (State::Held(response, terms), Event::Resume) => self.reply(response, terms),
+            (State::Held(response, terms), Event::Resume) => self.answer(response, terms),
             (State::Held(response, terms), Event::Opened(size)) => {
                 self.opened(response, terms, size)
             }
@@ -145,12 +146,12 @@ impl Pass<'_> {
         self.input = rest;
         Ok(self.upload(
             head_bytes.to_vec(),
-            Upload::new(head.framing, self.context.uploads),
+            Collector::new(head.framing, Some(Claim::new(self.context.uploads))),
         ))
     }
 
     #[inline(never)]
-    fn upload(&mut self, head: Vec<u8>, mut upload: Upload) -> Option<Step> {
+    fn upload(&mut self, head: Vec<u8>, mut upload: Collector) -> Option<Step> {
         match upload.feed(&mut self.input) {
             Ok(false) => self.stop(State::Upload { head, upload }, Step::Read),
             Ok(true) => {
@@ -163,10 +164,12 @@ impl Pass<'_> {
                     ..head.request
                 });
                 // Or clients that never read their echoes would hold memory without bound.
-                if let Body::Memory(reply) = &mut response.body
-                    && reply.len() > COPY_LIMIT
-                {
-                    *reply = upload.claim.attach_to(mem::take(reply));
+                match (&mut response.body, upload.claim) {
+                    (Body::Memory(reply), Some(claim)) if reply.len() > COPY_LIMIT => {
+                        *reply = claim.attach_to(mem::take(reply));
+                    }
+                    (Body::Later(later), claim) => later.hold(claim),
+                    _ => {}
                 }
                 self.answer(response, head.terms)
             }
@@ -175,8 +178,11 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn answer(&mut self, response: Response, terms: Terms) -> Option<Step> {
-        match response.delay {
+    fn answer(&mut self, mut response: Response, terms: Terms) -> Option<Step> {
+        if let Some(reason) = response.headers.as_ref().and_then(|headers| headers.fault) {
+            response = Response::error(500, reason);
+        }
+        match mem::take(&mut response.delay) {
             Duration::ZERO => self.reply(response, terms),
             delay => self.stop(State::Held(response, terms), Step::Sleep(delay)),
         }
@@ -191,6 +197,8 @@ impl Pass<'_> {
             Body::Fixed(body) => body.len() as u64,
             Body::Memory(body) => body.len() as u64,
             Body::Repeated { length, .. } => *length,
+            Body::Withheld(_) => 0,
+            Body::Later(_) => return self.stop(State::Held(response, terms), Step::AwaitHandler),
             Body::File(path) => {
                 let step = Step::Open(mem::take(path));
                 return self.stop(State::Held(response, terms), step);
@@ -201,7 +209,7 @@ impl Pass<'_> {
                 Body::Fixed(body) => self.out.put_fixed(body),
                 Body::Memory(body) => self.out.put_body(body),
                 Body::Repeated { block, .. } => return self.repeat(block, length, terms),
-                Body::File(_) => {}
+                Body::File(_) | Body::Withheld(_) | Body::Later(_) => {}
             }
         }
         self.finish(terms)

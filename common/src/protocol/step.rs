@@ -31,6 +31,9 @@ pub enum Step {
     Resume,
     /// Wait, then report [`Event::Resume`].
     Sleep(Duration),
+    /// Call [`Protocol::poll_handler`](super::Protocol::poll_handler) until it is ready, then
+    /// report [`Event::Resume`].
+    AwaitHandler,
     /// Open this file under the root; report [`Event::Opened`]. The output may wait.
     Open(PathBuf),
     /// Read from the open file; report [`Event::FileData`]. The output may wait.

@@ -7,6 +7,8 @@ use std::time::Duration;
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Count, Size, Span, Usage};
 
+use crate::upstream::Upstream;
+
 /// Where and how to serve. Flatten it into your own `clap` parser.
 #[derive(clap::Args, Clone, Debug)]
 pub struct ServeArgs {
@@ -34,6 +36,15 @@ pub struct ServeArgs {
     /// Memory for all unfinished request bodies together; a request that needs more gets a 503
     #[arg(long, value_name = "SIZE", default_value = "256MiB")]
     pub(crate) upload_memory: Size,
+    /// A server that handlers may call (repeatable); without a name, the one that the routes call
+    #[arg(long, value_name = "[NAME=]HOST:PORT", value_parser = |text: &str| Upstream::parse(text, address))]
+    pub(crate) upstream: Vec<Upstream>,
+    /// Give up a call after this long, its wait for a connection included
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = timeout)]
+    pub(crate) upstream_timeout: Duration,
+    /// Connections for each worker and upstream; further calls queue
+    #[arg(long, value_name = "N", default_value = "256", value_parser = |text: &str| count_to(65_535, text))]
+    pub(crate) upstream_connections: u32,
     /// Not HTTP: answer each read with the bytes of a /plaintext reply, to measure the loop alone
     #[arg(long)]
     pub(crate) floor: bool,

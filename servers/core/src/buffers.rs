@@ -10,6 +10,35 @@ pub(crate) const SMALL_READ: usize = 2 * 1024;
 /// The most that it asks once a read has been filled.
 pub(crate) const LARGE_READ: usize = 64 * 1024;
 
+/// Reads stay large until this many in a row were small, so that a steady load has one size.
+const SMALL_READS_TO_SHRINK: u8 = 16;
+
+/// How much a connection asks of its next read.
+#[derive(Default)]
+pub(crate) struct ReadSize {
+    large_reads_left: u8,
+}
+
+impl ReadSize {
+    #[inline(always)]
+    pub fn most(&self) -> usize {
+        if self.large_reads_left > 0 {
+            LARGE_READ
+        } else {
+            SMALL_READ
+        }
+    }
+
+    #[inline(always)]
+    pub fn note(&mut self, received: usize) {
+        self.large_reads_left = if received >= SMALL_READ {
+            SMALL_READS_TO_SHRINK
+        } else {
+            self.large_reads_left.saturating_sub(1)
+        };
+    }
+}
+
 /// Bytes to send. Boxed, so that it moves cheaply and its bytes stay put while the kernel has them.
 pub type Out = Box<Output>;
 

@@ -13,6 +13,7 @@ use crate::clock;
 use crate::files::Root;
 use crate::ledger::Ledger;
 use crate::options::{Accept, Files, Options};
+use crate::upstream::Upstreams;
 
 /// One running server: its handler, its settings, and its state as a whole.
 pub struct Server {
@@ -22,6 +23,7 @@ pub struct Server {
     pub(crate) workers: usize,
     pub(crate) cpus: CpuList,
     pub(crate) root: Root,
+    pub(crate) upstreams: Upstreams,
     pub(crate) inline_files: bool,
     /// With `--floor`, what each read is answered with.
     pub(crate) floor: Option<Vec<u8>>,
@@ -57,6 +59,12 @@ impl Server {
             workers: workers.map_or(cpus.0.len(), |count| count as usize),
             cpus,
             root: Root::new(args.root.as_deref())?,
+            upstreams: Upstreams {
+                named: args.upstream.clone(),
+                timeout_millis: args.upstream_timeout.as_millis() as u64,
+                connections: args.upstream_connections as usize,
+            }
+            .checked()?,
             inline_files: !options.is(Files::Offload),
             floor: args.floor.then(|| plaintext_reply(ledger)),
             options,
@@ -76,7 +84,11 @@ impl Server {
 
     /// How often expired connections are looked for.
     pub(crate) fn sweep_period(&self) -> Duration {
-        Duration::from_millis((self.idle_millis.min(self.header_millis) / 4).clamp(10, 1000))
+        let mut period = self.idle_millis.min(self.header_millis) / 4;
+        if !self.upstreams.named.is_empty() {
+            period = period.min(self.upstreams.timeout_millis / 20);
+        }
+        Duration::from_millis(period.clamp(10, 1000))
     }
 }
 

@@ -5,12 +5,15 @@ use std::net::TcpListener;
 use std::sync::mpsc::Sender;
 
 use crate::announcement::Settings;
+use crate::hub::Hub;
 use crate::server::Server;
 
 /// One thread or process that accepts and serves connections.
 pub struct Worker {
     /// What all workers share.
     pub server: &'static Server,
+    /// What this worker's connections share.
+    pub hub: &'static Hub,
     /// Blocking, as made. A model that polls it sets it nonblocking.
     pub listener: TcpListener,
     /// With `accept=lock`, the file to hold locked while waiting on the listener.

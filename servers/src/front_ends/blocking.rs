@@ -11,25 +11,25 @@ use std::time::Duration;
 
 use ioduel_servers_core::buffers::{self, Out};
 use ioduel_servers_core::options::Accept;
-use ioduel_servers_core::stream::{Stream, back_off, serve};
+use ioduel_servers_core::stream::{Reader, Stream, Writer, back_off, serve};
 use ioduel_servers_core::{Settings, Worker, read_at};
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::RecvFlags;
 
 pub(crate) fn start_threads(worker: Worker) -> io::Result<()> {
-    let server = worker.server;
+    let hub = worker.hub;
     accept(worker, |socket| {
         let thread = thread::Builder::new()
             .name("connection".to_owned())
             .stack_size(256 * 1024);
-        thread.spawn(move || run(serve(server, socket))).map(drop)
+        thread.spawn(move || run(serve(hub, socket))).map(drop)
     })
 }
 
 pub(crate) fn start_prefork(worker: Worker) -> io::Result<()> {
-    let server = worker.server;
+    let hub = worker.hub;
     accept(worker, |socket| {
-        run(serve(server, socket));
+        run(serve(hub, socket));
         Ok(())
     })
 }
@@ -79,13 +79,7 @@ impl Socket {
     }
 }
 
-impl Stream for Socket {
-    type File = File;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.stream.as_fd()
-    }
-
+impl Reader for Socket {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         self.buffer = buffers::lend(&mut self.buffer, most);
         rustix::net::recv(
@@ -96,13 +90,23 @@ impl Stream for Socket {
         consume(&self.buffer);
         Ok(())
     }
+}
 
+impl Writer for Socket {
     async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
         let count = match out.slices() {
             [only, []] => self.stream.write(only),
             both => self.stream.write_vectored(&both.map(IoSlice::new)),
         };
         (count, out)
+    }
+}
+
+impl Stream for Socket {
+    type File = File;
+
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
     }
 
     fn adopt(file: File) -> File {

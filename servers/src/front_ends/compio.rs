@@ -1,6 +1,7 @@
 //! `compio` and `compio-epoll`: the same code, and only the driver differs.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::time::Duration;
 
@@ -9,11 +10,13 @@ use compio::driver::{DriverType, ProactorBuilder};
 use compio::fs::File;
 use compio::io::{AsyncRead, AsyncReadAt, AsyncWrite};
 use compio::net::{TcpListener, TcpStream};
-use compio::runtime::Runtime;
+use compio::runtime::{Runtime, spawn};
 use futures_lite::StreamExt;
 use ioduel_servers_core::buffers::{self, Out};
 use ioduel_servers_core::options::Taskrun;
-use ioduel_servers_core::stream::{Stream, back_off, serve};
+use ioduel_servers_core::stream::{
+    Connect, Reader, Stream, Writer, back_off, errands, relay_wakes, serve,
+};
 use ioduel_servers_core::{Settings, Tuning, Worker};
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -59,15 +62,23 @@ fn run(
     );
     // As a task it takes turns with the connections, where the main future would wait for them.
     let accept = accept(worker, settings);
-    runtime.block_on(async {
-        compio::runtime::spawn(accept)
-            .await
-            .expect("a panic ends the process")
-    })
+    runtime.block_on(async { spawn(accept).await.expect("a panic ends the process") })
 }
 
 async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
     let listener = TcpListener::from_std(worker.listener)?;
+    // Wakes from other threads would need the feature `sync`, which taxes every sleep.
+    let adopt = |socket: std::net::TcpStream| {
+        socket.set_nonblocking(Runtime::with_current(|runtime| {
+            runtime.driver_type().is_polling()
+        }))?;
+        TcpStream::from_std(socket).map(Socket::new)
+    };
+    spawn(relay_wakes(worker.hub, adopt)?).detach();
+    spawn(errands(worker.hub, |errand| {
+        spawn(errand.run::<Socket>()).detach()
+    }))
+    .detach();
     worker.ready.report(settings);
     let mut incoming = listener.incoming();
     let multishot = !worker.server.shares_listener();
@@ -78,9 +89,7 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
             listener.accept().await.map(|(stream, _)| stream)
         };
         match accepted {
-            Ok(stream) => {
-                compio::runtime::spawn(serve(worker.server, Socket::new(stream))).detach()
-            }
+            Ok(stream) => spawn(serve(worker.hub, Socket::new(stream))).detach(),
             Err(error) => back_off::<Socket>(error).await,
         }
     }
@@ -98,13 +107,7 @@ impl Socket {
     }
 }
 
-impl Stream for Socket {
-    type File = File;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.stream.as_fd()
-    }
-
+impl Reader for Socket {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let count;
         BufResult(count, self.buffer) = self
@@ -113,7 +116,9 @@ impl Stream for Socket {
             .await;
         count.map(|_| consume(&self.buffer))
     }
+}
 
+impl Writer for Socket {
     async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
         let BufResult(count, Owned(out)) = if out.slices()[1].is_empty() {
             self.stream.write(Owned(out)).await
@@ -121,6 +126,14 @@ impl Stream for Socket {
             self.stream.write_vectored(Owned(out)).await
         };
         (count, out)
+    }
+}
+
+impl Stream for Socket {
+    type File = File;
+
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
     }
 
     fn adopt(file: std::fs::File) -> File {
@@ -146,6 +159,19 @@ impl Stream for Socket {
     async fn yield_now() {
         Runtime::with_current(|runtime| runtime.poll_with(Some(Duration::ZERO)));
         futures_lite::future::yield_now().await;
+    }
+}
+
+impl Connect for Socket {
+    type Reader = Self;
+    type Writer = Self;
+
+    async fn connect(address: SocketAddr) -> io::Result<Self> {
+        TcpStream::connect(address).await.map(Self::new)
+    }
+
+    fn split(self) -> (Self, Self) {
+        (Self::new(self.stream.clone()), self)
     }
 }
 

@@ -2,17 +2,21 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
 use std::pin::Pin;
 use std::time::Duration;
 
-use futures_lite::{AsyncRead, AsyncWriteExt};
-use glommio::LocalExecutorBuilder;
+use futures_lite::io::{ReadHalf, WriteHalf};
+use futures_lite::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use glommio::io::BufferedFile;
 use glommio::net::{TcpListener, TcpStream};
+use glommio::{LocalExecutorBuilder, spawn_local};
 use ioduel_servers_core::buffers::{self, Out};
 use ioduel_servers_core::options::Accept;
-use ioduel_servers_core::stream::{Stream, back_off, serve};
+use ioduel_servers_core::stream::{
+    Connect, Errand, Reader, Stream, Writer, back_off, errands, serve,
+};
 use ioduel_servers_core::{Settings, Tuning, Worker};
 use socket2::SockRef;
 
@@ -46,25 +50,35 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
     let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
     // The first sleep takes up to 80 ms: take it before any client waits.
     Socket::sleep(Duration::from_millis(1)).await;
+    let run = |errand: Errand| drop(spawn_local(errand.run::<Socket>()).detach());
+    spawn_local(errands(worker.hub, run)).detach();
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
-            Ok(stream) => drop(glommio::spawn_local(serve(worker.server, Socket(stream))).detach()),
+            Ok(stream) => drop(spawn_local(serve(worker.hub, Socket::new(stream))).detach()),
             Err(error) => back_off::<Socket>(error.into()).await,
         }
     }
 }
 
-struct Socket(TcpStream);
+/// The stream or a half of it, and its descriptor.
+struct Socket<T = TcpStream>(T, RawFd);
 
-impl Stream for Socket {
-    type File = BufferedFile;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        // SAFETY: the stream keeps its socket open.
-        unsafe { BorrowedFd::borrow_raw(self.0.as_raw_fd()) }
+impl Socket {
+    fn new(stream: TcpStream) -> Self {
+        let descriptor = stream.as_raw_fd();
+        Self(stream, descriptor)
     }
+}
 
+impl<T> AsFd for Socket<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw(self.1) }
+    }
+}
+
+impl<T: AsyncRead + Unpin> Reader for Socket<T> {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let mut consume = Some(consume);
         poll_fn(|context| {
@@ -77,13 +91,15 @@ impl Stream for Socket {
         })
         .await
     }
+}
 
+impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
     async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
         let slices = out.slices();
         // glommio has no vectored write, and would send a head and its body as two packets.
         // Its own writes try the socket first too, and wait on the ring only when that is full.
         if !slices[1].is_empty() {
-            match SockRef::from(&self.socket())
+            match SockRef::from(&*self)
                 .send_vectored_with_flags(&slices.map(IoSlice::new), libc::MSG_DONTWAIT)
             {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -91,6 +107,14 @@ impl Stream for Socket {
             }
         }
         (self.0.write(slices[0]).await, out)
+    }
+}
+
+impl Stream for Socket {
+    type File = BufferedFile;
+
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.as_fd()
     }
 
     fn adopt(file: std::fs::File) -> BufferedFile {
@@ -114,5 +138,19 @@ impl Stream for Socket {
 
     async fn yield_now() {
         glommio::executor().yield_task_queue_now().await;
+    }
+}
+
+impl Connect for Socket {
+    type Reader = Socket<ReadHalf<TcpStream>>;
+    type Writer = Socket<WriteHalf<TcpStream>>;
+
+    async fn connect(address: SocketAddr) -> io::Result<Self> {
+        Ok(Self::new(TcpStream::connect(address).await?))
+    }
+
+    fn split(self) -> (Self::Reader, Self::Writer) {
+        let (reader, writer) = futures_lite::io::split(self.0);
+        (Socket(reader, self.1), Socket(writer, self.1))
     }
 }

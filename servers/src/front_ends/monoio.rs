@@ -1,17 +1,20 @@
 //! `monoio` and `monoio-epoll`: the same code, and only the driver differs.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::stream::{Stream, back_off, serve};
+use ioduel_servers_core::stream::{
+    Connect, Reader, Stream, Writer, back_off, errands, relay_wakes, serve,
+};
 use ioduel_servers_core::{Settings, Tuning, Worker, tune};
 use monoio::buf::{IoBuf, IoVecBuf};
 use monoio::fs::File;
-use monoio::io::{AsyncReadRent, AsyncWriteRent};
+use monoio::io::{AsyncReadRent, AsyncWriteRent, OwnedReadHalf, OwnedWriteHalf, Splitable};
 use monoio::net::{TcpListener, TcpStream, UnixStream};
-use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder};
+use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder, spawn};
 
 // Each names its driver: the default one falls back to epoll without a word.
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -43,35 +46,36 @@ async fn accept(worker: Worker, settings: Settings, on_epoll: bool) -> io::Resul
         "monoio chose the other driver"
     );
     let listener = TcpListener::from_std(worker.listener)?;
+    // Wakes from other threads would need the feature `sync`, which taxes every sleep.
+    spawn(relay_wakes(worker.hub, move |socket| {
+        socket.set_nonblocking(on_epoll)?;
+        TcpStream::from_std(socket).map(Socket::new)
+    })?);
+    spawn(errands(worker.hub, |errand| {
+        drop(spawn(errand.run::<Socket>()))
+    }));
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(monoio::spawn(serve(worker.server, Socket::new(stream)))),
+            Ok((stream, _)) => drop(spawn(serve(worker.hub, Socket::new(stream)))),
             Err(error) => back_off::<Socket>(error).await,
         }
     }
 }
 
-struct Socket {
-    stream: TcpStream,
+struct Socket<T = TcpStream> {
+    stream: T,
     buffer: Vec<u8>,
 }
 
-impl Socket {
-    fn new(stream: TcpStream) -> Self {
+impl<T> Socket<T> {
+    fn new(stream: T) -> Self {
         let buffer = Vec::new();
         Self { stream, buffer }
     }
 }
 
-impl Stream for Socket {
-    type File = File;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        // SAFETY: the stream keeps its socket open.
-        unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
-    }
-
+impl<T: AsyncReadRent> Reader for Socket<T> {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let count;
         (count, self.buffer) = self
@@ -80,7 +84,9 @@ impl Stream for Socket {
             .await;
         count.map(|_| consume(&self.buffer))
     }
+}
 
+impl<T: AsyncWriteRent> Writer for Socket<T> {
     async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
         if out.slices()[1].is_empty() {
             let (count, First(out)) = self.stream.write(First(out)).await;
@@ -91,6 +97,15 @@ impl Stream for Socket {
             .writev(Both(Box::new(out.slices().map(buffers::iovec)), out))
             .await;
         (count, out)
+    }
+}
+
+impl Stream for Socket {
+    type File = File;
+
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
     }
 
     fn adopt(file: std::fs::File) -> File {
@@ -120,6 +135,20 @@ impl Stream for Socket {
                 Err(_) => Self::sleep(Duration::from_millis(1)).await,
             }
         }
+    }
+}
+
+impl Connect for Socket {
+    type Reader = Socket<OwnedReadHalf<TcpStream>>;
+    type Writer = Socket<OwnedWriteHalf<TcpStream>>;
+
+    async fn connect(address: SocketAddr) -> io::Result<Self> {
+        TcpStream::connect_addr(address).await.map(Self::new)
+    }
+
+    fn split(self) -> (Self::Reader, Self::Writer) {
+        let (reader, writer) = self.stream.into_split();
+        (Socket::new(reader), Socket::new(writer))
     }
 }
 

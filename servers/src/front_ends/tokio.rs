@@ -3,17 +3,20 @@
 use std::fs::File;
 use std::future::{pending, poll_fn};
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::stream::{Stream, back_off, serve};
-use ioduel_servers_core::{Server, Settings, Worker, read_at};
-use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
+use ioduel_servers_core::stream::{Connect, Reader, Stream, Writer, back_off, errands, serve};
+use ioduel_servers_core::{Hub, Settings, Worker, read_at};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
+use tokio::task::spawn_local;
 
 // No setting that was tried beats the defaults, so both tunings are those.
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
@@ -24,9 +27,12 @@ pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
         .build()?
         .block_on(async {
             for worker in workers {
-                let (server, listener) = listen(worker)?;
+                let (hub, listener) = listen(worker)?;
+                tokio::spawn(errands(hub, |errand| {
+                    drop(tokio::spawn(errand.run::<Socket>()))
+                }));
                 tokio::spawn(accept(listener, move |socket| {
-                    drop(tokio::spawn(serve(server, socket)))
+                    drop(tokio::spawn(serve(hub, socket)))
                 }));
             }
             pending().await
@@ -39,19 +45,19 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         .enable_time()
         .build_local(LocalOptions::default())?
         .block_on(async {
-            let (server, listener) = listen(worker)?;
-            accept(listener, |socket| {
-                drop(tokio::task::spawn_local(serve(server, socket)))
-            })
-            .await
+            let (hub, listener) = listen(worker)?;
+            spawn_local(errands(hub, |errand| {
+                drop(spawn_local(errand.run::<Socket>()))
+            }));
+            accept(listener, |socket| drop(spawn_local(serve(hub, socket)))).await
         })
 }
 
-fn listen(worker: Worker) -> io::Result<(&'static Server, TcpListener)> {
+fn listen(worker: Worker) -> io::Result<(&'static Hub, TcpListener)> {
     worker.listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(worker.listener)?;
     worker.ready.report(Settings::default());
-    Ok((worker.server, listener))
+    Ok((worker.hub, listener))
 }
 
 async fn accept(listener: TcpListener, spawn: impl Fn(Socket)) -> io::Result<()> {
@@ -63,15 +69,9 @@ async fn accept(listener: TcpListener, spawn: impl Fn(Socket)) -> io::Result<()>
     }
 }
 
-struct Socket(TcpStream);
+struct Socket<T = TcpStream>(T);
 
-impl Stream for Socket {
-    type File = Arc<File>;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-
+impl<T: AsyncRead + Unpin> Reader for Socket<T> {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let mut consume = Some(consume);
         // Unlike `try_read`, `poll_read` takes a short read as drained, which saves a system call.
@@ -84,13 +84,23 @@ impl Stream for Socket {
         })
         .await
     }
+}
 
+impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
     async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
         let count = match out.slices() {
             [only, []] => self.0.write(only).await,
             both => self.0.write_vectored(&both.map(IoSlice::new)).await,
         };
         (count, out)
+    }
+}
+
+impl Stream for Socket {
+    type File = Arc<File>;
+
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 
     fn adopt(file: File) -> Arc<File> {
@@ -116,5 +126,19 @@ impl Stream for Socket {
 
     async fn yield_now() {
         tokio::task::yield_now().await;
+    }
+}
+
+impl Connect for Socket {
+    type Reader = Socket<OwnedReadHalf>;
+    type Writer = Socket<OwnedWriteHalf>;
+
+    async fn connect(address: SocketAddr) -> io::Result<Self> {
+        TcpStream::connect(address).await.map(Self)
+    }
+
+    fn split(self) -> (Self::Reader, Self::Writer) {
+        let (reader, writer) = self.0.into_split();
+        (Socket(reader), Socket(writer))
     }
 }

@@ -1,16 +1,19 @@
 //! `tokio-uring`: every operation goes through the ring, and owns its buffer meanwhile.
 
+use std::borrow::Borrow;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
 use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::stream::{Stream, back_off, serve};
+use ioduel_servers_core::stream::{Connect, Reader, Stream, Writer, back_off, errands, serve};
 use ioduel_servers_core::{Settings, Tuning, Worker, tune};
 use tokio_uring::buf::IoBuf;
 use tokio_uring::fs::File;
 use tokio_uring::net::{TcpListener, TcpStream};
+use tokio_uring::spawn;
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     let tuning = Tuning::new(worker.server)?;
@@ -24,27 +27,58 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
 
 async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
     let listener = TcpListener::from_std(worker.listener);
+    spawn(errands(worker.hub, |errand| {
+        drop(spawn(errand.run::<Socket>()))
+    }));
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio_uring::spawn(serve(
-                worker.server,
-                Socket::new(stream),
-            ))),
+            Ok((stream, _)) => drop(spawn(serve(worker.hub, Socket::new(stream)))),
             Err(error) => back_off::<Socket>(error).await,
         }
     }
 }
 
-struct Socket {
-    stream: TcpStream,
+struct Socket<T = TcpStream> {
+    stream: T,
     buffer: Vec<u8>,
 }
 
-impl Socket {
-    fn new(stream: TcpStream) -> Self {
+impl<T> Socket<T> {
+    fn new(stream: T) -> Self {
         let buffer = Vec::new();
         Self { stream, buffer }
+    }
+}
+
+impl<T: Borrow<TcpStream>> Reader for Socket<T> {
+    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
+        let count;
+        (count, self.buffer) = self
+            .stream
+            .borrow()
+            .read(buffers::lend(&mut self.buffer, most))
+            .await;
+        count.map(|_| consume(&self.buffer))
+    }
+}
+
+impl<T: Borrow<TcpStream>> Writer for Socket<T> {
+    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
+        if out.slices()[1].is_empty() {
+            let (count, Slice(out, _)) = self.stream.borrow().write(Slice(out, 0)).submit().await;
+            return (count, out);
+        }
+        let out = Rc::new(out);
+        let (count, _) = self
+            .stream
+            .borrow()
+            .writev(vec![Slice(Rc::clone(&out), 0), Slice(Rc::clone(&out), 1)])
+            .await;
+        (
+            count,
+            Rc::into_inner(out).expect("the write has given both slices back"),
+        )
     }
 }
 
@@ -54,31 +88,6 @@ impl Stream for Socket {
     fn socket(&self) -> BorrowedFd<'_> {
         // SAFETY: the stream keeps its socket open.
         unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
-    }
-
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let count;
-        (count, self.buffer) = self
-            .stream
-            .read(buffers::lend(&mut self.buffer, most))
-            .await;
-        count.map(|_| consume(&self.buffer))
-    }
-
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        if out.slices()[1].is_empty() {
-            let (count, Slice(out, _)) = self.stream.write(Slice(out, 0)).submit().await;
-            return (count, out);
-        }
-        let out = Rc::new(out);
-        let (count, _) = self
-            .stream
-            .writev(vec![Slice(Rc::clone(&out), 0), Slice(Rc::clone(&out), 1)])
-            .await;
-        (
-            count,
-            Rc::into_inner(out).expect("the write has given both slices back"),
-        )
     }
 
     fn adopt(file: std::fs::File) -> File {
@@ -103,11 +112,25 @@ impl Stream for Socket {
     async fn yield_now() {}
 }
 
+impl Connect for Socket {
+    type Reader = Socket<Rc<TcpStream>>;
+    type Writer = Socket<Rc<TcpStream>>;
+
+    async fn connect(address: SocketAddr) -> io::Result<Self> {
+        TcpStream::connect(address).await.map(Self::new)
+    }
+
+    fn split(self) -> (Self::Reader, Self::Writer) {
+        let stream = Rc::new(self.stream);
+        (Socket::new(Rc::clone(&stream)), Socket::new(stream))
+    }
+}
+
 /// One of an output's two slices.
 struct Slice<T>(T, usize);
 
 // SAFETY: the bytes are on the heap, and nothing can change the output while this holds it.
-unsafe impl<T: std::borrow::Borrow<Out> + Unpin + 'static> IoBuf for Slice<T> {
+unsafe impl<T: Borrow<Out> + Unpin + 'static> IoBuf for Slice<T> {
     fn stable_ptr(&self) -> *const u8 {
         self.0.borrow().slices()[self.1].as_ptr()
     }

@@ -24,6 +24,7 @@ pub fn findings<'a>(results: &Results) -> Vec<Finding<'a>> {
     let last = [
         unknown_costs(results),
         generator(results),
+        crowded_upstream(results),
         stand_in(results),
     ]
     .into_iter()
@@ -170,6 +171,9 @@ fn overload(results: &Results) -> Option<String> {
         clause(&limited(&[Limit::Load]), &|labels, rate| {
             format!("the load generator could not offer {rate} to {labels}")
         }),
+        clause(&limited(&[Limit::Upstream]), &|labels, rate| {
+            format!("the upstream could not answer {rate} through {labels}")
+        }),
     ]
     .concat();
     let places = whereabouts(
@@ -177,7 +181,7 @@ fn overload(results: &Results) -> Option<String> {
         behind
             .iter()
             .chain(&strained)
-            .chain(&limited(&[Limit::Load]))
+            .chain(&limited(&[Limit::Load, Limit::Upstream]))
             .map(|(workload, _)| *workload),
     );
     let places = if results
@@ -266,7 +270,10 @@ fn waiting(results: &Results) -> Option<String> {
     describe::fact(&results.environment.facts, "network")
         .filter(|&network| network == "loopback")?;
     let unexplained = results.points.iter().filter(|workload| {
-        !workload.uses_timers && workload.sleep_millis.is_none() && is_timed(results, workload)
+        !workload.uses_timers
+            && workload.upstream.is_none()
+            && workload.sleep_millis.is_none()
+            && is_timed(results, workload)
     });
     let (points, waits): (Vec<_>, Vec<_>) = unexplained
         .filter_map(|workload| Some((workload, least(workload)?)))
@@ -289,9 +296,12 @@ fn unknown_costs(results: &Results) -> Option<String> {
 }
 
 fn generator(results: &Results) -> Option<String> {
-    let by_rate = sweep::all(results)
-        .into_iter()
-        .filter(|series| series[0].metric == Metric::Rate);
+    let by_rate = sweep::all(results).into_iter().filter(|series| {
+        series[0].metric == Metric::Rate
+            && !series
+                .iter()
+                .any(|workload| workload.upstream_shares_load_cores())
+    });
     let (limited, free): (Vec<_>, Vec<_>) =
         by_rate.partition(|series| Measure::of(results, series) == Measure::PerCpuSecond);
     let places = if free.is_empty() {
@@ -299,7 +309,30 @@ fn generator(results: &Results) -> Option<String> {
     } else {
         whereabouts(results, limited.concat())
     };
-    (!limited.is_empty()).then(|| format!("The load generator limited the rate{places}, so requests are counted per second of the server's CPU."))
+    let by_upstream = |workload: &&Workload| {
+        let mut cells = results.cells_of(workload);
+        cells.any(|cell| cell.summary.limited_by == Some(Limit::Upstream))
+    };
+    let side = match limited.iter().flatten().any(by_upstream) {
+        true => "upstream",
+        false => "load generator",
+    };
+    (!limited.is_empty()).then(|| format!("The {side} limited the rate{places}, so requests are counted per second of the server's CPU."))
+}
+
+fn crowded_upstream(results: &Results) -> Option<String> {
+    let points = results.points.iter();
+    let crowded: Vec<_> = points
+        .filter(|workload| workload.upstream_shares_load_cores())
+        .collect();
+    let latencies = match crowded.iter().any(|workload| workload.open_loop) {
+        true => " Latencies include waits for that core.",
+        false => "",
+    };
+    (!crowded.is_empty()).then(|| format!(
+        "The upstream shared the load generator's core{}, so the answer rests on the server's CPU per request, not on its rate.{latencies}",
+        whereabouts(results, crowded)
+    ))
 }
 
 /// Says so where another percentile is judged than the one that was asked for.

@@ -62,6 +62,7 @@ pub fn doubt(workload: &Workload, cell: &Cell) -> Option<String> {
         }
         Some(Limit::Contended) => "other work or a CPU quota held it back",
         Some(Limit::Load) => "the load generator limited it",
+        Some(Limit::Upstream) => "the upstream limited it",
         Some(Limit::Both) => "the load generator was at its limit too",
         limit if workload.offered_rate.is_some() && limit != Some(Limit::Rate) => {
             "it missed the offered rate"

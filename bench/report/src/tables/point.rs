@@ -20,10 +20,15 @@ pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
         .latencies()
         .figures("CPU", Unit::Micros, figures::cpu)
         .words("busy", |cell| {
+            let upstream = cell
+                .summary
+                .upstream_busy
+                .map(|busy| format!("/{}", percent(Some(busy))));
             Some(format!(
-                "{}/{}%",
+                "{}/{}{}%",
                 percent(figures::server_busy(cell)),
-                percent(cell.summary.load_busy)
+                percent(cell.summary.load_busy),
+                upstream.unwrap_or_default()
             ))
         })
         .errors()

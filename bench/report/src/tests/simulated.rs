@@ -173,6 +173,7 @@ impl Run {
         }
         let blank = json!({ "round": 0, "rate": 0, "latency_us": {}, "server": Costs::default(), "unscored_requests": 0 });
         Round {
+            upstream: None,
             round: number,
             measurement: tally.into(),
             server: Costs {

@@ -18,6 +18,7 @@ const NOT_WORK: &[&str] = &[
     "check",
     "server-cpus",
     "load-cpus",
+    "upstream-cpus",
     "threads",
     "engine",
     "rounds",

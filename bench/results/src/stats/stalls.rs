@@ -21,7 +21,11 @@ impl Losses {
                 Side::Server => (server.cores?, server.cpu_seconds, server.run_queue_seconds),
                 Side::Load => (
                     round.load_cores?,
-                    tally.cpu_seconds,
+                    tally.cpu_seconds
+                        + round
+                            .upstream
+                            .filter(|_| workload.upstream_shares_load_cores())
+                            .map_or(0.0, |upstream| upstream.cpu_seconds),
                     tally.run_queue_seconds,
                 ),
             })

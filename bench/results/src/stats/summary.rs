@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::stalls;
-use crate::{ALPHA, Cell, Interval, Limit, Metric, Summary, Workload};
+use crate::{ALPHA, Cell, Interval, Limit, Metric, Summary, UpstreamCosts, Workload};
 use crate::{Percentile, Percentiles};
 
 /// From this share of added generator work showing in the rate, the generator had none to spare.
 const ELASTIC: f64 = 0.4;
+const IDLE: f64 = 0.2;
 const BUSY: f64 = 0.8;
 const SATURATED: f64 = 0.9;
 
@@ -15,6 +16,8 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     let interval = |metric: Metric| Interval::of(&metric.values(workload, cell), ALPHA);
     let seconds = cell.total(|round| round.measurement.tally.seconds);
     let share = |busy: f64, cpus: usize| (seconds > 0.0).then(|| busy / seconds / cpus as f64);
+    let upstream =
+        |of: fn(UpstreamCosts) -> f64| cell.total(|round| round.upstream.map_or(0.0, of));
     let typical = |at| Metric::typical(at).mean(workload, cell);
     let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(typical);
     let mut summary = Summary {
@@ -46,6 +49,9 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
             }),
             workload.load_threads,
         ),
+        upstream_busy: workload
+            .upstream
+            .and_then(|place| share(upstream(|spent| spent.cpu_seconds), place.cpus)),
         ..Summary::default()
     };
     summary.faults = faults(cell, &summary.errors);
@@ -54,7 +60,11 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     if let (Some(server), Some(busiest), Some(load)) =
         (summary.server_busy, busiest, summary.load_busy)
     {
-        summary.limited_by = limit(workload, cell, server.max(busiest), load);
+        let thread = share(upstream(|spent| spent.busiest_thread_seconds), 1).unwrap_or(0.0);
+        summary.limited_by = match summary.upstream_busy {
+            None => limit(workload, cell, server.max(busiest), load),
+            Some(all) => limit_of_three(workload, cell, server.max(busiest), load, all.max(thread)),
+        };
     }
     if cell.costs_unknown.is_some() {
         summary.server_busy = None;
@@ -109,6 +119,28 @@ fn faults(cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
         faults.push("a failure".to_owned());
     }
     faults
+}
+
+/// As [`limit`], where the entries call an upstream.
+fn limit_of_three(
+    workload: &Workload,
+    cell: &Cell,
+    server: f64,
+    load: f64,
+    upstream: f64,
+) -> Option<Limit> {
+    let is_shared = workload.upstream_shares_load_cores();
+    let load_cores = if is_shared { load + upstream } else { load };
+    // An upstream can be the limit without using its CPU, as when it waits for a disk.
+    let is_awaited = workload.open_loop || server + load < IDLE;
+    Some(match limit(workload, cell, server, load_cores)? {
+        Limit::Load if is_shared && upstream > load => Limit::Upstream,
+        Limit::Server if !is_shared && upstream >= SATURATED => Limit::Upstream,
+        Limit::Neither if upstream >= BUSY || is_awaited && load_cores < BUSY => Limit::Upstream,
+        Limit::Neither if is_shared && load_cores >= BUSY && upstream > load => Limit::Upstream,
+        Limit::Neither if is_shared && load_cores >= BUSY => Limit::Load,
+        other => other,
+    })
 }
 
 fn limit(workload: &Workload, cell: &Cell, server: f64, load: f64) -> Option<Limit> {

@@ -132,7 +132,7 @@ pub fn by_interval(ratio: Interval, margin: f64, higher_is_better: bool) -> Verd
     }
 }
 
-/// How the load limited this figure, if it did.
+/// How the load or the upstream limited this figure, if it did.
 fn held_back(metric: &Metric, cell: &Cell) -> Option<Limit> {
     let (summary, is_latency) = (&cell.summary, metric.percentile().is_some());
     let limit = match summary
@@ -144,7 +144,8 @@ fn held_back(metric: &Metric, cell: &Cell) -> Option<Limit> {
         _ => summary.limited_by?,
     };
     let depends_on_load = metric.higher_is_better() || is_latency;
-    (depends_on_load && matches!(limit, Limit::Load | Limit::Both)).then_some(limit)
+    (depends_on_load && matches!(limit, Limit::Load | Limit::Both | Limit::Upstream))
+        .then_some(limit)
 }
 
 /// Contention that both met alike can only hide a gap. It allows a win, but no tie.
@@ -210,6 +211,7 @@ pub fn objection(
         // Where both sides were at their limit, a gap is still the servers', but no gap is no proof.
         match held_back(metric, loser)? {
             Limit::Both if verdict != Verdict::Tie => None,
+            Limit::Upstream => Some(format!("the upstream limited {}", loser.model)),
             _ => Some(format!("the load generator limited {}", loser.model)),
         }
     })

@@ -18,7 +18,8 @@ use rustix::process::{Resource, Rlimit};
 use self::signals::Signals;
 use crate::announcement::{Announcement, Settings};
 use crate::args::ServeArgs;
-use crate::model::{Model, Start};
+use crate::hub::Hub;
+use crate::model::{Family, Model, Start};
 use crate::options::Options;
 use crate::server::Server;
 use crate::worker::{Reporter, Worker};
@@ -57,7 +58,7 @@ pub fn run(
             );
         }
     };
-    if let Err(error) = serve(server, args, start, model.uses_ring()) {
+    if let Err(error) = serve(server, args, start, model) {
         return fail(1, format_args!("error: {error:#}"));
     }
     if let Some(faults) = server.ledger.faults() {
@@ -70,8 +71,9 @@ fn serve(
     server: &'static Server,
     args: &ServeArgs,
     start: Start,
-    uses_ring: bool,
+    model: &Model,
 ) -> anyhow::Result<()> {
+    let uses_ring = model.uses_ring();
     raise_descriptor_limit()?;
     // Runtimes catch a task's panic and carry on, which would hide a broken server.
     let describe = std::panic::take_hook();
@@ -91,12 +93,14 @@ fn serve(
         .enumerate()
         .map(|(index, (listener, accept_lock))| Worker {
             server,
+            hub: Hub::new(server, model.family == Family::Blocking),
             listener,
             accept_lock,
             ready: Reporter(sender.clone()),
             index,
         })
         .collect();
+    let hubs: Vec<_> = workers.iter().map(|worker| worker.hub).collect();
 
     match start {
         Start::Processes(run) => {
@@ -123,7 +127,7 @@ fn serve(
     }
     let reported = reports.iter().take(server.workers).last();
     announce(server, reported.unwrap_or_default(), address);
-    threads::supervise(server, &signals, &handles);
+    threads::supervise(server, &hubs, &signals, &handles);
     Ok(())
 }
 

@@ -46,12 +46,12 @@ pub(super) fn fork_all(
                     rustix::process::getppid() == Some(parent),
                     "the server ended while it was starting"
                 );
-                let server = worker.server;
+                let (server, hub) = (worker.server, worker.hub);
                 threads::spawn(server, false, server.cpus.clone(), move || start(worker))?;
                 reports.recv()?;
                 announce.write_all(&[1])?;
                 drop((ready, announce));
-                threads::supervise(server, signals, &[]);
+                threads::supervise(server, &[hub], signals, &[]);
                 process::exit(0);
             }
             child => children.extend(Pid::from_raw(child)),

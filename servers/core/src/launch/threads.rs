@@ -11,6 +11,7 @@ use ioduel_sys::console::say;
 use ioduel_sys::cpus::CpuList;
 
 use super::signals::Signals;
+use crate::hub::Hub;
 use crate::ring::{helpers, probe};
 use crate::server::Server;
 use crate::{deadline, listen};
@@ -53,9 +54,18 @@ pub(super) fn spawn(
 
 /// Sweeps for timeouts until a signal comes, then waits for the replies in progress. A forked
 /// worker has no `listeners` to stop.
-pub(super) fn supervise(server: &Server, signals: &Signals, listeners: &[TcpListener]) {
+pub(super) fn supervise(
+    server: &Server,
+    hubs: &[&Hub],
+    signals: &Signals,
+    listeners: &[TcpListener],
+) {
+    let sweep = || {
+        hubs.iter().for_each(|hub| hub.sweep());
+        deadline::sweep()
+    };
     while signals.wait(server.sweep_period()).is_none() {
-        deadline::sweep();
+        sweep();
     }
     server.draining.store(true, Ordering::Relaxed);
     listen::stop(listeners);
@@ -64,7 +74,7 @@ pub(super) fn supervise(server: &Server, signals: &Signals, listeners: &[TcpList
     let is_child = listeners.is_empty();
     // The first wait lets a worker pick up what has already arrived. A second signal ends it all.
     while (signals.wait(Duration::from_millis(20)).is_none() || is_child) && Instant::now() < end {
-        if !deadline::sweep() && server.undrained_workers.load(Ordering::Relaxed) == 0 {
+        if !sweep() && server.undrained_workers.load(Ordering::Relaxed) == 0 {
             break;
         }
     }

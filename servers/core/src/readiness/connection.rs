@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::mem;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown};
@@ -11,30 +12,34 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown};
 use super::poller::{FIRST_CONNECTION, Interest, Poller, Readiness};
 use crate::buffers::Out;
 use crate::deadline::Deadline;
-use crate::server::Server;
+use crate::hub::Hub;
+use crate::party::Party;
 use crate::session::{Done, Op, Session, Streak};
+use crate::upstream::Link;
 
 pub(super) struct Connection {
     /// Before `socket`, so that it drops first.
-    session: Session,
+    party: Party,
     socket: OwnedFd,
     file: Option<File>,
-    /// The operation to try again when the socket is ready.
-    blocked: Option<Blocked>,
+    /// The size of the receive that would have blocked, or 0.
+    wanted: u32,
+    /// The send that would have blocked.
+    unsent: Option<Out>,
     interest: Interest,
     /// A read may find something.
     readable: bool,
+    /// A write may find room.
+    writable: bool,
     hung_up: bool,
-}
-
-enum Blocked {
-    Receive { most: usize },
-    Send(Out),
 }
 
 /// Why a connection stopped.
 pub(super) enum Stop {
-    Socket,
+    /// Until its socket is ready, or its bell rings.
+    Idle,
+    /// The same, or until this time.
+    Alarm(Instant),
     Sleep(Duration),
     ReadFile {
         file: File,
@@ -47,36 +52,61 @@ pub(super) enum Stop {
 
 impl Connection {
     /// It is read before it is watched: one that brought its only request never is.
-    pub fn new(server: &'static Server, socket: OwnedFd) -> Self {
+    pub fn accepted(hub: &'static Hub, socket: OwnedFd) -> Self {
+        // SAFETY: the session drops before the socket.
+        let session = Session::new(hub, unsafe { Deadline::swept(socket.as_fd()) });
+        Self::new(Party::Client(session), socket, true)
+    }
+
+    /// Starts to connect. Until that is done a send would block, and its failure fails the send.
+    pub fn dial(mut link: Link, key: usize) -> Option<Self> {
+        let upstream = link.needs_socket().then(|| link.upstream())?;
+        let connecting = upstream.socket(true).and_then(|socket| {
+            match rustix::net::connect(&socket, &upstream.address) {
+                Ok(()) | Err(Errno::INPROGRESS) => Ok(socket.into()),
+                Err(errno) => Err(errno.into()),
+            }
+        });
+        let socket = connecting
+            .map_err(|error| link.fail_to_connect(error))
+            .ok()?;
+        link.ear.listen_as_key(key);
+        Some(Self::new(Party::Upstream(Box::new(link)), socket, false))
+    }
+
+    fn new(party: Party, socket: OwnedFd, readable: bool) -> Self {
         Self {
-            // SAFETY: the session drops before the socket.
-            session: Session::new(server, unsafe { Deadline::swept(socket.as_fd()) }),
+            party,
             socket,
             file: None,
-            blocked: None,
+            wanted: 0,
+            unsent: None,
             interest: Interest::Nothing,
-            readable: true,
+            readable,
+            writable: true,
             hung_up: false,
         }
     }
 
-    /// Returns whether it waits for its socket, and not for a timer, a file or its next turn.
+    /// Returns whether it waits for its socket, and not for its handler, a timer, a file or its
+    /// next turn.
     #[inline]
     pub fn notice(&mut self, event: &Readiness) -> bool {
         self.readable |= event.readable;
         self.hung_up |= event.hung_up;
-        self.blocked.is_some()
+        self.writable = true;
+        self.wanted > 0 || self.unsent.is_some()
     }
 
     pub fn slept(&mut self) {
-        self.session.complete(Done::Slept);
+        self.party.complete(Done::Slept);
     }
 
     pub fn file_read(&mut self, file: File, chunk: io::Result<Vec<u8>>) {
         self.file = Some(file);
         match chunk {
-            Ok(chunk) => self.session.complete(Done::FileRead(Ok(&chunk))),
-            Err(error) => self.session.complete(Done::FileRead(Err(error))),
+            Ok(chunk) => self.party.complete(Done::FileRead(Ok(&chunk))),
+            Err(error) => self.party.complete(Done::FileRead(Err(error))),
         }
     }
 
@@ -85,31 +115,34 @@ impl Connection {
     pub fn run(&mut self, key: usize, poller: &mut impl Poller, scratch: &mut [u8]) -> Stop {
         let mut streak = Streak::default();
         while !streak.is_long() {
-            let op = match self.blocked.take() {
-                Some(Blocked::Receive { most }) => Op::Receive { most },
-                Some(Blocked::Send(out)) => Op::Send(out),
-                None => self.session.poll_op().expect("nothing is left in flight"),
+            let op = if self.wanted > 0 && self.readable {
+                let most = mem::take(&mut self.wanted) as usize;
+                Op::Receive { most }
+            } else if let Some(out) = self.unsent.take_if(|_| self.writable) {
+                Op::Send(out)
+            } else if let Some(op) = self.party.poll_op() {
+                op
+            } else if self.await_socket(key, poller) {
+                return Stop::Idle;
+            } else {
+                continue;
             };
             streak.count(&op);
             match op {
                 Op::Receive { most } => match self.receive(&mut scratch[..most]) {
-                    Err(Errno::AGAIN) => match self.watch(key, poller, Interest::Read) {
-                        Ok(()) => return self.block(Blocked::Receive { most }),
-                        Err(error) => self.session.complete(Done::Received(Err(error))),
-                    },
-                    bytes => self
-                        .session
-                        .complete(Done::Received(bytes.map_err(Into::into))),
+                    Err(Errno::AGAIN) => self.wanted = most as u32,
+                    bytes => (self.party).complete(Done::Received(bytes.map_err(Into::into))),
                 },
                 Op::Send(out) => match self.send(&out) {
-                    Err(Errno::AGAIN) => match self.watch(key, poller, Interest::Write) {
-                        Ok(()) => return self.block(Blocked::Send(out)),
-                        Err(error) => self.session.complete(Done::Sent(out, Err(error))),
-                    },
-                    count => self
-                        .session
-                        .complete(Done::Sent(out, count.map_err(Into::into))),
+                    Err(Errno::AGAIN) => (self.unsent, self.writable) = (Some(out), false),
+                    count => (self.party).complete(Done::Sent(out, count.map_err(Into::into))),
                 },
+                Op::Wait => {
+                    return self
+                        .party
+                        .listen_as_key(key)
+                        .map_or(Stop::Idle, Stop::Alarm);
+                }
                 Op::Sleep(duration) => return Stop::Sleep(duration),
                 Op::HoldFile(file) => self.file = file,
                 Op::ReadFile { offset, length } => {
@@ -122,7 +155,7 @@ impl Connection {
                 }
                 Op::Shutdown => {
                     let result = rustix::net::shutdown(&self.socket, Shutdown::Write);
-                    self.session
+                    self.party
                         .complete(Done::ShutDown(result.map_err(Into::into)));
                 }
                 Op::Close => return Stop::Close,
@@ -133,7 +166,7 @@ impl Connection {
 
     #[inline]
     pub fn watch(&mut self, key: usize, poller: &mut impl Poller, new: Interest) -> io::Result<()> {
-        let old = std::mem::replace(&mut self.interest, new);
+        let old = mem::replace(&mut self.interest, new);
         if old == new {
             Ok(())
         } else {
@@ -141,10 +174,28 @@ impl Connection {
         }
     }
 
+    /// Watches for what would have blocked. If that fails, so do those operations.
     #[inline]
-    fn block(&mut self, op: Blocked) -> Stop {
-        self.blocked = Some(op);
-        Stop::Socket
+    fn await_socket(&mut self, key: usize, poller: &mut impl Poller) -> bool {
+        let interest = match (self.wanted > 0, self.unsent.is_some()) {
+            (false, false) => return true,
+            (true, false) => Interest::Read,
+            (false, true) => Interest::Write,
+            (true, true) => Interest::Both,
+        };
+        let watched = self.watch(key, poller, interest);
+        watched.map_err(|error| self.fail_blocked(error)).is_ok()
+    }
+
+    #[cold]
+    fn fail_blocked(&mut self, error: io::Error) {
+        if let Some(out) = self.unsent.take() {
+            self.party
+                .complete(Done::Sent(out, Err(error.kind().into())));
+        }
+        if mem::take(&mut self.wanted) > 0 {
+            self.party.complete(Done::Received(Err(error)));
+        }
     }
 
     #[inline]

@@ -79,6 +79,7 @@ impl Poller for Epoll {
             }
             Interest::Read => EventFlags::IN,
             Interest::Write => EventFlags::OUT,
+            Interest::Both => EventFlags::IN | EventFlags::OUT,
         };
         let data = EventData::new_u64(token as u64);
         match old {

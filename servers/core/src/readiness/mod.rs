@@ -9,7 +9,7 @@ mod poller;
 mod select;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
 use std::io;
 use std::net::TcpListener;
@@ -22,15 +22,26 @@ use slab::Slab;
 
 use self::connection::{Connection, Stop};
 use self::offload::Offload;
-use self::poller::{FIRST_CONNECTION, Interest, LISTENER, OFFLOAD, Poller, Readiness};
+use self::poller::{DOOR, FIRST_CONNECTION, Interest, LISTENER, OFFLOAD, Poller, Readiness};
 use crate::announcement::Settings;
 use crate::buffers::LARGE_READ;
+use crate::hub::Hub;
 use crate::listen::{self, ACCEPT_PAUSE};
-use crate::server::Server;
+use crate::wake;
 use crate::worker::Worker;
 
 /// Accepts for the listener, before the connections get a turn.
 const ACCEPT_BUDGET: usize = 64;
+/// The key that the hub's bell wakes, which no connection can have.
+const HUB: usize = usize::MAX;
+
+#[derive(Eq, Ord, PartialEq, PartialOrd)]
+enum Timer {
+    ResumeAccepting,
+    Sleep(usize),
+    /// Only wakes the key, whose connection may be another by then.
+    Alarm(usize),
+}
 
 /// Runs one worker of the model `epoll`.
 pub fn start_epoll(worker: Worker) -> io::Result<()> {
@@ -49,14 +60,14 @@ pub fn start_select(worker: Worker) -> io::Result<()> {
 }
 
 struct Loop<P> {
-    server: &'static Server,
+    hub: &'static Hub,
     poller: P,
     listener: TcpListener,
     listening: Interest,
     accept_paused: bool,
     connections: Slab<Connection>,
     runnable: Vec<usize>,
-    timers: BinaryHeap<Reverse<(Instant, usize)>>,
+    timers: BinaryHeap<Reverse<(Instant, Timer)>>,
     offload: Option<Offload>,
     scratch: Vec<u8>,
 }
@@ -68,8 +79,11 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
     if let Some(offload) = &offload {
         poller.watch(offload.as_fd(), OFFLOAD, Interest::Nothing, Interest::Read)?;
     }
+    let (hub, door) = (worker.hub, worker.hub.door.open()?);
+    poller.watch(door.as_fd(), DOOR, Interest::Nothing, Interest::Read)?;
+    hub.ear.listen_as_key(HUB);
     let mut this = Loop {
-        server,
+        hub,
         poller,
         listener,
         listening: Interest::Nothing,
@@ -88,11 +102,17 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
             match event.token {
                 LISTENER => {}
                 OFFLOAD => this.take_file_reads(),
-                _ => this.wake(&event),
+                DOOR => {
+                    let _ = rustix::io::read(&door, &mut [0; 64]);
+                    hub.door.answer();
+                }
+                _ => this.notice(&event),
             }
         }
         this.fire_timers();
         std::mem::swap(&mut this.runnable, &mut turn);
+        turn.drain(..).for_each(|key| this.drive(key));
+        wake::take_woken_keys(&mut turn);
         turn.drain(..).for_each(|key| this.drive(key));
     }
 }
@@ -107,7 +127,7 @@ impl<P: Poller> Loop<P> {
             .timers
             .peek()
             .map(|Reverse((due, _))| due.saturating_duration_since(Instant::now()));
-        let mut timeout = if self.runnable.is_empty() {
+        let mut timeout = if self.runnable.is_empty() && !wake::has_woken_keys() {
             next_timer
         } else {
             Some(Duration::ZERO)
@@ -158,23 +178,21 @@ impl<P: Poller> Loop<P> {
                 SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
             ) {
                 Ok(socket) => {
-                    let connection = Connection::new(self.server, socket);
+                    let connection = Connection::accepted(self.hub, socket);
                     self.runnable.push(self.connections.insert(connection));
                 }
                 Err(Errno::AGAIN) => return,
                 Err(errno) => {
                     if let Some(pause) = listen::pause_after(&errno.into()) {
                         self.accept_paused = true;
-                        return self
-                            .timers
-                            .push(Reverse((Instant::now() + pause, LISTENER)));
+                        return self.set_timer(Instant::now() + pause, Timer::ResumeAccepting);
                     }
                 }
             }
         }
     }
 
-    fn wake(&mut self, event: &Readiness) {
+    fn notice(&mut self, event: &Readiness) {
         let key = event.token - FIRST_CONNECTION;
         // While a closed socket has a duplicate, as in a forked child, epoll still reports it.
         let Some(connection) = self.connections.get_mut(key) else {
@@ -187,16 +205,31 @@ impl<P: Poller> Loop<P> {
         let _ = connection.watch(key, &mut self.poller, Interest::Nothing);
     }
 
+    fn set_timer(&mut self, due: Instant, timer: Timer) {
+        self.timers.push(Reverse((due, timer)));
+    }
+
     fn fire_timers(&mut self) {
-        while let Some(&Reverse((due, token))) = self.timers.peek()
-            && due <= Instant::now()
+        while let Some(first) = self.timers.peek_mut()
+            && first.0.0 <= Instant::now()
         {
-            self.timers.pop();
-            if token == LISTENER {
-                self.accept_paused = false;
-            } else {
-                self.connections[token - FIRST_CONNECTION].slept();
-                self.runnable.push(token - FIRST_CONNECTION);
+            match PeekMut::pop(first).0.1 {
+                Timer::ResumeAccepting => self.accept_paused = false,
+                Timer::Sleep(key) => {
+                    self.connections[key].slept();
+                    self.runnable.push(key);
+                }
+                Timer::Alarm(key) => self.runnable.push(key),
+            }
+        }
+    }
+
+    fn dial(&mut self) {
+        for link in self.hub.take_new_links() {
+            let entry = self.connections.vacant_entry();
+            if let Some(connection) = Connection::dial(link, entry.key()) {
+                self.runnable.push(entry.key());
+                entry.insert(connection);
             }
         }
     }
@@ -209,12 +242,16 @@ impl<P: Poller> Loop<P> {
     }
 
     fn drive(&mut self, key: usize) {
-        let token = key + FIRST_CONNECTION;
-        match self.connections[key].run(key, &mut self.poller, &mut self.scratch) {
-            Stop::Socket => {}
-            Stop::Sleep(duration) => self
-                .timers
-                .push(Reverse((Instant::now() + duration, token))),
+        let Some(connection) = self.connections.get_mut(key) else {
+            if key == HUB {
+                self.dial();
+            }
+            return;
+        };
+        match connection.run(key, &mut self.poller, &mut self.scratch) {
+            Stop::Idle => {}
+            Stop::Alarm(due) => self.set_timer(due, Timer::Alarm(key)),
+            Stop::Sleep(duration) => self.set_timer(Instant::now() + duration, Timer::Sleep(key)),
             Stop::ReadFile {
                 file,
                 offset,
@@ -225,7 +262,7 @@ impl<P: Poller> Loop<P> {
             }
             Stop::Budget => self.runnable.push(key),
             Stop::Close => {
-                self.poller.forget(token);
+                self.poller.forget(key + FIRST_CONNECTION);
                 self.connections.remove(key);
             }
         }

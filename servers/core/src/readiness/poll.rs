@@ -26,18 +26,16 @@ impl Poller for Poll {
         new: Interest,
     ) -> io::Result<()> {
         self.0.resize(self.0.len().max(token + 1), VACANT);
+        let awaiting = |events| libc::pollfd {
+            fd: fd.as_raw_fd(),
+            events,
+            revents: 0,
+        };
         self.0[token] = match new {
             Interest::Nothing => VACANT,
-            Interest::Read => libc::pollfd {
-                fd: fd.as_raw_fd(),
-                events: libc::POLLIN,
-                revents: 0,
-            },
-            Interest::Write => libc::pollfd {
-                fd: fd.as_raw_fd(),
-                events: libc::POLLOUT,
-                revents: 0,
-            },
+            Interest::Read => awaiting(libc::POLLIN),
+            Interest::Write => awaiting(libc::POLLOUT),
+            Interest::Both => awaiting(libc::POLLIN | libc::POLLOUT),
         };
         Ok(())
     }

@@ -7,14 +7,16 @@ use std::time::Duration;
 // The tokens that name what is watched.
 pub(super) const LISTENER: usize = 0;
 pub(super) const OFFLOAD: usize = 1;
+pub(super) const DOOR: usize = 2;
 /// A connection's token is its key plus this.
-pub(super) const FIRST_CONNECTION: usize = 2;
+pub(super) const FIRST_CONNECTION: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Interest {
     Nothing,
     Read,
     Write,
+    Both,
 }
 
 pub(super) struct Readiness {

@@ -42,6 +42,10 @@ impl Poller for Select {
             Interest::Nothing => {}
             Interest::Read => fd_set_insert(&mut self.read, fd),
             Interest::Write => fd_set_insert(&mut self.write, fd),
+            Interest::Both => {
+                fd_set_insert(&mut self.read, fd);
+                fd_set_insert(&mut self.write, fd);
+            }
         }
         Ok(())
     }

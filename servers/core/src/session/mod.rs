@@ -4,6 +4,7 @@
 mod op;
 #[cfg(test)]
 mod tests;
+mod waiter;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -15,17 +16,16 @@ use std::time::Duration;
 use ioduel_common::protocol::{Context, Ending, Event, Protocol, Step, Waiting};
 
 pub(crate) use self::op::{Done, Op, Streak};
-use crate::buffers::{self, LARGE_READ, Out, SMALL_READ};
+use self::waiter::Waiter;
+use crate::buffers::{self, Out, ReadSize};
 use crate::deadline::{Deadline, Stamp};
+use crate::hub::Hub;
 use crate::ledger::Fault;
-use crate::server::Server;
 use crate::{clock, files};
 
 const LINGER_MILLIS: u64 = 2000;
 /// This much has left the socket before a stray byte from the client could reset it.
 const PROMPT_BYTES: u16 = 8 * 1024;
-/// Reads stay large until this many in a row were small, so that a steady load has one size.
-const SMALL_READS_TO_SHRINK: u8 = 16;
 
 /// What comes once the output has been sent.
 #[derive(Clone, Copy)]
@@ -33,6 +33,7 @@ enum Next {
     Read,
     Resume,
     Sleep(Duration),
+    AwaitHandler,
     ReadFile {
         offset: u64,
         length: usize,
@@ -50,8 +51,9 @@ enum Next {
 /// A receive and one other operation may be in flight together, and complete in either order.
 /// Bytes may also be reported unasked, as a multishot receive delivers them.
 pub(crate) struct Session {
-    server: &'static Server,
+    hub: &'static Hub,
     protocol: Protocol,
+    waiter: Option<Box<Waiter>>,
     output: Option<Out>,
     next: Next,
     deadline: Deadline,
@@ -69,15 +71,16 @@ pub(crate) struct Session {
     faulted: bool,
     /// Bytes sent, any of which a reset could lose; the maximum where more input is likely.
     at_risk: u16,
-    large_reads_left: u8,
+    reads: ReadSize,
 }
 
 impl Session {
     #[inline]
-    pub fn new(server: &'static Server, deadline: Deadline) -> Self {
+    pub fn new(hub: &'static Hub, deadline: Deadline) -> Self {
         let mut session = Self {
-            server,
+            hub,
             protocol: Protocol::default(),
+            waiter: None,
             output: None,
             next: Next::Read,
             deadline,
@@ -90,7 +93,7 @@ impl Session {
             peer_finished: false,
             faulted: false,
             at_risk: 0,
-            large_reads_left: 0,
+            reads: ReadSize::default(),
         };
         session.stamp_wait();
         session
@@ -114,6 +117,10 @@ impl Session {
                 Next::Read | Next::Linger => return self.start_receive(),
                 Next::Resume => self.advance(Event::Resume),
                 Next::Sleep(duration) => return self.start(Op::Sleep(duration)),
+                Next::AwaitHandler => match self.handler_waits() {
+                    true => return Some(Op::Wait),
+                    false => self.advance(Event::Resume),
+                },
                 Next::ReadFile { .. } if self.file.is_some() => {
                     self.loop_holds_file = true;
                     return Some(Op::HoldFile(self.file.take()));
@@ -150,6 +157,11 @@ impl Session {
         }
     }
 
+    /// What [`Op::Wait`] waits for.
+    pub fn waiter(&mut self) -> &mut Waiter {
+        self.waiter.as_mut().expect("the handler waits")
+    }
+
     /// Its deadline, for a loop that sweeps its own connections.
     pub fn stamp(&self) -> Stamp {
         self.deadline.get()
@@ -175,6 +187,15 @@ impl Session {
         }
     }
 
+    #[inline(never)]
+    fn handler_waits(&mut self) -> bool {
+        let waiter = (self.waiter).get_or_insert_with(|| Box::new(Waiter::new(self.hub)));
+        if waiter.poll(&mut self.protocol).is_ready() {
+            self.waiter = None;
+        }
+        self.waiter.is_some()
+    }
+
     #[inline(always)]
     fn start(&mut self, op: Op) -> Option<Op> {
         self.other_in_flight = true;
@@ -183,11 +204,7 @@ impl Session {
 
     #[inline(always)]
     fn start_receive(&mut self) -> Option<Op> {
-        let most = if self.large_reads_left > 0 {
-            LARGE_READ
-        } else {
-            SMALL_READ
-        };
+        let most = self.reads.most();
         (!mem::replace(&mut self.receive_in_flight, true)).then_some(Op::Receive { most })
     }
 
@@ -198,15 +215,11 @@ impl Session {
         if data.is_empty() {
             return self.peer_finishes();
         }
-        self.large_reads_left = if data.len() >= SMALL_READ {
-            SMALL_READS_TO_SHRINK
-        } else {
-            self.large_reads_left.saturating_sub(1)
-        };
+        self.reads.note(data.len());
         match self.next {
             Next::Read if !self.other_in_flight && self.output.is_none() => {
                 self.has_early_input = false;
-                match &self.server.floor {
+                match &self.hub.server.floor {
                     None => self.advance(Event::Data(data)),
                     Some(reply) => self.output.insert(buffers::take()).put(reply),
                 }
@@ -274,7 +287,7 @@ impl Session {
         if let Some(fault) = fault
             && !mem::replace(&mut self.faulted, true)
         {
-            self.server.ledger.count(fault);
+            self.hub.server.ledger.count(fault);
         }
     }
 
@@ -290,7 +303,7 @@ impl Session {
     /// Runs the protocol up to a step that needs the loop.
     fn advance(&mut self, event: Event<'_>) {
         self.deadline.set(Stamp::WORKING);
-        let (server, mut out) = (self.server, buffers::take());
+        let (server, mut out) = (self.hub.server, buffers::take());
         let context = Context {
             handler: server.handler,
             date: &clock::date(clock::millis()),
@@ -306,6 +319,10 @@ impl Session {
                     // Nothing is read meanwhile, so input may lie unread at a close.
                     self.at_risk = u16::MAX;
                     break Next::Sleep(duration);
+                }
+                Step::AwaitHandler => {
+                    self.at_risk = u16::MAX;
+                    break Next::AwaitHandler;
                 }
                 Step::End(ending) => break self.end(ending),
                 Step::ReadFile { offset, length } => match &self.file {
@@ -361,18 +378,20 @@ impl Session {
             return self.stamp_wait();
         }
         (self.output, self.head_deadline) = (Some(out), None);
-        self.deadline
-            .set(Stamp::new(clock::millis() + self.server.idle_millis, true));
+        self.deadline.set(Stamp::new(
+            clock::millis() + self.hub.server.idle_millis,
+            true,
+        ));
     }
 
     #[inline]
     fn stamp_wait(&mut self) {
-        let (now, idle) = (clock::millis(), self.server.idle_millis);
+        let (now, idle) = (clock::millis(), self.hub.server.idle_millis);
         let stamp = match (self.next, self.protocol.waiting()) {
             (Next::Read, Waiting::Request) => Stamp::new(now + idle, false),
             (Next::Read, Waiting::Body) => Stamp::new(now + idle, true),
             (Next::Read, Waiting::RestOfHead) => {
-                let due = NonZeroU64::MIN.saturating_add(now + self.server.header_millis);
+                let due = NonZeroU64::MIN.saturating_add(now + self.hub.server.header_millis);
                 Stamp::new(self.head_deadline.get_or_insert(due).get(), false)
             }
             _ => Stamp::WORKING,

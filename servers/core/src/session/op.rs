@@ -14,6 +14,9 @@ pub(crate) enum Op {
     Send(Out),
     /// Answered by [`Done::Slept`].
     Sleep(Duration),
+    /// The handler waits. Poll again when the ear of the session's waiter rings, or at its alarm,
+    /// and not before. Not answered.
+    Wait,
     /// Close the file that is held, if any, and hold this one. Not answered.
     HoldFile(Option<File>),
     /// Read from the file that is held. Answered by [`Done::FileRead`].

@@ -12,6 +12,7 @@ use super::{Done, Op, Session};
 use crate::args::ServeArgs;
 use crate::buffers::{LARGE_READ, SMALL_READ};
 use crate::deadline::Deadline;
+use crate::hub::Hub;
 use crate::options::{Files, Options};
 use crate::server::Server;
 use crate::{choice, clock, files};
@@ -77,7 +78,7 @@ struct Driver {
 impl Driver {
     fn new(server: &'static Server, input: &[u8]) -> Self {
         Self {
-            session: Session::new(server, Deadline::own()),
+            session: Session::new(Hub::new(server, false), Deadline::own()),
             disorder: None,
             input: input.to_vec(),
             peer_finished: false,
@@ -266,7 +267,10 @@ fn a_reset_at_any_moment_closes_the_connection_and_counts_once() {
 
 #[test]
 fn the_usual_request_allocates_nothing() {
-    let (mut session, request) = (Session::new(server(), Deadline::own()), get("/plaintext"));
+    let (mut session, request) = (
+        Session::new(Hub::new(server(), false), Deadline::own()),
+        get("/plaintext"),
+    );
     let mut serve = || {
         assert!(matches!(session.poll_op(), Some(Op::Receive { .. })));
         session.complete(Done::Received(Ok(&request)));

@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io;
+use std::time::Instant;
 
 use ioduel_sys::ring::Ticket;
 
 use super::ops::{Ops, OwnBuffer, Socket};
 use super::setup::BUFFER_SIZE;
 use crate::buffers::{self, SMALL_READ};
-use crate::deadline::Deadline;
-use crate::server::Server;
-use crate::session::{Done, Op, Session};
+use crate::party::Party;
+use crate::session::{Done, Op};
 
 /// The ring's receive, which can outlive the session's: a multishot one stays armed.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ enum Receive {
 }
 
 pub(super) struct Connection {
-    pub session: Session,
+    pub party: Party,
     pub socket: Socket,
     pub file: Option<File>,
     /// The send in flight, which is all that a timeout can find to cancel besides a receive.
@@ -33,7 +33,7 @@ pub(super) struct Connection {
     receive: Receive,
     /// The size of the receive that the session waits for, or 0.
     wanted: u32,
-    closing: bool,
+    pub closing: bool,
     /// Its reads are too large for the ring's buffers.
     outgrown: bool,
     /// Used then, and with `buffers=off`.
@@ -41,9 +41,9 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(server: &'static Server, socket: Socket) -> Self {
+    pub fn new(party: Party, socket: Socket) -> Self {
         Self {
-            session: Session::new(server, Deadline::own()),
+            party,
             socket,
             file: None,
             sending: None,
@@ -59,12 +59,18 @@ impl Connection {
     #[inline(always)]
     pub fn drive(&mut self, key: usize, ops: &mut Ops) -> bool {
         while !self.closing
-            && let Some(op) = self.session.poll_op()
+            && let Some(op) = self.party.poll_op()
         {
             match op {
                 Op::Receive { most } => self.wanted = most as u32,
                 Op::Send(out) => self.sending = Some(ops.send(key, &self.socket, out)),
                 Op::Sleep(duration) => ops.sleep(key, duration),
+                Op::Wait => {
+                    if let Some(alarm) = self.party.listen_as_key(key) {
+                        ops.alarm(key, alarm.saturating_duration_since(Instant::now()));
+                    }
+                    break;
+                }
                 Op::HoldFile(file) => self.file = file,
                 Op::ReadFile { offset, length } => {
                     let file = self.file.take().expect("a file is held");
@@ -72,20 +78,23 @@ impl Connection {
                 }
                 Op::Shutdown => {
                     if let Some(result) = ops.shutdown(key, &self.socket) {
-                        self.session.complete(Done::ShutDown(result));
+                        self.party.complete(Done::ShutDown(result));
                     }
                 }
-                Op::Close => self.closing = true,
+                Op::Close => {
+                    self.closing = true;
+                    self.cancel_send(ops);
+                }
             }
         }
         match self.receive {
             // A close neither ends a pending receive nor sends FIN while there is one. And a
             // multishot receive knows no back-pressure.
-            Receive::Armed(_) if self.closing || self.session.is_backlogged() => {
+            Receive::Armed(_) if self.closing || self.party.is_backlogged() => {
                 self.cancel_receive(key, ops);
             }
             Receive::Armed(_) | Receive::Cancelling(_) => {}
-            _ if self.closing => return true,
+            _ if self.closing => return self.sending.is_none(),
             Receive::Fresh | Receive::Unarmed if self.wanted > 0 => self.arm(key, ops),
             Receive::Fresh | Receive::Unarmed | Receive::Starved => {}
         }
@@ -115,7 +124,7 @@ impl Connection {
             self.cancel_receive(key, ops);
         }
         self.wanted = 0;
-        self.session.complete(Done::Received(Ok(bytes)));
+        self.party.complete(Done::Received(Ok(bytes)));
     }
 
     /// Returns whether it was starved of buffers.
@@ -126,7 +135,7 @@ impl Connection {
             Some(libc::ECANCELED) => {}
             _ => {
                 self.wanted = 0;
-                self.session.complete(Done::Received(Err(error)));
+                self.party.complete(Done::Received(Err(error)));
             }
         }
         self.receive == Receive::Starved
@@ -145,6 +154,10 @@ impl Connection {
             self.receive = Receive::Cancelling(ticket);
             ops.cancel(key, ticket);
         }
+    }
+
+    pub fn cancel_send(&self, ops: &mut Ops) {
+        self.sending.inspect(|&send| ops.cancel_quietly(send));
     }
 
     pub fn retry_cancel(&self, key: usize, ops: &mut Ops) {

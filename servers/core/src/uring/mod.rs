@@ -1,6 +1,7 @@
 //! The hand-written completion loop: a ring per worker, and one `io_uring_enter` per batch.
 
 mod connection;
+mod dial;
 mod ops;
 mod setup;
 
@@ -14,17 +15,24 @@ use std::{io, mem};
 use slab::Slab;
 
 use self::connection::Connection;
+use self::dial::Dialing;
 use self::ops::{Completions, Ops, OwnBuffer, Socket};
 use crate::buffers::Out;
-use crate::clock;
+use crate::deadline::Deadline;
+use crate::hub::Hub;
 use crate::listen::{self, ACCEPT_PAUSE};
+use crate::party::Party;
 use crate::server::Server;
-use crate::session::Done;
+use crate::session::{Done, Session};
 use crate::worker::Worker;
+use crate::{clock, wake};
 
 // The keys of the loop's own timers, which no connection can have.
 const SWEEP: usize = u32::MAX as usize;
 const RESUME_ACCEPTING: usize = SWEEP - 1;
+// And the keys that the hub's bell wakes, and those of the links that are connecting.
+const HUB: usize = SWEEP - 2;
+const FIRST_DIALING: usize = 1 << 30;
 
 const CROWDED_MILLIS: u64 = 60_000;
 /// Bounds a wait while receives are starved: those just armed may all have nothing to read.
@@ -32,6 +40,10 @@ const STARVED_WAIT: Duration = Duration::from_micros(100);
 
 struct Loop {
     server: &'static Server,
+    hub: &'static Hub,
+    /// Readable when another thread has rung a bell.
+    door: BorrowedFd<'static>,
+    dialing: Dialing,
     /// One leaves only when no request of its own is in flight, so a key is never stale.
     connections: Slab<Connection>,
     /// Keys of the receives that found no buffer, oldest first.
@@ -49,8 +61,13 @@ pub fn start(worker: Worker) -> io::Result<()> {
     let server = worker.server;
     let (mut ops, settings) = setup::build(server, worker.index)?;
     let listener: &'static _ = Box::leak(Box::new(worker.listener));
+    let door: &'static _ = Box::leak(Box::new(worker.hub.door.open()?));
+    worker.hub.ear.listen_as_key(HUB);
     let mut this = Loop {
         server,
+        hub: worker.hub,
+        door: door.as_fd(),
+        dialing: Dialing::default(),
         connections: Slab::new(),
         starved: VecDeque::new(),
         listener: listener.as_fd(),
@@ -60,10 +77,17 @@ pub fn start(worker: Worker) -> io::Result<()> {
     server.undrained_workers.fetch_add(1, Ordering::Relaxed);
     this.resume_accepting(&mut ops);
     ops.sleep(SWEEP, server.sweep_period());
+    ops.await_readable(this.door);
     worker.ready.report(settings);
+    let mut woken = Vec::new();
     loop {
-        ops.enter((!this.starved.is_empty()).then_some(STARVED_WAIT))?;
+        ops.enter(match wake::has_woken_keys() {
+            true => Some(Duration::ZERO),
+            false => (!this.starved.is_empty()).then_some(STARVED_WAIT),
+        })?;
         ops.reap(&mut this);
+        wake::take_woken_keys(&mut woken);
+        woken.drain(..).for_each(|key| this.wake(&mut ops, key));
         this.feed_starved(&mut ops);
     }
 }
@@ -71,9 +95,8 @@ pub fn start(worker: Worker) -> io::Result<()> {
 impl Completions for Loop {
     fn accepted(&mut self, ops: &mut Ops, socket: io::Result<Socket>, more: bool) {
         let served = socket.map(|socket| {
-            let key = self
-                .connections
-                .insert(Connection::new(self.server, socket));
+            let party = Party::Client(Session::new(self.hub, Deadline::own()));
+            let key = self.connections.insert(Connection::new(party, socket));
             self.drive(ops, key);
         });
         if more {
@@ -86,6 +109,15 @@ impl Completions for Loop {
         match error.as_ref().and_then(listen::pause_after) {
             Some(pause) => ops.sleep(RESUME_ACCEPTING, pause),
             None => self.resume_accepting(ops),
+        }
+    }
+
+    fn connected(&mut self, ops: &mut Ops, key: usize, socket: io::Result<Socket>) {
+        if let Some((link, socket)) = self.dialing.finish(key, socket) {
+            let key = self.connections.vacant_key();
+            link.ear.listen_as_key(key);
+            (self.connections).insert(Connection::new(Party::Upstream(link), socket));
+            self.drive(ops, key);
         }
     }
 
@@ -113,21 +145,19 @@ impl Completions for Loop {
     fn sent(&mut self, ops: &mut Ops, key: usize, out: Out, count: io::Result<usize>) {
         let connection = &mut self.connections[key];
         connection.sending = None;
-        connection.session.complete(Done::Sent(out, count));
+        connection.party.complete(Done::Sent(out, count));
         self.drive(ops, key);
     }
 
     fn file_read(&mut self, ops: &mut Ops, key: usize, file: File, chunk: io::Result<&[u8]>) {
         let connection = &mut self.connections[key];
         connection.file = Some(file);
-        connection.session.complete(Done::FileRead(chunk));
+        connection.party.complete(Done::FileRead(chunk));
         self.drive(ops, key);
     }
 
     fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>) {
-        self.connections[key]
-            .session
-            .complete(Done::ShutDown(result));
+        self.connections[key].party.complete(Done::ShutDown(result));
         self.drive(ops, key);
     }
 
@@ -139,10 +169,20 @@ impl Completions for Loop {
             }
             RESUME_ACCEPTING => self.resume_accepting(ops),
             _ => {
-                self.connections[key].session.complete(Done::Slept);
+                self.connections[key].party.complete(Done::Slept);
                 self.drive(ops, key);
             }
         }
+    }
+
+    fn alarmed(&mut self, ops: &mut Ops, key: usize) {
+        self.wake(ops, key);
+    }
+
+    fn readable(&mut self, ops: &mut Ops) {
+        let _ = rustix::io::read(self.door, &mut [0; 64]);
+        self.hub.door.answer();
+        ops.await_readable(self.door);
     }
 
     fn cancel_missed(&mut self, ops: &mut Ops, key: usize) {
@@ -156,6 +196,20 @@ impl Loop {
     fn drive(&mut self, ops: &mut Ops, key: usize) {
         if self.connections[key].drive(key, ops) {
             ops.close(self.connections.remove(key).socket);
+        }
+    }
+
+    /// The key's connection may have closed, and the key may be another's.
+    fn wake(&mut self, ops: &mut Ops, key: usize) {
+        match key {
+            HUB => {
+                for link in self.hub.take_new_links() {
+                    self.dialing.start(ops, link, FIRST_DIALING);
+                }
+            }
+            FIRST_DIALING.. => self.dialing.wake(ops, key - FIRST_DIALING),
+            _ if self.connections.contains(key) => self.drive(ops, key),
+            _ => {}
         }
     }
 
@@ -190,13 +244,18 @@ impl Loop {
     fn sweep(&mut self, ops: &mut Ops) {
         let (now, mut busy, mut expired) = (clock::millis(), false, Vec::new());
         for (key, connection) in &mut self.connections {
-            let stamp = connection.session.stamp();
-            busy |= stamp.is_busy();
-            if stamp.is_past(now) {
-                connection.session.time_out();
-                connection.sending.inspect(|&send| ops.cancel(key, send));
+            let mut is_ending = connection.closing;
+            if let Party::Client(session) = &mut connection.party {
+                busy |= session.stamp().is_busy();
+                if session.stamp().is_past(now) {
+                    session.time_out();
+                    is_ending = true;
+                }
+            }
+            if is_ending {
+                connection.cancel_send(ops);
                 expired.push(key);
-            } else if ops.features().multishot_receive && connection.session.is_mid_stream() {
+            } else if ops.features().multishot_receive && connection.party.is_mid_stream() {
                 // A multishot receive can sleep through a reset that came behind a backlog of
                 // data. In mid-request no send will find that out, but a new receive does.
                 connection.cancel_receive(key, ops);

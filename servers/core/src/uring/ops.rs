@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{DestinationSlot, Fd, Fixed, Timespec};
 use io_uring::{cqueue, opcode};
 use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket, count};
+use socket2::SockAddr;
 
 use crate::buffers::{self, Out};
 
@@ -23,13 +24,14 @@ pub(super) struct Features {
     pub direct_slots: Option<u32>,
 }
 
-/// An accepted socket: a descriptor, or an index of the direct table. Open until [`Ops::close`].
+/// A connected socket: a descriptor, or an index of the direct table. Open until [`Ops::close`].
 pub(super) struct Socket(i32);
 
 /// Who is told of completions. `key` is what the request was made with, and `more` says that a
 /// multishot request goes on. These are calls, as moving each through an enum has a measurable cost.
 pub(super) trait Completions {
     fn accepted(&mut self, ops: &mut Ops, socket: io::Result<Socket>, more: bool);
+    fn connected(&mut self, ops: &mut Ops, key: usize, socket: io::Result<Socket>);
     fn received(&mut self, ops: &mut Ops, key: usize, bytes: &[u8], more: bool);
     fn received_into(&mut self, ops: &mut Ops, key: usize, buffer: OwnBuffer);
     fn receive_failed(&mut self, ops: &mut Ops, key: usize, error: io::Error);
@@ -37,6 +39,10 @@ pub(super) trait Completions {
     fn file_read(&mut self, ops: &mut Ops, key: usize, file: File, chunk: io::Result<&[u8]>);
     fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>);
     fn slept(&mut self, ops: &mut Ops, key: usize);
+    /// The time of [`Ops::alarm`] has come.
+    fn alarmed(&mut self, ops: &mut Ops, key: usize);
+    /// The descriptor of [`Ops::await_readable`] is.
+    fn readable(&mut self, ops: &mut Ops);
     /// A cancel did not find its request: that had ended, or the kernel was just retrying it.
     fn cancel_missed(&mut self, ops: &mut Ops, key: usize);
 }
@@ -50,6 +56,10 @@ pub(super) enum Held {
     Send(Out),
     SendMessage(Box<Message>),
     Sleep(#[expect(dead_code, reason = "the kernel reads it")] Box<Timespec>),
+    Alarm(#[expect(dead_code, reason = "the kernel reads it")] Box<Timespec>),
+    Connect(Box<(OwnedFd, SockAddr)>),
+    /// Making a direct descriptor of a socket. The kernel replaces the number with the index.
+    Register(Box<(OwnedFd, i32)>),
     ReadFile(Box<(File, Vec<u8>)>),
     /// Making a descriptor of the direct one at this index, in order to shut it down.
     Install(usize),
@@ -68,7 +78,8 @@ mod kind {
     pub const ACCEPT: u64 = 1;
     pub const SHUTDOWN: u64 = 2;
     pub const CANCEL: u64 = 3;
-    pub const OTHER: u64 = 4;
+    pub const READABLE: u64 = 4;
+    pub const OTHER: u64 = 5;
 }
 
 #[inline]
@@ -189,15 +200,41 @@ impl Ops {
     }
 
     pub fn sleep(&mut self, key: usize, duration: Duration) {
+        self.timeout(key, duration, Held::Sleep);
+    }
+
+    pub fn alarm(&mut self, key: usize, duration: Duration) {
+        self.timeout(key, duration, Held::Alarm);
+    }
+
+    fn timeout(&mut self, key: usize, duration: Duration, held: fn(Box<Timespec>) -> Held) {
         let timespec = Box::new(Timespec::from(duration));
+        let entry = opcode::Timeout::new(&*timespec).build();
         // SAFETY: it points to the boxed timespec.
-        unsafe {
-            self.hold(
-                opcode::Timeout::new(&*timespec).build(),
-                key,
-                Held::Sleep(timespec),
-            )
-        };
+        unsafe { self.hold(entry, key, held(timespec)) };
+    }
+
+    pub fn connect(&mut self, key: usize, socket: OwnedFd, address: SockAddr) -> Ticket {
+        let held = Box::new((socket, address));
+        let (socket, address) = (Fd(held.0.as_raw_fd()), &held.1);
+        let entry = opcode::Connect::new(socket, address.as_ptr().cast(), address.len()).build();
+        // SAFETY: it points to the boxed address.
+        unsafe { self.hold(entry, key, Held::Connect(held)) }
+    }
+
+    fn register(&mut self, key: usize, socket: OwnedFd) {
+        const ANY_FREE_SLOT: i32 = -1;
+        let number = socket.as_raw_fd();
+        let mut held = Box::new((socket, number));
+        let entry = opcode::FilesUpdate::new(&raw mut held.1, 1).offset(ANY_FREE_SLOT);
+        // SAFETY: it points to the boxed number.
+        unsafe { self.hold(entry.build(), key, Held::Register(held)) };
+    }
+
+    pub fn await_readable(&mut self, descriptor: BorrowedFd<'static>) {
+        let entry = opcode::PollAdd::new(Fd(descriptor.as_raw_fd()), libc::POLLIN as u32);
+        // SAFETY: it points to nothing.
+        unsafe { self.ring.push(entry.build(), kind::READABLE) };
     }
 
     pub fn read_file(&mut self, key: usize, file: File, offset: u64, length: usize) {
@@ -240,6 +277,12 @@ impl Ops {
                 tag(key, kind::CANCEL),
             )
         };
+    }
+
+    /// No one is told if it misses.
+    pub fn cancel_quietly(&mut self, request: Ticket) {
+        // SAFETY: it points to nothing.
+        unsafe { (self.ring).push(request.cancellation().flags(self.quiet), kind::OTHER) };
     }
 
     pub fn close(&mut self, socket: Socket) {
@@ -288,6 +331,7 @@ impl Ops {
                     (kind::ACCEPT, count) => to.accepted(self, count.map(|_| Socket(result)), more),
                     (kind::SHUTDOWN, count) => to.shut_down(self, key, count.map(drop)),
                     (kind::CANCEL, Err(_)) => to.cancel_missed(self, key),
+                    (kind::READABLE, _) => to.readable(self),
                     _ => {}
                 }
             }
@@ -306,6 +350,14 @@ impl Ops {
             (Held::Send(out), count) => to.sent(self, key, out, count),
             (Held::SendMessage(message), count) => to.sent(self, key, message.out, count),
             (Held::Sleep(_), _) => to.slept(self, key),
+            (Held::Alarm(_), _) => to.alarmed(self, key),
+            (Held::Connect(held), Ok(_)) if self.features.direct_slots.is_some() => {
+                self.register(key, held.0);
+            }
+            (Held::Connect(held), done) => {
+                to.connected(self, key, done.map(|_| Socket(held.0.into_raw_fd())));
+            }
+            (Held::Register(held), done) => to.connected(self, key, done.map(|_| Socket(held.1))),
             (Held::ReadFile(read), count) => {
                 let (file, mut chunk) = *read;
                 // SAFETY: as for a receive.

@@ -49,6 +49,7 @@ impl Noise {
 fn run(models: &[&str], rates: &[Vec<f64>], edit: impl Fn(&mut Cell)) -> Results {
     let round = |(number, &rate): (u64, &f64)| {
         Round {
+ upstream: None,
         round: number,
         measurement: Tally { requests: rate as u64, seconds: 1.0, cpu_seconds: 0.9, ..Tally::default() }.into(),
         server: Costs { cpu_seconds: 1.0, ..Costs::default() },

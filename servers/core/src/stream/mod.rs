@@ -1,46 +1,57 @@
 //! The loop of every async runtime, and of the blocking models too. It awaits each of a session's
 //! operations on a front-end's [`Stream`].
+#![expect(
+    async_fn_in_trait,
+    reason = "each runtime decides whether its futures are `Send`"
+)]
+
+mod links;
 
 use std::fs::File;
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::net::TcpStream;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::pin::{Pin, pin};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_lite::future::or;
 use rustix::net::Shutdown;
 
+pub use self::links::{Connect, Errand, errands};
 use crate::buffers::Out;
 use crate::deadline::Deadline;
+use crate::hub::Hub;
 use crate::listen;
-use crate::server::Server;
 use crate::session::{Done, Op, Session, Streak};
+
+/// The reading side of a socket.
+pub trait Reader {
+    /// One read of up to `most` bytes. If it succeeds, it lends them to `consume`, so that the
+    /// runtime may choose where they lie. No bytes are the end of the stream.
+    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()>;
+}
+
+/// The writing side of a socket.
+pub trait Writer {
+    /// One write, of as much of `out.slices()` as the socket takes.
+    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out);
+}
 
 /// A connected socket, with the files and the timer of its runtime. Dropping it closes the socket.
 ///
-/// Every future is awaited to its end: a timeout shuts the socket down, and so fails the call.
-#[expect(
-    async_fn_in_trait,
-    reason = "each runtime decides whether its futures are `Send`"
-)]
-pub trait Stream {
+/// Every read and write is awaited to its end: a timeout shuts the socket down, and so fails it.
+pub trait Stream: Reader + Writer {
     /// The runtime's handle to an open file.
     type File;
 
     /// The socket, which stays the same for as long as the stream lives.
     fn socket(&self) -> BorrowedFd<'_>;
 
-    /// One read of up to `most` bytes. If it succeeds, it lends them to `consume`, so that the
-    /// runtime may choose where they lie. No bytes are the end of the stream.
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()>;
-
-    /// One write, of as much of `out.slices()` as the socket takes.
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out);
-
     /// Hands a file that shared code has opened to the runtime.
     fn adopt(file: File) -> Self::File;
 
-    /// As [`Stream::read`], from a file.
+    /// As [`Reader::read`], from a file.
     async fn read_file(
         file: &Self::File,
         offset: u64,
@@ -60,10 +71,10 @@ pub trait Stream {
     clippy::manual_async_fn,
     reason = "an `async fn` would store the stream twice in every task"
 )]
-pub fn serve<S: Stream>(server: &'static Server, mut stream: S) -> impl Future<Output = ()> {
+pub fn serve<S: Stream>(hub: &'static Hub, mut stream: S) -> impl Future<Output = ()> {
     async move {
         // SAFETY: locals drop before the captured `stream` does, and so before the socket closes.
-        let mut session = Session::new(server, unsafe { Deadline::swept(stream.socket()) });
+        let mut session = Session::new(hub, unsafe { Deadline::swept(stream.socket()) });
         let (mut file, mut streak) = (None, Streak::default());
         loop {
             let op = session.poll_op().expect("nothing is left in flight");
@@ -84,6 +95,16 @@ pub fn serve<S: Stream>(server: &'static Server, mut stream: S) -> impl Future<O
                 Op::Sleep(duration) => {
                     Box::pin(S::sleep(duration)).await;
                     session.complete(Done::Slept);
+                }
+                Op::Wait if hub.blocks => session.waiter().block(),
+                Op::Wait => {
+                    let waiter = session.waiter();
+                    let (ear, alarm) = (&waiter.ear, waiter.alarm());
+                    let rung = poll_fn(|context| ear.poll(context));
+                    match alarm.map(|alarm| alarm.saturating_duration_since(Instant::now())) {
+                        None => ending_streak(pin!(rung), &mut streak).await,
+                        Some(left) => Box::pin(or(rung, S::sleep(left))).await,
+                    }
                 }
                 Op::HoldFile(opened) => file = opened.map(|opened| Box::new(S::adopt(opened))),
                 Op::ReadFile { offset, length } => {
@@ -127,4 +148,20 @@ pub async fn back_off<S: Stream>(error: io::Error) {
     if let Some(pause) = listen::pause_after(&error) {
         S::sleep(pause).await;
     }
+}
+
+/// For a runtime whose tasks may be woken only from their own thread. Call it there, and spawn the
+/// future: other threads then write to a socket, which `adopt` hands to the runtime.
+pub fn relay_wakes<R: Reader, A: FnOnce(TcpStream) -> io::Result<R>>(
+    hub: &'static Hub,
+    adopt: A,
+) -> io::Result<impl Future<Output = ()> + use<R, A>> {
+    // It is a Unix socket, which takes the same calls, so a front-end needs no second type.
+    let mut reader = adopt(OwnedFd::from(hub.door.open()?).into())?;
+    Ok(async move {
+        loop {
+            let knocked = reader.read(64, |_| hub.door.answer()).await;
+            knocked.expect("the other end stays open");
+        }
+    })
 }

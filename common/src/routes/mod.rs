@@ -1,5 +1,7 @@
 //! The built-in application.
 
+mod upstream;
+
 use std::ffi::OsStr;
 use std::hint::black_box;
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +21,9 @@ POST /echo            the request's body
 GET  /work/MICROS     a short reply after about that much computation
 GET  /sleep/MILLIS    a short reply after a wait on the model's timer
 GET  /api?work=MICROS&sleep=MILLIS&bytes=N    the three together
+GET  /api?calls=N&delay=MICROS    with N calls at once to the --upstream, each taking that long
 GET  /files/PATH      a file under --root
+ANY  /proxy/PATH      the --upstream's reply to the same request for /PATH
 ";
 
 const BINARY: &str = "application/octet-stream";
@@ -48,7 +52,8 @@ fn route(request: &Request<'_>) -> Response {
     if !matches!(
         request.method,
         "GET" | "HEAD" | "POST" | "PUT" | "DELETE" | "OPTIONS" | "PATCH" | "TRACE"
-    ) {
+    ) && (request.method == "CONNECT" || !request.path.starts_with("/proxy/"))
+    {
         return Response::error(501, "this method is not known");
     }
     let route = match request.path {
@@ -61,6 +66,7 @@ fn route(request: &Request<'_>) -> Response {
         path => match path[1..].split_once('/') {
             Some((name @ ("bytes" | "work" | "sleep"), amount)) => Route::Amount(name, amount),
             Some(("files", file)) => Route::File(file),
+            Some(("proxy", _)) => return upstream::proxy(request, &path["/proxy".len()..]),
             _ => return Response::error(404, "no such route; GET / lists them"),
         },
     };
@@ -69,10 +75,8 @@ fn route(request: &Request<'_>) -> Response {
         _ => ("GET, HEAD", matches!(request.method, "GET" | "HEAD")),
     };
     if !allowed {
-        return Response {
-            allow: Some(allow),
-            ..Response::error(405, format_args!("this route takes {allow}"))
-        };
+        return Response::error(405, format_args!("this route takes {allow}"))
+            .header("Allow", allow);
     }
     if let Some(status) = failed_precondition(request) {
         return Response::error(status, "If-Match or If-None-Match does not hold");
@@ -125,16 +129,19 @@ fn key_and_value(pair: &str) -> (&str, &str) {
 
 fn api<'a>(amounts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Response, Response> {
     let (mut work, mut sleep, mut bytes) = (None, None, None);
+    let (mut calls, mut call_delay) = (0, 0);
     for (name, text) in amounts {
         match name {
             "work" => work = Some(amount(name, text, limits::WORK_MICROS)?),
             "sleep" => sleep = Some(delay(text)?),
             "bytes" => bytes = Some(amount(name, text, limits::BYTES)?),
+            "calls" => calls = amount(name, text, limits::CALLS)?,
+            "delay" => call_delay = amount(name, text, limits::SLEEP_MILLIS * 1000)?,
             // A misspelt key would otherwise measure an empty endpoint.
             _ => {
                 return Err(Response::error(
                     400,
-                    "/api takes only work, sleep and bytes",
+                    "/api takes only work, sleep, bytes, calls and delay",
                 ));
             }
         }
@@ -150,7 +157,11 @@ fn api<'a>(amounts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Response
         ),
         None => Response::text("done\n"),
     };
-    Ok(response.after(sleep.unwrap_or_default()))
+    let response = response.after(sleep.unwrap_or_default());
+    Ok(match calls {
+        0 => response,
+        _ => upstream::call_first(calls, call_delay, response),
+    })
 }
 
 fn amount(name: &str, text: &str, limit: u64) -> Result<u64, Response> {

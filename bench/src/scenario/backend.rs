@@ -1,0 +1,62 @@
+//! The servers that the entries call.
+
+use ioduel_common::protocol::UNNAMED_UPSTREAM;
+use ioduel_load::Request;
+
+use super::settings::Settings;
+
+/// The built-in routes on the `epoll` loop, whatever handler the entries have.
+const BUILT_IN: &str = r#"exec "$IODUEL" upstream --listen "$HOST:$PORT" --workers "$WORKERS" --idle-timeout 24h --upload-memory 1024GiB ${ROOT:+--root "$ROOT"}"#;
+
+/// An upstream, and how it is started.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backend {
+    pub name: String,
+    pub command: String,
+    /// The routes call it, so it has started only once it answers HTTP.
+    pub speaks_http: bool,
+}
+
+/// Those that were given, and the built-in one if the routes would call one that was not.
+pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<Backend>, String> {
+    let mut backends: Vec<Backend> = Vec::new();
+    for text in settings.upstream.iter().flatten() {
+        let is_name = |name: &str| {
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+            !name.is_empty() && name.chars().all(plain)
+        };
+        let named = text.split_once('=').filter(|(name, _)| is_name(name));
+        let (name, command) = named.unwrap_or((UNNAMED_UPSTREAM, text));
+        if command.trim().is_empty() {
+            return Err(format!("--upstream takes [NAME=]COMMAND, not `{text}`"));
+        }
+        if backends.iter().any(|other| other.name == name) {
+            return Err(format!(
+                "two upstreams are called `{name}`; name them, as in --upstream 'cache=COMMAND'"
+            ));
+        }
+        backends.push(Backend::new(name, command));
+    }
+    if mix.iter().any(calls_upstream) {
+        let unnamed = |backend: &Backend| backend.name == UNNAMED_UPSTREAM;
+        if !backends.iter().any(unnamed) {
+            backends.push(Backend::new(UNNAMED_UPSTREAM, BUILT_IN));
+        }
+        (backends.iter_mut()).for_each(|backend| backend.speaks_http = unnamed(backend));
+    }
+    Ok(backends)
+}
+
+impl Backend {
+    fn new(name: &str, command: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            command: command.to_owned(),
+            speaks_http: false,
+        }
+    }
+}
+
+fn calls_upstream(request: &Request) -> bool {
+    request.path.starts_with("/proxy/") || super::mix::asks_for(request, "calls")
+}

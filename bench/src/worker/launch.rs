@@ -1,0 +1,100 @@
+//! The command that starts a server under its guard.
+
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use ioduel_common::protocol::UNNAMED_UPSTREAM;
+use ioduel_results::Program;
+use ioduel_sys::cpus::CpuList;
+use serde::{Deserialize, Serialize};
+
+use super::build::bounds_uploads;
+use super::external::Readiness;
+use super::identity::SELF;
+
+/// What `serve` allows unless told otherwise.
+const UPLOAD_MEMORY: u64 = 256 << 20;
+
+#[derive(Deserialize, Serialize)]
+pub struct Launch {
+    pub program: Program,
+    pub workers: usize,
+    pub tax_steps: u32,
+    /// The most that the load can have in request bodies at one time.
+    pub upload_bytes: u64,
+    pub cpus: Vec<usize>,
+    /// The address that the load will come to.
+    pub reached_at: IpAddr,
+    /// The servers that it may call, by name.
+    pub upstreams: Vec<(String, SocketAddr)>,
+    /// For an external.
+    pub readiness: Readiness,
+    /// Find out whether an external's costs can be seen.
+    pub vet: bool,
+}
+
+impl Launch {
+    /// Also returns where the server will listen. One of ours picks the port itself.
+    pub(super) fn command(&self, root: Option<&Path>) -> Result<(Command, SocketAddr)> {
+        let mut address = SocketAddr::new(super::reach::listen_ip(self.reached_at), 0);
+        let (mut command, cpus) = (Command::new(SELF), CpuList(self.cpus.clone()).to_string());
+        command
+            .arg0("ioduel")
+            .args(["guard", "--cpus", &cpus])
+            .args(["--tax-steps", &self.tax_steps.to_string()]);
+        match &self.program {
+            Program::Model { model, build } => {
+                let program = build.as_deref().unwrap_or(Path::new(SELF));
+                command.arg("--").arg(program).args(["serve", model]);
+                command.args(["--listen", &address.to_string(), "--cpus", &cpus]);
+                self.add_flags(&mut command, root, build.as_deref());
+            }
+            Program::External { command: text } => {
+                address = TcpListener::bind(address)?.local_addr()?;
+                let text = text.replace("{port}", &address.port().to_string());
+                command.args(["--grace", "2s", "--", "/bin/sh", "-c", &text]);
+                self.add_variables(&mut command, root, address);
+            }
+        }
+        Ok((command, address))
+    }
+
+    fn add_flags(&self, command: &mut Command, root: Option<&Path>, build: Option<&Path>) {
+        command.args(["--workers", &self.workers.to_string()]);
+        // Silent connections must outlast any round.
+        command.args(["--idle-timeout", "24h"]);
+        command.args(
+            root.into_iter()
+                .flat_map(|root| [Path::new("--root"), root]),
+        );
+        // Twice, as a body counts until its echo has been sent.
+        let uploads = self.upload_bytes.saturating_mul(2);
+        if uploads > UPLOAD_MEMORY && build.is_none_or(bounds_uploads) {
+            command.args(["--upload-memory", &uploads.to_string()]);
+        }
+        for (name, address) in &self.upstreams {
+            command.arg(format!("--upstream={name}={address}"));
+        }
+    }
+
+    fn add_variables(&self, command: &mut Command, root: Option<&Path>, address: SocketAddr) {
+        command
+            .env("PORT", address.port().to_string())
+            .env("HOST", address.ip().to_string())
+            .env("WORKERS", self.workers.to_string())
+            .env("IODUEL", format!("/proc/{}/exe", std::process::id()))
+            .envs(root.map(|root| ("ROOT", root)));
+        for (name, address) in &self.upstreams {
+            let own = format!("UPSTREAM_{}", name.to_uppercase().replace('-', "_"));
+            command.env(own, address.to_string());
+        }
+        let mut upstreams = self.upstreams.iter();
+        let main = upstreams.find(|(name, _)| name == UNNAMED_UPSTREAM);
+        if let Some((_, address)) = main.or(self.upstreams.first()) {
+            command.env("UPSTREAM", address.to_string());
+        }
+    }
+}

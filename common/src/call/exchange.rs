@@ -1,0 +1,144 @@
+//! One call, as bytes out and bytes in.
+
+use std::mem;
+use std::task::{Context, Waker};
+
+use bytes::Bytes;
+use futures_channel::oneshot::{self, Receiver, Sender};
+
+use super::error::CallError;
+use super::reader::Reader;
+use super::reply::Reply;
+use super::request::Call;
+use crate::head::Refusal;
+use crate::limits;
+use crate::output::Output;
+
+pub(crate) type Outcome = Result<Reply, CallError>;
+pub(crate) type Framer = Box<dyn FnMut(&[u8]) -> Result<Option<usize>, String> + Send>;
+
+/// One request and its reply. The caller sends what [`Exchange::put_request`] writes, and reports
+/// what comes until the exchange is over. The handler learns the outcome from the exchange itself.
+pub struct Exchange {
+    kind: Kind,
+    /// Some of the reply has come.
+    heard: bool,
+    handler: Option<Sender<Outcome>>,
+}
+
+enum Kind {
+    Http(Call, Reader),
+    Framed(Bytes, Framer, Vec<u8>),
+}
+
+/// Where an [`Exchange`] stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// More of the reply is to come.
+    Unfinished,
+    /// It is over, and its connection can carry another once the whole request has been sent.
+    Reusable,
+    /// It is over, and its connection must be closed.
+    Spent,
+}
+
+impl Exchange {
+    pub(crate) fn http(call: Call) -> Result<(Self, Receiver<Outcome>), CallError> {
+        match call.fault() {
+            Some(reason) => Err(CallError::Invalid(reason)),
+            None => Ok(Self::new(Kind::Http(call, Reader::default()))),
+        }
+    }
+
+    pub(crate) fn framed(request: Bytes, frame: Framer) -> (Self, Receiver<Outcome>) {
+        Self::new(Kind::Framed(request, frame, Vec::new()))
+    }
+
+    fn new(kind: Kind) -> (Self, Receiver<Outcome>) {
+        let (sender, outcome) = oneshot::channel();
+        let exchange = Self {
+            kind,
+            heard: false,
+            handler: Some(sender),
+        };
+        (exchange, outcome)
+    }
+
+    /// Writes the request for the upstream at `authority`, as in `localhost:80`.
+    pub fn put_request(&self, authority: &str, out: &mut Output) {
+        match &self.kind {
+            Kind::Http(call, _) => call.put(authority, out),
+            Kind::Framed(request, ..) => out.put_body(request.clone()),
+        }
+    }
+
+    /// Takes bytes from the upstream.
+    pub fn receive(&mut self, mut input: &[u8]) -> Progress {
+        self.heard = true;
+        let whole = match &mut self.kind {
+            Kind::Http(call, reader) => (reader.feed(&mut input, call.is_head()))
+                .map(|whole| whole.map(|(reply, persists)| (reply, persists && input.is_empty())))
+                .map_err(|Refusal(_, reason)| reason.to_owned()),
+            Kind::Framed(_, frame, kept) => {
+                kept.extend_from_slice(input);
+                take_frame(frame, kept)
+            }
+        };
+        let (outcome, progress) = match whole {
+            Ok(None) => return Progress::Unfinished,
+            Ok(Some((reply, true))) => (Ok(reply), Progress::Reusable),
+            Ok(Some((reply, false))) => (Ok(reply), Progress::Spent),
+            Err(reason) => (Err(CallError::Failed(reason)), Progress::Spent),
+        };
+        self.conclude(outcome);
+        progress
+    }
+
+    /// Takes the orderly end of the connection, which ends the exchange too.
+    pub fn receive_end(&mut self) {
+        let reply = match &mut self.kind {
+            Kind::Http(_, reader) => reader.finish(),
+            Kind::Framed(..) => None,
+        };
+        let reason = match self.heard {
+            true => "it closed the connection before the end of its reply",
+            false => "it closed the connection without a reply",
+        };
+        self.conclude(reply.ok_or_else(|| CallError::Failed(reason.to_owned())));
+    }
+
+    /// Ends the exchange, unless it is over.
+    pub fn fail(&mut self, error: CallError) {
+        self.conclude(Err(error));
+    }
+
+    /// Whether the request may be sent again, should its connection have failed just now.
+    pub fn can_be_repeated(&self) -> bool {
+        !self.heard && matches!(&self.kind, Kind::Http(call, _) if call.is_idempotent())
+    }
+
+    /// Whether the handler has stopped waiting. If not, `waker` is woken when it does.
+    pub fn is_given_up(&mut self, waker: &Waker) -> bool {
+        let context = &mut Context::from_waker(waker);
+        (self.handler.as_mut()).is_some_and(|handler| handler.poll_canceled(context).is_ready())
+    }
+
+    fn conclude(&mut self, outcome: Outcome) {
+        if let Some(handler) = self.handler.take() {
+            let _ = handler.send(outcome);
+        }
+    }
+}
+
+/// The reply once it is whole, and whether nothing follows it.
+fn take_frame(frame: &mut Framer, kept: &mut Vec<u8>) -> Result<Option<(Reply, bool)>, String> {
+    let length = frame(kept).map_err(|error| format!("the reply is malformed: {error}"))?;
+    if length.unwrap_or(kept.len()) > limits::BODY {
+        return Err("the reply is larger than 16 MiB".to_owned());
+    }
+    Ok(length.filter(|&length| length <= kept.len()).map(|length| {
+        let (is_all, mut reply) = (length == kept.len(), Reply::default());
+        reply.body = Bytes::from(mem::take(kept)).slice(..length);
+        (reply, is_all)
+    }))
+}

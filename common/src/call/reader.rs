@@ -1,0 +1,142 @@
+//! Reads one HTTP reply, however its bytes are split.
+
+use std::mem::{self, MaybeUninit};
+
+use super::reply::Reply;
+use crate::body::Collector;
+use crate::head::{self, BODY_TOO_LARGE, Fields, Framing, Refusal};
+use crate::headers::{Headers, is_named};
+use crate::limits;
+
+/// A whole reply, and whether its connection can carry another.
+type Whole = (Reply, bool);
+
+pub(super) enum Reader {
+    /// What has come of a head that is unfinished.
+    Head(Vec<u8>),
+    Body(Whole, Rest),
+}
+
+pub(super) enum Rest {
+    Length(Vec<u8>, usize),
+    Chunked(Collector),
+    UntilClose(Vec<u8>),
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::Head(Vec::new())
+    }
+}
+
+impl Reader {
+    /// Takes the reply's bytes from the front of `input`.
+    pub fn feed(&mut self, input: &mut &[u8], is_head: bool) -> Result<Option<Whole>, Refusal> {
+        while let Self::Head(kept) = self {
+            let seen = kept.len();
+            if seen > 0 {
+                kept.extend_from_slice(&input[..input.len().min(limits::HEAD)]);
+            }
+            let bytes = if seen > 0 { &kept[..] } else { *input };
+            let parsed = match head::worth_parsing(bytes, seen) {
+                true => parse(bytes, is_head)?,
+                false => None,
+            };
+            let Some((length, next)) = parsed else {
+                if seen == 0 {
+                    kept.extend_from_slice(input);
+                }
+                *input = &[];
+                return Ok(None);
+            };
+            (*input, *self) = (&input[length - seen..], next);
+        }
+        let Self::Body(whole, rest) = self else {
+            unreachable!("the head is over")
+        };
+        let body = match rest {
+            Rest::Length(body, length) => {
+                let wanted = (*length - body.len()).min(input.len());
+                body.extend_from_slice(input.split_off(..wanted).unwrap_or_default());
+                (body.len() == *length).then_some(body)
+            }
+            Rest::Chunked(chunks) => chunks.feed(input)?.then_some(&mut chunks.body),
+            Rest::UntilClose(body) if body.len() + input.len() > limits::BODY => {
+                return Err(BODY_TOO_LARGE);
+            }
+            Rest::UntilClose(body) => {
+                body.extend_from_slice(mem::take(input));
+                None
+            }
+        };
+        let Some(body) = body else { return Ok(None) };
+        whole.0.body = mem::take(body).into();
+        let Self::Body(whole, _) = mem::take(self) else {
+            unreachable!("it was a body")
+        };
+        Ok(Some(whole))
+    }
+
+    /// The reply, if the end of the connection is its end.
+    pub fn finish(&mut self) -> Option<Reply> {
+        let Self::Body((reply, _), Rest::UntilClose(body)) = mem::take(self) else {
+            return None;
+        };
+        let body = body.into();
+        Some(Reply { body, ..reply })
+    }
+}
+
+/// The length of the head at the start of `bytes`, and what follows it; `None` if it is unfinished.
+fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal> {
+    let mut slots = [const { MaybeUninit::uninit() }; limits::HEADERS];
+    let mut parsed = httparse::Response::new(&mut []);
+    let within_limit = &bytes[..bytes.len().min(limits::HEAD)];
+    let progress = httparse::ParserConfig::default()
+        .parse_response_with_uninit_headers(&mut parsed, within_limit, &mut slots)
+        .map_err(|error| match error {
+            httparse::Error::TooManyHeaders => Refusal(502, "the reply has more than 100 headers"),
+            _ => Refusal(502, "the reply is not HTTP/1.x"),
+        })?;
+    let (httparse::Status::Complete(length), Some(status)) = (progress, parsed.code) else {
+        return match bytes.len() < limits::HEAD {
+            true => Ok(None),
+            false => Err(Refusal(502, "the reply's head is larger than 16 KiB")),
+        };
+    };
+    match status {
+        100 | 102..200 => return Ok(Some((length, Reader::default()))),
+        200..600 => {}
+        _ => {
+            return Err(Refusal(
+                502,
+                "the reply's status is 101, or not from 100 to 599",
+            ));
+        }
+    }
+    let mut fields = Fields::default();
+    for header in parsed.headers.iter() {
+        if !is_named(header.name, "host") && !is_named(header.name, "expect") {
+            fields.read(header)?;
+        }
+    }
+    let modern = parsed.version == Some(1);
+    let rest = if is_head || matches!(status, 204 | 304) {
+        Rest::Length(Vec::new(), 0)
+    } else if fields.length.is_none() && !fields.encoded {
+        Rest::UntilClose(Vec::new())
+    } else {
+        match fields.framing(modern)? {
+            Framing::Length(length) => Rest::Length(Vec::with_capacity(length), length),
+            Framing::Chunked => Rest::Chunked(Collector::new(Framing::Chunked, None)),
+        }
+    };
+    let reply = Reply {
+        status,
+        body: Default::default(),
+        headers: Box::new(Headers::passed_on(parsed.headers, |_| true)),
+        withheld: is_head.then_some(fields.length),
+    };
+    let persists = !fields.close && (modern || fields.keep_alive);
+    Ok(Some((length, Reader::Body((reply, persists), rest))))
+}

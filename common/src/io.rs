@@ -1,0 +1,95 @@
+//! What a handler can wait for. Each wait is a job that the server does by its model's own means.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_channel::oneshot;
+
+use crate::call::{Call, CallError, Exchange, Framer, Outcome, Reply};
+
+/// The name of the upstream that was given none, and that the routes call.
+pub const UNNAMED_UPSTREAM: &str = "upstream";
+
+/// A handler's way to wait, from [`Response::later`](crate::Response::later).
+///
+/// To wait for several things at once, join or select their futures with any library that needs no
+/// runtime, such as `futures`. A future that is dropped gives its wait up. A library that is tied
+/// to one runtime, such as a database client for tokio, cannot run on the others: give a blocking
+/// one to [`Io::blocking`].
+#[derive(Clone)]
+pub struct Io(pub(crate) Arc<dyn Services>);
+
+/// The server, as a handler that waits sees it.
+pub trait Services: Send + Sync {
+    /// Starts a job, and returns at once.
+    fn start(&self, job: Job<'_>);
+}
+
+/// One wait.
+#[expect(clippy::large_enum_variant, reason = "it is passed once, and not kept")]
+pub enum Job<'a> {
+    /// Makes the exchange on a connection to the upstream of this name.
+    Call(&'a str, Exchange),
+    /// Sends once this much time has passed.
+    Sleep(Duration, oneshot::Sender<()>),
+    /// Runs this on a thread that may block.
+    Blocking(Box<dyn FnOnce() + Send>),
+}
+
+impl Io {
+    /// Sends an HTTP request to the upstream of this name, on a pooled connection. The one that
+    /// was given no name is called `upstream`.
+    ///
+    /// If a pooled connection turns out to be closed, an idempotent request is sent once more.
+    pub async fn http(&self, upstream: &str, call: Call) -> Result<Reply, CallError> {
+        let (exchange, outcome) = Exchange::http(call)?;
+        self.0.start(Job::Call(upstream, exchange));
+        await_reply(outcome).await
+    }
+
+    /// Sends `request` as it is, for a protocol that gives one reply to each request, and returns
+    /// the reply. The request is never sent twice.
+    ///
+    /// `frame` is shown all that has come so far. It returns the reply's length once that is whole,
+    /// `None` until then, and an error if the bytes cannot be a reply.
+    pub async fn call<E: ToString>(
+        &self,
+        upstream: &str,
+        request: impl Into<Bytes>,
+        mut frame: impl FnMut(&[u8]) -> Result<Option<usize>, E> + Send + 'static,
+    ) -> Result<Bytes, CallError> {
+        let frame: Framer = Box::new(move |bytes| frame(bytes).map_err(|error| error.to_string()));
+        let (exchange, outcome) = Exchange::framed(request.into(), frame);
+        self.0.start(Job::Call(upstream, exchange));
+        Ok(await_reply(outcome).await?.body)
+    }
+
+    /// Waits on the model's own timer.
+    pub async fn sleep(&self, duration: Duration) {
+        let (sender, slept) = oneshot::channel();
+        self.0.start(Job::Sleep(duration, sender));
+        let _ = slept.await;
+    }
+
+    /// Runs `work` on a pool of threads, the same on every model, so that the worker goes on.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let (sender, result) = oneshot::channel();
+        let job = move || drop(sender.send(work()));
+        self.0.start(Job::Blocking(Box::new(job)));
+        match result.await {
+            Ok(value) => value,
+            // The work panicked, which ends the process.
+            Err(_) => pending().await,
+        }
+    }
+}
+
+async fn await_reply(outcome: oneshot::Receiver<Outcome>) -> Outcome {
+    let dropped = |_| Err(CallError::Failed("the call was dropped".to_owned()));
+    outcome.await.unwrap_or_else(dropped)
+}

@@ -1,0 +1,57 @@
+//! A handler's future, from before it starts until it gives a response.
+
+use std::mem;
+use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
+use std::task::{Context, Poll};
+
+use futures_util::FutureExt;
+
+use crate::handler::Response;
+use crate::io::Io;
+use crate::upload_memory::Claim;
+
+type Running = Pin<Box<dyn Future<Output = Response> + Send>>;
+
+/// The mutex is never locked. It only keeps a [`Response`] `Sync`.
+pub(crate) struct Later(Mutex<Stage>);
+
+#[derive(Default)]
+enum Stage {
+    Unstarted(Box<dyn FnOnce(Io) -> Running + Send>),
+    Running(Running),
+    #[default]
+    Starting,
+}
+
+impl Later {
+    pub fn new<F>(start: impl FnOnce(Io) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output: Into<Response>> + Send + 'static,
+    {
+        let start = |io| -> Running { Box::pin(start(io).map(Into::into)) };
+        Self(Mutex::new(Stage::Unstarted(Box::new(start))))
+    }
+
+    /// Keeps a request body's claim until the response is there, as the future may have a copy.
+    pub fn hold(&mut self, claim: Option<Claim>) {
+        if let Stage::Unstarted(start) = mem::take(self.stage()) {
+            *self = Self::new(move |io| start(io).inspect(move |_| drop(claim)));
+        }
+    }
+
+    pub fn poll(&mut self, io: impl FnOnce() -> Io, context: &mut Context<'_>) -> Poll<Response> {
+        let mut running = match mem::take(self.stage()) {
+            Stage::Unstarted(start) => start(io()),
+            Stage::Running(running) => running,
+            Stage::Starting => unreachable!("every poll puts a stage back"),
+        };
+        let poll = running.as_mut().poll(context);
+        *self.stage() = Stage::Running(running);
+        poll
+    }
+
+    fn stage(&mut self) -> &mut Stage {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
