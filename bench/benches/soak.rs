@@ -10,6 +10,8 @@ mod client;
 mod observe;
 #[path = "../../tests/servers/root.rs"]
 mod root;
+#[path = "../../tests/servers/secure.rs"]
+mod secure;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 

@@ -1,5 +1,7 @@
 //! `ioduel compare` on one machine, with bad servers and in bad surroundings.
 
+#[path = "../support/certificates.rs"]
+mod certificates;
 #[path = "../support/daemon.rs"]
 mod daemon;
 mod disturbed;
@@ -13,6 +15,7 @@ mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 mod surroundings;
+mod tls;
 mod upstreams;
 
 use libtest_mimic::Arguments;
@@ -25,6 +28,7 @@ fn main() {
         externals::all(),
         servers::all(),
         upstreams::all(),
+        tls::all(),
         files::all(),
         endings::all(),
         surroundings::all(),

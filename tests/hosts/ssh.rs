@@ -21,7 +21,7 @@ pub fn all() -> Vec<Trial> {
         two_load_hosts_count_what_the_server_counts,
         merged_percentiles_are_those_of_the_pooled_samples,
         either_side_may_be_this_host,
-        the_upstream_may_have_a_host_of_its_own,
+        tls_crosses_hosts_and_the_upstream_may_have_its_own,
         an_unknown_host_key_is_refused,
         a_missing_or_different_build_is_refused,
         a_server_out_of_reach_is_found_before_the_run,
@@ -65,18 +65,19 @@ fn two_load_hosts_count_what_the_server_counts() {
     }
 }
 
-fn the_upstream_may_have_a_host_of_its_own() {
+fn tls_crosses_hosts_and_the_upstream_may_have_its_own() {
     let run = Run::new();
     let _hosts = ssh_hosts(&run);
     let hosts = "--server-host server --load-host load1 --upstream-host load2";
-    let theirs = r#"echo $UPSTREAM > seen; exec "$IODUEL" serve poll --listen $HOST:$PORT --upstream $UPSTREAM"#;
-    let flags = format!("{BRIEF} {hosts} --models epoll --external 'theirs={theirs}' --calls 2");
+    let theirs = r#"echo $UPSTREAM > seen; exec "$IODUEL" serve poll --listen $HOST:$PORT --upstream $UPSTREAM --cert $CERT --key $KEY"#;
+    let flags =
+        format!("{BRIEF} {hosts} --models epoll --external 'theirs={theirs}' --calls 2 --tls");
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
     for cell in &results.cells {
         assert_sound(cell);
         assert_eq!(cell.summary.faults, [""; 0]);
-        assert!(cell.summary.upstream_busy > Some(0.0));
+        assert!(cell.summary.upstream_busy > Some(0.0) && cell.tls.is_some());
     }
     has(&run.read("seen"), "192.0.2.4:");
     assert_eq!(

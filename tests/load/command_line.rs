@@ -114,9 +114,9 @@ fn mistakes_exit_2_before_anything_is_sent() {
         assert!(outcome.stderr.contains(words), "{args}: {}", outcome.stderr);
     };
     refused(
-        &format!("https://{}", mock.address),
-        "",
-        "TLS is not supported",
+        &format!("http://{}", mock.address),
+        "--tls-resume",
+        "needs an https://",
     );
     refused(&format!("ftp://{}", mock.address), "", "not supported");
     refused("127.0.0.1:99999", "", "not a URL");

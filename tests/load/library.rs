@@ -149,9 +149,9 @@ fn a_reply_of_another_length_is_an_error(engine: &str) {
     for (length, expected) in [(2, "4"), (3, "0 + 4 length")] {
         let mut spec = spec(engine, mock.address, 2);
         spec.mix[0].expect_length = Some(length..=length);
-        let reply = fetch(mock.address, "mock", &spec.mix[0], PATIENCE).unwrap();
+        let reply = fetch(mock.address, "mock", None, &spec.mix[0], PATIENCE).unwrap();
         assert_eq!(
-            reply,
+            (reply.status, reply.body),
             (
                 200,
                 Body {

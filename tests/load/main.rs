@@ -1,6 +1,8 @@
 //! The load generator against mock servers, good and bad, and against nginx.
 
 mod case;
+#[path = "../support/certificates.rs"]
+mod certificates;
 mod command_line;
 #[path = "../support/daemon.rs"]
 mod daemon;
@@ -12,6 +14,7 @@ mod protocol;
 #[path = "../support/mod.rs"]
 mod support;
 mod timing;
+mod tls;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -46,6 +49,11 @@ fn main() {
             nginx::CASES
                 .iter()
                 .map(|case| support::needs(trial(case), &["nginx"])),
+        );
+        trials.extend(
+            tls::CASES
+                .iter()
+                .map(|case| support::needs(trial(case), tls::NEEDS)),
         );
     }
     trials.extend(

@@ -47,6 +47,8 @@ pub struct Check {
     /// It holds one connection at a time.
     pub alone: bool,
     pub needs: &'static [&'static str],
+    /// Every server that it starts speaks TLS.
+    pub tls: bool,
 }
 
 /// Stands for every option in [`Check::options`].
@@ -78,11 +80,26 @@ macro_rules! check {
                 only: |_| true,
                 alone: false,
                 needs: &[],
+                tls: false,
             }
         }
     };
 }
 pub(crate) use check;
+
+/// The same checks with TLS. No option changes how that is done, so each model's defaults will do.
+pub fn through_tls(checks: &[Check]) -> Vec<Check> {
+    let secure = |check: &Check| Check {
+        tls: true,
+        options: &[],
+        per: match check.per {
+            Per::Nothing => Per::Nothing,
+            _ => Per::Loop,
+        },
+        ..*check
+    };
+    checks.iter().map(secure).collect()
+}
 
 impl Check {
     fn applies_to(&self, model: &Model) -> bool {
@@ -106,8 +123,10 @@ impl Check {
     }
 
     fn on(self, model: &Model) -> Trial {
-        let name = format!("{}::{}", model.spec(), self.name);
-        let subject = model.clone();
+        let layer = if self.tls { "tls::" } else { "" };
+        let name = format!("{}::{layer}{}", model.spec(), self.name);
+        let mut subject = model.clone();
+        subject.tls = self.tls;
         let trial = support::trial(name, move || (self.run)(&subject));
         match &model.obstacle {
             None => support::needs(trial, self.needs),

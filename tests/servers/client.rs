@@ -2,13 +2,16 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
+use rustls::{ALL_VERSIONS, ClientConfig, ClientConnection};
 use socket2::SockRef;
 
 use crate::root;
+use crate::secure::{self, Shared, Transport};
 use crate::support::{PATIENCE, Server};
 
 pub const HELLO: &[u8] = b"Hello, World!";
@@ -70,36 +73,65 @@ impl std::fmt::Debug for Reply {
 }
 
 /// Dropping a client resets it: thousands of sockets in TIME_WAIT would use up the ports.
-pub struct Client(pub BufReader<TcpStream>);
+pub struct Client(pub BufReader<Shared>);
 
 impl Client {
     #[track_caller]
     pub fn connect(server: &Server) -> Client {
-        Client::over(TcpStream::connect_timeout(&server.address, PATIENCE).unwrap())
+        static CONFIG: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| secure::config(ALL_VERSIONS));
+        Client::over(
+            Client::dial(server),
+            server.speaks_tls.then(|| secure::begin(&CONFIG)),
+        )
     }
 
-    pub fn over(stream: TcpStream) -> Client {
+    /// Without TLS, whatever the server speaks.
+    #[track_caller]
+    pub fn plain(server: &Server) -> Client {
+        Client::over(Client::dial(server), None)
+    }
+
+    #[track_caller]
+    pub fn dial(server: &Server) -> TcpStream {
+        TcpStream::connect_timeout(&server.address, PATIENCE).unwrap()
+    }
+
+    pub fn over(stream: TcpStream, tls: Option<ClientConnection>) -> Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         let socket = SockRef::from(&stream);
         socket.set_linger(Some(Duration::ZERO)).unwrap();
-        Client(BufReader::with_capacity(1024, stream))
+        Client(BufReader::with_capacity(
+            1024,
+            Shared(Transport::new(stream, tls).into()),
+        ))
     }
 
-    pub fn stream(&self) -> &TcpStream {
-        self.0.get_ref()
+    pub fn stream(&self) -> &Transport {
+        &self.0.get_ref().0
     }
 
     /// Ends with a FIN rather than a reset.
     pub fn close(self) {
-        SockRef::from(self.stream()).set_linger(None).unwrap();
+        SockRef::from(&self.stream().socket)
+            .set_linger(None)
+            .unwrap();
     }
 
     #[track_caller]
     pub fn send(&mut self, bytes: &[u8]) -> &mut Client {
         self.stream().write_all(bytes).unwrap();
         self
+    }
+
+    /// As [`Client::send`], but a handshake is only begun, and the bytes follow it.
+    pub fn send_ahead(&mut self, bytes: &[u8]) {
+        match &self.stream().tls {
+            Some(tls) => tls.lock().unwrap().writer().write_all(bytes).unwrap(),
+            None => self.stream().write_all(bytes).unwrap(),
+        }
+        self.stream().flush().unwrap();
     }
 
     #[track_caller]
@@ -170,6 +202,15 @@ impl Client {
 
     /// Whether the connection is open with nothing to read.
     pub fn is_silent(&self) -> bool {
+        // A session ticket is no reply.
+        if let Some(mut tls) = self.stream().tls.as_ref().map(|tls| tls.lock().unwrap()) {
+            while matches!(self.peek(), Ok(1..)) {
+                tls.read_tls(&mut &self.stream().socket).unwrap();
+                if tls.process_new_packets().unwrap().plaintext_bytes_to_read() > 0 {
+                    return false;
+                }
+            }
+        }
         self.0.buffer().is_empty() && self.peek() == Err(Errno::AGAIN)
     }
 
@@ -179,6 +220,6 @@ impl Client {
 
     fn peek(&self) -> Result<usize, Errno> {
         let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
-        Ok(recv(self.stream(), &mut [0], flags)?.0)
+        Ok(recv(&self.stream().socket, &mut [0], flags)?.0)
     }
 }

@@ -182,7 +182,7 @@ fn a_stop_and_continue_loses_nothing(model: &Model) {
         while_stopped(&server, || {
             newcomer
                 .insert(Client::connect(&server))
-                .send(&echo(b"new"));
+                .send_ahead(&echo(b"new"));
         });
         newcomer.unwrap().reply().is(b"new");
         assert_eq!(sleeper.reply().status, 200);

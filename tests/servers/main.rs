@@ -1,5 +1,7 @@
 //! One black-box suite, run against every model and every option.
 
+#[path = "../support/certificates.rs"]
+mod certificates;
 mod check;
 mod client;
 mod costs;
@@ -22,9 +24,11 @@ mod replies;
 mod requests;
 mod root;
 mod routes;
+mod secure;
 #[path = "../support/base.rs"]
 mod support;
 mod timeouts;
+mod tls;
 mod tools;
 mod trace;
 mod upstream;
@@ -65,6 +69,8 @@ fn main() -> ExitCode {
         lifecycle::CHECKS,
         embedding::CHECKS,
         tools::CHECKS,
+        tls::CHECKS,
+        &check::through_tls(&[routes::CHECKS, faults::CHECKS].concat()),
     ];
     let _root = root::create();
     let conclusion = libtest_mimic::run(&arguments, check::trials(&topics.concat()));

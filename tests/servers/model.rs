@@ -23,6 +23,7 @@ pub struct Model {
     listing: Listing,
     /// An option and its value.
     pub changed: Option<(String, String)>,
+    pub tls: bool,
 }
 
 impl std::ops::Deref for Model {
@@ -43,6 +44,7 @@ impl Model {
         [None].into_iter().chain(changes).map(|changed| Model {
             listing: listing.clone(),
             changed,
+            tls: false,
         })
     }
 
@@ -88,6 +90,7 @@ impl Model {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = programs::serve(&self.spec(), args);
         command.env("GLIBC_TUNABLES", STEADY_HEAP.join(":"));
+        command.args(self.tls.then_some("--tls"));
         if !args.contains(&"--root") {
             command.arg("--root").arg(root::path());
         }

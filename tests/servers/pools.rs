@@ -120,7 +120,7 @@ fn a_close_in_the_pool_goes_unnoticed(model: &Model) {
         let before = observe::open_files(&server);
         let link = upstream.pooled(&mut client);
         match is_reset {
-            true => rustix::net::connect_unspec(link.stream()).unwrap(),
+            true => rustix::net::connect_unspec(&link.stream().socket).unwrap(),
             false => link.stream().shutdown(Shutdown::Write).unwrap(),
         }
         if model.family != "blocking" {

@@ -179,7 +179,8 @@ fn a_long_pipeline_read_late_loses_nothing(model: &Model) {
     let server = model.start(&[]);
     let mut client = Client::connect(&server);
     let bodies = || LARGE[..24 << 20].chunks(10_007);
-    let mut stream = client.stream().try_clone().unwrap();
+    let shared = client.0.get_ref().clone();
+    let mut stream = &*shared.0;
     thread::scope(|scope| {
         scope.spawn(move || bodies().for_each(|body| stream.write_all(&echo(body)).unwrap()));
         observe::rests(&server);

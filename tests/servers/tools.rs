@@ -17,7 +17,7 @@ pub const CHECKS: &[Check] = &[
     check!(through_the_proxy_they_get_what_nginx_gives, per: Model, needs: &["curl", "ab", "wrk", "nginx"]),
 ];
 
-fn run(line: &str) -> Vec<u8> {
+pub fn run(line: &str) -> Vec<u8> {
     let mut words = line.split(' ');
     let program = support::program(words.next().unwrap()).unwrap();
     let output = Command::new(program)
@@ -30,7 +30,7 @@ fn run(line: &str) -> Vec<u8> {
 }
 
 /// Expects each of `phrases` in the tool's report, and returns that with its spacing evened.
-fn reports(line: &str, phrases: &[&str]) -> String {
+pub fn reports(line: &str, phrases: &[&str]) -> String {
     let report = String::from_utf8(run(line)).unwrap();
     let report = report.split_whitespace().collect::<Vec<_>>().join(" ");
     for phrase in phrases {
@@ -73,7 +73,7 @@ fn wrk_gets_no_error(model: &Model) {
     wrk_gets_no_error_from(&server.url("/sleep/2"));
 }
 
-fn wrk_gets_no_error_from(url: &str) {
+pub fn wrk_gets_no_error_from(url: &str) {
     let line = format!("wrk -t 1 -c 8 -d 1s --timeout 20s {url}");
     let report = reports(&line, &["requests in"]);
     for trouble in ["Socket errors", "Non-2xx", " 0 requests in"] {

@@ -43,7 +43,7 @@ impl Upstream {
             accepted = self.listener.accept().ok();
             accepted.is_some()
         });
-        Client::over(accepted.unwrap().0)
+        Client::over(accepted.unwrap().0, None)
     }
 
     pub fn has_no_caller(&self) -> bool {

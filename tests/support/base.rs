@@ -36,6 +36,7 @@ pub fn tethered(program: impl AsRef<OsStr>) -> Command {
 /// A server that has printed its ready line. Dropping it kills it.
 pub struct Server {
     pub address: SocketAddr,
+    pub speaks_tls: bool,
     child: Child,
     stderr: NamedTempFile,
 }
@@ -61,13 +62,16 @@ impl Server {
         });
         let mut server = Server {
             address: ([0; 4], 0).into(),
+            speaks_tls: false,
             child,
             stderr,
         };
         let Ok(line) = lines.recv_timeout(PATIENCE) else {
             return Err((server.wait(), server.stderr()));
         };
-        let address = line.strip_prefix("listening on http://");
+        let secure = line.strip_prefix("listening on https://");
+        let address = secure.or(line.strip_prefix("listening on http://"));
+        server.speaks_tls = secure.is_some();
         server.address = address.expect("the ready line").parse().unwrap();
         Ok(server)
     }
@@ -77,7 +81,8 @@ impl Server {
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.address)
+        let scheme = if self.speaks_tls { "https" } else { "http" };
+        format!("{scheme}://{}{path}", self.address)
     }
 
     /// All that the server has written to stderr so far.

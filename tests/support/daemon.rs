@@ -25,6 +25,18 @@ pub fn unused_address() -> SocketAddr {
     socket.local_addr().unwrap().as_socket().unwrap()
 }
 
+/// For a server that must be found by name. The port lies below those that the kernel hands out.
+fn unused_on_localhost() -> SocketAddr {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let port =
+        || 20_000 + (std::process::id() * 50 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
+    let mut addresses =
+        std::iter::repeat_with(|| SocketAddr::from(([127, 0, 0, 1], port() as u16)));
+    addresses
+        .find(|address| TcpStream::connect(address).is_err())
+        .unwrap()
+}
+
 /// Dropping it kills it.
 pub struct Daemon {
     pub address: SocketAddr,
@@ -36,13 +48,38 @@ pub struct Daemon {
 impl Daemon {
     /// `http` goes in that block of its configuration, and `server` in the one inside.
     pub fn nginx(root: &Path, http: &str, server: &str) -> Self {
-        let (address, folder) = (unused_address(), tempfile::tempdir().unwrap());
+        Self::nginx_at(unused_address(), "", root, http, server)
+    }
+
+    pub fn secure_nginx(root: &Path, http: &str, server: &str) -> Self {
+        Self::nginx_at(unused_on_localhost(), "ssl", root, http, server)
+    }
+
+    pub fn secure_h2o(root: &str, certificate: &str, key: &str) -> Self {
+        let (address, folder) = (unused_on_localhost(), tempfile::tempdir().unwrap());
+        let (host, port) = (address.ip(), address.port());
+        let user = if rustix::process::geteuid().is_root() {
+            "user: root"
+        } else {
+            ""
+        };
+        let config = format!(
+            "{user}\nnum-threads: 1\nhosts: {{ default: {{ paths: {{ /: {{ file.dir: {root:?} }} }} }} }}\n\
+             listen: {{ host: {host}, port: {port}, ssl: {{ certificate-file: {certificate:?}, \
+             key-file: {key:?}, ocsp-update-interval: 0, neverbleed: OFF }} }}\n"
+        );
+        fs::write(folder.path().join("config"), config).unwrap();
+        Self::start("h2o", &["-c", "config"], address, folder)
+    }
+
+    fn nginx_at(address: SocketAddr, manner: &str, root: &Path, http: &str, server: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|module| format!("{module}_temp_path {module};"))
             .concat();
         let config = format!(
             "daemon off; master_process off; pid pid; error_log stderr crit; events {{}}
-             http {{ {temporary} {http} server {{ listen {address}; root {root:?}; {server} }} }}"
+             http {{ {temporary} {http} server {{ listen {address} {manner}; root {root:?}; {server} }} }}"
         );
         fs::write(folder.path().join("config"), config).unwrap();
         let prefix = folder.path().to_str().unwrap().to_owned();

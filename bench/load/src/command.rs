@@ -1,15 +1,16 @@
 //! `ioduel load`: the generator alone, against any HTTP/1.x server.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{process, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use ioduel_results::Measurement;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ioduel_results::{Measurement, Tls};
 use ioduel_sys::units::{Span, Usage};
+use ioduel_tls::{Connector, Disbelief, Offer, Trust};
 use serde::Serialize;
 
 use super::target::Target;
@@ -17,11 +18,12 @@ use super::{Engine, Flags, Generator, Request, Spec, Turn, require, summary};
 
 /// Above this, one source address runs short of ports.
 const MANY_CONNECTIONS: usize = 10_000;
+const MAX_CACERT: u64 = 4 << 20;
 
 #[derive(clap::Args, Debug)]
 #[group(skip)]
 pub struct Args {
-    /// What to request, such as localhost:8080/plaintext
+    /// What to request, such as localhost:8080/plaintext or https://localhost:8443/
     pub url: String,
 
     #[command(flatten)]
@@ -31,6 +33,14 @@ pub struct Args {
     #[arg(long, value_name = "DURATION")]
     pub warmup: Option<Span>,
 
+    /// For https://, trust the certificates in this PEM file [default: the system's roots]
+    #[arg(long, value_name = "FILE")]
+    pub cacert: Option<PathBuf>,
+
+    /// For https://, accept any certificate
+    #[arg(short = 'k', long, conflicts_with = "cacert")]
+    pub insecure: bool,
+
     /// Also write the measurement as JSON; with -, write it to stdout in place of the summary
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -39,6 +49,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Output<'a> {
     engine: Engine,
+    tls: Option<&'a Tls>,
     #[serde(flatten)]
     measurement: &'a Measurement,
 }
@@ -48,15 +59,18 @@ pub fn run(args: Args) -> Result<()> {
         url,
         flags,
         warmup,
+        cacert,
+        insecure,
         json,
     } = args;
     let target = Target::parse(&url)?;
     let mut spec = spec(&flags, &target)?;
+    spec.tls = offer(&flags, &target, cacert.as_deref(), insecure)?;
     let json_to_stdout = json.as_deref() == Some(Path::new("-"));
     let json_file = json.filter(|_| !json_to_stdout);
     json_file.as_deref().map_or(Ok(()), check_writable)?;
 
-    let mut generator = connect(&mut spec, &target.addresses()?)?;
+    let (mut generator, tls) = connect(&mut spec, &target.addresses()?)?;
     let turn = Turn::from_flags(&flags);
     if let Some(warmup) = warmup.filter(|warmup| warmup.0 > Duration::ZERO) {
         generator.turn(&Turn {
@@ -72,11 +86,18 @@ pub fn run(args: Args) -> Result<()> {
 
     let json = serde_json::to_string_pretty(&Output {
         engine,
+        tls: tls.as_ref(),
         measurement,
     })? + "\n";
     let printed = match json_to_stdout {
         true => print(&json),
-        false => print(&summary::text(&spec, &turn, engine, measurement)),
+        false => print(&summary::text(
+            &spec,
+            &turn,
+            engine,
+            tls.as_ref(),
+            measurement,
+        )),
     };
     let mut warnings = summary::warnings(&spec, &turn, measurement);
     warnings.extend(totals.stray_line_ends.then(|| "the server sends a line end after a reply, outside its stated length; it was passed over".to_owned()));
@@ -126,14 +147,56 @@ fn spec(flags: &Flags, target: &Target) -> Result<Spec> {
     Ok(spec)
 }
 
+/// `None` for plain HTTP. As with curl, whom to trust does not matter then.
+fn offer(
+    flags: &Flags,
+    target: &Target,
+    cacert: Option<&Path>,
+    insecure: bool,
+) -> Result<Option<Offer>> {
+    let resume = flags.tls_resume.unwrap_or(false);
+    let Some(name) = target.tls_name() else {
+        require!(!resume, "--tls-resume needs an https:// URL");
+        return Ok(None);
+    };
+    ioduel_tls::check_available()?;
+    let mut offer = Offer {
+        name: name.to_owned(),
+        trust: if insecure {
+            Trust::Anyone
+        } else {
+            Trust::System
+        },
+        resume,
+        one_cipher: false,
+    };
+    if let Some(path) = cacert {
+        let mut pem = Vec::new();
+        let usable =
+            File::open(path).and_then(|file| file.take(MAX_CACERT + 1).read_to_end(&mut pem));
+        let usable = usable.map_err(Into::into).and_then(|length| {
+            ensure!(length as u64 <= MAX_CACERT, "it is larger than 4 MiB");
+            offer.trust = Trust::Only(String::from_utf8_lossy(&pem).into_owned());
+            Connector::new(&offer, 0)
+        });
+        usable.map_err(|error| Usage(format!("--cacert {}: {error:#}", path.display())))?;
+    }
+    Ok(Some(offer))
+}
+
 /// Connects to the first address that takes connections.
-fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<Generator> {
+fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<(Generator, Option<Tls>)> {
     let mut first_error = None;
     for &address in addresses {
         spec.address = address;
         let mut generator = Generator::new(spec.clone())?;
         match generator.connect() {
-            Ok(()) => return Ok(generator),
+            Ok(tls) => return Ok((generator, tls)),
+            Err(error) if error.is::<Disbelief>() => {
+                bail!("{error:#}; --cacert FILE says whom to trust, and --insecure accepts anyone")
+            }
+            // The server was there, and its TLS is what failed.
+            Err(error) if !error.is::<io::Error>() => return Err(error),
             Err(error) => _ = first_error.get_or_insert(error),
         }
     }

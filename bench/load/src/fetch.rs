@@ -1,89 +1,96 @@
 //! One blocking request, read by the same parser as the load.
 
-use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use ioduel_results::Body;
+use ioduel_results::{Body, Tls};
+use ioduel_tls::{Connector, Negotiated, Offer};
+use serde::{Deserialize, Serialize};
 
 use super::Request;
+use super::blocking::Blocking;
 use super::recorder::Failure;
 use super::reply::Parser;
 
 const KEPT_BYTES: usize = 200;
+pub(super) const SPEAKS_TLS: &str = "the server speaks TLS; use https://";
 
-/// Connects, asks once, and closes, all within `timeout`. Gives the status and the body.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Fetched {
+    pub status: u16,
+    pub body: Body,
+    pub tls: Option<Tls>,
+}
+
+/// Connects, asks once, and closes, all within `timeout`.
 pub fn fetch(
     address: SocketAddr,
     host: &str,
+    tls: Option<&Offer>,
     request: &Request,
     timeout: Duration,
-) -> Result<(u16, Body)> {
+) -> Result<Fetched> {
     request.check(host)?;
+    let connector = tls.map(|offer| Connector::new(offer, 1)).transpose()?;
     let deadline = Instant::now() + timeout;
     let stream = TcpStream::connect_timeout(&address, timeout)
         .with_context(|| format!("cannot connect to {address}"))?;
     stream.set_nodelay(true)?;
-    exchange(
-        &stream,
-        &request.encode(host, false),
-        request.is_head(),
-        deadline,
-    )
-    .with_context(|| format!("no reply to {} {}", request.method, request.path))
+    Blocking::new(&stream, connector.as_ref(), deadline)
+        .and_then(|mut peer| exchange(&mut peer, &request.encode(host, false), request.is_head()))
+        .with_context(|| format!("no reply to {} {}", request.method, request.path))
 }
 
-/// Sends a request on a blocking stream and reads its reply.
-pub(super) fn exchange(
-    mut stream: &TcpStream,
-    mut request: &[u8],
-    is_head: bool,
-    deadline: Instant,
-) -> Result<(u16, Body)> {
-    let left = || {
-        let left = deadline.saturating_duration_since(Instant::now());
-        (!left.is_zero()).then_some(Some(left)).context("timed out")
-    };
-    let again =
-        |error: &io::Error| [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind());
-    while !request.is_empty() {
-        stream.set_write_timeout(left()?)?;
-        match stream.write(request) {
-            Ok(count) => request = &request[count..],
-            Err(error) if again(&error) => {}
-            // The server may have replied before it hung up.
-            Err(_) => break,
-        }
-    }
+/// Sends a request and reads its reply.
+pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -> Result<Fetched> {
+    peer.write(request)?;
     let (mut parser, mut checksum) = (Parser::default(), crc32fast::Hasher::new());
-    let (mut buffer, mut start) = ([0; 16 << 10], Vec::<u8>::new());
+    let mut start = Vec::<u8>::new();
     let reply = loop {
-        stream.set_read_timeout(left()?)?;
-        let mut bytes = match stream.read(&mut buffer) {
-            Ok(0) => {
-                break parser
-                    .end_of_stream()
-                    .context("the server closed the connection")?;
-            }
-            Ok(count) => &buffer[..count],
-            Err(error) if again(&error) => continue,
-            Err(error) => return Err(error.into()),
-        };
-        let fed = parser.feed(&mut bytes, is_head, |content| {
+        let bytes = peer.read()?;
+        if bytes.is_empty() {
+            break (parser.end_of_stream()).context("the server closed the connection")?;
+        }
+        let fed = parser.feed(&mut &bytes[..], is_head, |content| {
             checksum.update(content);
             start.extend(content.iter().take(KEPT_BYTES - start.len()));
         });
-        if let Some(reply) =
-            fed.map_err(|fault| anyhow!("what came is {}", Failure::from(fault).0))?
-        {
-            break reply;
+        match fed {
+            Ok(None) => {}
+            Ok(Some(reply)) => break reply,
+            Err(_) if is_tls_alert(&bytes) => return Err(anyhow!(SPEAKS_TLS)),
+            Err(fault) => return Err(anyhow!("what came is {}", Failure::from(fault).0)),
         }
     };
-    let body = Body {
-        length: reply.length,
-        checksum: checksum.finalize(),
-        start: String::from_utf8_lossy(&start).into_owned(),
-    };
-    Ok((reply.status, body))
+    Ok(Fetched {
+        status: reply.status,
+        body: Body {
+            length: reply.length,
+            checksum: checksum.finalize(),
+            start: String::from_utf8_lossy(&start).into_owned(),
+        },
+        tls: peer.negotiated().map(stored),
+    })
+}
+
+pub(super) fn stored(
+    Negotiated {
+        version,
+        group,
+        cipher,
+        key,
+    }: Negotiated,
+) -> Tls {
+    Tls {
+        version,
+        group,
+        cipher,
+        key,
+    }
+}
+
+/// What a server that speaks TLS answers plain HTTP with.
+pub(super) fn is_tls_alert(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[0x15, 0x03])
 }

@@ -39,6 +39,10 @@ pub struct Flags {
     #[arg(long, value_name = "N")]
     pub requests_per_connection: Option<Count>,
 
+    /// With TLS, have new connections resume a session [default: a full handshake each]
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    pub tls_resume: Option<bool>,
+
     /// Send no request: connect, shut down writing, and count one when the server closes
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub connect_only: Option<bool>,

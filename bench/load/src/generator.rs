@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use ioduel_results::Tally;
+use ioduel_results::{Tally, Tls};
+use ioduel_tls::Connector;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::engine::Clock;
@@ -40,15 +41,22 @@ impl Generator {
         spec.check()?;
         reserve_descriptors(spec.connections + spec.idle + spec.threads * SPARE_DESCRIPTORS)?;
         let script = Arc::new(Script::new(&spec));
+        let connector = |offer| Connector::new(offer, spec.connections).map(Arc::new);
+        let connector = spec.tls.as_ref().map(connector).transpose()?;
         let spec = Arc::new(spec);
-        let start = |engine| Generator::start(&spec, &script, engine);
+        let start = |engine| Generator::start(&spec, &script, connector.as_ref(), engine);
         match spec.engine {
             Some(engine) => start(engine),
             None => start(Engine::Uring).or_else(|_| start(Engine::Epoll)),
         }
     }
 
-    fn start(spec: &Arc<Spec>, script: &Arc<Script>, engine: Engine) -> Result<Generator> {
+    fn start(
+        spec: &Arc<Spec>,
+        script: &Arc<Script>,
+        connector: Option<&Arc<Connector>>,
+        engine: Engine,
+    ) -> Result<Generator> {
         let clock = Clock::start();
         let mut generator = Generator {
             spec: spec.clone(),
@@ -63,10 +71,10 @@ impl Generator {
                 index,
                 threads: spec.threads,
             };
-            let (spec, script) = (spec.clone(), script.clone());
+            let (spec, script, connector) = (spec.clone(), script.clone(), connector.cloned());
             let (jobs, inbox) = mpsc::channel::<Job>();
             let (report, started) = mpsc::channel();
-            let run = move || match LoadThread::new(spec, script, engine, share, clock) {
+            let run = move || match LoadThread::new(spec, script, connector, engine, share, clock) {
                 Ok(mut thread) => {
                     let _ = report.send(Ok(()));
                     inbox.into_iter().for_each(|job| job(&mut thread));
@@ -100,10 +108,15 @@ impl Generator {
     }
 
     /// Opens the idle and keep-alive connections. A refusal is an error; a server that
-    /// stops taking them is not, since the turns will show it.
-    pub fn connect(&mut self) -> Result<()> {
-        self.on_each_thread(LoadThread::connect)
-            .map(drop)
+    /// stops taking them is not, since the turns will show it. Returns what TLS came to.
+    pub fn connect(&mut self) -> Result<Option<Tls>> {
+        let connect = |thread: &mut LoadThread| {
+            let tls = thread.try_handshake()?;
+            thread.connect()?;
+            Ok(tls)
+        };
+        self.on_each_thread(connect)
+            .map(|each| each.into_iter().flatten().next())
             .map_err(|error| match error.downcast_ref().map(io::Error::kind) {
                 Some(io::ErrorKind::AddrNotAvailable) => {
                     error.context("this machine has no free local port or address")
@@ -126,7 +139,7 @@ impl Generator {
         let (turn, measured, early_end) = (turn.clone(), self.measured, EarlyEnd::new());
         let mut total = Totals::default();
         for part in
-            self.on_each_thread(move |thread| thread.turn(&turn, start, measured, early_end))?
+            self.on_each_thread(move |thread| Ok(thread.turn(&turn, start, measured, early_end)?))?
         {
             total = total.beside(part);
         }
@@ -161,7 +174,7 @@ impl Generator {
 
     fn on_each_thread<R: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut LoadThread) -> io::Result<R> + Clone + Send + 'static,
+        job: impl FnOnce(&mut LoadThread) -> Result<R> + Clone + Send + 'static,
     ) -> Result<Vec<R>> {
         let (sender, results) = mpsc::channel();
         for jobs in &self.jobs {
@@ -171,7 +184,7 @@ impl Generator {
         drop(sender);
         let results: Vec<_> = results.into_iter().collect();
         ensure!(results.len() == self.jobs.len(), "a load thread died");
-        Ok(results.into_iter().collect::<io::Result<_>>()?)
+        results.into_iter().collect()
     }
 }
 

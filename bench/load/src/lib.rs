@@ -7,6 +7,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod blocking;
 mod client;
 pub mod command;
 mod dial;
@@ -29,7 +30,7 @@ mod time;
 mod usage;
 mod windows;
 
-pub use fetch::fetch;
+pub use fetch::{Fetched, fetch};
 pub use flags::{Arrivals, Engine, Flags};
 pub use generator::Generator;
 pub use request::Request;

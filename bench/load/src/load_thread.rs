@@ -7,17 +7,19 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use anyhow::{Context, Result};
-use ioduel_results::Tally;
+use ioduel_results::{Tally, Tls};
 use ioduel_sys::task_clock::TaskClock;
+use ioduel_tls::Connector;
 use rustix::event::PollFlags;
 use rustix::thread::{CpuSet, sched_setaffinity, set_current_timer_slack};
 use rustix::time::{ClockId, clock_gettime};
 use socket2::Socket;
 
+use super::blocking::{Blocking, TimedOut};
 use super::client::Client;
 use super::dial::{self, BATCH, Dialer, PATIENCE};
 use super::engine::{self, Clock, Wire};
-use super::fetch::exchange;
+use super::fetch::{exchange, stored};
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn, nanos};
@@ -40,6 +42,7 @@ pub struct LoadThread {
     client: Client,
     wire: Box<dyn Wire>,
     dialer: Dialer,
+    connector: Option<Arc<Connector>>,
     clock: Clock,
     /// Idle sockets never enter the engine, so they cost it nothing.
     unconnected: Vec<Socket>,
@@ -55,6 +58,7 @@ impl LoadThread {
     pub fn new(
         spec: Arc<Spec>,
         script: Arc<Script>,
+        connector: Option<Arc<Connector>>,
         engine: Engine,
         share: Share,
         clock: Clock,
@@ -76,7 +80,8 @@ impl LoadThread {
                 .collect::<io::Result<_>>()
                 .context("cannot make the idle sockets")?,
             idle: Vec::new(),
-            client: Client::new(spec.clone(), script, share),
+            client: Client::new(spec.clone(), script, connector.clone(), share),
+            connector,
             spec,
             wire,
             dialer,
@@ -87,6 +92,24 @@ impl LoadThread {
             stalled: 0,
             queued: None,
         })
+    }
+
+    /// Makes one handshake, so that what is wrong with them is found out before the run. `None`
+    /// without TLS, or if the server is too busy to tell.
+    pub fn try_handshake(&mut self) -> Result<Option<Tls>> {
+        let Some(connector) = self.connector.as_deref() else {
+            return Ok(None);
+        };
+        let probe = vec![self.dialer.socket()?];
+        let Some(socket) = self.dialer.connect(probe)?.pop() else {
+            return Ok(None);
+        };
+        socket.set_nonblocking(false)?;
+        let deadline = Instant::now() + self.spec.timeout;
+        match Blocking::new(&socket.into(), Some(connector), deadline) {
+            Err(error) if error.is::<TimedOut>() => Ok(None),
+            peer => Ok(peer?.negotiated().map(stored)),
+        }
     }
 
     /// Connections that the server does not take in time are left for the turn to open.
@@ -106,13 +129,25 @@ impl LoadThread {
             let stalled = connected.len() < ids.len();
             for (&id, socket) in ids.iter().zip(connected) {
                 self.wire.adopt(id, socket)?;
-                self.client.adopt(id);
+                self.client.adopt(id, self.clock.now());
             }
-            if stalled {
+            if stalled || !self.await_handshakes()? {
                 break;
             }
         }
         self.settle()
+    }
+
+    /// Returns whether they all ended in time.
+    fn await_handshakes(&mut self) -> io::Result<bool> {
+        let deadline = self.clock.now() + nanos(PATIENCE);
+        while self.connector.is_some() && self.client.handshaking() > 0 {
+            if self.clock.now() > deadline {
+                return Ok(false);
+            }
+            self.wire.poll(&mut self.client, 10 * MILLISECOND)?;
+        }
+        Ok(true)
     }
 
     fn connect_idle(&mut self) -> io::Result<()> {
@@ -126,12 +161,15 @@ impl LoadThread {
             let batch: Vec<_> = sockets.by_ref().take(BATCH).collect();
             let goal = self.idle.len() + batch.len();
             for mut socket in self.dialer.connect(batch)? {
-                if let Some(bytes) = &bytes {
+                if bytes.is_some() || self.connector.is_some() {
                     socket.set_nonblocking(false)?;
-                    let stream = TcpStream::from(socket);
-                    if exchange(&stream, bytes, request.is_head(), Instant::now() + PATIENCE)
-                        .is_err()
-                    {
+                    let (stream, deadline) = (TcpStream::from(socket), Instant::now() + PATIENCE);
+                    let used = Blocking::new(&stream, self.connector.as_deref(), deadline)
+                        .and_then(|mut peer| {
+                            let ask = |bytes| exchange(&mut peer, bytes, request.is_head());
+                            bytes.as_deref().map(ask).transpose()
+                        });
+                    if used.is_err() {
                         break;
                     }
                     socket = stream.into();

@@ -20,6 +20,7 @@ impl Failure {
     pub const RESET: Failure = Failure("reset");
     pub const TRUNCATED: Failure = Failure("truncated");
     pub const UNASKED: Failure = Failure("unasked");
+    pub const TLS: Failure = Failure("tls");
     pub const LENGTH: Failure = Failure("length");
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_sys::units::{Count, Span};
+use ioduel_tls::Offer;
 use serde::{Deserialize, Serialize};
 
 use super::{Arrivals, Engine, Flags, Request, require};
@@ -23,6 +24,8 @@ pub struct Spec {
     pub address: SocketAddr,
     /// The value of the `Host` header.
     pub host: String,
+    /// `None` is plain HTTP.
+    pub tls: Option<Offer>,
     pub mix: Vec<Request>,
     pub connections: usize,
     pub pipeline: usize,
@@ -70,6 +73,7 @@ impl Spec {
         let spec = Spec {
             address,
             host: host.to_owned(),
+            tls: None,
             mix,
             connections: count(flags.connections, 64),
             pipeline: count(flags.pipeline, 1),

@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use ioduel_results::{Measurement, Percentiles};
+use ioduel_results::{Measurement, Percentiles, Tls};
 
 use super::{Arrivals, Engine, Spec, Turn};
 
-pub fn text(spec: &Spec, turn: &Turn, engine: Engine, measurement: &Measurement) -> String {
+pub fn text(
+    spec: &Spec,
+    turn: &Turn,
+    engine: Engine,
+    tls: Option<&Tls>,
+    measurement: &Measurement,
+) -> String {
     let tally = &measurement.tally;
     let pace = turn.rate.map_or("closed loop".into(), |rate| {
         format!("open loop at {rate}/s")
@@ -51,8 +57,10 @@ pub fn text(spec: &Spec, turn: &Turn, engine: Engine, measurement: &Measurement)
         ("statuses", counts(&tally.statuses)),
         ("errors", counts(&tally.errors)),
     ];
+    rows.extend(tls.map(|tls| ("tls", tls.to_string())));
     let extras = [
         ("connects", tally.connects),
+        ("resumed", tally.resumed),
         ("retries", tally.retries),
         ("unserved", tally.unserved),
     ];
@@ -78,23 +86,17 @@ pub fn text(spec: &Spec, turn: &Turn, engine: Engine, measurement: &Measurement)
         columns(["mean", "p50", "p90", "p99", "p99.9", "p99.99", "max"].map(String::from)),
     ));
     rows.push(("latency", times(&measurement.latency_us)));
+    let stages = [
+        ("first byte", &measurement.first_byte_us),
+        ("connect", &measurement.connect_us),
+        ("handshake", &measurement.handshake_us),
+        ("lateness", &measurement.lateness_us),
+    ];
     rows.extend(
-        measurement
-            .first_byte_us
-            .as_ref()
-            .map(|p| ("first byte", times(p))),
-    );
-    rows.extend(
-        measurement
-            .connect_us
-            .as_ref()
-            .map(|p| ("connect", times(p))),
-    );
-    rows.extend(
-        measurement
-            .lateness_us
-            .as_ref()
-            .map(|p| ("lateness", times(p))),
+        stages
+            .map(|(name, p)| Some((name, times(p.as_ref()?))))
+            .into_iter()
+            .flatten(),
     );
     let line =
         |(name, value): &(&str, String)| format!("{name:<10} {value}").trim_end().to_owned() + "\n";
@@ -137,6 +139,12 @@ pub fn warnings(spec: &Spec, turn: &Turn, measurement: &Measurement) -> Vec<Stri
                  the latencies do not describe the whole run"
             ));
         }
+    }
+    warnings.extend(tally.tls_error.clone());
+    let resumes = spec.tls.as_ref().is_some_and(|offer| offer.resume);
+    if resumes && tally.connects > 2 * spec.connections as u64 && tally.resumed == 0 {
+        warnings
+            .push("the server resumed no session, so every handshake was a full one".to_owned());
     }
     if tally.unserved > 0 {
         warnings.push(format!(

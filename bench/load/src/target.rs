@@ -23,12 +23,8 @@ impl Target {
         ))
         .map_err(|error| Usage(format!("{text:?} is not a URL: {error}")))?;
         require!(
-            url.scheme() != "https",
-            "TLS is not supported: use an http:// URL"
-        );
-        require!(
-            url.scheme() == "http",
-            "{}:// is not supported: use an http:// URL",
+            ["http", "https"].contains(&url.scheme()),
+            "{}:// is not supported: use an http:// or https:// URL",
             url.scheme()
         );
         require!(url.port() != Some(0), "nothing listens on port 0");
@@ -38,6 +34,12 @@ impl Target {
     /// The value of the `Host` header.
     pub fn host(&self) -> &str {
         &self.0[Position::BeforeHost..Position::AfterPort]
+    }
+
+    /// The name or address that a certificate must have; `None` for plain HTTP.
+    pub fn tls_name(&self) -> Option<&str> {
+        let name = self.0.host_str().filter(|_| self.0.scheme() == "https")?;
+        Some(name.trim_matches(['[', ']']))
     }
 
     /// With the query, and without the fragment.
@@ -57,7 +59,7 @@ impl Target {
 
     /// The addresses to try, in order.
     pub fn addresses(&self) -> Result<Vec<SocketAddr>> {
-        let port = self.0.port().unwrap_or(80);
+        let port = self.0.port_or_known_default().unwrap_or(80);
         // Both loopbacks, whatever the hosts file says (RFC 6761, 6.3).
         if self
             .0

@@ -105,6 +105,13 @@ pub fn of_run(results: &Results) -> Vec<String> {
             "With one server core, work stealing and accept strategies cannot show their multi-core effects.",
         ),
         (
+            results
+                .cells
+                .iter()
+                .any(|cell| cell.tls.is_some() && cell.program.model_name().is_some()),
+            "The models share one TLS layer, on rustls. No runtime's own TLS adapter is measured.",
+        ),
+        (
             ran(&["monoio-epoll", "compio-epoll"]),
             "The epoll drivers of monoio and compio make 3 and 5 system calls where 2 would do, so their pairs flatter io_uring. The clean pair is uring and epoll.",
         ),

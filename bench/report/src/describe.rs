@@ -44,7 +44,12 @@ pub fn method(results: &Results) -> String {
         ),
         count => format!("{count} HTTP servers took turns under the same load."),
     };
-    format!("{what} A range in brackets holds the true figure with 95% confidence.")
+    let tls = format::distinct(results.cells.iter().filter_map(|cell| cell.tls.as_ref()));
+    let tls = match tls.as_slice() {
+        [agreed] => format!(" Where they spoke TLS, it was {agreed}."),
+        _ => String::new(),
+    };
+    format!("{what}{tls} A range in brackets holds the true figure with 95% confidence.")
 }
 
 /// What an entry is, in one short line. Its options are in its label or its settings.

@@ -35,6 +35,9 @@ pub struct Cell {
     pub costs_unknown: Option<String>,
     /// One reply to each kind of request, fetched before the clock started. What varied is 0.
     pub replies: Vec<Reply>,
+    /// What a handshake with it came to.
+    #[serde(default)]
+    pub tls: Option<Tls>,
     /// Calls per request by name, from a turn that was not scored.
     pub syscalls: Option<BTreeMap<String, f64>>,
     pub profile: Option<Profile>,
@@ -50,6 +53,30 @@ pub enum Family {
     Hybrid,
     Blocking,
     External,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Tls {
+    pub version: String,
+    pub group: String,
+    pub cipher: String,
+    /// The type of the server's key.
+    pub key: String,
+}
+
+impl fmt::Display for Tls {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            version,
+            group,
+            cipher,
+            key,
+        } = self;
+        write!(
+            formatter,
+            "TLS {version} with {group}, {cipher} and an {key} key"
+        )
+    }
 }
 
 /// What the build that ran a model knew of it.
@@ -117,6 +144,7 @@ impl Cell {
             build: None,
             failure: None,
             replies: Vec::new(),
+            tls: None,
             syscalls: None,
             profile: None,
             rounds: Vec::new(),
@@ -141,6 +169,12 @@ impl Cell {
             .filter_map(|round| of(&round.measurement.tally.histograms))
             .for_each(|histogram| pooled.add(histogram));
         pooled
+    }
+
+    /// Of the TLS handshakes on the clock, if there were any.
+    pub fn resumed_share(&self) -> Option<f64> {
+        let all = self.total(|round| round.measurement.tally.histograms.handshake.len() as f64);
+        (all > 0.0).then(|| self.total(|round| round.measurement.tally.resumed as f64) / all)
     }
 
     pub fn syscalls_per_request(&self) -> Option<f64> {

@@ -23,7 +23,7 @@ mod summary;
 mod tally;
 mod workload;
 
-pub use cell::{Cell, Family, Round, SloRate, Traits};
+pub use cell::{Cell, Family, Round, SloRate, Tls, Traits};
 pub use comparison::{Comparison, Verdict};
 pub use costs::{Cores, Costs, Memory, UpstreamCosts};
 pub use file::FORMAT;

@@ -38,6 +38,7 @@ pub enum Times {
     /// The latencies in a typical short window.
     Typical,
     Connect,
+    Handshake,
     FirstByte,
     /// Latency, less the wait that was asked for.
     Late,
@@ -103,6 +104,7 @@ impl Times {
             Self::All => "",
             Self::Typical => "typical",
             Self::Connect => "connect",
+            Self::Handshake => "handshake",
             Self::FirstByte => "first_byte",
             Self::Late => "late",
             Self::Request(name) => name,
@@ -114,6 +116,7 @@ impl Times {
             Self::All,
             Self::Typical,
             Self::Connect,
+            Self::Handshake,
             Self::FirstByte,
             Self::Late,
         ];

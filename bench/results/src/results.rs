@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::cell::Cell;
 use crate::comparison::Comparison;
 use crate::machine::{Environment, Machine};
-use crate::scenario::Scenario;
+use crate::scenario::{Layer, Scenario};
 use crate::workload::Workload;
 
 #[derive(Default, Deserialize, Serialize)]
@@ -36,6 +36,15 @@ pub struct Results {
 pub struct Unavailable {
     pub model: String,
     pub reason: String,
+    /// The points that it missed. Empty in older files, where it missed all.
+    #[serde(default)]
+    pub points: Vec<Layer>,
+}
+
+impl Unavailable {
+    pub fn is_at(&self, workload: &Workload) -> bool {
+        self.points.is_empty() || self.points.contains(&workload.point)
+    }
 }
 
 impl Results {
@@ -66,6 +75,19 @@ impl Results {
             }
         }
         parts
+    }
+
+    /// Records that an entry cannot run at a point.
+    pub fn miss(&mut self, model: &str, reason: &str, point: &Layer) {
+        let is_known = |known: &Unavailable| known.model == model && known.reason == reason;
+        match self.unavailable.iter_mut().find(|known| is_known(known)) {
+            Some(known) => known.points.push(point.clone()),
+            None => self.unavailable.push(Unavailable {
+                model: model.to_owned(),
+                reason: reason.to_owned(),
+                points: vec![point.clone()],
+            }),
+        }
     }
 
     pub fn note(&mut self, note: String) {

@@ -19,6 +19,10 @@ pub struct Tally {
     pub retries: u64,
     /// Connections opened on the clock.
     pub connects: u64,
+    /// TLS handshakes that resumed a session. `histograms.handshake` has them all.
+    pub resumed: u64,
+    /// The cause of the first error of the kind `tls`.
+    pub tls_error: Option<String>,
     /// Connections that were given a request and never got a reply.
     pub unserved: u64,
     /// Idle connections that were still open at the end, if any were asked for.
@@ -50,6 +54,8 @@ pub struct Histograms {
     /// The generator's own delay in sending, in open loop.
     pub lateness: Histogram,
     pub connect: Histogram,
+    /// From a TCP connection to the end of its TLS handshake.
+    pub handshake: Histogram,
     pub first_byte: Histogram,
     /// Latency by group, when the mix has several.
     pub groups: BTreeMap<String, Histogram>,
@@ -77,6 +83,8 @@ impl Tally {
         self.body_bytes += other.body_bytes;
         self.retries += other.retries;
         self.connects += other.connects;
+        self.resumed += other.resumed;
+        self.tls_error = self.tls_error.take().or_else(|| other.tls_error.clone());
         self.unserved += other.unserved;
         if let Some(open) = other.idle_open {
             *self.idle_open.get_or_insert(0) += open;
@@ -106,6 +114,7 @@ impl Tally {
         ours.latency.add(&theirs.latency);
         ours.lateness.add(&theirs.lateness);
         ours.connect.add(&theirs.connect);
+        ours.handshake.add(&theirs.handshake);
         ours.first_byte.add(&theirs.first_byte);
         for (&percentile, values) in &theirs.windows {
             ours.windows.entry(percentile).or_default().add(values);
@@ -128,6 +137,8 @@ pub struct Measurement {
     pub latency_us: Percentiles,
     pub lateness_us: Option<Percentiles>,
     pub connect_us: Option<Percentiles>,
+    #[serde(default)]
+    pub handshake_us: Option<Percentiles>,
     pub first_byte_us: Option<Percentiles>,
     #[serde(flatten)]
     pub tally: Tally,
@@ -145,6 +156,7 @@ impl From<Tally> for Measurement {
             latency_us: tally.histograms.latency.percentiles(),
             lateness_us: measured(&tally.histograms.lateness),
             connect_us: measured(&tally.histograms.connect),
+            handshake_us: measured(&tally.histograms.handshake),
             first_byte_us: measured(&tally.histograms.first_byte),
             tally,
         }

@@ -28,6 +28,9 @@ pub struct Workload {
     /// `None` if the entries call no other server.
     #[serde(default)]
     pub upstream: Option<UpstreamPlace>,
+    /// With TLS: the point that has the same workload in plain text, if there is one.
+    #[serde(default)]
+    pub plain: Option<Layer>,
     pub baseline: String,
     pub metric: Metric,
     pub show: Vec<Metric>,

@@ -10,7 +10,7 @@ pub enum Error {
     Interrupted,
     /// A worker is gone, and the run ends.
     Lost(String),
-    /// The entry cannot run on this machine, through no fault of its own. It leaves the run.
+    /// The entry cannot run this workload on this machine, through no fault of its own.
     Unavailable(String),
     /// One step failed. A step of an entry costs that entry's cell.
     Failed(String),

@@ -84,6 +84,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
             .rate
             .map(|rate| ("rate".to_owned(), rate.0.into())),
     );
+    key.extend(point.uses_tls().then(|| ("tls".to_owned(), true.into())));
     key.extend(point.axes.clone());
 
     let pace = match (
@@ -107,7 +108,12 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         .iter()
         .filter(|(key, _)| !role(key).is_some_and(|role| role.in_title))
         .map(|(key, value)| format!("{key} {}", format::setting(key, value)));
+    let tls = match settings.load.tls_resume {
+        Some(true) => "TLS, resumed",
+        _ => "TLS",
+    };
     let details = [
+        point.uses_tls().then(|| tls.to_owned()),
         Some(format::counted(spec.connections as u64, "connection")),
         (spec.idle > 0 || point.axes.contains_key("idle")).then(|| format!("{} idle", spec.idle)),
         (spec.pipeline > 1).then(|| format!("{} pipelined", spec.pipeline)),
@@ -175,6 +181,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
             cpus: sides.placement.upstream.0.len(),
             shares_load_cores: sides.placement.upstream_shares_load,
         }),
+        plain: None,
         needs_cores: settings
             .needs_cores
             .map(|cores| cores.0.min(usable) as usize),

@@ -161,22 +161,17 @@ impl Runner {
                 places.push(None);
                 continue;
             }
+            workload.plain = (point.plain.and_then(|twin| places[twin]))
+                .map(|place| self.results.points[place].point.clone());
             self.sides.start_upstreams(point)?;
             let tax = survey::tax(&self.sides, point)?;
             (self.tax_steps, workload.syscall_tax_ns) =
                 (tax.map_or(0, |tax| tax.steps), tax.map(|tax| tax.nanos));
             places.push(Some(self.results.points.len()));
             self.progress.point(&workload.title);
-            let missing = |label: &String| {
-                self.results
-                    .unavailable
-                    .iter()
-                    .any(|missing| missing.model == *label)
-            };
             let cells = point
                 .entries
                 .iter()
-                .filter(|entry| !missing(&entry.label))
                 .map(|entry| crate::models::cell(&entry.label, &entry.program, &workload.point));
             self.results.cells.extend(cells.collect::<Vec<_>>());
             self.results.points.push(workload);
@@ -218,9 +213,10 @@ impl Runner {
                     cells, unavailable, ..
                 } = &mut self.results;
                 cells.retain(|cell| {
-                    unavailable
+                    let mut own = unavailable
                         .iter()
-                        .all(|missing| missing.model != cell.model)
+                        .filter(|missing| missing.model == cell.model);
+                    !own.any(|missing| missing.points.contains(&cell.point))
                 });
                 stats::summarise(&mut self.results, place);
                 self.folder.save(&self.results)?;

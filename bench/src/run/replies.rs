@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use ioduel_load::{Request, Spec};
+use ioduel_load::{Fetched, Request, Spec};
 use ioduel_results::stats::{agreement, verdict};
 use ioduel_results::{Cell, Check, Reply};
 
@@ -66,7 +66,11 @@ impl Runner {
         }
         for (baseline, id, how) in self.new_differences() {
             let [a, b] = [baseline, id].map(|id| &self.results.cells[id].model);
-            self.warn(format!("{a} and {b} get no verdict: {how}. If that is as meant, give --check length or --check status."));
+            let advice = match how.contains("different replies") {
+                true => " If that is as meant, give --check length or --check status.",
+                false => "",
+            };
+            self.warn(format!("{a} and {b} get no verdict: {how}.{advice}"));
             self.differing.push(id);
         }
         let workload = &self.results.points[self.results.points.len() - 1];
@@ -135,8 +139,14 @@ impl Runner {
         let times = (64 / kinds.len().max(1)).clamp(2, 8);
         for (index, kind) in kinds.into_iter().enumerate() {
             let request = &point.spec.mix[kind.start];
-            let fetch = orders::Fetch(address, request.clone(), times, point.spec.timeout);
-            for (status, body) in self.sides.loads[0].call(fetch)? {
+            let fetch = orders::Fetch(
+                address,
+                self.sides.offer(point)?,
+                request.clone(),
+                times,
+                point.spec.timeout,
+            );
+            for Fetched { status, body, .. } in self.sides.loads[0].call(fetch)? {
                 contender.unscored += 1;
                 let replies = &mut self.results.cells[contender.id].replies;
                 if let Some(reply) = replies.get_mut(index) {

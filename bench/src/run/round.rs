@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ioduel_load::Turn;
-use ioduel_results::{Round, Unavailable};
+use ioduel_results::Round;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
@@ -162,10 +162,17 @@ impl Runner {
                 Ok(()) => live.push(contender),
                 Err(Error::Unavailable(reason)) => {
                     self.sides.stop(contender.id)?;
-                    let model = self.results.cells[contender.id].model.clone();
-                    self.progress
-                        .warn(&format!("{model} is unavailable: {reason}"));
-                    self.results.unavailable.push(Unavailable { model, reason });
+                    let cell = &self.results.cells[contender.id];
+                    let (model, point, known) = (
+                        cell.model.clone(),
+                        cell.point.clone(),
+                        self.results.unavailable.len(),
+                    );
+                    self.results.miss(&model, &reason, &point);
+                    if self.results.unavailable.len() > known {
+                        self.progress
+                            .warn(&format!("{model} is unavailable: {reason}"));
+                    }
                 }
                 Err(Error::Failed(mut failure)) => {
                     // An upstream that has died is the cause, and ends the run.

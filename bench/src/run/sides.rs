@@ -1,5 +1,6 @@
 //! The server side and the load side, each behind its workers. Several load hosts act as one.
 
+use std::cell::OnceCell;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use ioduel_load::{Engine, Spec, Totals, Turn};
 use ioduel_results::{Costs, Environment, Facts, Results, Tally, UpstreamCosts};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::Usage;
+use ioduel_tls::{Offer, Trust};
 
 use super::cores;
 use super::error::{Error, Result};
@@ -33,6 +35,8 @@ pub struct Sides {
     pub load_descriptors: u64,
     /// For every generator whose point names none.
     engine: Engine,
+    /// The servers' certificate, or why there can be none. It is made when first needed.
+    certificate: OnceCell<std::result::Result<String, String>>,
 }
 
 /// A turn as both sides saw it.
@@ -163,6 +167,7 @@ impl Sides {
                 server_descriptors: server_host.descriptors,
                 load_descriptors,
                 engine,
+                certificate: OnceCell::new(),
             },
             environment,
         ))
@@ -203,6 +208,30 @@ impl Sides {
             system.tries_reads.map(|tries| tries.to_string()),
         );
         Ok(())
+    }
+
+    /// What the load asks of its handshakes; `None` if the point has no TLS.
+    pub fn offer(&self, point: &Point) -> Result<Option<Offer>> {
+        if !point.uses_tls() {
+            return Ok(None);
+        }
+        let made = match self.certificate.get() {
+            Some(made) => made.clone(),
+            None => match self
+                .server
+                .call(orders::MakeCertificate(self.addresses.clone()))
+            {
+                Err(Error::Failed(why)) => Err(why),
+                made => Ok(made?),
+            },
+        };
+        let certificate = self.certificate.get_or_init(|| made).clone();
+        Ok(Some(Offer {
+            name: "localhost".to_owned(),
+            trust: Trust::Only(certificate.map_err(Error::Unavailable)?),
+            resume: point.settings.load.tls_resume == Some(true),
+            one_cipher: true,
+        }))
     }
 
     /// Sends every load host its order before it waits for any, so that they start together.

@@ -17,6 +17,7 @@ impl Runner {
         let mut spec = Spec {
             threads: self.sides.placement.load_threads(point),
             source_block: Some(self.random.random_range(1..255)),
+            tls: self.sides.offer(point)?,
             ..point.spec.clone()
         };
         self.check_replies(point, &mut spec, contender)?;
@@ -25,13 +26,16 @@ impl Runner {
             facts.insert("load_engine".to_owned(), Some(engine.to_string()));
         }
         // The generator's own sockets exist by now, so the growth is the server's.
+        let sides = &self.sides;
         let weigh = || {
             spec.use_idle
-                .then(|| self.sides.server.call(orders::Weigh(id)))
+                .then(|| sides.server.call(orders::Weigh(id)))
                 .transpose()
         };
         let before = weigh()?;
-        self.sides.each_load(|_| orders::Connect(id))?;
+        let negotiated = self.sides.each_load(|_| orders::Connect(id))?;
+        let tls = &mut self.results.cells[id].tls;
+        *tls = negotiated.into_iter().flatten().next().or(tls.take());
         contender.memory = weigh()?
             .zip(before)
             .map(|(after, before)| after.growth_each(before, spec.idle + spec.connections));
@@ -68,6 +72,7 @@ impl Runner {
                     .or(first_request)
                     .filter(|_| cell.program.model_name().is_none())
                     .cloned(),
+                tls: self.sides.offer(point)?,
                 needs_success: point.ready.is_some(),
                 timeout: point.spec.timeout,
             },

@@ -83,6 +83,7 @@ impl Sides {
             upstreams: Vec::new(),
             readiness: Readiness {
                 request: (backend.speaks_http).then(|| Request::new(&Flags::default(), "/", None)),
+                tls: None,
                 needs_success: false,
                 timeout: Duration::from_secs(5),
             },

@@ -57,6 +57,7 @@ impl Plan {
                 if point.settings.of_peak.is_some() {
                     point.peak = Some(peak_for(&point, &mut points, &mut bodies)?);
                 }
+                point.plain = plain_twin(&point, &points);
                 points.push(point);
                 let cells: usize = points.iter().map(|point| point.entries.len()).sum();
                 ensure!(
@@ -130,6 +131,19 @@ fn combinations(layer: &Layer) -> Result<Vec<Layer>, Usage> {
             .collect();
     }
     Ok(combinations)
+}
+
+fn plain_twin(point: &Point, earlier: &[Point]) -> Option<usize> {
+    let work = |point: &Point| {
+        let mut layer = point.settings.to_layer();
+        layer.retain(|key, _| has_scope(key, Scope::Workload) && !key.starts_with("tls"));
+        (layer, point.is_open_loop())
+    };
+    let is_twin = |other: &Point| !other.uses_tls() && work(other) == work(point);
+    earlier
+        .iter()
+        .position(is_twin)
+        .filter(|_| point.uses_tls())
 }
 
 /// Finds the closed-loop point with the same workload, adding it if the scenario has none.

@@ -36,6 +36,8 @@ pub struct Point {
     pub ready: Option<Request>,
     /// The earlier point whose peak rates `of-peak` refers to.
     pub peak: Option<usize>,
+    /// With TLS: the earlier point that is the same in plain text.
+    pub plain: Option<usize>,
 }
 
 impl Point {
@@ -66,6 +68,7 @@ impl Point {
             settings,
             spec,
             peak: None,
+            plain: None,
         };
         point.check().map_err(Usage)?;
         Ok(point)
@@ -139,6 +142,11 @@ impl Point {
             .chain(settings.show.iter().flatten())
             .try_for_each(|metric| metric.check(&groups))
             .map_err(|Usage(error)| error)
+    }
+
+    /// Resuming sessions implies it.
+    pub fn uses_tls(&self) -> bool {
+        self.settings.tls.or(self.settings.load.tls_resume) == Some(true)
     }
 
     pub fn is_open_loop(&self) -> bool {

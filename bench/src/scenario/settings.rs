@@ -84,6 +84,10 @@ settings! {
     #[arg(long, value_name = "DURATION")]
     syscall_tax: Span = WORKLOAD.swept().replacing_default().titled();
 
+    /// Every entry speaks TLS, with a certificate that is made for the run
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    tls: bool = WORKLOAD;
+
     /// Folder that /files/PATH serves
     #[arg(long, value_name = "DIR")]
     root: PathBuf = RUN;
@@ -113,6 +117,7 @@ settings! {
         pipeline = WORKLOAD.swept().replacing_default().titled();
         requests_per_connection = WORKLOAD.swept().titled().among(Reuse);
         connect_only = WORKLOAD.replacing_default().among(Reuse);
+        tls_resume = WORKLOAD;
         idle = WORKLOAD.swept().titled();
         use_idle = WORKLOAD;
         timeout = WORKLOAD.swept();

@@ -19,6 +19,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "default",
     "proxy",
     "gateway",
+    "tls",
     "idle-connections",
     "connection-storm",
     "thundering-herd",

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use ioduel_load::Request;
 use ioduel_sys::tree;
+use ioduel_tls::Offer;
 use procfs::net::TcpState;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ use serde::{Deserialize, Serialize};
 pub struct Readiness {
     /// `None` where the load sends no request either.
     pub request: Option<Request>,
+    /// `Some` if the server is to speak TLS.
+    pub tls: Option<Offer>,
     pub needs_success: bool,
     pub timeout: Duration,
 }
@@ -25,7 +28,14 @@ impl Readiness {
         let Some(request) = &self.request else {
             return Ok(TcpStream::connect_timeout(&address, self.timeout).map(drop)?);
         };
-        let (status, _) = ioduel_load::fetch(address, "localhost", request, self.timeout)?;
+        let status = ioduel_load::fetch(
+            address,
+            "localhost",
+            self.tls.as_ref(),
+            request,
+            self.timeout,
+        )?
+        .status;
         *replies += 1;
         ensure!(
             !self.needs_success || (200..300).contains(&status),

@@ -1,36 +1,26 @@
-//! The folder that servers serve: the user's, or a scenario's generated file sets.
+//! The files that servers are given: a folder to serve, which is the user's or holds a scenario's
+//! generated sets, and a certificate with its key.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
+use std::io::{self, Read, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
+use ioduel_tls::Identity;
 use rustix::fs::Advice;
-use tempfile::TempDir;
 
 use super::file_system::FileSystem;
+use super::scratch;
 use crate::scenario::FileSet;
-
-/// Shared, as the worker may have to leave while the thread that made it is in a turn.
-static GENERATED: Mutex<Option<TempDir>> = Mutex::new(None);
-
-pub fn remove() {
-    GENERATED
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .take();
-}
 
 #[derive(Default)]
 pub struct Files {
     root: Option<PathBuf>,
     cold: Vec<PathBuf>,
-    /// Its input stays open for as long as we live.
-    sweeper: Option<Child>,
+    /// The certificate and its key.
+    pub identity: Option<[PathBuf; 2]>,
 }
 
 impl Files {
@@ -51,16 +41,9 @@ impl Files {
         if sets.is_empty() {
             return Ok(self.root().map(FileSystem::serving));
         }
-        let parent = std::env::var_os("TMPDIR").map_or_else(fairest_folder, PathBuf::from);
-        let folder = tempfile::Builder::new()
-            .prefix("ioduel-")
-            .permissions(fs::Permissions::from_mode(0o755))
-            .tempdir_in(&parent);
-        let folder = folder
-            .with_context(|| format!("cannot make files in {}; set TMPDIR", parent.display()))?;
-        let root = self.root.insert(std::path::absolute(folder.path())?);
-        self.sweeper = sweep_after_us(root).ok();
-        *GENERATED.lock().unwrap_or_else(PoisonError::into_inner) = Some(folder);
+        let root = self
+            .root
+            .insert(scratch::folder(scratch::Access::Everyone)?);
         for set in sets {
             fs::create_dir(root.join(&set.name))?;
             for path in (0..set.count()).map(|index| root.join(format!("{}/{index}", set.name))) {
@@ -76,6 +59,24 @@ impl Files {
         Ok(Some(FileSystem::serving(root)))
     }
 
+    /// Returns the certificate.
+    pub fn make_certificate(&mut self, addresses: &[IpAddr]) -> Result<String> {
+        let names = addresses
+            .iter()
+            .map(IpAddr::to_string)
+            .chain(["localhost".to_owned()]);
+        let Identity { certificate, key } = Identity::generate(&names.collect::<Vec<_>>())?;
+        let folder = scratch::folder(scratch::Access::Owner)?;
+        let paths = ["cert.pem", "key.pem"].map(|name| folder.join(name));
+        for (path, text) in paths.iter().zip([&certificate, &key]) {
+            let mut options = File::options();
+            let file = options.write(true).create_new(true).mode(0o600).open(path);
+            file?.write_all(text.as_bytes())?;
+        }
+        self.identity = Some(paths);
+        Ok(certificate)
+    }
+
     pub fn evict(&self) -> io::Result<()> {
         self.cold.iter().try_for_each(|path| {
             Ok(rustix::fs::fadvise(
@@ -86,34 +87,4 @@ impl Files {
             )?)
         })
     }
-}
-
-/// In a container the usual places are on overlayfs, and only a mounted folder is on a disk.
-fn fairest_folder() -> PathBuf {
-    // A server may read the files as another user.
-    let open_to_all = |folder: &PathBuf| {
-        let mut modes = folder.ancestors().map(fs::metadata);
-        modes.all(|about| about.is_ok_and(|about| about.permissions().mode() & 1 != 0))
-    };
-    let usual = ["/var/tmp", "/tmp"].map(PathBuf::from);
-    let folders = usual
-        .iter()
-        .cloned()
-        .chain(std::env::current_dir().ok().filter(open_to_all));
-    let flaws = |system: FileSystem| (system.tries_reads == Some(false), system.is_in_memory());
-    let usable = folders.filter_map(|folder| Some((flaws(FileSystem::writable(&folder)?), folder)));
-    let fairest = usable.min_by_key(|(flaws, _)| *flaws);
-    fairest.map_or_else(|| usual[0].clone(), |(_, folder)| folder)
-}
-
-/// Removes the folder once we are gone, even by SIGKILL: the kernel then closes the shell's input.
-fn sweep_after_us(folder: &Path) -> io::Result<Child> {
-    Command::new("/bin/sh")
-        .args(["-c", r#"trap '' INT TERM HUP; read _; rm -rf -- "$0""#])
-        .arg(folder)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .spawn()
 }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::bounds_uploads;
 use super::external::Readiness;
+use super::files::Files;
 use super::identity::SELF;
 
 /// What `serve` allows unless told otherwise.
@@ -38,7 +39,7 @@ pub struct Launch {
 
 impl Launch {
     /// Also returns where the server will listen. One of ours picks the port itself.
-    pub(super) fn command(&self, root: Option<&Path>) -> Result<(Command, SocketAddr)> {
+    pub(super) fn command(&self, files: &Files) -> Result<(Command, SocketAddr)> {
         let mut address = SocketAddr::new(super::reach::listen_ip(self.reached_at), 0);
         let (mut command, cpus) = (Command::new(SELF), CpuList(self.cpus.clone()).to_string());
         command
@@ -50,26 +51,38 @@ impl Launch {
                 let program = build.as_deref().unwrap_or(Path::new(SELF));
                 command.arg("--").arg(program).args(["serve", model]);
                 command.args(["--listen", &address.to_string(), "--cpus", &cpus]);
-                self.add_flags(&mut command, root, build.as_deref());
+                self.add_flags(&mut command, files, build.as_deref());
             }
             Program::External { command: text } => {
                 address = TcpListener::bind(address)?.local_addr()?;
                 let text = text.replace("{port}", &address.port().to_string());
                 command.args(["--grace", "2s", "--", "/bin/sh", "-c", &text]);
-                self.add_variables(&mut command, root, address);
+                self.add_variables(&mut command, files, address);
             }
         }
         Ok((command, address))
     }
 
-    fn add_flags(&self, command: &mut Command, root: Option<&Path>, build: Option<&Path>) {
+    fn identity<'a>(&self, files: &'a Files) -> Option<&'a [PathBuf; 2]> {
+        files
+            .identity
+            .as_ref()
+            .filter(|_| self.readiness.tls.is_some())
+    }
+
+    fn add_flags(&self, command: &mut Command, files: &Files, build: Option<&Path>) {
         command.args(["--workers", &self.workers.to_string()]);
         // Silent connections must outlast any round.
         command.args(["--idle-timeout", "24h"]);
         command.args(
-            root.into_iter()
+            files
+                .root()
+                .into_iter()
                 .flat_map(|root| [Path::new("--root"), root]),
         );
+        if let Some([certificate, key]) = self.identity(files) {
+            command.arg("--cert").arg(certificate).arg("--key").arg(key);
+        }
         // Twice, as a body counts until its echo has been sent.
         let uploads = self.upload_bytes.saturating_mul(2);
         if uploads > UPLOAD_MEMORY && build.is_none_or(bounds_uploads) {
@@ -80,13 +93,16 @@ impl Launch {
         }
     }
 
-    fn add_variables(&self, command: &mut Command, root: Option<&Path>, address: SocketAddr) {
+    fn add_variables(&self, command: &mut Command, files: &Files, address: SocketAddr) {
         command
             .env("PORT", address.port().to_string())
             .env("HOST", address.ip().to_string())
             .env("WORKERS", self.workers.to_string())
             .env("IODUEL", format!("/proc/{}/exe", std::process::id()))
-            .envs(root.map(|root| ("ROOT", root)));
+            .envs(files.root().map(|root| ("ROOT", root)));
+        if let Some([certificate, key]) = self.identity(files) {
+            command.env("CERT", certificate).env("KEY", key);
+        }
         for (name, address) in &self.upstreams {
             let own = format!("UPSTREAM_{}", name.to_uppercase().replace('-', "_"));
             command.env(own, address.to_string());

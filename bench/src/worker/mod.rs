@@ -15,6 +15,7 @@ pub mod orders;
 mod reach;
 mod ready;
 mod resources;
+mod scratch;
 mod serve;
 mod server;
 mod tail;

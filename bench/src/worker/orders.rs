@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use ioduel_load::{Engine, Generator, Request, Spec, Totals, Turn};
-use ioduel_results::{Body, Costs, Memory, Profile, Tally};
+use ioduel_load::{Engine, Fetched, Generator, Request, Spec, Totals, Turn};
+use ioduel_results::{Costs, Memory, Profile, Tally, Tls};
+use ioduel_tls::Offer;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -94,8 +95,10 @@ orders! {
         held.listener = None;
         held.files.prepare(root, &sets)?
     }
+    /// Answered with the certificate. Its key never leaves the server's host.
+    MakeCertificate(addresses: Vec<IpAddr>) -> String { held.files.make_certificate(&addresses)? }
     Start(id: Id, launch: Launch) -> Started {
-        let (server, started) = Server::start(launch, held.files.root())?;
+        let (server, started) = Server::start(launch, &held.files)?;
         held.servers.insert(id, server);
         started
     }
@@ -120,15 +123,15 @@ orders! {
     Resolve(name: String) -> IpAddr { reach::resolve(&name)? }
     RoundTrip(address: SocketAddr) -> Duration { reach::round_trip(address)? }
     /// Asks up to so many `times`, and for a slow reply only twice.
-    Fetch(address: SocketAddr, request: Request, times: usize, timeout: Duration) -> Vec<(u16, Body)> {
-        reach::fetch(address, &request, times, timeout)?
+    Fetch(address: SocketAddr, tls: Option<Offer>, request: Request, times: usize, timeout: Duration) -> Vec<Fetched> {
+        reach::fetch(address, tls.as_ref(), &request, times, timeout)?
     }
     ChooseEngine(rings: usize, connections: usize) -> Engine { engine::choose(rings, connections)? }
     Open(id: Id, spec: Spec) -> Engine {
         held.generators.insert(id, Generator::new(spec)?);
         held.generator(id)?.engine()
     }
-    Connect(id: Id) -> () { held.generator(id)?.connect()? }
+    Connect(id: Id) -> Option<Tls> { held.generator(id)?.connect()? }
     RunTurn(id: Id, turn: Turn) -> LoadReport {
         let generator = held.generator(id)?;
         let cpus = CpuList(generator.cpus());

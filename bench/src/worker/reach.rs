@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs}
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use ioduel_load::Request;
-use ioduel_results::Body;
+use ioduel_load::{Fetched, Request};
+use ioduel_tls::Offer;
 
 /// After this long, two replies will do.
 const FETCHING: Duration = Duration::from_millis(200);
@@ -38,13 +38,14 @@ pub fn round_trip(address: SocketAddr) -> Result<Duration> {
 
 pub fn fetch(
     address: SocketAddr,
+    tls: Option<&Offer>,
     request: &Request,
     times: usize,
     timeout: Duration,
-) -> Result<Vec<(u16, Body)>> {
+) -> Result<Vec<Fetched>> {
     let start = Instant::now();
     (0..times)
         .take_while(|&done| done < 2 || start.elapsed() < FETCHING)
-        .map(|_| ioduel_load::fetch(address, "localhost", request, timeout))
+        .map(|_| ioduel_load::fetch(address, "localhost", tls, request, timeout))
         .collect()
 }

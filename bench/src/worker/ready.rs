@@ -16,7 +16,7 @@ pub fn read(output: &str) -> Option<Announced> {
     for announcement in whole_lines.filter_map(Announcement::parse) {
         match announcement {
             Announcement::Settings(in_effect) => settings = Some(in_effect.to_string()),
-            Announcement::Listening(address) => {
+            Announcement::Listening { address, .. } => {
                 let port = address.port();
                 return Some(Announced::Ready { port, settings });
             }
@@ -32,6 +32,6 @@ pub fn read(output: &str) -> Option<Announced> {
 pub fn is_routine(line: &str) -> bool {
     matches!(
         Announcement::parse(line),
-        Some(Announcement::Settings(_) | Announcement::Listening(_))
+        Some(Announcement::Settings(_) | Announcement::Listening { .. })
     )
 }

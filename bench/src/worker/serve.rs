@@ -9,7 +9,7 @@ use super::identity::{GREETING, identity};
 use super::orders::Envelope;
 use super::resources::Resources;
 use super::wire::{SILENCE, Wire};
-use super::{files, guard};
+use super::{guard, scratch};
 
 pub fn run(identify: bool) -> Result<()> {
     // Ctrl-C reaches the whole foreground group. The coordinator decides, and hangs up on us.
@@ -41,6 +41,6 @@ pub fn run(identify: bool) -> Result<()> {
             orders.send(line)?;
         }
     }
-    files::remove();
+    scratch::remove_all();
     Ok(())
 }

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::version;
 use super::external;
+use super::files::Files;
 use super::launch::Launch;
 use super::ready::{self, Announced};
 use super::tail::Tail;
@@ -62,9 +63,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(launch: Launch, root: Option<&Path>) -> Result<(Self, Started)> {
+    pub fn start(launch: Launch, files: &Files) -> Result<(Self, Started)> {
         let cpus = CpuList(launch.cpus.clone());
-        let (mut command, address) = launch.command(root)?;
+        let (mut command, address) = launch.command(files)?;
         let (output, input) = std::io::pipe()?;
         let guard = command
             .stdin(Stdio::piped())
@@ -155,6 +156,7 @@ impl Server {
                 (_, Some((code, words))) => bail!(
                     "it exited with status {code} before it listened; its last words: {words}"
                 ),
+                (Err(lack), None) if lack.is::<ioduel_tls::Disbelief>() => return Err(lack),
                 (Err(lack), None) => ensure!(
                     start.elapsed() < START_LIMIT,
                     "it was not ready within {START_LIMIT:?} ({lack:#}); its last words: {}",

@@ -11,7 +11,12 @@ pub enum Announcement {
     /// `settings: KEY=VALUE...`, on stderr, just before the next.
     Settings(Settings),
     /// `listening on http://ADDRESS`, on stdout, once every worker accepts.
-    Listening(SocketAddr),
+    Listening {
+        /// Where.
+        address: SocketAddr,
+        /// Whether it says `https`.
+        tls: bool,
+    },
     /// `error: MODEL is unavailable: REASON`, on stderr, in place of both.
     Unavailable {
         /// The model's name.
@@ -22,7 +27,7 @@ pub enum Announcement {
 }
 
 const SETTINGS: &str = "settings: ";
-const LISTENING: &str = "listening on http://";
+const LISTENING: &str = "listening on ";
 const ERROR: &str = "error: ";
 const UNAVAILABLE: &str = " is unavailable: ";
 
@@ -33,8 +38,10 @@ impl Announcement {
         if let Some(settings) = line.strip_prefix(SETTINGS) {
             return Some(Self::Settings(Settings::parse(settings)));
         }
-        if let Some(address) = line.strip_prefix(LISTENING) {
-            return address.parse().ok().map(Self::Listening);
+        if let Some(url) = line.strip_prefix(LISTENING) {
+            let (scheme, address) = url.split_once("://")?;
+            let (address, tls) = (address.parse().ok()?, scheme == "https");
+            return Some(Self::Listening { address, tls });
         }
         let (model, reason) = line.strip_prefix(ERROR)?.split_once(UNAVAILABLE)?;
         Some(Self::Unavailable {
@@ -48,7 +55,10 @@ impl fmt::Display for Announcement {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Settings(settings) => write!(formatter, "{SETTINGS}{settings}"),
-            Self::Listening(address) => write!(formatter, "{LISTENING}{address}"),
+            Self::Listening { address, tls } => {
+                let scheme = if *tls { "https" } else { "http" };
+                write!(formatter, "{LISTENING}{scheme}://{address}")
+            }
             Self::Unavailable { model, reason } => {
                 write!(formatter, "{ERROR}{model}{UNAVAILABLE}{reason}")
             }
@@ -147,6 +157,7 @@ mod tests {
             "settings: workers=1 trigger=edge",
             "settings: direct=off (left off, as this kernel lacks it: direct)",
             "listening on http://[::1]:80",
+            "listening on https://127.0.0.1:443",
             "error: uring is unavailable: io_uring is blocked: no; ask",
         ] {
             assert_eq!(Announcement::parse(line).unwrap().to_string(), line);

@@ -30,12 +30,21 @@ pub struct ServeArgs {
     /// Close a connection that is idle, or whose body or reply makes no progress, for this long
     #[arg(long, value_name = "DURATION", default_value = "75s", value_parser = timeout)]
     pub(crate) idle_timeout: Duration,
-    /// Close a connection whose request head takes longer than this
+    /// Close a connection whose request head, or TLS handshake, takes longer than this
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout)]
     pub(crate) header_timeout: Duration,
     /// Memory for all unfinished request bodies together; a request that needs more gets a 503
     #[arg(long, value_name = "SIZE", default_value = "256MiB")]
     pub(crate) upload_memory: Size,
+    /// Speak TLS, with a certificate made at the start for localhost and the listening address
+    #[arg(long)]
+    pub(crate) tls: bool,
+    /// Speak TLS with this certificate, and any chain behind it (PEM)
+    #[arg(long, value_name = "FILE", requires = "key")]
+    pub(crate) cert: Option<PathBuf>,
+    /// The private key of --cert (PEM)
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    pub(crate) key: Option<PathBuf>,
     /// A server that handlers may call (repeatable); without a name, the one that the routes call
     #[arg(long, value_name = "[NAME=]HOST:PORT", value_parser = |text: &str| Upstream::parse(text, address))]
     pub(crate) upstream: Vec<Upstream>,

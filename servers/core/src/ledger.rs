@@ -16,10 +16,11 @@ pub(crate) enum Fault {
     FileShrank,
     FileUnreadable,
     Socket,
+    Tls,
 }
 
 /// In the order of [`Fault`].
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "reset",
     "timeout",
     "cut-short",
@@ -27,6 +28,7 @@ const NAMES: [&str; 7] = [
     "file-shrank",
     "file-unreadable",
     "socket",
+    "tls",
 ];
 
 /// It holds only atomics, so that forked processes can share it.

@@ -22,6 +22,7 @@
 mod announcement;
 mod args;
 pub mod buffers;
+mod certificate;
 mod clock;
 mod deadline;
 mod files;

@@ -7,13 +7,14 @@ use anyhow::ensure;
 use ioduel_common::protocol::{Context, Event, Output, Protocol};
 use ioduel_common::{Handler, Routes};
 use ioduel_sys::cpus::CpuList;
+use ioduel_tls::Acceptor;
 
 use crate::args::ServeArgs;
-use crate::clock;
 use crate::files::Root;
 use crate::ledger::Ledger;
 use crate::options::{Accept, Files, Options};
 use crate::upstream::Upstreams;
+use crate::{certificate, clock};
 
 /// One running server: its handler, its settings, and its state as a whole.
 pub struct Server {
@@ -23,6 +24,7 @@ pub struct Server {
     pub(crate) workers: usize,
     pub(crate) cpus: CpuList,
     pub(crate) root: Root,
+    pub(crate) tls: Option<Acceptor>,
     pub(crate) upstreams: Upstreams,
     pub(crate) inline_files: bool,
     /// With `--floor`, what each read is answered with.
@@ -59,6 +61,7 @@ impl Server {
             workers: workers.map_or(cpus.0.len(), |count| count as usize),
             cpus,
             root: Root::new(args.root.as_deref())?,
+            tls: certificate::acceptor(args)?,
             upstreams: Upstreams {
                 named: args.upstream.clone(),
                 timeout_millis: args.upstream_timeout.as_millis() as u64,

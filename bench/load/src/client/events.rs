@@ -2,9 +2,10 @@
 
 use std::{io, mem};
 
-use super::slot::SocketState;
+use super::slot::{Slot, SocketState};
 use super::state::{Client, Command};
 use crate::Nanos;
+use crate::fetch::{SPEAKS_TLS, is_tls_alert};
 use crate::recorder::Failure;
 use crate::reply::Complete;
 
@@ -20,7 +21,9 @@ impl Client {
             self.recorder.tally.connects += 1;
             self.recorder.tally.histograms.connect.record(now - since);
         }
-        if self.spec.connect_only {
+        if self.connector.is_some() {
+            self.secure(id, now);
+        } else if self.spec.connect_only {
             connection.written = connection.queue.len();
             self.commands.push_back((id, Command::ShutDownWriting));
         } else {
@@ -31,8 +34,9 @@ impl Client {
     /// The kernel took this many bytes of a send, which may be too few.
     #[inline]
     pub fn sent(&mut self, id: usize, result: io::Result<usize>, now: Nanos) {
-        let sending = &mut self.connections[id].sending;
+        let Slot { sending, tls, .. } = &mut self.connections[id];
         match result.map_err(Failure::from) {
+            Ok(count) if tls.is_some() => self.sent_sealed(id, count),
             Ok(count) if count < sending.len() => {
                 sending.start += count;
                 self.commands
@@ -50,7 +54,16 @@ impl Client {
 
     /// At least one byte arrived.
     #[inline]
-    pub fn received(&mut self, id: usize, mut bytes: &[u8], now: Nanos) {
+    pub fn received(&mut self, id: usize, bytes: &[u8], now: Nanos) {
+        match self.connections[id].tls {
+            None => self.received_plain(id, bytes, now),
+            Some(_) => self.received_sealed(id, bytes, now),
+        }
+    }
+
+    #[inline]
+    pub(super) fn received_plain(&mut self, id: usize, mut bytes: &[u8], now: Nanos) {
+        let all = bytes;
         while !bytes.is_empty() && !self.spec.connect_only {
             let connection = &mut self.connections[id];
             if !connection.replying && is_line_end(&bytes[0]) {
@@ -79,6 +92,9 @@ impl Client {
                 Ok(Some(_)) => {
                     return self.stray_line_ends |= bytes.first().is_some_and(is_line_end);
                 }
+                Err(_) if is_tls_alert(all) => {
+                    return self.fail_tls(id, SPEAKS_TLS.to_owned(), now);
+                }
                 Err(fault) => return self.fail(id, fault.into(), now),
             }
         }
@@ -87,7 +103,10 @@ impl Client {
     /// How many of the coming bytes the engine may discard unread.
     #[inline]
     pub fn skippable(&self, id: usize) -> u64 {
-        self.connections[id].parser.skippable()
+        match &self.connections[id] {
+            Slot { tls: Some(_), .. } => 0,
+            Slot { parser, .. } => parser.skippable(),
+        }
     }
 
     pub fn skipped(&mut self, id: usize, count: usize, now: Nanos) {
@@ -98,8 +117,16 @@ impl Client {
 
     /// The server closed the connection, in good order or not.
     pub fn ended(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
-        let connection = &self.connections[id];
+        if self.connections[id].tls.is_some() {
+            return self.ended_sealed(id, result, now);
+        }
         let failure = result.err().map_or(Failure::CLOSED, Failure::from);
+        self.ended_plain(id, failure, true, now);
+    }
+
+    /// Only an end that `is_whole` can be the end of a reply.
+    pub(super) fn ended_plain(&mut self, id: usize, failure: Failure, is_whole: bool, now: Nanos) {
+        let connection = &self.connections[id];
         let reply = if self.spec.connect_only {
             Some(Complete {
                 closes: true,
@@ -108,7 +135,7 @@ impl Client {
         } else {
             connection.parser.end_of_stream()
         };
-        match (failure, reply) {
+        match (failure, reply.filter(|_| is_whole)) {
             _ if connection.queue.is_empty() => self.close(id, now),
             (Failure::CLOSED, Some(reply)) => _ = self.complete(id, reply, now),
             (Failure::CLOSED, None) if connection.replying => {

@@ -11,5 +11,7 @@ mod slot;
 mod state;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 pub use state::{Client, Command};
+pub use tls::Sealed;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::tls::Secured;
 use crate::Nanos;
 use crate::reply::Parser;
 use crate::script::Script;
@@ -13,6 +14,9 @@ pub enum SocketState {
     #[default]
     Closed,
     Connecting {
+        since: Nanos,
+    },
+    Handshaking {
         since: Nanos,
     },
     Open,
@@ -32,6 +36,7 @@ pub struct Pending {
 #[derive(Default)]
 pub struct Slot {
     pub socket: SocketState,
+    pub tls: Option<Box<Secured>>,
     pub parser: Parser,
     /// Oldest first.
     pub queue: VecDeque<Pending>,
@@ -81,6 +86,7 @@ impl Slot {
     /// Forgets the socket. What is still queued will go out on the next one.
     pub fn reset(&mut self, script: &Script) {
         self.socket = SocketState::Closed;
+        self.tls = None;
         self.parser = Parser::default();
         self.written = 0;
         self.sending = 0..0;

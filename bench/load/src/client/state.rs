@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ioduel_results::Tally;
+use ioduel_tls::Connector;
 
 use super::current_turn::CurrentTurn;
 use super::slot::{Pending, Slot, SocketState};
+use super::tls::Sealed;
 use crate::holdups::Holdups;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::Share;
@@ -27,6 +29,8 @@ pub enum Command {
     Connect,
     /// A range of the script's bytes.
     Send(Range<usize>),
+    /// To be given back by [`Client::take_back`], unless the socket is closed first.
+    SendSealed(Box<Sealed>),
     ShutDownWriting,
     Close,
 }
@@ -35,6 +39,9 @@ pub struct Client {
     pub commands: VecDeque<(usize, Command)>,
     pub(super) spec: Arc<Spec>,
     pub(super) script: Arc<Script>,
+    pub(super) connector: Option<Arc<Connector>>,
+    /// Kept for its room.
+    pub(super) decrypted: Vec<u8>,
     share: Share,
     timeout: Nanos,
     pub(super) connections: Vec<Slot>,
@@ -52,7 +59,12 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(spec: Arc<Spec>, script: Arc<Script>, share: Share) -> Client {
+    pub fn new(
+        spec: Arc<Spec>,
+        script: Arc<Script>,
+        connector: Option<Arc<Connector>>,
+        share: Share,
+    ) -> Client {
         let count = share.of(spec.connections as u64) as usize;
         let listed = |_| Slot {
             listed: true,
@@ -74,6 +86,8 @@ impl Client {
             holdups: Holdups::new(script.groups.len()),
             spec,
             script,
+            connector,
+            decrypted: Vec::new(),
             share,
         }
     }
@@ -86,9 +100,10 @@ impl Client {
     }
 
     /// Notes a connection that was opened before the clock started.
-    pub fn adopt(&mut self, id: usize) {
+    pub fn adopt(&mut self, id: usize, now: Nanos) {
         self.connections[id].socket = SocketState::Open;
         self.connections[id].proven = true;
+        self.secure(id, now);
     }
 
     /// Requests that have a connection and no outcome yet.
@@ -261,7 +276,9 @@ impl Client {
     #[inline]
     pub(super) fn transmit(&mut self, id: usize, now: Nanos) {
         let connection = &mut self.connections[id];
-        if let Some(range) = connection.start_send(&self.script) {
+        if connection.tls.is_some() {
+            self.transmit_sealed(id);
+        } else if let Some(range) = connection.start_send(&self.script) {
             self.commands.push_back((id, Command::Send(range)));
         } else if connection.socket == SocketState::Closed && !connection.queue.is_empty() {
             connection.socket = SocketState::Connecting { since: now };

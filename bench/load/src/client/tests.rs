@@ -37,6 +37,7 @@ fn simulate(
     let mut client = Client::new(
         Arc::new(spec),
         script,
+        None,
         Share {
             index: 0,
             threads: 1,

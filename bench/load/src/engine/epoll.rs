@@ -42,6 +42,13 @@ struct Slot {
     bulk: bool,
 }
 
+impl Slot {
+    #[inline]
+    fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.send_with_flags(bytes, libc::MSG_NOSIGNAL)
+    }
+}
+
 impl Epoll {
     pub fn new(
         count: usize,
@@ -94,21 +101,35 @@ impl Epoll {
                     }
                 }
                 (Command::Send(range), Some(slot)) => {
-                    match slot
-                        .socket
-                        .send_with_flags(&self.script.bytes[range], libc::MSG_NOSIGNAL)
-                    {
-                        Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                            slot.blocked = true;
-                            watch(&self.epoll, id, slot)?;
-                        }
-                        result => client.sent(id, result, self.clock.now()),
-                    }
+                    let result = slot.send(&self.script.bytes[range]);
+                    self.sent(client, id, result)?;
+                }
+                (Command::SendSealed(wire), Some(slot)) => {
+                    let result = slot.send(wire.unsent());
+                    client.take_back(id, wire);
+                    self.sent(client, id, result)?;
                 }
                 // If this fails the connection is gone, which the next read reports.
                 (Command::ShutDownWriting, Some(slot)) => _ = slot.socket.shutdown(Shutdown::Write),
                 (_, slot) => *slot = None,
             }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn sent(
+        &mut self,
+        client: &mut Client,
+        id: usize,
+        result: io::Result<usize>,
+    ) -> io::Result<()> {
+        match (result, &mut self.slots[id]) {
+            (Err(error), Some(slot)) if error.kind() == ErrorKind::WouldBlock => {
+                slot.blocked = true;
+                watch(&self.epoll, id, slot)?;
+            }
+            (result, _) => client.sent(id, result, self.clock.now()),
         }
         Ok(())
     }

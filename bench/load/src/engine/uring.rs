@@ -13,7 +13,7 @@ use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket};
 use socket2::{SockAddr, Socket};
 
 use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
-use crate::client::{Client, Command};
+use crate::client::{Client, Command, Sealed};
 use crate::dial::Dialer;
 use crate::script::Script;
 use crate::time::{Nanos, SECOND};
@@ -59,8 +59,8 @@ enum Request {
 }
 
 pub struct Uring {
-    ring: Ring,
-    batch: Vec<Completion<()>>,
+    ring: Ring<Box<Sealed>>,
+    batch: Vec<Completion<Box<Sealed>>>,
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
@@ -79,6 +79,8 @@ struct Slot {
     generation: u32,
     /// One bit for each kind of operation in flight.
     in_flight: u8,
+    /// A send in flight that holds its own bytes.
+    sealed: Option<Ticket>,
     /// The last send found no room, so the next one waits for some.
     blocked: bool,
     /// Replies have been large: receive one piece at a time, and discard the content.
@@ -186,11 +188,10 @@ impl Uring {
                     Err(error) => client.connected(id, Err(error), self.clock.now()),
                 },
                 Command::Send(range) => {
-                    let prompt = !mem::take(&mut self.slots[id].blocked);
-                    let flags = libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 };
-                    self.prompt += usize::from(prompt);
+                    let flags = self.send_flags(id);
                     self.push(id, Request::Send(range, flags));
                 }
+                Command::SendSealed(wire) => self.send_sealed(id, wire),
                 // The ring would hand this to a kernel worker. If it fails the connection is
                 // gone, which the receive reports.
                 Command::ShutDownWriting => {
@@ -201,6 +202,25 @@ impl Uring {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn send_flags(&mut self, id: usize) -> i32 {
+        let prompt = !mem::take(&mut self.slots[id].blocked);
+        self.prompt += usize::from(prompt);
+        libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 }
+    }
+
+    fn send_sealed(&mut self, id: usize, wire: Box<Sealed>) {
+        let (flags, bytes) = (self.send_flags(id), wire.unsent());
+        let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
+        let entry = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags);
+        // SAFETY: it points into the bytes that it holds.
+        let ticket = unsafe {
+            self.ring
+                .push_holding(entry.build(), self.tag(id, op::SEND), wire)
+        };
+        self.slots[id].sealed = Some(ticket);
     }
 
     fn connect(&mut self, id: usize, socket: Socket) {
@@ -214,6 +234,9 @@ impl Uring {
             return Ok(());
         };
         (op::CONNECT..op::IGNORE).for_each(|op| self.cancel(id, op));
+        if let Some(ticket) = self.slots[id].sealed.take() {
+            self.push(id, Request::Cancel(ticket));
+        }
         self.push(id, Request::Close(socket));
         let slot = &mut self.slots[id];
         slot.generation = slot.generation.wrapping_add(1);
@@ -242,7 +265,12 @@ impl Uring {
     }
 
     #[inline]
-    fn handle(&mut self, client: &mut Client, cqe: Completion<()>, now: Nanos) -> io::Result<()> {
+    fn handle(
+        &mut self,
+        client: &mut Client,
+        cqe: Completion<Box<Sealed>>,
+        now: Nanos,
+    ) -> io::Result<()> {
         let (id, op) = (
             ((cqe.tag % (1 << GENERATION_SHIFT)) >> 3) as usize,
             cqe.tag & 7,
@@ -255,6 +283,10 @@ impl Uring {
             self.slots[id].in_flight &= !(1 << op);
         }
         let result = cqe.count();
+        if let Some(wire) = cqe.memory {
+            self.slots[id].sealed = None;
+            client.take_back(id, wire);
+        }
         match (op, cqe.result) {
             (op::CONNECT, _) => client.connected(id, result.map(drop), now),
             (op::SEND, code) if code == -libc::EAGAIN => {

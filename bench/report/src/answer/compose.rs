@@ -3,7 +3,7 @@
 use ioduel_results::Results;
 
 use super::finding::{Finding, Priority};
-use super::{point, sweeps, tails, troubles, trust};
+use super::{point, sweeps, tails, tls, troubles, trust};
 use crate::measure::Measure;
 use crate::{sweep, text};
 
@@ -31,6 +31,7 @@ pub fn of(results: &Results) -> Answer {
 pub fn within(results: &Results, room: usize) -> Answer {
     let mut findings = troubles::findings(results);
     findings.extend(tails::findings(results));
+    findings.extend(tls::findings(results));
     for series in sweep::all(results) {
         let measure = Measure::of(results, &series);
         findings.extend(match series[..] {

@@ -6,6 +6,7 @@ mod point;
 mod reasons;
 mod sweeps;
 mod tails;
+mod tls;
 mod troubles;
 mod trust;
 mod wording;

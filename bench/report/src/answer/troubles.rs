@@ -98,9 +98,20 @@ fn unavailable(results: &Results) -> Option<String> {
     } else {
         format!(". For {}:", first.model)
     };
-    let verb = was(results.unavailable.len());
+    let verb =
+        was(format::distinct(results.unavailable.iter().map(|missing| &missing.model)).len());
+    let missed = |workload: &&Workload| {
+        results
+            .unavailable
+            .iter()
+            .any(|missing| missing.is_at(workload))
+    };
+    let place = match whereabouts(results, results.points.iter().filter(missed)) {
+        places if places.is_empty() => " here".to_owned(),
+        places => places,
+    };
     Some(format!(
-        "{models} {verb} unavailable here{whose} {}.",
+        "{models} {verb} unavailable{place}{whose} {}.",
         first.reason.trim_end_matches('.')
     ))
 }

@@ -108,12 +108,18 @@ pub fn ranking(
     };
     let rank = |row: &Series| row.marks.first().map_or(f64::MAX, |mark| sign * mark.x);
     series.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
-    series.extend(results.unavailable.iter().map(|missing| Series {
-        label: missing.model.clone(),
-        figure: "unavailable".to_owned(),
-        tone: Tone::Faint,
-        ..Series::default()
-    }));
+    series.extend(
+        results
+            .unavailable
+            .iter()
+            .filter(|missing| missing.is_at(workload))
+            .map(|missing| Series {
+                label: missing.model.clone(),
+                figure: "unavailable".to_owned(),
+                tone: Tone::Faint,
+                ..Series::default()
+            }),
+    );
     let chart = Chart {
         title: captions::title(measure),
         note: note(workload, measure),

@@ -35,6 +35,7 @@ pub fn stages(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
     let mut columns = Columns::new("p50/p99", cells);
     columns
         .words_if_any("connect", connect)
+        .words_if_any("handshake", times(|all| &all.handshake))
         .words_if_any("first byte", times(|all| &all.first_byte))
         .words_if_any("total", times(|all| &all.latency))
         .words_if_any("load's own delay", times(|all| &all.lateness))

@@ -4,13 +4,18 @@ use std::collections::BTreeSet;
 
 use crate::{Body, Cell, Check, Family, Lengths, Reply, Sample, Workload};
 
-/// How far apart the mean lengths of varying bodies may be.
+/// How far apart the mean lengths of varying bodies may be, and the shares of resumed handshakes.
 const TOLERANCE: f64 = 0.1;
 /// How much of a body is quoted, in characters.
 const QUOTED: usize = 40;
 
-/// How their replies differ, if they differ in what must agree.
+/// How their TLS or their replies differ, if they differ in what must agree.
 pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
+    if let Some(how) = in_tls(a, b) {
+        return Some(format!(
+            "they negotiate different TLS, so they do different work ({how})"
+        ));
+    }
     let mut replies = a.replies.iter().zip(&b.replies);
     let how = replies
         .find_map(|replies| off_the_clock(workload.check, (a, b), replies))
@@ -18,6 +23,26 @@ pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
     Some(format!(
         "they send different replies, so they do different work ({how})"
     ))
+}
+
+fn in_tls(a: &Cell, b: &Cell) -> Option<String> {
+    let (ours, theirs) = a.tls.as_ref().zip(b.tls.as_ref())?;
+    if ours != theirs {
+        return Some(format!(
+            "{} speaks {ours}; {} speaks {theirs}",
+            a.model, b.model
+        ));
+    }
+    let (ours, theirs) = a.resumed_share().zip(b.resumed_share())?;
+    ((ours - theirs).abs() > TOLERANCE).then(|| {
+        format!(
+            "{} resumes {:.0}% of its handshakes, and {} {:.0}%",
+            a.model,
+            ours * 100.0,
+            b.model,
+            theirs * 100.0
+        )
+    })
 }
 
 fn off_the_clock(

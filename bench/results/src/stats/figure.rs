@@ -11,6 +11,8 @@ impl Times {
     fn histogram<'a>(&self, all: &'a Histograms) -> Option<&'a Histogram> {
         match self {
             Self::Connect => Some(&all.connect),
+            // A request of a mix may have this name, and then keeps it.
+            Self::Handshake => all.groups.get("handshake").or(Some(&all.handshake)),
             Self::FirstByte => Some(&all.first_byte),
             Self::Request(name) if !all.groups.is_empty() => all.groups.get(name),
             _ => Some(&all.latency),

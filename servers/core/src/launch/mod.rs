@@ -41,6 +41,11 @@ pub fn run(
         say(line);
         ExitCode::from(code)
     };
+    if let Err(error) = ioduel_tls::check_available()
+        && (args.tls || args.cert.is_some())
+    {
+        return fail(1, format_args!("error: {error:#}"));
+    }
     let default_workers = model
         .one_connection_per_worker()
         .then_some(DEFAULT_PROCESSES);
@@ -149,6 +154,7 @@ fn announce(server: &Server, reported: Settings, address: SocketAddr) {
         "{}",
         Announcement::Settings(asked.and(reported))
     ));
+    let tls = server.tls.is_some();
     // A reader that has gone away is no reason to stop serving.
-    let _ = console::print(format!("{}\n", Announcement::Listening(address)));
+    let _ = console::print(format!("{}\n", Announcement::Listening { address, tls }));
 }

@@ -4,6 +4,7 @@
 mod op;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod waiter;
 
 use std::fs::File;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use ioduel_common::protocol::{Context, Ending, Event, Protocol, Step, Waiting};
 
 pub(crate) use self::op::{Done, Op, Streak};
+use self::tls::Tls;
 use self::waiter::Waiter;
 use crate::buffers::{self, Out, ReadSize};
 use crate::deadline::{Deadline, Stamp};
@@ -54,6 +56,8 @@ pub(crate) struct Session {
     hub: &'static Hub,
     protocol: Protocol,
     waiter: Option<Box<Waiter>>,
+    tls: Option<Box<Tls>>,
+    /// Never encrypted.
     output: Option<Out>,
     next: Next,
     deadline: Deadline,
@@ -81,6 +85,7 @@ impl Session {
             hub,
             protocol: Protocol::default(),
             waiter: None,
+            tls: hub.server.tls.as_ref().map(|tls| Tls::new(tls.accept())),
             output: None,
             next: Next::Read,
             deadline,
@@ -106,6 +111,11 @@ impl Session {
             if self.loop_holds_file && !self.protocol.needs_file() {
                 self.loop_holds_file = false;
                 return Some(Op::HoldFile(None));
+            }
+            if self.tls.is_some()
+                && let Some(send) = self.poll_encrypted()
+            {
+                return Some(send);
             }
             if let Some(out) = self.output.take() {
                 return self.start(Op::Send(out));
@@ -182,8 +192,17 @@ impl Session {
     /// Whether it waits for more of what the peer has begun to send.
     pub fn is_mid_stream(&self) -> bool {
         match self.next {
-            Next::Read => !self.other_in_flight && self.protocol.waiting() != Waiting::Request,
+            Next::Read => !self.other_in_flight && self.waiting() != Waiting::Request,
             next => matches!(next, Next::Linger),
+        }
+    }
+
+    /// A handshake has the time that a head has.
+    #[inline]
+    fn waiting(&self) -> Waiting {
+        match self.is_handshaking() {
+            true => Waiting::RestOfHead,
+            false => self.protocol.waiting(),
         }
     }
 
@@ -216,6 +235,14 @@ impl Session {
             return self.peer_finishes();
         }
         self.reads.note(data.len());
+        match self.tls {
+            None => self.take_input(data),
+            Some(_) => self.decrypt(data),
+        }
+    }
+
+    #[inline(always)]
+    fn take_input(&mut self, data: &[u8]) {
         match self.next {
             Next::Read if !self.other_in_flight && self.output.is_none() => {
                 self.has_early_input = false;
@@ -241,7 +268,10 @@ impl Session {
         self.at_risk = self
             .at_risk
             .saturating_add(count.try_into().unwrap_or(u16::MAX));
-        self.settle(out);
+        match self.tls {
+            None => self.settle(out),
+            Some(_) => self.sent_encrypted(out),
+        }
     }
 
     fn waited(&mut self, event: Event<'_>) {
@@ -378,6 +408,11 @@ impl Session {
             return self.stamp_wait();
         }
         (self.output, self.head_deadline) = (Some(out), None);
+        self.stamp_send();
+    }
+
+    #[inline]
+    fn stamp_send(&mut self) {
         self.deadline.set(Stamp::new(
             clock::millis() + self.hub.server.idle_millis,
             true,
@@ -387,7 +422,7 @@ impl Session {
     #[inline]
     fn stamp_wait(&mut self) {
         let (now, idle) = (clock::millis(), self.hub.server.idle_millis);
-        let stamp = match (self.next, self.protocol.waiting()) {
+        let stamp = match (self.next, self.waiting()) {
             (Next::Read, Waiting::Request) => Stamp::new(now + idle, false),
             (Next::Read, Waiting::Body) => Stamp::new(now + idle, true),
             (Next::Read, Waiting::RestOfHead) => {

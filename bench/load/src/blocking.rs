@@ -1,0 +1,121 @@
+//! One connection on which each call waits, with or without TLS. For what happens off the clock.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ioduel_tls::{Channel, Connector, Negotiated};
+
+pub const HUNG_UP: &str = "the server hung up in the TLS handshake; for plain HTTP, use http://";
+
+pub struct Blocking<'a> {
+    stream: &'a TcpStream,
+    channel: Option<Channel>,
+    deadline: Instant,
+    /// TLS's own close has come.
+    has_closed: bool,
+}
+
+/// The deadline has passed.
+#[derive(Debug)]
+pub struct TimedOut;
+
+impl std::fmt::Display for TimedOut {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("timed out")
+    }
+}
+
+impl<'a> Blocking<'a> {
+    /// Makes the handshake, if there is a `connector`.
+    pub fn new(
+        stream: &'a TcpStream,
+        connector: Option<&Connector>,
+        deadline: Instant,
+    ) -> Result<Self> {
+        let mut this = Self {
+            stream,
+            channel: connector.map(Connector::connect).transpose()?,
+            deadline,
+            has_closed: false,
+        };
+        while this.channel.as_ref().is_some_and(Channel::is_handshaking) {
+            this.write(&[])?;
+            ensure!(
+                this.read_wire(&mut Vec::new())? && !this.has_closed,
+                HUNG_UP
+            );
+        }
+        this.write(&[])?;
+        Ok(this)
+    }
+
+    pub fn negotiated(&self) -> Option<Negotiated> {
+        self.channel.as_ref()?.negotiated()
+    }
+
+    /// A failure of the socket is left for the next read: the server may have replied first.
+    pub fn write(&mut self, plain: &[u8]) -> Result<()> {
+        let mut sealed = Vec::new();
+        let mut plain = plain;
+        if let Some(channel) = &mut self.channel {
+            while !plain.is_empty() {
+                plain = &plain[channel.send([plain, &[]])..];
+            }
+            channel.flush(|bytes| sealed.extend_from_slice(bytes));
+            plain = &sealed;
+        }
+        while !plain.is_empty() {
+            self.stream.set_write_timeout(self.time_left()?)?;
+            match self.stream.write(plain) {
+                Ok(count) => plain = &plain[count..],
+                Err(error) if is_passing(&error) => {}
+                Err(_) => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// The next bytes; none at an orderly end.
+    pub fn read(&mut self) -> Result<Vec<u8>> {
+        let mut plain = Vec::new();
+        while plain.is_empty() && !self.has_closed {
+            if !self.read_wire(&mut plain)? {
+                ensure!(
+                    self.channel.is_none(),
+                    "the server closed the connection without ending TLS"
+                );
+                break;
+            }
+        }
+        Ok(plain)
+    }
+
+    /// Returns whether the socket is still open.
+    fn read_wire(&mut self, plain: &mut Vec<u8>) -> Result<bool> {
+        let mut buffer = [0; 16 << 10];
+        self.stream.set_read_timeout(self.time_left()?)?;
+        let bytes = match self.stream.read(&mut buffer) {
+            Ok(0) => return Ok(false),
+            Err(error) if is_passing(&error) => return Ok(true),
+            count => &buffer[..count?],
+        };
+        match &mut self.channel {
+            Some(channel) => {
+                self.has_closed = channel.receive(bytes, |chunk| plain.extend(chunk))?
+            }
+            None => plain.extend(bytes),
+        }
+        Ok(true)
+    }
+
+    fn time_left(&self) -> Result<Option<Duration>> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        (!left.is_zero()).then_some(Some(left)).context(TimedOut)
+    }
+}
+
+fn is_passing(error: &io::Error) -> bool {
+    [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind())
+}

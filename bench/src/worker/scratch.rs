@@ -1,0 +1,74 @@
+//! Folders that last as long as the worker does, however it ends.
+
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::file_system::FileSystem;
+
+/// Each with its sweeper. Shared, as the worker may have to leave while the thread that made them
+/// is in a turn.
+static FOLDERS: Mutex<Vec<(TempDir, Option<Child>)>> = Mutex::new(Vec::new());
+
+/// Who may enter a folder.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Owner = 0o700,
+    Everyone = 0o755,
+}
+
+pub fn folder(access: Access) -> Result<PathBuf> {
+    let parent = std::env::var_os("TMPDIR").map_or_else(fairest_folder, PathBuf::from);
+    let folder = tempfile::Builder::new()
+        .prefix("ioduel-")
+        .permissions(fs::Permissions::from_mode(access as u32))
+        .tempdir_in(&parent)
+        .with_context(|| format!("cannot make files in {}; set TMPDIR", parent.display()))?;
+    let path = std::path::absolute(folder.path())?;
+    let mut folders = FOLDERS.lock().unwrap_or_else(PoisonError::into_inner);
+    folders.push((folder, sweep_after_us(&path).ok()));
+    Ok(path)
+}
+
+pub fn remove_all() {
+    FOLDERS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clear();
+}
+
+/// In a container the usual places are on overlayfs, and only a mounted folder is on a disk.
+fn fairest_folder() -> PathBuf {
+    // A server may read the files as another user.
+    let open_to_all = |folder: &PathBuf| {
+        let mut modes = folder.ancestors().map(fs::metadata);
+        modes.all(|about| about.is_ok_and(|about| about.permissions().mode() & 1 != 0))
+    };
+    let usual = ["/var/tmp", "/tmp"].map(PathBuf::from);
+    let folders = usual
+        .iter()
+        .cloned()
+        .chain(std::env::current_dir().ok().filter(open_to_all));
+    let flaws = |system: FileSystem| (system.tries_reads == Some(false), system.is_in_memory());
+    let usable = folders.filter_map(|folder| Some((flaws(FileSystem::writable(&folder)?), folder)));
+    let fairest = usable.min_by_key(|(flaws, _)| *flaws);
+    fairest.map_or_else(|| usual[0].clone(), |(_, folder)| folder)
+}
+
+/// Removes the folder once we are gone, even by SIGKILL: the kernel then closes the shell's input.
+fn sweep_after_us(folder: &Path) -> io::Result<Child> {
+    Command::new("/bin/sh")
+        .args(["-c", r#"trap '' INT TERM HUP; read _; rm -rf -- "$0""#])
+        .arg(folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+}

@@ -1,0 +1,34 @@
+//! The cryptography, and the order in which it is preferred.
+
+use anyhow::{Result, ensure};
+use rustls::crypto::CryptoProvider;
+use rustls_graviola::{kx, suites};
+
+/// Fails with the cause if this CPU cannot run it. Anything else here would panic then.
+pub fn check_available() -> Result<()> {
+    let needs = match cfg!(target_arch = "x86_64") {
+        true => "AES-NI, PCLMULQDQ, BMI1, ADX and AVX2",
+        false => "Arm's cryptographic extensions",
+    };
+    ensure!(
+        graviola::util::is_cpu_supported(),
+        "TLS is unavailable: it needs a CPU with {needs}; in a virtual machine, pass the host's CPU type through"
+    );
+    Ok(())
+}
+
+/// X25519 comes first, as every server has it. A rustls server prefers P-384 or a post-quantum
+/// group wherever both sides have one, at the price of a second round trip, so those are left out.
+pub(crate) fn provider(one_cipher: bool) -> Result<CryptoProvider> {
+    check_available()?;
+    let mut provider = rustls_graviola::default_provider();
+    provider.kx_groups = vec![&kx::X25519, &kx::P256];
+    if one_cipher {
+        provider.cipher_suites = vec![
+            suites::TLS13_AES_128_GCM_SHA256,
+            suites::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,
+            suites::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
+        ];
+    }
+    Ok(provider)
+}

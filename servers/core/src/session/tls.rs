@@ -1,0 +1,112 @@
+//! A session's TLS: between its protocol and its operations, so that no loop knows of it.
+
+use ioduel_tls::Channel;
+
+use super::{Next, Op, Session};
+use crate::buffers::{self, Out};
+use crate::ledger::Fault;
+
+pub(super) struct Tls {
+    channel: Channel,
+    /// Encrypted, and not yet taken by the socket.
+    unsent: Option<Out>,
+}
+
+impl Tls {
+    pub fn new(channel: Channel) -> Box<Self> {
+        let unsent = None;
+        Box::new(Self { channel, unsent })
+    }
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn is_handshaking(&self) -> bool {
+        (self.tls.as_ref()).is_some_and(|tls| tls.channel.is_handshaking())
+    }
+
+    #[inline(never)]
+    pub(super) fn decrypt(&mut self, data: &[u8]) {
+        let is_ending = matches!(self.next, Next::Finish | Next::Linger | Next::Close);
+        let Some(tls) = self
+            .tls
+            .as_mut()
+            .filter(|_| !is_ending && !self.peer_finished)
+        else {
+            return self.at_risk = u16::MAX;
+        };
+        // All of one read, so that its replies go out in one write.
+        let (mut plain, was_handshaking) = (buffers::take(), tls.channel.is_handshaking());
+        let outcome = tls.channel.receive(data, |chunk| plain.put(chunk));
+        if was_handshaking && !tls.channel.is_handshaking() {
+            self.head_deadline = None;
+            self.stamp_wait();
+        }
+        if !plain.is_empty() {
+            self.take_input(plain.slices()[0]);
+        }
+        buffers::give_back(plain);
+        match outcome {
+            Ok(has_closed) => self.peer_finished = has_closed,
+            // The channel has an alert to send, and the protocol sees the end of its input.
+            Err(_) => {
+                self.count(Some(Fault::Tls));
+                self.peer_finished = true;
+            }
+        }
+    }
+
+    /// The next send, if there is anything for the wire. A large output is encrypted piece by piece.
+    #[inline(never)]
+    pub(super) fn poll_encrypted(&mut self) -> Option<Op> {
+        let tls = self
+            .tls
+            .as_mut()
+            .filter(|_| !matches!(self.next, Next::Close))?;
+        if let Some(unsent) = tls.unsent.take() {
+            return self.start(Op::Send(unsent));
+        }
+        let had_output = self.output.is_some();
+        if let Some(mut plain) = self.output.take() {
+            plain.advance(tls.channel.send(plain.slices()));
+            match plain.is_empty() {
+                true => buffers::give_back(plain),
+                false => self.output = Some(plain),
+            }
+        }
+        if matches!(self.next, Next::Finish)
+            && self.output.is_none()
+            && !tls.channel.is_handshaking()
+        {
+            tls.channel.close();
+            // A client that has gone without waiting for that has lost nothing.
+            self.faulted |= !had_output && self.peer_finished;
+        }
+        if !tls.channel.wants_flush() {
+            // A broken channel encrypts nothing.
+            self.output = None;
+            return None;
+        }
+        let mut wire = buffers::take();
+        tls.channel.flush(|bytes| wire.put(bytes));
+        if matches!(self.next, Next::Finish) {
+            self.stamp_send();
+        }
+        self.start(Op::Send(wire))
+    }
+
+    #[inline(never)]
+    pub(super) fn sent_encrypted(&mut self, wire: Out) {
+        let Some(tls) = &mut self.tls else { return };
+        match wire.is_empty() {
+            true => buffers::give_back(wire),
+            false => tls.unsent = Some(wire),
+        }
+        // The handshake's deadline stands, whatever progress it makes.
+        if (tls.unsent.is_some() || self.output.is_some()) && !tls.channel.is_handshaking() {
+            self.stamp_send();
+        } else {
+            self.stamp_wait();
+        }
+    }
+}
