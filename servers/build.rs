@@ -38,6 +38,9 @@ fn describe(package: &str) -> Option<String> {
         "compio",
         "compio-driver",
         "compio-runtime",
+        "smol",
+        "async-io",
+        "async-executor",
         "io-uring",
     ];
     let name = field("name")?;

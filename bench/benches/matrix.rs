@@ -183,6 +183,7 @@ fn handler_alone(criterion: &mut Criterion) {
         handler: &Routes,
         date: b"Thu, 01 Jan 2026 00:00:00 GMT",
         draining: false,
+        has_events: true,
     };
     let mut group = criterion.benchmark_group("handler");
     for (name, request) in [

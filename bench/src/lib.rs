@@ -15,6 +15,7 @@
 //! ```
 //!
 //! A handler that calls other servers, sleeps or blocks returns [`Response::later`].
+//! To put a runtime of your own in the table, see [`front_end`] and [`main_with`].
 
 mod cli;
 mod models;
@@ -23,5 +24,8 @@ mod scenario;
 mod system;
 mod worker;
 
-pub use cli::main;
-pub use ioduel_common::{Call, CallError, Handler, Io, Reply, Request, Response, Routes};
+pub use cli::{main, main_with};
+pub use ioduel_common::{
+    Call, CallError, Durability, Failure, Handler, Io, Position, Reply, Request, Response, Routes,
+};
+pub use ioduel_servers::front_end;

@@ -1,38 +1,91 @@
-//! What the program needs to know of the models that this build has.
+//! What the program needs to know of a model, whichever build has it.
 
 use ioduel_results::{Cell, Family, Layer, Program, Traits};
 pub use ioduel_servers::CRATES;
-use ioduel_servers::model::{self, MODELS, Model, Sqpoll};
+use ioduel_servers::model::{self, Model, Sqpoll};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-/// A model, as `ioduel models` and `doctor` list it.
+/// A model, as `ioduel models --json` lists it. Older builds lack the later fields.
+#[derive(Deserialize, Serialize)]
 pub struct Listing {
-    pub name: &'static str,
+    pub name: String,
     pub family: Family,
-    pub mechanism: &'static str,
-    /// Each option with its values, the default first.
-    pub options: Vec<(&'static str, Vec<&'static str>)>,
+    pub mechanism: String,
+    available: bool,
     /// Why it cannot run here, with the remedy.
+    #[serde(rename = "reason")]
     pub obstacle: Option<String>,
+    /// Each option with its values, the default first.
+    options: Map<String, Value>,
+    #[serde(default)]
+    abilities: Vec<String>,
+    #[serde(default)]
+    twin: Option<String>,
+    #[serde(default)]
+    process_per_connection: bool,
 }
 
-/// Tries each model's needs on this machine.
+impl Listing {
+    fn new(model: &Model, obstacle: Option<String>) -> Self {
+        let options = model.options.iter();
+        Self {
+            name: model.name.to_owned(),
+            family: match model.family {
+                model::Family::Readiness => Family::Readiness,
+                model::Family::Completion => Family::Completion,
+                model::Family::Hybrid => Family::Hybrid,
+                model::Family::Blocking => Family::Blocking,
+            },
+            mechanism: model.mechanism.to_owned(),
+            available: obstacle.is_none(),
+            obstacle,
+            options: options
+                .map(|choice| (choice.key.to_owned(), choice.values.into()))
+                .collect(),
+            abilities: (model.abilities.iter())
+                .map(|ability| ability.name().to_owned())
+                .collect(),
+            twin: model.twin.map(str::to_owned),
+            process_per_connection: model.one_connection_per_worker(),
+        }
+    }
+
+    /// Each as `key=default|other`.
+    pub fn options(&self) -> Vec<String> {
+        let describe = |(key, values): (&String, &Value)| {
+            let values = values
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str);
+            format!("{key}={}", values.collect::<Vec<_>>().join("|"))
+        };
+        self.options.iter().map(describe).collect()
+    }
+
+    /// Makes a cell that of this model.
+    pub fn describe(self, cell: &mut Cell) {
+        cell.family = self.family;
+        cell.traits = Some(Traits {
+            twin: self.twin,
+            process_per_connection: self.process_per_connection,
+            mechanism: Some(self.mechanism),
+        });
+    }
+}
+
+/// By family. Tries each model's needs on this machine.
 pub fn listings() -> Vec<Listing> {
-    let list = |model: &Model| Listing {
-        name: model.name,
-        family: family(model),
-        mechanism: model.mechanism,
-        options: model
-            .options
-            .iter()
-            .map(|choice| (choice.key, choice.values.to_vec()))
-            .collect(),
-        obstacle: model.obstacle(),
-    };
-    MODELS.iter().map(list).collect()
+    let mut all: Vec<_> = model::all()
+        .map(|model| Listing::new(model, model.obstacle()))
+        .collect();
+    all.sort_by_key(|listing| listing.family);
+    all
 }
 
 pub fn names() -> Vec<&'static str> {
-    MODELS.iter().map(|model| model.name).collect()
+    model::all().map(|model| model.name).collect()
 }
 
 /// Checks `NAME[:OPTION=VALUE]...`.
@@ -42,33 +95,17 @@ pub fn check(text: &str) -> Result<(), String> {
         .map_err(|error| format!("{error:#}"))
 }
 
-/// A cell with no rounds yet.
+/// A cell with no rounds yet. It has no traits if this build does not know its model.
 pub fn cell(label: &str, program: &Program, point: &Layer) -> Cell {
-    let model = MODELS
-        .iter()
-        .find(|model| program.model_name() == Some(model.name));
-    Cell {
-        family: model.map_or(Family::External, family),
-        traits: model.map(|model| Traits {
-            twin: model.twin.map(str::to_owned),
-            process_per_connection: model.one_connection_per_worker(),
-            mechanism: Some(model.mechanism.to_owned()),
-        }),
-        ..Cell::new(label, program.clone(), point.clone())
+    let mut cell = Cell::new(label, program.clone(), point.clone());
+    if let Some(model) = model::all().find(|model| program.model_name() == Some(model.name)) {
+        Listing::new(model, None).describe(&mut cell);
     }
+    cell
 }
 
 /// Whether it spins for a clock tick or two after its last work.
 pub fn spins_when_idle(program: &Program) -> bool {
     let polls = |text| model::parse(text).is_ok_and(|(_, options)| options.is(Sqpoll::On));
     matches!(program, Program::Model { model, .. } if polls(model))
-}
-
-fn family(model: &Model) -> Family {
-    match model.family {
-        model::Family::Readiness => Family::Readiness,
-        model::Family::Completion => Family::Completion,
-        model::Family::Hybrid => Family::Hybrid,
-        model::Family::Blocking => Family::Blocking,
-    }
 }

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_lite::Stream;
 
+use crate::event::EVENT_STREAM;
 use crate::headers::{self, Headers};
 use crate::io::Io;
-use crate::later::Later;
+use crate::later::{Later, Pieces};
 
 /// An application. It runs on the worker that read the request, so it must not block. To wait,
 /// it returns [`Response::later`].
@@ -74,6 +76,9 @@ pub(crate) enum Body {
     Withheld(Option<u64>),
     /// The whole response is still to come.
     Later(Later),
+    Stream(Pieces),
+    /// All that is published from now on.
+    Events,
 }
 
 pub(crate) const TEXT: &str = "text/plain";
@@ -104,6 +109,26 @@ impl Response {
         F: Future<Output: Into<Response>> + Send + 'static,
     {
         Self::with("", Body::Later(Later::new(start)))
+    }
+
+    /// A `200 OK` whose body is sent piece by piece, as `pieces` gives them. The next is asked for
+    /// only when the socket has taken the last. To wait through an [`Io`], make the stream inside
+    /// [`Response::later`].
+    ///
+    /// A client that has left is noticed at a write, so a stream without end should not fall silent.
+    pub fn stream(
+        content_type: &'static str,
+        pieces: impl Stream<Item: Into<Bytes>> + Send + 'static,
+    ) -> Self {
+        match Self::new(content_type, "") {
+            refusal @ Self { status: 500, .. } => refusal,
+            _ => Self::with(content_type, Body::Stream(Pieces::new(pieces))),
+        }
+    }
+
+    /// Server-sent events: all that [`Io::publish`] sends from now on, until the client leaves.
+    pub fn events() -> Self {
+        Self::with(EVENT_STREAM, Body::Events).header("Cache-Control", "no-cache")
     }
 
     /// Adds a header. A name or value that HTTP does not allow, such as one with a line end, makes

@@ -98,6 +98,7 @@ pub(crate) fn parse<'h, 'a: 'h>(
         terms: Terms {
             head_only: method == "HEAD",
             persistence,
+            takes_chunks: modern,
         },
         expects_continue: modern && fields.expects_continue,
     }))

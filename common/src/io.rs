@@ -8,6 +8,8 @@ use bytes::Bytes;
 use futures_channel::oneshot;
 
 use crate::call::{Call, CallError, Exchange, Framer, Outcome, Reply};
+use crate::event::ServerEvent;
+use crate::failure::Failure;
 
 /// The name of the upstream that was given none, and that the routes call.
 pub const UNNAMED_UPSTREAM: &str = "upstream";
@@ -25,6 +27,10 @@ pub struct Io(pub(crate) Arc<dyn Services>);
 pub trait Services: Send + Sync {
     /// Starts a job, and returns at once.
     fn start(&self, job: Job<'_>);
+    /// Fails if the model cannot reach every subscriber.
+    fn check_events(&self) -> Result<(), Failure>;
+    /// Hands an event to every subscriber, and waits for none.
+    fn publish(&self, event: ServerEvent);
 }
 
 /// One wait.
@@ -34,8 +40,40 @@ pub enum Job<'a> {
     Call(&'a str, Exchange),
     /// Sends once this much time has passed.
     Sleep(Duration, oneshot::Sender<()>),
+    /// Appends to the log, and sends the outcome.
+    Append(
+        Bytes,
+        Durability,
+        oneshot::Sender<Result<Position, Failure>>,
+    ),
     /// Runs this on a thread that may block.
     Blocking(Box<dyn FnOnce() + Send>),
+}
+
+/// When an append counts as done.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Durability {
+    /// Once the kernel has it. It outlives the process, but perhaps not the machine.
+    Written,
+    /// Once `fdatasync` has put it on the disk.
+    Synced,
+}
+
+/// Where a record lies.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Position {
+    /// A name in the folder of `--log-dir`.
+    pub file: String,
+    /// That of its first byte.
+    pub offset: u64,
+}
+
+impl Position {
+    #[doc(hidden)]
+    pub fn new(file: String, offset: u64) -> Self {
+        Self { file, offset }
+    }
 }
 
 impl Io {
@@ -64,6 +102,26 @@ impl Io {
         let (exchange, outcome) = Exchange::framed(request.into(), frame);
         self.0.start(Job::Call(upstream, exchange));
         Ok(await_reply(outcome).await?.body)
+    }
+
+    /// Appends `record`, as it is, to the log in `--log-dir`, through the model's own file I/O.
+    pub async fn append(
+        &self,
+        record: impl Into<Bytes>,
+        durability: Durability,
+    ) -> Result<Position, Failure> {
+        let (sender, outcome) = oneshot::channel();
+        self.0.start(Job::Append(record.into(), durability, sender));
+        let dropped = |_| Err(Failure::new(500, "the append was dropped"));
+        outcome.await.unwrap_or_else(dropped)
+    }
+
+    /// Sends `data`, which must be UTF-8, as one event to every client of
+    /// [`Response::events`](crate::Response::events). It waits for none of them.
+    pub fn publish(&self, data: impl AsRef<[u8]>) -> Result<(), Failure> {
+        self.0.check_events()?;
+        self.0.publish(ServerEvent::new(data.as_ref())?);
+        Ok(())
     }
 
     /// Waits on the model's own timer.

@@ -1,10 +1,12 @@
-//! A handler's future, from before it starts until it gives a response.
+//! A handler's future, from before it starts until it gives a response; and a stream of its own.
 
 use std::mem;
 use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
+use futures_lite::{Stream, StreamExt};
 use futures_util::FutureExt;
 
 use crate::handler::Response;
@@ -52,6 +54,36 @@ impl Later {
     }
 
     fn stage(&mut self) -> &mut Stage {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// As with [`Later`], the mutex is never locked.
+pub(crate) struct Pieces(Box<Mutex<Source>>);
+
+struct Source {
+    stream: Pin<Box<dyn Stream<Item = Bytes> + Send>>,
+    /// What the last poll gave; `None` at the end.
+    next: Option<Bytes>,
+}
+
+impl Pieces {
+    pub fn new(stream: impl Stream<Item: Into<Bytes>> + Send + 'static) -> Self {
+        let stream = Box::pin(stream.map(Into::into));
+        Self(Box::new(Mutex::new(Source { stream, next: None })))
+    }
+
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let source = self.source();
+        source.next = ready!(source.stream.as_mut().poll_next(context));
+        Poll::Ready(())
+    }
+
+    pub fn take(&mut self) -> Option<Bytes> {
+        self.source().next.take()
+    }
+
+    fn source(&mut self) -> &mut Source {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -6,6 +6,8 @@
 
 mod body;
 mod call;
+mod event;
+mod failure;
 mod handler;
 mod head;
 mod headers;
@@ -15,10 +17,12 @@ pub mod limits;
 mod output;
 pub mod protocol;
 mod routes;
+mod specimen;
 mod upload_memory;
 mod wire;
 
 pub use call::{Call, CallError, Reply};
+pub use failure::Failure;
 pub use handler::{Handler, Request, Response};
-pub use io::Io;
+pub use io::{Durability, Io, Position};
 pub use routes::Routes;

@@ -18,3 +18,5 @@ pub const WORK_MICROS: u64 = 1_000_000;
 pub const SLEEP_MILLIS: u64 = 60_000;
 /// `N` in `/api?calls=N` (400).
 pub const CALLS: u64 = 64;
+/// Bytes in a published event, with `data: ` before each line (413).
+pub const EVENT: usize = 1024 * 1024;

@@ -74,6 +74,12 @@ impl Output {
         self.buffer.extend_from_slice(bytes);
     }
 
+    /// Adds bytes that are sent from where they lie, however few. Nothing may follow them.
+    #[inline]
+    pub fn put_shared(&mut self, bytes: Bytes) {
+        self.large = bytes;
+    }
+
     pub(crate) fn put_body(&mut self, body: Bytes) {
         if body.len() <= COPY_LIMIT {
             self.put(&body);

@@ -1,14 +1,21 @@
-//! A response's head, as bytes.
+//! A response's head and chunks, as bytes.
+
+use bytes::Bytes;
 
 use crate::handler::{Body, Response};
 use crate::headers::Headers;
 use crate::output::Output;
+
+/// What ends a chunked body.
+pub const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
 /// What the request decided about its response.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms {
     pub head_only: bool,
     pub persistence: Persistence,
+    /// The client can read a chunked body.
+    pub takes_chunks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,6 +82,10 @@ fn put_fields(
     }
     match response.body {
         _ if !has_content => {}
+        Body::Stream(_) | Body::Events if terms.takes_chunks => {
+            out.put(b"\r\nTransfer-Encoding: chunked")
+        }
+        Body::Stream(_) | Body::Events => {}
         Body::Withheld(Some(length)) if terms.head_only => put_length(out, length),
         Body::Withheld(None) if terms.head_only => {}
         _ => put_length(out, length),
@@ -87,6 +98,16 @@ fn put_fields(
 pub(crate) fn put_length(out: &mut Output, length: u64) {
     out.put(b"\r\nContent-Length: ");
     out.put(itoa::Buffer::new().format(length).as_bytes());
+}
+
+pub(crate) fn chunk(content: &[u8]) -> Bytes {
+    [
+        format!("{:x}\r\n", content.len()).as_bytes(),
+        content,
+        b"\r\n",
+    ]
+    .concat()
+    .into()
 }
 
 /// The phrase is optional (RFC 9112, section 4), so only our own statuses have one.
@@ -108,6 +129,7 @@ fn phrase(status: u16) -> &'static str {
         503 => "Service Unavailable",
         504 => "Gateway Timeout",
         505 => "HTTP Version Not Supported",
+        507 => "Insufficient Storage",
         _ => "",
     }
 }

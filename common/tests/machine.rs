@@ -16,6 +16,7 @@ const CONTEXT: Context<'static> = Context {
     date: b"Thu, 01 Jan 2026 00:00:00 GMT",
     uploads: &UPLOADS,
     draining: false,
+    has_events: true,
 };
 const PLAINTEXT: &[u8] = b"GET /plaintext HTTP/1.1\r\nHost: a\r\n\r\n";
 
@@ -41,7 +42,7 @@ fn replies<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
             Step::ReadFile { offset, length } => {
                 Event::FileData(Ok(&file[offset as usize..][..length]))
             }
-            Step::AwaitHandler => unreachable!("no route here calls an upstream"),
+            Step::AwaitHandler | Step::Subscribe { .. } => unreachable!("no route here waits"),
             Step::End(_) => return String::from_utf8_lossy(&wire).into_owned(),
         };
         step = protocol.advance(event, &mut out, &CONTEXT);

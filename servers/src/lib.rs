@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use ioduel_common::{Handler, Routes};
-pub use ioduel_servers_core::ServeArgs;
+pub use ioduel_servers_core::{ServeArgs, front_end};
 use ioduel_sys::console::say;
 
 /// The versions of the runtimes in this build.

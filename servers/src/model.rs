@@ -1,14 +1,16 @@
-//! The table of models. A new model is a front-end, a row here and a binary.
+//! The table of models: the built-in ones, and those that a program has added.
 //!
 //! This module serves ioduel's own crates. Its items may change in any release.
 
-use anyhow::Context;
-use ioduel_servers_core::options::{
-    Accept, Buffers, DeferAccept, Direct, Files, Multishot, Preset, Taskrun, Trigger,
-};
-pub use ioduel_servers_core::options::{Choice, Options, Sqpoll};
-pub use ioduel_servers_core::{Announcement, Family, Model};
-use ioduel_servers_core::{Need, Start, choice, readiness, uring};
+use std::sync::OnceLock;
+
+use anyhow::{Context, ensure};
+pub use ioduel_servers_core::Announcement;
+use ioduel_servers_core::front_end::{Ability, Need, Start};
+pub use ioduel_servers_core::front_end::{Choice, Family, Model, Options};
+pub use ioduel_servers_core::options::Sqpoll;
+use ioduel_servers_core::options::{Accept, Buffers, Direct, Files, Multishot, Taskrun, Trigger};
+use ioduel_servers_core::{choice, readiness, uring};
 
 use crate::front_ends::blocking;
 
@@ -21,176 +23,313 @@ macro_rules! runtime {
     };
 }
 
-const DEFER_ACCEPT: Choice = choice!(DeferAccept: Off, On);
-const TUNING: Choice = choice!(Preset: Best, Stock);
-const TASKRUN: Choice = choice!(Taskrun: Defer, Coop, Interrupt);
-const FILES_OFFLOAD: Choice = choice!(Files: Offload, Inline);
-const FILES_INLINE: Choice = choice!(Files: Inline, Offload);
-const ACCEPT_HERD: Choice = choice!(Accept: Reuseport, Herd);
-const ACCEPT_RING: Choice = choice!(Accept: Reuseport, Exclusive);
+/// A model whose runtime this build leaves out is still listed.
+const fn started(model: Model, start: Option<Start>) -> Model {
+    match start {
+        Some(start) => model.start(start),
+        None => model,
+    }
+}
+
+const fn built_in(
+    name: &'static str,
+    family: Family,
+    mechanism: &'static str,
+    options: &'static [Choice],
+) -> Model {
+    let abilities = &[Ability::Files, Ability::Calls, Ability::Log];
+    Model::new(name, family, mechanism)
+        .options(options)
+        .abilities(abilities)
+}
+
+const FILES_INLINE: Choice = choice!(Files: Inline, Offload, Cached, Sendfile, Splice);
+const FILES_ON_WORKER: Choice = choice!(Files: Inline, Cached, Sendfile, Splice);
 const ACCEPT_POLL: Choice = choice!(Accept: Reuseport, Herd, Lock);
 const ACCEPT_ANY: Choice = choice!(Accept: Reuseport, Herd, Exclusive, Lock);
 
-/// Every model, by family.
+static ADDED: OnceLock<&'static [Model]> = OnceLock::new();
+
+/// Every built-in model, by family.
 pub static MODELS: &[Model] = &[
-    Model {
-        name: "tokio",
-        family: Family::Readiness,
-        mechanism: "one edge-triggered epoll shared by work-stealing threads; recv and send",
-        options: &[TUNING, FILES_OFFLOAD, DEFER_ACCEPT],
-        twin: None,
-        needs: &[],
-        start: runtime!("tokio", Pool, tokio::start_pool),
-    },
-    Model {
-        name: "tokio-local",
-        family: Family::Readiness,
-        mechanism: "an edge-triggered epoll per core; recv and send",
-        options: &[TUNING, FILES_OFFLOAD, ACCEPT_HERD, DEFER_ACCEPT],
-        twin: None,
-        needs: &[],
-        start: runtime!("tokio", PerCore, tokio::start),
-    },
-    Model {
-        name: "monoio-epoll",
-        family: Family::Readiness,
-        mechanism: "an edge-triggered epoll per core; recv until EAGAIN, and send",
-        options: &[TUNING, ACCEPT_HERD, DEFER_ACCEPT],
-        twin: None,
-        needs: &[],
-        start: runtime!("monoio", PerCore, monoio::start_epoll),
-    },
-    Model {
-        name: "compio-epoll",
-        family: Family::Readiness,
-        mechanism: "an epoll per core, with each socket added and removed for every wait; recv and send",
-        options: &[TUNING, FILES_OFFLOAD, ACCEPT_HERD, DEFER_ACCEPT],
-        twin: None,
-        needs: &[],
-        start: runtime!("compio", PerCore, compio::start_epoll),
-    },
-    Model {
-        name: "epoll",
-        family: Family::Readiness,
-        mechanism: "a hand-written epoll loop per core; one recv and one send per request",
-        options: &[
+    started(
+        built_in(
+            "tokio",
+            Family::Readiness,
+            "one edge-triggered epoll shared by work-stealing threads; recv and send",
+            &[
+                Choice::TUNING,
+                Choice::FILES_AND_TRANSFERS,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        ),
+        runtime!("tokio", Pool, tokio::start_pool),
+    ),
+    started(
+        built_in(
+            "tokio-local",
+            Family::Readiness,
+            "an edge-triggered epoll per core; recv and send",
+            &[
+                Choice::TUNING,
+                Choice::FILES_AND_TRANSFERS,
+                Choice::ACCEPT_WHEN_READY,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        ),
+        runtime!("tokio", PerCore, tokio::start),
+    ),
+    started(
+        built_in(
+            "smol",
+            Family::Readiness,
+            "one epoll shared by the threads of one executor, with each socket armed anew for \
+             every wait; recv until EAGAIN, and send",
+            &[
+                Choice::TUNING,
+                Choice::FILES_AND_TRANSFERS,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        ),
+        runtime!("smol", Pool, smol::start_pool),
+    ),
+    started(
+        built_in(
+            "monoio-epoll",
+            Family::Readiness,
+            "an edge-triggered epoll per core; recv until EAGAIN, and send",
+            &[
+                Choice::TUNING,
+                Choice::ACCEPT_WHEN_READY,
+                Choice::DEFER_ACCEPT,
+                FILES_ON_WORKER,
+                Choice::COMMIT,
+            ],
+        ),
+        runtime!("monoio", PerCore, monoio::start_epoll),
+    ),
+    started(
+        built_in(
+            "compio-epoll",
+            Family::Readiness,
+            "an epoll per core, with each socket added and removed for every wait; recv and \
+             send",
+            &[
+                Choice::TUNING,
+                Choice::FILES,
+                Choice::ACCEPT_WHEN_READY,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        ),
+        runtime!("compio", PerCore, compio::start_epoll),
+    ),
+    built_in(
+        "epoll",
+        Family::Readiness,
+        "a hand-written epoll loop per core; one recv and one send per request",
+        &[
             choice!(Trigger: Edge, Level),
             FILES_INLINE,
             ACCEPT_ANY,
-            DEFER_ACCEPT,
+            Choice::DEFER_ACCEPT,
+            Choice::WRITES,
+            Choice::COMMIT,
         ],
-        twin: None,
-        needs: &[],
-        start: Some(Start::PerCore(readiness::start_epoll)),
-    },
-    Model {
-        name: "poll",
-        family: Family::Readiness,
-        mechanism: "the same loop on poll, which hands the kernel every descriptor for each wait",
-        options: &[FILES_INLINE, ACCEPT_POLL, DEFER_ACCEPT],
-        twin: Some("epoll"),
-        needs: &[],
-        start: Some(Start::PerCore(readiness::start_poll)),
-    },
-    Model {
-        name: "select",
-        family: Family::Readiness,
-        mechanism: "the same loop on select, with bit sets sized to the highest descriptor",
-        options: &[FILES_INLINE, ACCEPT_POLL, DEFER_ACCEPT],
-        twin: Some("epoll"),
-        needs: &[],
-        start: Some(Start::PerCore(readiness::start_select)),
-    },
-    Model {
-        name: "tokio-uring",
-        family: Family::Completion,
-        mechanism: "ring READ and WRITE on a ring per core; sleeps in epoll on the ring's descriptor",
-        options: &[
-            TUNING,
-            choice!(Taskrun: Coop, Interrupt),
-            FILES_OFFLOAD,
-            ACCEPT_RING,
-            DEFER_ACCEPT,
+    )
+    .start(Start::PerCore(readiness::start_epoll)),
+    built_in(
+        "poll",
+        Family::Readiness,
+        "the same loop on poll, which hands the kernel every descriptor for each wait",
+        &[
+            FILES_INLINE,
+            ACCEPT_POLL,
+            Choice::DEFER_ACCEPT,
+            Choice::WRITES,
+            Choice::COMMIT,
         ],
-        twin: None,
-        needs: &[],
-        start: runtime!("tokio-uring", PerCore, tokio_uring::start),
-    },
-    Model {
-        name: "monoio",
-        family: Family::Completion,
-        mechanism: "ring RECV and SEND on a ring per core, with a buffer per connection",
-        options: &[TUNING, TASKRUN, FILES_OFFLOAD, ACCEPT_RING, DEFER_ACCEPT],
-        twin: Some("monoio-epoll"),
-        needs: &[],
-        start: runtime!("monoio", PerCore, monoio::start),
-    },
-    Model {
-        name: "compio",
-        family: Family::Completion,
-        mechanism: "multishot accept, ring RECV and SEND on a ring per core",
-        options: &[TUNING, TASKRUN, FILES_OFFLOAD, ACCEPT_RING, DEFER_ACCEPT],
-        twin: Some("compio-epoll"),
-        needs: &[Need::MultishotPoll],
-        start: runtime!("compio", PerCore, compio::start),
-    },
-    Model {
-        name: "uring",
-        family: Family::Completion,
-        mechanism: "a hand-written ring per core: multishot accept and receive, provided buffers, direct descriptors",
-        options: &[
+    )
+    .twin("epoll")
+    .start(Start::PerCore(readiness::start_poll)),
+    built_in(
+        "select",
+        Family::Readiness,
+        "the same loop on select, with bit sets sized to the highest descriptor",
+        &[
+            FILES_INLINE,
+            ACCEPT_POLL,
+            Choice::DEFER_ACCEPT,
+            Choice::WRITES,
+            Choice::COMMIT,
+        ],
+    )
+    .twin("epoll")
+    .start(Start::PerCore(readiness::start_select)),
+    started(
+        built_in(
+            "tokio-uring",
+            Family::Completion,
+            "ring READ and WRITE on a ring per core; sleeps in epoll on the ring's descriptor",
+            &[
+                Choice::TUNING,
+                choice!(Taskrun: Coop, Interrupt),
+                Choice::FILES,
+                Choice::ACCEPT_ON_RING,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        ),
+        runtime!("tokio-uring", PerCore, tokio_uring::start),
+    ),
+    started(
+        built_in(
+            "monoio",
+            Family::Completion,
+            "ring RECV and SEND on a ring per core, with a buffer per connection",
+            &[
+                Choice::TUNING,
+                Choice::TASKRUN,
+                Choice::FILES,
+                Choice::ACCEPT_ON_RING,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        )
+        .twin("monoio-epoll"),
+        runtime!("monoio", PerCore, monoio::start),
+    ),
+    started(
+        built_in(
+            "compio",
+            Family::Completion,
+            "multishot accept, ring RECV and SEND on a ring per core",
+            &[
+                Choice::TUNING,
+                Choice::TASKRUN,
+                Choice::FILES,
+                Choice::ACCEPT_ON_RING,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        )
+        .twin("compio-epoll")
+        .needs(&[Need::MultishotPoll]),
+        runtime!("compio", PerCore, compio::start),
+    ),
+    built_in(
+        "uring",
+        Family::Completion,
+        "a hand-written ring per core: multishot accept and receive, provided buffers, \
+             direct descriptors",
+        &[
             choice!(Multishot: On, Off),
             choice!(Buffers: On, Off),
             choice!(Direct: On, Off),
             choice!(Sqpoll: Off, On),
-            TASKRUN,
-            FILES_OFFLOAD,
-            ACCEPT_RING,
-            DEFER_ACCEPT,
+            Choice::TASKRUN,
+            choice!(Files: Offload, Inline, Cached, Splice),
+            Choice::ACCEPT_ON_RING,
+            Choice::DEFER_ACCEPT,
+            Choice::WRITES,
+            Choice::COMMIT,
         ],
-        twin: Some("epoll"),
-        needs: &[],
-        start: Some(Start::PerCore(uring::start)),
-    },
-    Model {
-        name: "glommio",
-        family: Family::Hybrid,
-        mechanism: "rings per core wait (POLL_ADD), accept and read files; sockets use plain recv and send",
-        options: &[TUNING, FILES_OFFLOAD, ACCEPT_RING, DEFER_ACCEPT],
-        twin: None,
-        needs: &[Need::LockedKib(512)],
-        start: runtime!("glommio", PerCore, glommio::start),
-    },
-    Model {
-        name: "threads",
-        family: Family::Blocking,
-        mechanism: "a new thread for each connection, blocked in recv and send",
-        options: &[ACCEPT_ANY, DEFER_ACCEPT],
-        twin: None,
-        needs: &[],
-        start: Some(Start::Acceptors(blocking::start_threads)),
-    },
-    Model {
-        name: "prefork",
-        family: Family::Blocking,
-        mechanism: "processes blocked in accept, each serving one connection at a time",
-        options: &[
+    )
+    .twin("epoll")
+    .start(Start::PerCore(uring::start)),
+    started(
+        built_in(
+            "glommio",
+            Family::Hybrid,
+            "rings per core wait (POLL_ADD), accept and read files; sockets use plain recv \
+             and send",
+            &[
+                Choice::TUNING,
+                Choice::FILES,
+                Choice::ACCEPT_ON_RING,
+                Choice::DEFER_ACCEPT,
+                Choice::WRITES,
+                Choice::COMMIT,
+            ],
+        )
+        .needs(&[Need::LockedKib(512)]),
+        runtime!("glommio", PerCore, glommio::start),
+    ),
+    built_in(
+        "threads",
+        Family::Blocking,
+        "a new thread for each connection, blocked in recv and send",
+        &[
+            ACCEPT_ANY,
+            Choice::DEFER_ACCEPT,
+            FILES_ON_WORKER,
+            Choice::COMMIT,
+        ],
+    )
+    .start(Start::Acceptors(blocking::start_threads)),
+    built_in(
+        "prefork",
+        Family::Blocking,
+        "processes blocked in accept, each serving one connection at a time",
+        &[
             choice!(Accept: Exclusive, Reuseport, Herd, Lock),
-            DEFER_ACCEPT,
+            Choice::DEFER_ACCEPT,
+            FILES_ON_WORKER,
+            Choice::COMMIT,
         ],
-        twin: None,
-        needs: &[],
-        start: Some(Start::Processes(blocking::start_prefork)),
-    },
+    )
+    .start(Start::Processes(blocking::start_prefork)),
 ];
+
+/// Adds a program's own models to [`all`], once.
+pub fn add(models: &'static [Model]) -> anyhow::Result<()> {
+    for (index, model) in models.iter().enumerate() {
+        let name = model.name;
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        ensure!(
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(plain)
+                && name != "all",
+            "a model's name is made of letters, digits, - and _, and is not `all`; not `{name}`"
+        );
+        let mut earlier = MODELS.iter().chain(&models[..index]);
+        ensure!(
+            earlier.all(|other| other.name != name),
+            "two models are called `{name}`"
+        );
+        ensure!(model.start.is_some(), "the model `{name}` has no `start`");
+        ensure!(
+            model.options.iter().all(|choice| !choice.values.is_empty()),
+            "an option of the model `{name}` has no values"
+        );
+    }
+    ADDED.set(models).ok().context("models were added before")
+}
+
+/// The built-in models, and then those that were added.
+pub fn all() -> impl Iterator<Item = &'static Model> {
+    MODELS
+        .iter()
+        .chain(ADDED.get().copied().unwrap_or_default())
+}
 
 /// Reads `NAME[:OPTION=VALUE]...`.
 pub fn parse(text: &str) -> anyhow::Result<(&'static Model, Options)> {
     let mut parts = text.split(':');
     let name = parts.next().unwrap_or_default();
-    let model = MODELS.iter().find(|model| model.name == name);
+    let model = all().find(|model| model.name == name);
     let model = model.with_context(|| {
-        let names: Vec<_> = MODELS.iter().map(|model| model.name).collect();
+        let names: Vec<_> = all().map(|model| model.name).collect();
         format!("there is no model `{name}`; there are {}", names.join(", "))
     })?;
     let options = Options::parse(model.options, parts).with_context(|| format!("model {name}"))?;

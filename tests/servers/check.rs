@@ -139,16 +139,21 @@ impl Check {
 pub fn trials(checks: &[Check]) -> Vec<Trial> {
     let listings = programs::listings();
     let models: Vec<Model> = listings.iter().flat_map(Model::variants).collect();
+    let is_foreign = programs::is_foreign(&listings[0].name);
     let mut trials = Vec::new();
     for check in checks {
         let mut chosen: Vec<_> = models
             .iter()
             .filter(|model| check.applies_to(model))
             .collect();
-        if !support::everything_is_asked_for() {
+        if !is_foreign && !support::everything_is_asked_for() {
             chosen.retain(|model| check.takes_a_path_of_its_own(model));
         }
-        assert!(!chosen.is_empty(), "{} runs on no model", check.name);
+        assert!(
+            is_foreign || !chosen.is_empty(),
+            "{} runs on no model",
+            check.name
+        );
         trials.extend(chosen.into_iter().map(|model| check.on(model)));
     }
     trials

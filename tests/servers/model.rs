@@ -73,6 +73,14 @@ impl Model {
         self.option("direct") == Some("on") && !left_off
     }
 
+    pub fn has(&self, ability: &str) -> bool {
+        self.abilities.iter().any(|own| own == ability)
+    }
+
+    pub fn calls(&self) -> bool {
+        self.has("calls")
+    }
+
     pub fn uses_io_uring(&self) -> bool {
         matches!(&*self.family, "completion" | "hybrid")
     }
@@ -97,6 +105,17 @@ impl Model {
         if !args.contains(&"--workers") {
             command.args(["--workers", &self.workers().to_string()]);
         }
+        command
+    }
+
+    /// A server whose handler has the routes under `/specimen/` too.
+    pub fn specimen(&self, args: &[&str]) -> Command {
+        let mut command = programs::specimen(&self.spec());
+        command
+            .env("RUST_BACKTRACE", "0")
+            .args(args)
+            .args(self.tls.then_some("--tls"));
+        command.args(["--listen", "127.0.0.1:0", "--workers", "2"]);
         command
     }
 

@@ -1,15 +1,10 @@
-//! A user's handler that waits, in each of the ways that it can.
+//! A user's handler that waits, in each of the ways that it can. `Specimen` plays that part.
 
-use std::thread;
 use std::time::{Duration, Instant};
-
-use futures_lite::future::{or, yield_now, zip};
-use ioduel_common::{Call, CallError, Io, Request, Response};
 
 use crate::check::{Check, check};
 use crate::client::{Client, get};
 use crate::daemon::unused_address;
-use crate::embedding::own_program;
 use crate::model::Model;
 use crate::replies::is_error;
 use crate::support::Server;
@@ -17,104 +12,17 @@ use crate::upstream::{Upstream, ok};
 
 pub const CHECKS: &[Check] = &[
     check!(a_handler_sleeps_blocks_and_is_woken_by_any_thread, per: Model),
-    check!(a_handler_calls_with_its_own_framing_beside_http, per: Model),
-    check!(a_call_that_is_given_up_reaches_no_one, per: Model),
+    check!(a_handler_calls_with_its_own_framing_beside_http, per: Model, only: Model::calls),
+    check!(a_call_that_is_given_up_reaches_no_one, per: Model, only: Model::calls),
     check!(a_panic_in_a_handler_that_waits_ends_the_process, per: Model),
-    check!(a_handler_lists_and_sets_headers_but_adds_no_line, per: Nothing),
+    check!(a_handler_lists_and_sets_headers_but_adds_no_line, per: Nothing, only: Model::calls),
 ];
 
 const SHORT: Duration = Duration::from_millis(20);
 
-fn text(body: impl Into<String>) -> Response {
-    Response::new("text/plain", body.into())
-}
-
-/// The routes of the test program's own server.
-pub fn handle(request: &Request<'_>) -> Option<Response> {
-    let http = |call| Response::later(|io| async move { io.http("web", call).await });
-    Some(match request.path {
-        "/plaintext" => text("Hello, World!"),
-        "/waits" => Response::later(waits),
-        "/both" => Response::later(both),
-        "/impatient" => Response::later(|io| async move {
-            let reply = async { io.http("web", Call::get("/slow")).await.into() };
-            let timer = async {
-                io.sleep(10 * SHORT).await;
-                text("gave up")
-            };
-            or(reply, timer).await
-        }),
-        "/web" => http(Call::get("/")),
-        "/panic-later" => Response::later(|io| async move {
-            io.sleep(SHORT).await;
-            text(last_words())
-        }),
-        "/panic-blocking" => {
-            Response::later(|io| async move { text(io.blocking(last_words).await) })
-        }
-        "/headers" => {
-            let echo = |response: Response, (name, value)| response.header(name, value);
-            request
-                .headers()
-                .fold(Response::later(|_| async { text("listed") }), echo)
-        }
-        "/bad/value" => text("").header("A", "b\r\nInjected: 1"),
-        "/bad/name" => text("").header("A: b\r\nInjected", "1"),
-        "/bad/type" => Response::new("a/b\nInjected: 1", ""),
-        "/bad/call-value" => http(Call::get("/").header("A", "b\nInjected: 1")),
-        "/bad/call-path" => http(Call::get("/ HTTP/1.1\r\nInjected: 1\r\nA:")),
-        "/bad/call-host" => http(Call::get("http://elsewhere/")),
-        "/bad/call-method" => http(Call::new("GET / HTTP/1.1\r\n\r\nGET", "/")),
-        "/bad/upstream" => {
-            Response::later(|io| async move { io.http("none", Call::get("/")).await })
-        }
-        _ => return None,
-    })
-}
-
-pub fn last_words() -> String {
-    panic!("the handler's last words")
-}
-
-async fn waits(io: Io) -> Response {
-    zip(io.sleep(SHORT), io.sleep(2 * SHORT)).await;
-    or(io.sleep(Duration::MAX), io.sleep(SHORT)).await;
-    for _ in 0..100 {
-        yield_now().await;
-    }
-    let worker = thread::current().id();
-    let (sender, receiver) = futures_channel::oneshot::channel();
-    let own_thread = io.clone();
-    thread::spawn(move || {
-        futures_lite::future::block_on(own_thread.sleep(SHORT));
-        sender.send("thread")
-    });
-    let elsewhere = io.blocking(move || thread::current().id() != worker);
-    let (elsewhere, word) = zip(elsewhere, receiver).await;
-    text(format!("{elsewhere} {}", word.unwrap()))
-}
-
-async fn both(io: Io) -> Result<Response, CallError> {
-    let line = |bytes: &[u8]| match bytes {
-        [b'!', ..] => Err("it shouts"),
-        _ => Ok(bytes
-            .iter()
-            .position(|&byte| byte == b'\n')
-            .map(|end| end + 1)),
-    };
-    let page = io.http(
-        "web",
-        Call::new("POST", "/page").header("Host", "site").body("hi"),
-    );
-    let (value, page) = zip(io.call("lines", "key\n", line), page).await;
-    let (value, page) = (value?, page?);
-    let body = [&value[..], page.header("x-a").unwrap_or(b"?"), &page.body].concat();
-    Ok(Response::new("text/plain", body))
-}
-
 fn start(model: &Model) -> (Server, [Upstream; 2]) {
     let (mut command, upstreams) = (
-        own_program(model),
+        model.specimen(&[]),
         [(); 2].map(|()| Upstream::at(unused_address())),
     );
     for (name, upstream) in ["web", "lines"].iter().zip(&upstreams) {
@@ -129,7 +37,7 @@ fn a_handler_sleeps_blocks_and_is_woken_by_any_thread(model: &Model) {
     for _ in 0..2 {
         clients
             .iter_mut()
-            .for_each(|client| _ = client.send(&get("/waits")));
+            .for_each(|client| _ = client.send(&get("/specimen/waits")));
         clients
             .iter_mut()
             .for_each(|client| client.reply().is(b"true thread"));
@@ -140,7 +48,7 @@ fn a_handler_sleeps_blocks_and_is_woken_by_any_thread(model: &Model) {
 fn a_handler_calls_with_its_own_framing_beside_http(model: &Model) {
     let (server, [web, lines]) = start(model);
     let mut client = Client::connect(&server);
-    client.send(&get("/both"));
+    client.send(&get("/specimen/both"));
     let (mut web, mut lines) = (web.accept(), lines.accept());
     for answer in ["value\n", "again\n", "!"] {
         assert_eq!(lines.read(4), b"key\n");
@@ -152,7 +60,7 @@ fn a_handler_calls_with_its_own_framing_beside_http(model: &Model) {
             is_error(client.reply(), 502, "it shouts");
         } else {
             client.reply().is(format!("{answer}ab").as_bytes());
-            client.send(&get("/both"));
+            client.send(&get("/specimen/both"));
         }
     }
     lines.is_closed();
@@ -161,9 +69,9 @@ fn a_handler_calls_with_its_own_framing_beside_http(model: &Model) {
 fn a_call_that_is_given_up_reaches_no_one(model: &Model) {
     let (server, [web, _]) = start(model);
     let mut client = Client::connect(&server);
-    client.get("/impatient").is(b"gave up");
+    client.get("/specimen/impatient").is(b"gave up");
     let mut slow = web.accept();
-    client.send(&get("/web"));
+    client.send(&get("/specimen/web"));
     let mut link = web.accept();
     link.request();
     let _ = std::io::Write::write_all(&mut slow.stream(), &ok(b"late"));
@@ -176,7 +84,7 @@ fn a_call_that_is_given_up_reaches_no_one(model: &Model) {
 }
 
 fn a_panic_in_a_handler_that_waits_ends_the_process(model: &Model) {
-    for path in ["/panic-later", "/panic-blocking"] {
+    for path in ["/specimen/panic-later", "/specimen/panic-blocking"] {
         let (mut server, _upstreams) = start(model);
         assert_eq!(Client::connect(&server).send(&get(path)).rest(), b"");
         assert!(!server.wait().success());
@@ -188,7 +96,7 @@ fn a_handler_lists_and_sets_headers_but_adds_no_line(model: &Model) {
     let (server, [web, _]) = start(model);
     let mut client = Client::connect(&server);
     let own = "Host: a\r\nA: 1\r\na: 2\r\nContent-Type: b/c\r\n";
-    let request = format!("GET /headers HTTP/1.1\r\n{own}Content-Length: 0\r\n\r\n");
+    let request = format!("GET /specimen/headers HTTP/1.1\r\n{own}Content-Length: 0\r\n\r\n");
     let reply = client.send(request.as_bytes()).reply();
     reply.is(b"listed");
     let expected = format!("HTTP/1.1 200 OK\r\nServer: ioduel\r\nContent-Length: 6\r\n{own}\r\n");
@@ -203,7 +111,7 @@ fn a_handler_lists_and_sets_headers_but_adds_no_line(model: &Model) {
         ("call-method", "method"),
         ("upstream", "--upstream none="),
     ] {
-        let reply = client.get(&format!("/bad/{name}"));
+        let reply = client.get(&format!("/specimen/bad/{name}"));
         assert_eq!(reply.header("Injected"), None);
         is_error(reply, 500, reason);
     }

@@ -139,7 +139,7 @@ fn spec(flags: &Flags, target: &Target) -> Result<Spec> {
         target.host(),
         vec![request],
     )?;
-    if churns || spec.connect_only || spec.connections + spec.idle > MANY_CONNECTIONS {
+    if churns || spec.connect_only || spec.sockets() > MANY_CONNECTIONS {
         spec.source_block = Some((process::id() % 254 + 1) as u8);
     }
     // Spinning on every core would starve a server on this machine.

@@ -1,9 +1,10 @@
 //! The load settings, as flags and as keys of a scenario file.
 
 use std::fmt;
+use std::str::FromStr;
 
 use clap::ValueEnum;
-use ioduel_sys::units::{Count, Span};
+use ioduel_sys::units::{Count, Percent, Span, Usage};
 use serde::{Deserialize, Serialize};
 
 // Every field is optional, so that a flag can override a file and a file a default.
@@ -54,6 +55,15 @@ pub struct Flags {
     /// Have each idle connection make one request first
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub use_idle: Option<bool>,
+
+    /// Extra connections on /events. Each must get every event that is sent to /publish, once and
+    /// in order [default: 0]
+    #[arg(long, value_name = "N")]
+    pub subscribers: Option<Count>,
+
+    /// More of them, which stop reading; a count, or a share of --subscribers [default: 0]
+    #[arg(long, value_name = "N|PERCENT")]
+    pub slow_subscribers: Option<Portion>,
 
     /// How long a request may take, connecting included [default: 5s]
     #[arg(long, value_name = "DURATION")]
@@ -111,3 +121,42 @@ impl fmt::Display for Engine {
         })
     }
 }
+
+/// So many, or with a `%` this share of another count.
+#[derive(Clone, Copy, Debug)]
+pub enum Portion {
+    Count(Count),
+    Share(Percent),
+}
+
+impl Portion {
+    /// A share is rounded up.
+    pub fn of(self, whole: usize) -> usize {
+        match self {
+            Self::Count(count) => count.0.try_into().unwrap_or(usize::MAX),
+            Self::Share(share) => (whole as f64 * share.0 / 100.0).ceil() as usize,
+        }
+    }
+}
+
+impl FromStr for Portion {
+    type Err = Usage;
+
+    fn from_str(text: &str) -> Result<Self, Usage> {
+        match text.contains('%') {
+            true => text.parse().map(Self::Share),
+            false => text.parse().map(Self::Count),
+        }
+    }
+}
+
+impl Serialize for Portion {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Count(count) => count.serialize(serializer),
+            Self::Share(share) => serializer.collect_str(&format_args!("{}%", share.0)),
+        }
+    }
+}
+
+ioduel_sys::deserialize_as_typed!(Portion);

@@ -1,6 +1,7 @@
 //! The generator's threads, driven from outside as one.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::{fs, io};
@@ -27,6 +28,7 @@ type Job = Box<dyn FnOnce(&mut LoadThread) + Send>;
 /// Connections stay open between turns, and the threads sleep. Dropping it closes everything.
 pub struct Generator {
     spec: Arc<Spec>,
+    script: Arc<Script>,
     engine: Engine,
     clock: Clock,
     /// The length of all turns since the last take.
@@ -39,7 +41,7 @@ impl Generator {
     /// Starts the threads and makes the idle sockets, but connects nothing.
     pub fn new(spec: Spec) -> Result<Generator> {
         spec.check()?;
-        reserve_descriptors(spec.connections + spec.idle + spec.threads * SPARE_DESCRIPTORS)?;
+        reserve_descriptors(spec.sockets() + spec.threads * SPARE_DESCRIPTORS)?;
         let script = Arc::new(Script::new(&spec));
         let connector = |offer| Connector::new(offer, spec.connections).map(Arc::new);
         let connector = spec.tls.as_ref().map(connector).transpose()?;
@@ -60,6 +62,7 @@ impl Generator {
         let clock = Clock::start();
         let mut generator = Generator {
             spec: spec.clone(),
+            script: script.clone(),
             engine,
             clock,
             measured: 0,
@@ -110,12 +113,7 @@ impl Generator {
     /// Opens the idle and keep-alive connections. A refusal is an error; a server that
     /// stops taking them is not, since the turns will show it. Returns what TLS came to.
     pub fn connect(&mut self) -> Result<Option<Tls>> {
-        let connect = |thread: &mut LoadThread| {
-            let tls = thread.try_handshake()?;
-            thread.connect()?;
-            Ok(tls)
-        };
-        self.on_each_thread(connect)
+        self.on_each_thread(LoadThread::connect)
             .map(|each| each.into_iter().flatten().next())
             .map_err(|error| match error.downcast_ref().map(io::Error::kind) {
                 Some(io::ErrorKind::AddrNotAvailable) => {
@@ -129,6 +127,7 @@ impl Generator {
     /// Runs one turn, and returns when each of its requests has a reply or an error.
     pub fn turn(&mut self, turn: &Turn) -> Result<Totals> {
         turn.check()?;
+        (self.script.publishing.publishers).store(self.spec.threads, Ordering::Release);
         let together = turn.rate.is_some() && self.spec.threads > 1;
         let start = if together {
             self.clock.now() + HEAD_START

@@ -1,13 +1,13 @@
 //! One generator thread: a client, its engine, and the loop that joins them.
 
-use std::net::TcpStream;
 use std::num::NonZero;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 use std::{io, mem};
 
 use anyhow::{Context, Result};
-use ioduel_results::{Tally, Tls};
+use ioduel_results::Tally;
 use ioduel_sys::task_clock::TaskClock;
 use ioduel_tls::Connector;
 use rustix::event::PollFlags;
@@ -15,11 +15,9 @@ use rustix::thread::{CpuSet, sched_setaffinity, set_current_timer_slack};
 use rustix::time::{ClockId, clock_gettime};
 use socket2::Socket;
 
-use super::blocking::{Blocking, TimedOut};
 use super::client::Client;
-use super::dial::{self, BATCH, Dialer, PATIENCE};
+use super::dial::{self, Dialer};
 use super::engine::{self, Clock, Wire};
-use super::fetch::{exchange, stored};
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn, nanos};
@@ -38,15 +36,18 @@ const PASS_ALLOWANCE: Nanos = 20_000;
 const MAX_SETTLE: Nanos = 20 * MILLISECOND;
 
 pub struct LoadThread {
-    spec: Arc<Spec>,
-    client: Client,
-    wire: Box<dyn Wire>,
-    dialer: Dialer,
-    connector: Option<Arc<Connector>>,
-    clock: Clock,
+    pub spec: Arc<Spec>,
+    pub client: Client,
+    pub wire: Box<dyn Wire>,
+    pub dialer: Dialer,
+    pub connector: Option<Arc<Connector>>,
+    pub clock: Clock,
     /// Idle sockets never enter the engine, so they cost it nothing.
-    unconnected: Vec<Socket>,
-    idle: Vec<Socket>,
+    pub unconnected: Vec<Socket>,
+    pub idle: Vec<Socket>,
+    pub slow: Vec<Socket>,
+    pub share: Share,
+    script: Arc<Script>,
     task_clock: Option<TaskClock>,
     cpu: Nanos,
     spun: Nanos,
@@ -70,7 +71,8 @@ impl LoadThread {
         }
         // Where this is refused, the lateness figures show the cost.
         let _ = set_current_timer_slack(NonZero::new(1));
-        let count = share.of(spec.connections as u64) as usize;
+        let count =
+            (share.of(spec.connections as u64) + share.of(spec.subscribers as u64)) as usize;
         let wire = engine::start(engine, count, Dialer::new(&spec), script.clone(), clock)
             .with_context(|| format!("the {engine} engine is unavailable"))?;
         let mut dialer = Dialer::new(&spec);
@@ -80,7 +82,10 @@ impl LoadThread {
                 .collect::<io::Result<_>>()
                 .context("cannot make the idle sockets")?,
             idle: Vec::new(),
-            client: Client::new(spec.clone(), script, connector.clone(), share),
+            client: Client::new(spec.clone(), script.clone(), connector.clone(), share),
+            slow: Vec::new(),
+            share,
+            script,
             connector,
             spec,
             wire,
@@ -92,95 +97,6 @@ impl LoadThread {
             stalled: 0,
             queued: None,
         })
-    }
-
-    /// Makes one handshake, so that what is wrong with them is found out before the run. `None`
-    /// without TLS, or if the server is too busy to tell.
-    pub fn try_handshake(&mut self) -> Result<Option<Tls>> {
-        let Some(connector) = self.connector.as_deref() else {
-            return Ok(None);
-        };
-        let probe = vec![self.dialer.socket()?];
-        let Some(socket) = self.dialer.connect(probe)?.pop() else {
-            return Ok(None);
-        };
-        socket.set_nonblocking(false)?;
-        let deadline = Instant::now() + self.spec.timeout;
-        match Blocking::new(&socket.into(), Some(connector), deadline) {
-            Err(error) if error.is::<TimedOut>() => Ok(None),
-            peer => Ok(peer?.negotiated().map(stored)),
-        }
-    }
-
-    /// Connections that the server does not take in time are left for the turn to open.
-    pub fn connect(&mut self) -> io::Result<()> {
-        self.connect_idle()?;
-        if self.spec.connects_per_request() {
-            // A missing server should still be found out before the run.
-            let probe = vec![self.dialer.socket()?];
-            return self.dialer.connect(probe).map(drop);
-        }
-        for ids in self.client.closed().chunks(BATCH) {
-            let sockets = ids
-                .iter()
-                .map(|_| self.dialer.socket())
-                .collect::<io::Result<_>>()?;
-            let connected = self.dialer.connect(sockets)?;
-            let stalled = connected.len() < ids.len();
-            for (&id, socket) in ids.iter().zip(connected) {
-                self.wire.adopt(id, socket)?;
-                self.client.adopt(id, self.clock.now());
-            }
-            if stalled || !self.await_handshakes()? {
-                break;
-            }
-        }
-        self.settle()
-    }
-
-    /// Returns whether they all ended in time.
-    fn await_handshakes(&mut self) -> io::Result<bool> {
-        let deadline = self.clock.now() + nanos(PATIENCE);
-        while self.connector.is_some() && self.client.handshaking() > 0 {
-            if self.clock.now() > deadline {
-                return Ok(false);
-            }
-            self.wire.poll(&mut self.client, 10 * MILLISECOND)?;
-        }
-        Ok(true)
-    }
-
-    fn connect_idle(&mut self) -> io::Result<()> {
-        let request = &self.spec.mix[0];
-        let bytes = self
-            .spec
-            .use_idle
-            .then(|| request.encode(&self.spec.host, false));
-        let mut sockets = mem::take(&mut self.unconnected).into_iter();
-        while sockets.len() > 0 {
-            let batch: Vec<_> = sockets.by_ref().take(BATCH).collect();
-            let goal = self.idle.len() + batch.len();
-            for mut socket in self.dialer.connect(batch)? {
-                if bytes.is_some() || self.connector.is_some() {
-                    socket.set_nonblocking(false)?;
-                    let (stream, deadline) = (TcpStream::from(socket), Instant::now() + PATIENCE);
-                    let used = Blocking::new(&stream, self.connector.as_deref(), deadline)
-                        .and_then(|mut peer| {
-                            let ask = |bytes| exchange(&mut peer, bytes, request.is_head());
-                            bytes.as_deref().map(ask).transpose()
-                        });
-                    if used.is_err() {
-                        break;
-                    }
-                    socket = stream.into();
-                }
-                self.idle.push(socket);
-            }
-            if self.idle.len() < goal {
-                break;
-            }
-        }
-        Ok(())
     }
 
     /// Runs a turn that starts no earlier than `start`, after `measured` time in others.
@@ -243,6 +159,9 @@ impl LoadThread {
                 spun += (now - before).min(MAX_SPIN_PASS);
             }
         };
+        if self.spec.subscribers > 0 {
+            self.await_events()?;
+        }
         let cpu = self.cpu_time() - cpu_before;
         self.cpu += cpu;
         self.client.holdups.end_turn();
@@ -252,6 +171,27 @@ impl LoadThread {
         self.spun += spun.min(cpu);
         self.settle()?;
         Ok(totals)
+    }
+
+    /// Goes on reading until every thread has ended its turn and the subscribers have had all that
+    /// was published, or for the timeout.
+    fn await_events(&mut self) -> io::Result<()> {
+        let publishers = &self.script.publishing.publishers;
+        publishers.fetch_sub(1, Ordering::AcqRel);
+        let (mut deadline, timeout) = (None, nanos(self.spec.timeout));
+        loop {
+            if publishers.load(Ordering::Acquire) == 0 {
+                let now = self.clock.now();
+                if !self.client.awaits_events() || now >= *deadline.get_or_insert(now + timeout) {
+                    self.client.write_off_events();
+                    return Ok(());
+                }
+            }
+            self.wire.poll(
+                &mut self.client,
+                if self.spec.spin { 0 } else { MILLISECOND },
+            )?;
+        }
     }
 
     pub fn take(&mut self) -> Tally {
@@ -282,7 +222,7 @@ impl LoadThread {
     }
 
     /// Submits the last closes, and learns which connections the server has closed.
-    fn settle(&mut self) -> io::Result<()> {
+    pub fn settle(&mut self) -> io::Result<()> {
         let deadline = self.clock.now() + MAX_SETTLE;
         while self.wire.poll(&mut self.client, 0)? && self.clock.now() < deadline {}
         Ok(())

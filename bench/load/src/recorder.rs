@@ -8,7 +8,7 @@ use ioduel_results::{Histogram, Tally};
 use super::reply::{Complete, Fault};
 use super::{Nanos, SECOND};
 
-/// Why a request got no reply.
+/// Why a request got no reply, or what went wrong with a subscriber.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Failure(pub &'static str);
 
@@ -21,6 +21,10 @@ impl Failure {
     pub const TRUNCATED: Failure = Failure("truncated");
     pub const UNASKED: Failure = Failure("unasked");
     pub const TLS: Failure = Failure("tls");
+    pub const LOST: Failure = Failure("lost");
+    pub const DOUBLED: Failure = Failure("doubled");
+    pub const REORDERED: Failure = Failure("reordered");
+    pub const DROPPED: Failure = Failure("dropped");
     pub const LENGTH: Failure = Failure("length");
 }
 
@@ -96,6 +100,11 @@ impl Recorder {
 
     pub fn error(&mut self, failure: Failure, count: u64) {
         self.failed += count;
+        self.delivery_error(failure, count);
+    }
+
+    /// One that is no request's outcome.
+    pub fn delivery_error(&mut self, failure: Failure, count: u64) {
         *self.errors.entry(failure).or_default() += count;
     }
 

@@ -86,6 +86,11 @@ impl Parser {
         self.finished()
     }
 
+    /// That of the reply whose body is being read.
+    pub fn status(&self) -> Option<u16> {
+        (self.state != State::Head).then_some(self.reply.status)
+    }
+
     /// The reply, if an orderly close is what ends it.
     pub fn end_of_stream(&self) -> Option<Complete> {
         (self.state == State::UntilClose).then_some(self.reply)

@@ -35,8 +35,13 @@ impl Request {
 
     /// `body` is what [`Request::read_body`] made of the flags' one. A fragment is never sent.
     pub fn new(flags: &Flags, path: &str, body: Option<Vec<u8>>) -> Request {
-        let default_method = if body.is_some() { "POST" } else { "GET" };
         let path = path.split('#').next().unwrap_or_default();
+        let has_readers = flags.subscribers.is_some() && is_publish(path);
+        let default_method = if body.is_some() || has_readers {
+            "POST"
+        } else {
+            "GET"
+        };
         Request {
             group: path.to_owned(),
             weight: 1.0,
@@ -96,6 +101,11 @@ impl Request {
             self.body.len()
         );
         Ok(())
+    }
+
+    /// Whether subscribers are to get its body.
+    pub(super) fn publishes(&self) -> bool {
+        is_publish(&self.path)
     }
 
     pub(super) fn is_head(&self) -> bool {
@@ -177,6 +187,12 @@ fn field(header: &str) -> Option<(&str, Option<&str>)> {
         .bytes()
         .any(|byte| byte.is_ascii_control() && byte != b'\t');
     (is_token(name) && one_line).then_some((name, value))
+}
+
+fn is_publish(path: &str) -> bool {
+    path.split('?')
+        .next()
+        .is_some_and(|route| route.ends_with("/publish"))
 }
 
 fn is_token(text: &str) -> bool {

@@ -1,11 +1,13 @@
 //! Every request of a run, written once into one buffer that all threads send from.
 
+use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::Spec;
+use super::publishing::{BLANK, Publishing};
 
 /// Copies of one request stop at this size; a deeper pipeline takes several sends.
 const MAX_BATCH: usize = 256 << 10;
@@ -15,6 +17,9 @@ pub struct Script {
     /// Two for each request of the mix: as given, and as the last of a connection.
     pub lines: Vec<Line>,
     pub groups: Vec<String>,
+    /// The request for `/events`.
+    pub subscription: Range<usize>,
+    pub publishing: Publishing,
     /// Running totals of the weights.
     shares: Vec<f64>,
 }
@@ -29,6 +34,8 @@ pub struct Line {
     pub is_head: bool,
     pub idempotent: bool,
     pub closes: bool,
+    /// For a publish that subscribers wait for: where in it the stamp goes.
+    pub stamp_at: Option<usize>,
     pub expect_length: Option<RangeInclusive<u64>>,
 }
 
@@ -40,8 +47,11 @@ impl Line {
 
 impl Script {
     pub fn new(spec: &Spec) -> Script {
+        let subscription = spec.subscription();
         let mut script = Script {
-            bytes: Vec::new(),
+            subscription: 0..subscription.len(),
+            publishing: Publishing::new(),
+            bytes: subscription,
             lines: Vec::new(),
             groups: spec
                 .mix
@@ -56,12 +66,21 @@ impl Script {
             let group = script
                 .groups
                 .partition_point(|group| *group < request.group);
+            let is_stamped = spec.subscribers > 0 && request.publishes();
+            let mut request = Cow::Borrowed(request);
+            if is_stamped {
+                request.to_mut().body.splice(..0, BLANK.iter().copied());
+            }
             let mut write = |last: bool| {
                 let text = request.encode(&spec.host, last);
                 let line = Line {
                     start: script.bytes.len(),
                     length: text.len(),
-                    copies: (MAX_BATCH / text.len()).clamp(1, spec.pipeline),
+                    copies: (MAX_BATCH / text.len())
+                        .clamp(1, if is_stamped { 1 } else { spec.pipeline }),
+                    stamp_at: is_stamped
+                        .then(|| memchr::memmem::find(&text, BLANK))
+                        .flatten(),
                     group,
                     is_head: request.is_head(),
                     idempotent: request.is_idempotent() && !spec.connect_only,

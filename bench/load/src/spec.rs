@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Arrivals, Engine, Flags, Request, require};
 
 const MAX_CONNECTIONS: u64 = 1_000_000;
+const MAX_PAIRS: u64 = 100_000_000;
 const MAX_PIPELINE: u64 = 1_000;
 const MAX_THREADS: u64 = 1_000;
 const MAX_REQUESTS: u64 = 1_000_000_000_000;
@@ -33,6 +34,9 @@ pub struct Spec {
     pub connect_only: bool,
     pub idle: usize,
     pub use_idle: bool,
+    pub subscribers: usize,
+    /// Besides those.
+    pub slow_subscribers: usize,
     pub timeout: Duration,
     pub threads: usize,
     /// `None` takes io_uring where it works.
@@ -81,6 +85,10 @@ impl Spec {
             connect_only: flags.connect_only.unwrap_or(false),
             idle: count(flags.idle, 0),
             use_idle: flags.use_idle.unwrap_or(false),
+            subscribers: count(flags.subscribers, 0),
+            slow_subscribers: flags
+                .slow_subscribers
+                .map_or(0, |slow| slow.of(count(flags.subscribers, 0))),
             timeout: flags.timeout.map_or(Duration::from_secs(5), |span| span.0),
             threads: count(flags.threads, 1),
             engine: flags.engine,
@@ -99,6 +107,22 @@ impl Spec {
     pub(super) fn check(&self) -> Result<()> {
         within("--connections", self.connections as u64, 1, MAX_CONNECTIONS)?;
         within("--idle", self.idle as u64, 0, MAX_CONNECTIONS)?;
+        within("--subscribers", self.subscribers as u64, 0, MAX_CONNECTIONS)?;
+        within(
+            "--slow-subscribers",
+            self.slow_subscribers as u64,
+            0,
+            MAX_CONNECTIONS,
+        )?;
+        require!(
+            self.subscribers as u64 * self.connections as u64 <= MAX_PAIRS,
+            "each subscriber keeps track of each connection's events, so --subscribers times --connections must be at most {}",
+            Count(MAX_PAIRS)
+        );
+        require!(
+            !self.connect_only || self.subscribers == 0,
+            "--connect-only publishes nothing, so it takes no --subscribers"
+        );
         within("--pipeline", self.pipeline as u64, 1, MAX_PIPELINE)?;
         within("--threads", self.threads as u64, 1, MAX_THREADS)?;
         if let Some(requests) = self.requests_per_connection {
@@ -131,6 +155,31 @@ impl Spec {
         self.mix
             .iter()
             .try_for_each(|request| request.check(&self.host))
+    }
+
+    /// All that it keeps open.
+    pub fn sockets(&self) -> usize {
+        self.connections + self.idle + self.subscribers + self.slow_subscribers
+    }
+
+    /// The request for `/events`. It has the first request's headers, as a server may need a key.
+    pub(super) fn subscription(&self) -> Vec<u8> {
+        let mut request = Request::new(&Flags::default(), "/events", None);
+        let is_of_the_body = |header: &&String| {
+            let header = header.to_ascii_lowercase();
+            ["content-", "transfer-encoding", "connection", "accept:"]
+                .iter()
+                .any(|start| header.starts_with(start))
+        };
+        request.headers.extend(
+            self.mix[0]
+                .headers
+                .iter()
+                .filter(|header| !is_of_the_body(header))
+                .cloned(),
+        );
+        request.headers.push("Accept: text/event-stream".to_owned());
+        request.encode(&self.host, false)
     }
 
     /// Whether every request pays for a connection of its own.

@@ -61,6 +61,7 @@ pub fn text(
     let extras = [
         ("connects", tally.connects),
         ("resumed", tally.resumed),
+        ("deliveries", tally.deliveries),
         ("retries", tally.retries),
         ("unserved", tally.unserved),
     ];
@@ -90,6 +91,7 @@ pub fn text(
         ("first byte", &measurement.first_byte_us),
         ("connect", &measurement.connect_us),
         ("handshake", &measurement.handshake_us),
+        ("delivery", &measurement.delivery_us),
         ("lateness", &measurement.lateness_us),
     ];
     rows.extend(
@@ -145,6 +147,10 @@ pub fn warnings(spec: &Spec, turn: &Turn, measurement: &Measurement) -> Vec<Stri
     if resumes && tally.connects > 2 * spec.connections as u64 && tally.resumed == 0 {
         warnings
             .push("the server resumed no session, so every handshake was a full one".to_owned());
+    }
+    if spec.subscribers > 0 && !spec.mix.iter().any(super::Request::publishes) {
+        warnings
+            .push("nothing was published, as the URL's path does not end in /publish".to_owned());
     }
     if tally.unserved > 0 {
         warnings.push(format!(

@@ -60,6 +60,7 @@ pub fn entry(cell: &Cell) -> String {
     let what = match cell.program.model_name().unwrap_or_default() {
         "tokio" => "Rust's usual async runtime, on epoll",
         "tokio-local" => "tokio with a thread per core, on epoll",
+        "smol" => "small async runtime, on epoll",
         "tokio-uring" => "tokio's runtime for io_uring",
         "glommio" => "thread-per-core runtime; waits with io_uring",
         "monoio" | "compio" => "thread-per-core runtime, on io_uring",

@@ -39,6 +39,8 @@ pub enum Times {
     Typical,
     Connect,
     Handshake,
+    /// From when a publish was due until a subscriber had it.
+    Delivery,
     FirstByte,
     /// Latency, less the wait that was asked for.
     Late,
@@ -66,6 +68,7 @@ metrics! {
     Rate "rate" "rate" PerSecond,
     SloRate "slo_rate" "rate within the target" PerSecond,
     Cpu "cpu_us_per_request" "CPU per request" Micros,
+    CpuPerDelivery "cpu_us_per_delivery" "CPU per delivery" Micros,
     ContextSwitches "context_switches" "context switches per request" Number,
     ListenOverflows "listen_overflows" "listen-queue overflows" Number,
     SynRetransmits "syn_retransmits" "SYN retransmits" Number,
@@ -105,6 +108,7 @@ impl Times {
             Self::Typical => "typical",
             Self::Connect => "connect",
             Self::Handshake => "handshake",
+            Self::Delivery => "delivery",
             Self::FirstByte => "first_byte",
             Self::Late => "late",
             Self::Request(name) => name,
@@ -117,6 +121,7 @@ impl Times {
             Self::Typical,
             Self::Connect,
             Self::Handshake,
+            Self::Delivery,
             Self::FirstByte,
             Self::Late,
         ];

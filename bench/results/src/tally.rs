@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::histogram::{Histogram, Percentiles};
 use crate::metric::Percentile;
 
-/// Raw counts over any number of turns. `scheduled` is `requests` plus all `errors`.
+/// Raw counts over any number of turns. `scheduled` is `requests` plus all `errors` but those of
+/// subscribers: `lost`, `doubled`, `reordered` and `dropped`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Tally {
@@ -15,6 +16,8 @@ pub struct Tally {
     /// Complete final replies, of any status.
     pub requests: u64,
     pub body_bytes: u64,
+    /// Events that reached a subscriber, one for each subscriber.
+    pub deliveries: u64,
     /// Requests sent again because the server closed a connection that had been reused.
     pub retries: u64,
     /// Connections opened on the clock.
@@ -57,6 +60,8 @@ pub struct Histograms {
     /// From a TCP connection to the end of its TLS handshake.
     pub handshake: Histogram,
     pub first_byte: Histogram,
+    /// From when a publish was due until a subscriber had it.
+    pub delivery: Histogram,
     /// Latency by group, when the mix has several.
     pub groups: BTreeMap<String, Histogram>,
     /// In open loop: for each percentile, its value in every short window.
@@ -81,6 +86,7 @@ impl Tally {
         self.scheduled += other.scheduled;
         self.requests += other.requests;
         self.body_bytes += other.body_bytes;
+        self.deliveries += other.deliveries;
         self.retries += other.retries;
         self.connects += other.connects;
         self.resumed += other.resumed;
@@ -115,6 +121,7 @@ impl Tally {
         ours.lateness.add(&theirs.lateness);
         ours.connect.add(&theirs.connect);
         ours.handshake.add(&theirs.handshake);
+        ours.delivery.add(&theirs.delivery);
         ours.first_byte.add(&theirs.first_byte);
         for (&percentile, values) in &theirs.windows {
             ours.windows.entry(percentile).or_default().add(values);
@@ -140,6 +147,8 @@ pub struct Measurement {
     #[serde(default)]
     pub handshake_us: Option<Percentiles>,
     pub first_byte_us: Option<Percentiles>,
+    #[serde(default)]
+    pub delivery_us: Option<Percentiles>,
     #[serde(flatten)]
     pub tally: Tally,
 }
@@ -157,6 +166,7 @@ impl From<Tally> for Measurement {
             lateness_us: measured(&tally.histograms.lateness),
             connect_us: measured(&tally.histograms.connect),
             handshake_us: measured(&tally.histograms.handshake),
+            delivery_us: measured(&tally.histograms.delivery),
             first_byte_us: measured(&tally.histograms.first_byte),
             tally,
         }

@@ -20,6 +20,11 @@ pub struct Workload {
     /// Connections times pipeline depth.
     pub in_flight: u64,
     pub idle: u64,
+    #[serde(default)]
+    pub subscribers: u64,
+    /// For a point with a log: before each round, the time of a bare write and sync of its record.
+    #[serde(default)]
+    pub bare_sync_us: Vec<f64>,
     pub server_cpus: usize,
     pub load_threads: usize,
     /// The load runs on a server's core.
@@ -68,6 +73,13 @@ pub struct Slo {
 }
 
 impl Workload {
+    /// The median over the rounds.
+    pub fn bare_sync(&self) -> Option<f64> {
+        let mut times = self.bare_sync_us.clone();
+        times.sort_by(f64::total_cmp);
+        times.get(times.len() / 2).copied()
+    }
+
     pub fn upstream_shares_load_cores(&self) -> bool {
         self.upstream.is_some_and(|place| place.shares_load_cores)
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ioduel_report::{self as report, Block, Table};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::models::{self, Listing};
 use crate::scenario::{self, BUILT_IN};
@@ -11,29 +11,9 @@ use crate::system::doctor;
 pub fn models(as_json: bool) -> String {
     let listings = models::listings();
     if as_json {
-        let describe = |model: &Listing| {
-            let options: Map<_, _> = model
-                .options
-                .iter()
-                .map(|(key, values)| (key.to_string(), values.clone().into()))
-                .collect();
-            let Listing {
-                name,
-                family,
-                mechanism,
-                obstacle: reason,
-                ..
-            } = model;
-            json!({ "name": name, "family": family, "mechanism": mechanism, "available": reason.is_none(), "reason": reason, "options": options })
-        };
-        return format!("{:#}\n", listings.iter().map(describe).collect::<Value>());
+        return format!("{:#}\n", json!(listings));
     }
     let describe = |model: &Listing| {
-        let options: Vec<_> = model
-            .options
-            .iter()
-            .map(|(key, values)| format!("{key}={}", values.join("|")))
-            .collect();
         let obstacle = model
             .obstacle
             .as_ref()
@@ -42,7 +22,7 @@ pub fn models(as_json: bool) -> String {
             "{}: {}.{obstacle} Options: {}",
             model.name,
             model.mechanism,
-            options.join(" ")
+            model.options().join(" ")
         )
     };
     let families = listings.chunk_by(|a, b| a.family == b.family);

@@ -12,9 +12,11 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use ioduel_common::protocol::Specimen;
 use ioduel_common::{Handler, Routes};
 use ioduel_load as load;
 use ioduel_servers::ServeArgs;
+use ioduel_servers::model::Model;
 use ioduel_sys::console::{print, say};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Span, Usage};
@@ -86,6 +88,13 @@ enum Command {
     },
     #[command(hide = true)]
     Upstream(ServeArgs),
+    /// `serve`, with the handler of the black-box suite
+    #[command(hide = true)]
+    Specimen {
+        model: String,
+        #[command(flatten)]
+        args: ServeArgs,
+    },
     #[command(hide = true)]
     Guard {
         #[arg(long)]
@@ -102,6 +111,12 @@ enum Command {
 /// Runs the `ioduel` command line, with `handler` behind every model. Call it first in `main`:
 /// a comparison starts its servers and workers by running your program again.
 pub fn main(handler: &'static dyn Handler) -> ExitCode {
+    main_with(&[], handler)
+}
+
+/// As [`main`], with `models` beside the built-in ones. For the built-in routes, give
+/// [`Routes`](crate::Routes) as the handler.
+pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> ExitCode {
     let mut words: Vec<_> = std::env::args_os().collect();
     let first = words.get(1).map(|word| word.to_string_lossy());
     if first.is_none_or(|word| {
@@ -109,7 +124,9 @@ pub fn main(handler: &'static dyn Handler) -> ExitCode {
     }) {
         words.insert(words.len().min(1), "compare".into());
     }
-    run(Cli::parse_from(words).command, handler).unwrap_or_else(|error| {
+    let ran = ioduel_servers::model::add(models)
+        .and_then(|()| run(Cli::parse_from(words).command, handler));
+    ran.unwrap_or_else(|error| {
         say(format_args!(
             "error: {}",
             format!("{error:#}")
@@ -131,6 +148,9 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
         Command::Compare(args) => return compare::run(*args),
         Command::Serve { model, args } => return Ok(ioduel_servers::serve(args, &model, handler)),
         Command::Upstream(args) => return Ok(ioduel_servers::serve(args, "epoll", &Routes)),
+        Command::Specimen { model, args } => {
+            return Ok(ioduel_servers::serve(args, &model, &Specimen));
+        }
         Command::Diff(args) => return diff::run(args),
         Command::Guard {
             cpus,

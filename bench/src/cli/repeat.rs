@@ -77,7 +77,7 @@ fn reaches(key: &str, value: &Value, named: &mut Vec<String>) {
         Value::Array(items) => items.iter().for_each(|item| reaches(key, item, named)),
         Value::String(text) => {
             let outside = match key {
-                "external" | "upstream" | "root" => true,
+                "external" | "upstream" | "root" | "log-dir" => true,
                 "models" => text.contains('@'),
                 "body" => text.trim_start().starts_with('@'),
                 _ => false,

@@ -20,7 +20,7 @@ pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Res
         .server_descriptors
         .min(sides.load_descriptors.saturating_mul(hosts));
     for point in &mut plan.points {
-        let busy = point.spec.connections as u64;
+        let busy = (point.spec.sockets() - point.spec.idle) as u64;
         // A model that reads files off the worker can hold one open for each connection.
         let files = if point
             .spec
@@ -28,7 +28,7 @@ pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Res
             .iter()
             .any(|request| request.path.starts_with("/files/"))
         {
-            busy
+            point.spec.connections as u64
         } else {
             0
         };
@@ -54,7 +54,7 @@ pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Res
 
 /// Whether every entry can hold its connections at once.
 pub fn all_at_once(point: &Point, sides: &Sides) -> bool {
-    let each = ((point.spec.connections + point.spec.idle) / sides.loads.len()) as u64
+    let each = (point.spec.sockets() / sides.loads.len()) as u64
         + 20 * sides.placement.load_threads(point) as u64;
     !point.spec.use_idle && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
 }
@@ -116,6 +116,10 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         point.uses_tls().then(|| tls.to_owned()),
         Some(format::counted(spec.connections as u64, "connection")),
         (spec.idle > 0 || point.axes.contains_key("idle")).then(|| format!("{} idle", spec.idle)),
+        (spec.subscribers > 0 || point.axes.contains_key("subscribers"))
+            .then(|| format::counted(spec.subscribers as u64, "subscriber")),
+        (spec.slow_subscribers > 0 || point.axes.contains_key("slow-subscribers"))
+            .then(|| format!("{} more that are slow", spec.slow_subscribers)),
         (spec.pipeline > 1).then(|| format!("{} pipelined", spec.pipeline)),
         spec.requests_per_connection
             .map(|count| format!("{} each", format::counted(count, "request"))),
@@ -134,6 +138,8 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         .collect();
     let metric = if point.slo.is_some() {
         Metric::SloRate
+    } else if spec.subscribers > 0 {
+        Metric::CpuPerDelivery
     } else if point.is_open_loop() {
         Metric::typical(Percentile::P99)
     } else {
@@ -154,6 +160,8 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         offered_rate: rate,
         in_flight: (spec.connections * spec.pipeline) as u64,
         idle: spec.idle as u64,
+        subscribers: spec.subscribers as u64,
+        bare_sync_us: Vec::new(),
         server_cpus: sides.placement.server_cpus(point).len(),
         load_threads: (threads * sides.loads.len()).min(spec.connections),
         baseline: settings

@@ -2,6 +2,7 @@
 
 mod contender;
 mod cores;
+mod disk;
 mod error;
 mod fit;
 mod folder;
@@ -79,6 +80,7 @@ pub fn run(
         scenario,
         ..Results::default()
     };
+    survey::other_builds(&sides, plan)?;
     fit::descriptors(plan, &sides, &mut results)?;
     sides.prepare(plan, &mut results)?;
     if sides.placement.shared {
@@ -208,6 +210,7 @@ impl Runner {
                     "round {done} of {wanted}: {}",
                     self.results.points[place].title
                 ));
+                self.time_bare_sync(point)?;
                 self.round(point, done)?;
                 let Results {
                     cells, unavailable, ..

@@ -16,9 +16,7 @@ pub fn cost(point: &Point) -> u64 {
         .duration()
         .unwrap_or(Duration::from_secs(2))
         .as_millis() as u64;
-    turn * if point.slo.is_some() { 8 } else { 1 }
-        + 300
-        + (point.spec.connections + point.spec.idle) as u64 / 5
+    turn * if point.slo.is_some() { 8 } else { 1 } + 300 + point.spec.sockets() as u64 / 5
 }
 
 impl Progress {

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use ioduel_common::protocol::UNAVAILABLE;
 use ioduel_load::{Fetched, Request, Spec};
 use ioduel_results::stats::{agreement, verdict};
 use ioduel_results::{Cell, Check, Reply};
@@ -148,6 +149,13 @@ impl Runner {
             );
             for Fetched { status, body, .. } in self.sides.loads[0].call(fetch)? {
                 contender.unscored += 1;
+                if let Some(reason) = body
+                    .start
+                    .strip_prefix(UNAVAILABLE)
+                    .filter(|_| status == 501)
+                {
+                    return Err(Error::Unavailable(reason.trim().to_owned()));
+                }
                 let replies = &mut self.results.cells[contender.id].replies;
                 if let Some(reply) = replies.get_mut(index) {
                     // A passing refusal is no sign that the body varies.

@@ -264,6 +264,8 @@ impl Sides {
                 address: SocketAddr::new(self.addresses[index], port),
                 connections,
                 idle: self.share(spec.idle as u64, index) as usize,
+                subscribers: self.share(spec.subscribers as u64, index) as usize,
+                slow_subscribers: self.share(spec.slow_subscribers as u64, index) as usize,
                 threads: spec.threads.min(connections),
                 engine: spec.engine.or(Some(self.engine)),
                 cpus: self.placement.loads[index].0.clone(),

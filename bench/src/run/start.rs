@@ -1,6 +1,7 @@
 //! Brings an entry to where it can be scored: started, its replies checked, connected and warm.
 
 use ioduel_load::Spec;
+use ioduel_results::Program;
 use rand::RngExt;
 
 use super::contender::{Contender, Terms};
@@ -9,6 +10,9 @@ use super::fit;
 use super::runner::Runner;
 use crate::scenario::Point;
 use crate::worker::{Launch, Readiness, Started, orders};
+
+/// For the logs of all entries together.
+const LOG_BYTES: u64 = 1 << 30;
 
 impl Runner {
     pub(super) fn start(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
@@ -28,7 +32,7 @@ impl Runner {
         // The generator's own sockets exist by now, so the growth is the server's.
         let sides = &self.sides;
         let weigh = || {
-            spec.use_idle
+            (spec.use_idle || spec.subscribers > 0)
                 .then(|| sides.server.call(orders::Weigh(id)))
                 .transpose()
         };
@@ -38,7 +42,7 @@ impl Runner {
         *tls = negotiated.into_iter().flatten().next().or(tls.take());
         contender.memory = weigh()?
             .zip(before)
-            .map(|(after, before)| after.growth_each(before, spec.idle + spec.connections));
+            .map(|(after, before)| after.growth_each(before, spec.sockets()));
         contender.unscored += if spec.use_idle { spec.idle as u64 } else { 0 };
 
         self.warm_up(terms, contender)?;
@@ -48,6 +52,17 @@ impl Runner {
     /// Starts a fresh server, and waits until it answers.
     pub(super) fn launch(&mut self, point: &Point, contender: &mut Contender) -> Result<()> {
         let (cell, placement) = (&mut self.results.cells[contender.id], &self.sides.placement);
+        if let (
+            None,
+            Program::Model {
+                build: Some(build), ..
+            },
+            Some(name),
+        ) = (&cell.traits, &cell.program, cell.program.model_name())
+        {
+            let order = orders::DescribeModel(build.clone(), name.to_owned());
+            self.sides.server.call(order)?.describe(cell);
+        }
         let by_process = cell
             .traits
             .as_ref()
@@ -62,6 +77,9 @@ impl Runner {
             },
             tax_steps: self.tax_steps,
             upload_bytes: point.upload_bytes(),
+            log_bytes: point
+                .record_length()
+                .map(|_| LOG_BYTES / point.entries.len() as u64),
             cpus: placement.server_cpus(point),
             reached_at: self.sides.addresses[0],
             upstreams: self.sides.upstreams.addresses(),

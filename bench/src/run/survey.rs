@@ -1,10 +1,12 @@
 //! What is found out about the machines before any entry runs on them.
 
-use ioduel_results::Results;
+use ioduel_results::{Program, Results};
+use ioduel_sys::units::Usage;
 
-use super::error::Result;
+use super::error::{Error, Result};
 use super::sides::Sides;
-use crate::scenario::Point;
+use crate::models;
+use crate::scenario::{Plan, Point};
 use crate::system::tax::Tax;
 use crate::worker::orders;
 
@@ -35,6 +37,29 @@ pub fn machines(sides: &Sides, results: &mut Results) -> Result<()> {
         found.extend(notes.iter().map(|note| format!("On {}: {note}", link.name)));
     }
     found.into_iter().for_each(|note| results.note(note));
+    Ok(())
+}
+
+/// Refuses a model that neither this build nor the one that is named for it knows.
+pub fn other_builds(sides: &Sides, plan: &Plan) -> anyhow::Result<()> {
+    for entry in plan.points.iter().flat_map(|point| &point.entries) {
+        if let (
+            Program::Model {
+                build: Some(build), ..
+            },
+            Some(name),
+        ) = (&entry.program, entry.program.model_name())
+            && !models::names().contains(&name)
+        {
+            match sides
+                .server
+                .call(orders::DescribeModel(build.clone(), name.to_owned()))
+            {
+                Err(Error::Failed(why)) => return Err(Usage(why).into()),
+                listing => drop(listing?),
+            }
+        }
+    }
     Ok(())
 }
 

@@ -78,6 +78,7 @@ impl Sides {
             workers: cpus.len(),
             tax_steps: 0,
             upload_bytes: 0,
+            log_bytes: None,
             cpus,
             reached_at: self.upstreams.ip,
             upstreams: Vec::new(),

@@ -76,7 +76,10 @@ fn model(text: &str) -> Result<Entry, String> {
     let (model, build) = rest.split_once('@').map_or((rest, None), |(model, path)| {
         (model, Some(PathBuf::from(path)))
     });
-    models::check(model)?;
+    // Another build may have models and options that this one has not.
+    if build.is_none() {
+        models::check(model)?;
+    }
     Ok(Entry {
         label: label.to_owned(),
         program: Program::Model {

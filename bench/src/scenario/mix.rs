@@ -47,11 +47,13 @@ pub fn path(settings: &Settings) -> String {
         .into_iter()
         .filter_map(|(name, amount)| Some((name, amount?)))
         .collect();
+    let usual = if settings.load.subscribers.is_some() {
+        "/publish"
+    } else {
+        "/plaintext"
+    };
     match amounts.as_slice() {
-        [] => settings
-            .path
-            .clone()
-            .unwrap_or_else(|| "/plaintext".to_owned()),
+        [] => settings.path.clone().unwrap_or_else(|| usual.to_owned()),
         [(name, amount)] if calls.is_none() => format!("/{name}/{amount}"),
         _ => format!(
             "/api?{}",
@@ -134,6 +136,12 @@ pub fn ready_request(settings: &Settings) -> Result<Option<Request>> {
     Ok(Some(request))
 }
 
+/// Whether the built-in routes would write its body to the log.
+pub fn appends(request: &Request) -> bool {
+    let route = request.path.split('?').next();
+    route == Some("/append") || request.path.starts_with("/publish?sync=")
+}
+
 /// Whether the built-in routes would find an amount of this name in it, other than 0.
 pub fn asks_for(request: &Request, name: &str) -> bool {
     let (route, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
@@ -165,6 +173,7 @@ fn expand(
                 .collect(),
         ),
         body: mixed.body.clone().or(shared.body.clone()),
+        subscribers: shared.subscribers,
         ..Flags::default()
     };
     let weight = mixed.weight.unwrap_or(1.0);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use ioduel_common::limits;
 use ioduel_load::{Request, Spec};
-use ioduel_results::{Layer, Slo};
+use ioduel_results::{Check, Layer, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
 use super::backend::{self, Backend};
@@ -54,6 +54,10 @@ impl Point {
             "localhost",
             mix::requests(&settings, bodies)?,
         )?;
+        // Offsets differ in length from entry to entry, and servers answer a publish as they like.
+        if spec.subscribers > 0 || spec.mix.iter().any(mix::appends) {
+            settings.check.get_or_insert(Check::Status);
+        }
         let point = Self {
             part: part.to_owned(),
             axes: axes.clone(),
@@ -142,6 +146,13 @@ impl Point {
             .chain(settings.show.iter().flatten())
             .try_for_each(|metric| metric.check(&groups))
             .map_err(|Usage(error)| error)
+    }
+
+    /// `None` if its servers get no log. With a handler of one's own, the length is a guess.
+    pub fn record_length(&self) -> Option<usize> {
+        let record = self.spec.mix.iter().find(|request| mix::appends(request));
+        let length = record.map(|request| request.body.len().max(1));
+        length.or(self.settings.log_dir.as_ref().map(|_| 4096))
     }
 
     /// Resuming sessions implies it.

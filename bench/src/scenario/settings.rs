@@ -92,6 +92,11 @@ settings! {
     #[arg(long, value_name = "DIR")]
     root: PathBuf = RUN;
 
+    /// Folder in which each server gets one for its log, for as long as it runs [default: a
+    /// temporary one, where the routes need it]
+    #[arg(long, value_name = "DIR")]
+    log_dir: PathBuf = RUN;
+
     /// Workers per server [default: one per server CPU]
     #[arg(long, value_name = "N")]
     workers: Count = WORKLOAD.swept().titled();
@@ -120,6 +125,8 @@ settings! {
         tls_resume = WORKLOAD;
         idle = WORKLOAD.swept().titled();
         use_idle = WORKLOAD;
+        subscribers = WORKLOAD.swept().replacing_default().titled();
+        slow_subscribers = WORKLOAD.swept().titled();
         timeout = WORKLOAD.swept();
         threads = WORKLOAD.swept().by_default("one per load CPU");
         method = WORKLOAD.swept();

@@ -43,7 +43,7 @@ pub fn examine() -> Result<Vec<Check>> {
         .into_iter()
         .filter_map(|model| Some((model.name, model.obstacle?)))
         .collect();
-    let names: Vec<_> = blocked.iter().map(|(name, _)| *name).collect();
+    let names: Vec<_> = blocked.iter().map(|(name, _)| name.as_str()).collect();
     let state = if names.is_empty() {
         format!("all {} can run", models::names().len())
     } else {

@@ -2,6 +2,7 @@
 
 mod cores;
 mod counters;
+pub mod disk;
 pub mod doctor;
 mod facts;
 mod memory;

@@ -1,5 +1,5 @@
 //! The files that servers are given: a folder to serve, which is the user's or holds a scenario's
-//! generated sets, and a certificate with its key.
+//! generated sets, a certificate with its key, and a place for logs.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -19,6 +19,8 @@ use crate::scenario::FileSet;
 pub struct Files {
     root: Option<PathBuf>,
     cold: Vec<PathBuf>,
+    /// Where each server gets a folder for its log.
+    pub logs: Option<PathBuf>,
     /// The certificate and its key.
     pub identity: Option<[PathBuf; 2]>,
 }
@@ -43,7 +45,7 @@ impl Files {
         }
         let root = self
             .root
-            .insert(scratch::folder(scratch::Access::Everyone)?);
+            .insert(scratch::folder(scratch::Access::Everyone, None)?);
         for set in sets {
             fs::create_dir(root.join(&set.name))?;
             for path in (0..set.count()).map(|index| root.join(format!("{}/{index}", set.name))) {
@@ -59,6 +61,15 @@ impl Files {
         Ok(Some(FileSystem::serving(root)))
     }
 
+    /// The folder for logs, which is made under `parent` the first time.
+    pub fn log_folder(&mut self, parent: Option<PathBuf>) -> Result<&Path> {
+        let folder = match self.logs.take() {
+            Some(folder) => folder,
+            None => scratch::folder(scratch::Access::Everyone, parent)?,
+        };
+        Ok(self.logs.insert(folder))
+    }
+
     /// Returns the certificate.
     pub fn make_certificate(&mut self, addresses: &[IpAddr]) -> Result<String> {
         let names = addresses
@@ -66,7 +77,7 @@ impl Files {
             .map(IpAddr::to_string)
             .chain(["localhost".to_owned()]);
         let Identity { certificate, key } = Identity::generate(&names.collect::<Vec<_>>())?;
-        let folder = scratch::folder(scratch::Access::Owner)?;
+        let folder = scratch::folder(scratch::Access::Owner, None)?;
         let paths = ["cert.pem", "key.pem"].map(|name| folder.join(name));
         for (path, text) in paths.iter().zip([&certificate, &key]) {
             let mut options = File::options();

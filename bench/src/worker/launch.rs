@@ -26,6 +26,8 @@ pub struct Launch {
     pub tax_steps: u32,
     /// The most that the load can have in request bodies at one time.
     pub upload_bytes: u64,
+    /// The most that its log may hold; `None` if it gets none.
+    pub log_bytes: Option<u64>,
     pub cpus: Vec<usize>,
     /// The address that the load will come to.
     pub reached_at: IpAddr,
@@ -39,7 +41,11 @@ pub struct Launch {
 
 impl Launch {
     /// Also returns where the server will listen. One of ours picks the port itself.
-    pub(super) fn command(&self, files: &Files) -> Result<(Command, SocketAddr)> {
+    pub(super) fn command(
+        &self,
+        files: &Files,
+        log: Option<&Path>,
+    ) -> Result<(Command, SocketAddr)> {
         let mut address = SocketAddr::new(super::reach::listen_ip(self.reached_at), 0);
         let (mut command, cpus) = (Command::new(SELF), CpuList(self.cpus.clone()).to_string());
         command
@@ -52,12 +58,19 @@ impl Launch {
                 command.arg("--").arg(program).args(["serve", model]);
                 command.args(["--listen", &address.to_string(), "--cpus", &cpus]);
                 self.add_flags(&mut command, files, build.as_deref());
+                if let Some((log, bytes)) = log.zip(self.log_bytes) {
+                    command
+                        .arg("--log-dir")
+                        .arg(log)
+                        .args(["--log-limit", &bytes.to_string()]);
+                }
             }
             Program::External { command: text } => {
                 address = TcpListener::bind(address)?.local_addr()?;
                 let text = text.replace("{port}", &address.port().to_string());
                 command.args(["--grace", "2s", "--", "/bin/sh", "-c", &text]);
                 self.add_variables(&mut command, files, address);
+                command.envs(log.map(|log| ("LOG_DIR", log)));
             }
         }
         Ok((command, address))

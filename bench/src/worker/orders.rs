@@ -16,10 +16,11 @@ use super::file_system::FileSystem;
 use super::launch::Launch;
 use super::resources::{Id, Resources};
 use super::server::{Server, Started};
-use super::{engine, reach};
+use super::{build, engine, reach};
+use crate::models::Listing;
 use crate::scenario::FileSet;
 use crate::system::tax::{self, Tax};
-use crate::system::{CoreCounters, doctor, prices};
+use crate::system::{CoreCounters, disk, doctor, prices};
 use crate::system::{Host, tcp_counter};
 use ioduel_results::{Cores, Machine};
 use ioduel_sys::cpus::CpuList;
@@ -94,6 +95,12 @@ orders! {
     Prepare(root: Option<PathBuf>, sets: Vec<FileSet>) -> Option<FileSystem> {
         held.listener = None;
         held.files.prepare(root, &sets)?
+    }
+    DescribeModel(program: PathBuf, name: String) -> Listing { build::listing(&program, &name)? }
+    /// Answered with where logs lie, and the microseconds of a bare write and sync there.
+    PrepareLog(parent: Option<PathBuf>, length: usize, cpu: usize) -> (FileSystem, f64) {
+        let folder = held.files.log_folder(parent)?;
+        (FileSystem::serving(folder), prices::on_cpu(cpu, || disk::sync_micros(folder, length))?)
     }
     /// Answered with the certificate. Its key never leaves the server's host.
     MakeCertificate(addresses: Vec<IpAddr>) -> String { held.files.make_certificate(&addresses)? }

@@ -23,13 +23,17 @@ pub enum Access {
     Everyone = 0o755,
 }
 
-pub fn folder(access: Access) -> Result<PathBuf> {
-    let parent = std::env::var_os("TMPDIR").map_or_else(fairest_folder, PathBuf::from);
+/// Without a `parent`, under `TMPDIR` or wherever seems best.
+pub fn folder(access: Access, parent: Option<PathBuf>) -> Result<PathBuf> {
+    let remedy = if parent.is_some() { "" } else { "; set TMPDIR" };
+    let parent = parent
+        .or_else(|| std::env::var_os("TMPDIR").map(PathBuf::from))
+        .unwrap_or_else(fairest_folder);
     let folder = tempfile::Builder::new()
         .prefix("ioduel-")
         .permissions(fs::Permissions::from_mode(access as u32))
         .tempdir_in(&parent)
-        .with_context(|| format!("cannot make files in {}; set TMPDIR", parent.display()))?;
+        .with_context(|| format!("cannot make files in {}{remedy}", parent.display()))?;
     let path = std::path::absolute(folder.path())?;
     let mut folders = FOLDERS.lock().unwrap_or_else(PoisonError::into_inner);
     folders.push((folder, sweep_after_us(&path).ok()));

@@ -16,6 +16,7 @@ use ioduel_sys::task_clock::TaskClock;
 use ioduel_sys::tree;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use super::build::version;
 use super::external;
@@ -60,12 +61,19 @@ pub struct Server {
     lingers: bool,
     census: Option<Census>,
     profiler: Option<Profiler>,
+    /// Removed once the server has ended.
+    _log: Option<TempDir>,
 }
 
 impl Server {
     pub fn start(launch: Launch, files: &Files) -> Result<(Self, Started)> {
         let cpus = CpuList(launch.cpus.clone());
-        let (mut command, address) = launch.command(files)?;
+        let log = launch
+            .log_bytes
+            .and(files.logs.as_ref())
+            .map(TempDir::new_in)
+            .transpose()?;
+        let (mut command, address) = launch.command(files, log.as_ref().map(TempDir::path))?;
         let (output, input) = std::io::pipe()?;
         let guard = command
             .stdin(Stdio::piped())
@@ -89,6 +97,7 @@ impl Server {
             lingers: crate::models::spins_when_idle(&launch.program),
             census: None,
             profiler: None,
+            _log: log,
         };
         let started = match &launch.program {
             Program::Model { build, .. } => server.await_model(build.as_deref()),

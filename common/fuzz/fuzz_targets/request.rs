@@ -9,13 +9,13 @@ const ENOUGH: usize = 128 << 10;
 const FILE: &[u8] = b"the content of every file";
 static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
 
-/// The real routes, but for those that would spend the run computing, or call an upstream.
+/// The real routes, but for those that would spend the run computing, or wait.
 struct Quick;
 
 impl Handler for Quick {
     fn handle(&self, request: &Request<'_>) -> Response {
         let has = |word| request.path.contains(word) || request.query.contains(word);
-        if has("work") || has("proxy") || has("calls") {
+        if ["work", "proxy", "calls", "append", "publish"].into_iter().any(has) {
             return Response::new("text/plain", "done");
         }
         Routes.handle(request)
@@ -28,6 +28,7 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
         date: b"Thu, 01 Jan 1970 00:00:00 GMT",
         uploads: &UPLOADS,
         draining: false,
+ has_events: true,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let (mut pieces, mut sent) = (stream.chunks(piece), Vec::new());
@@ -41,7 +42,7 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
                 Event::FileData(Ok(&FILE[offset as usize..][..length]))
             }
             Step::AwaitHandler => unreachable!("no route is left that waits"),
-            Step::End(_) => break,
+            Step::End(_) | Step::Subscribe { .. } => break,
         };
         step = protocol.advance(event, &mut out, &context);
         for slice in out.slices() {

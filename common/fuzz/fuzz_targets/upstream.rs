@@ -5,9 +5,9 @@
 use std::sync::{Arc, Mutex};
 use std::task::{self, Waker};
 
-use ioduel_common::Routes;
+use ioduel_common::{Failure, Routes};
 use ioduel_common::protocol::{
-    Context, Event, Exchange, Job, Output, Progress, Protocol, Services, Step, UploadMemory,
+    Context, Event, Exchange, Job, Output, Progress, Protocol, ServerEvent, Services, Step, UploadMemory,
 };
 
 static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
@@ -22,6 +22,14 @@ impl Services for OneCall {
         };
         *self.0.lock().unwrap() = Some(exchange);
     }
+
+    fn check_events(&self) -> Result<(), Failure> {
+ panic!("the proxy only calls")
+}
+
+ fn publish(&self, _: ServerEvent) {
+ panic!("the proxy only calls")
+}
 }
 
 fn proxy(method: &str, stream: &[u8], piece: usize) -> Vec<u8> {
@@ -30,6 +38,7 @@ fn proxy(method: &str, stream: &[u8], piece: usize) -> Vec<u8> {
         date: b"Thu, 01 Jan 1970 00:00:00 GMT",
         uploads: &UPLOADS,
         draining: false,
+ has_events: true,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let request = format!("{method} /proxy/a HTTP/1.1\r\nHost: a\r\n\r\n");

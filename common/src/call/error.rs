@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::failure::UNAVAILABLE;
 use crate::handler::Response;
 
 /// Why a call to an upstream gave no reply. It converts into the [`Response`] that a gateway gives.
@@ -16,6 +17,8 @@ pub enum CallError {
     Failed(String),
     /// `--upstream-timeout` passed (504).
     TimedOut,
+    /// The model cannot call other servers (501).
+    Unavailable,
 }
 
 impl fmt::Display for CallError {
@@ -27,6 +30,10 @@ impl fmt::Display for CallError {
             ),
             Self::Invalid(reason) => write!(formatter, "the call was not sent: {reason}"),
             Self::Failed(reason) => write!(formatter, "the call to the upstream failed: {reason}"),
+            Self::Unavailable => write!(
+                formatter,
+                "{UNAVAILABLE}this model cannot call other servers"
+            ),
             Self::TimedOut => {
                 formatter.write_str("the upstream did not answer within --upstream-timeout")
             }
@@ -42,6 +49,7 @@ impl From<CallError> for Response {
             CallError::NoSuchUpstream(_) | CallError::Invalid(_) => 500,
             CallError::Failed(_) => 502,
             CallError::TimedOut => 504,
+            CallError::Unavailable => 501,
         };
         Self::error(status, error)
     }

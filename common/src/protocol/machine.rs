@@ -97,7 +97,7 @@ impl Protocol {
         step
     }
 
-    /// Runs a handler that waits, as far as it can go. It is given `services` when it starts.
+    /// Runs a handler that waits, or its stream, as far as it can go. It is given `services` when it starts.
     ///
     /// # Panics
     /// If the last step was not [`Step::AwaitHandler`].
@@ -107,8 +107,10 @@ impl Protocol {
         context: &mut task::Context<'_>,
     ) -> Poll<()> {
         let state = self.unfinished.as_mut().map(|kept| &mut kept.state);
-        let Some(State::Held(held, _)) = state else {
-            panic!("no response is held")
+        let held = match state {
+            Some(State::Held(held, _)) => held,
+            Some(State::Streaming(pieces, _)) => return pieces.poll(context),
+            _ => panic!("no response is held"),
         };
         let Body::Later(later) = &mut held.body else {
             panic!("the handler has answered")

@@ -7,8 +7,12 @@ mod pass;
 mod step;
 
 pub use crate::call::{Exchange, Progress};
+pub use crate::event::{ServerEvent, no_events};
+pub use crate::failure::UNAVAILABLE;
 pub use crate::io::{Job, Services, UNNAMED_UPSTREAM};
 pub use crate::output::Output;
+pub use crate::specimen::Specimen;
 pub use crate::upload_memory::UploadMemory;
+pub use crate::wire::LAST_CHUNK;
 pub use machine::Protocol;
 pub use step::{Context, Ending, Event, Step, Waiting};

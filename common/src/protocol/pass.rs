@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use super::step::{Context, Ending, Event, Step};
 use crate::body::Collector;
+use crate::event::no_events;
+use crate::failure::UNAVAILABLE;
 use crate::handler::{Body, Request, Response};
 use crate::head::{self, Framing, Refusal};
+use crate::later::Pieces;
 use crate::limits;
 use crate::output::{COPY_LIMIT, Output};
 use crate::upload_memory::Claim;
-use crate::wire::{Persistence, Terms, put_head};
+use crate::wire::{LAST_CHUNK, Persistence, Terms, chunk, put_head};
 
 const FILE_CHUNK: u64 = 64 * 1024;
 
@@ -32,6 +35,9 @@ pub(super) enum State {
         terms: Terms,
     },
     File(FileReply),
+    Streaming(Pieces, Terms),
+    /// The caller sends the body.
+    Bypassed(Terms),
 }
 
 impl Default for State {
@@ -108,6 +114,18 @@ impl Pass<'_> {
             }
             (State::File(file), Event::Resume) => self.read_file(file),
             (State::File(file), Event::FileData(chunk)) => self.file_data(file, chunk),
+            (State::File(file), Event::FileBypassed) => {
+                put_head(
+                    self.out,
+                    &file.response,
+                    file.size,
+                    file.terms,
+                    self.context.date,
+                );
+                self.stop(State::Bypassed(file.terms), Step::Resume)
+            }
+            (State::Bypassed(terms), Event::Resume) => self.finish(terms),
+            (State::Streaming(pieces, terms), Event::Resume) => self.stream(pieces, terms),
             (_, event) => panic!("{event:?} is not an outcome of the last step"),
         }
     }
@@ -199,6 +217,7 @@ impl Pass<'_> {
             Body::Repeated { length, .. } => *length,
             Body::Withheld(_) => 0,
             Body::Later(_) => return self.stop(State::Held(response, terms), Step::AwaitHandler),
+            Body::Stream(_) | Body::Events => return self.start_stream(response, terms),
             Body::File(path) => {
                 let step = Step::Open(mem::take(path));
                 return self.stop(State::Held(response, terms), step);
@@ -209,10 +228,48 @@ impl Pass<'_> {
                 Body::Fixed(body) => self.out.put_fixed(body),
                 Body::Memory(body) => self.out.put_body(body),
                 Body::Repeated { block, .. } => return self.repeat(block, length, terms),
-                Body::File(_) | Body::Withheld(_) | Body::Later(_) => {}
+                _ => {}
             }
         }
         self.finish(terms)
+    }
+
+    #[inline(never)]
+    fn start_stream(&mut self, mut response: Response, mut terms: Terms) -> Option<Step> {
+        let is_events = matches!(response.body, Body::Events);
+        if is_events && !self.context.has_events {
+            return self.reply(no_events().into(), terms);
+        }
+        if (is_events || !terms.takes_chunks) && !terms.head_only {
+            terms.persistence = Persistence::Close;
+        }
+        // With headers, a head takes the path that knows of chunks.
+        response.headers.get_or_insert_default();
+        let has_body = put_head(self.out, &response, u64::MAX, terms, self.context.date);
+        match response.body {
+            _ if !has_body => self.finish(terms),
+            Body::Stream(pieces) => self.stop(State::Streaming(pieces, terms), Step::AwaitHandler),
+            _ => {
+                self.input = &[];
+                let chunked = terms.takes_chunks;
+                self.stop(State::default(), Step::Subscribe { chunked })
+            }
+        }
+    }
+
+    fn stream(&mut self, mut pieces: Pieces, terms: Terms) -> Option<Step> {
+        match pieces.take() {
+            // An empty chunk would end the body.
+            Some(piece) if piece.is_empty() => {}
+            Some(piece) if terms.takes_chunks => self.out.put_body(chunk(&piece)),
+            Some(piece) => self.out.put_body(piece),
+            None => {
+                self.out
+                    .put(if terms.takes_chunks { LAST_CHUNK } else { b"" });
+                return self.finish(terms);
+            }
+        }
+        self.stop(State::Streaming(pieces, terms), Step::AwaitHandler)
     }
 
     fn repeat(&mut self, block: &'static [u8], left: u64, terms: Terms) -> Option<Step> {
@@ -248,6 +305,10 @@ impl Pass<'_> {
                     Response::error(404, "no such readable file under --root"),
                     terms,
                 )
+            }
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                let reason = format_args!("{UNAVAILABLE}this model has no file I/O");
+                self.reply(Response::error(501, reason), terms)
             }
             Err(error) => self.reply(
                 Response::error(503, format_args!("cannot open the file: {error}")),
@@ -303,6 +364,7 @@ impl Pass<'_> {
         let terms = Terms {
             head_only: request.starts_with(b"HEAD "),
             persistence: Persistence::Close,
+            takes_chunks: false,
         };
         self.reply(Response::error(status, reason), terms);
         self.end(Ending::Refused)

@@ -20,6 +20,8 @@ pub enum Event<'a> {
     Opened(io::Result<u64>),
     /// The bytes that were read; none at the end of the file.
     FileData(io::Result<&'a [u8]>),
+    /// In place of a file's first bytes: the caller will send all of it, after the output.
+    FileBypassed,
 }
 
 /// What the caller does next, once it has sent the output.
@@ -34,6 +36,11 @@ pub enum Step {
     /// Call [`Protocol::poll_handler`](super::Protocol::poll_handler) until it is ready, then
     /// report [`Event::Resume`].
     AwaitHandler,
+    /// Send the events that are published from now on, and report nothing more.
+    Subscribe {
+        /// Whether the client takes them as chunks.
+        chunked: bool,
+    },
     /// Open this file under the root; report [`Event::Opened`]. The output may wait.
     Open(PathBuf),
     /// Read from the open file; report [`Event::FileData`]. The output may wait.
@@ -87,4 +94,6 @@ pub struct Context<'a> {
     pub uploads: &'static UploadMemory,
     /// The server is stopping: the next reply is the connection's last.
     pub draining: bool,
+    /// Whether every subscriber can be reached.
+    pub has_events: bool,
 }

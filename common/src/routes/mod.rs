@@ -1,5 +1,6 @@
 //! The built-in application.
 
+mod broker;
 mod upstream;
 
 use std::ffi::OsStr;
@@ -23,6 +24,9 @@ GET  /sleep/MILLIS    a short reply after a wait on the model's timer
 GET  /api?work=MICROS&sleep=MILLIS&bytes=N    the three together
 GET  /api?calls=N&delay=MICROS    with N calls at once to the --upstream, each taking that long
 GET  /files/PATH      a file under --root
+POST /append?sync=data|none    appends the body to the log in --log-dir, and says where
+GET  /events          server-sent events, until you leave
+POST /publish         sends the body to every subscriber; with ?sync=data it is appended first
 ANY  /proxy/PATH      the --upstream's reply to the same request for /PATH
 ";
 
@@ -43,6 +47,9 @@ enum Route<'a> {
     Json,
     Echo,
     Api,
+    Append,
+    Events,
+    Publish,
     Amount(&'a str, &'a str),
     File(&'a str),
 }
@@ -61,6 +68,9 @@ fn route(request: &Request<'_>) -> Response {
         "/json" => Route::Json,
         "/echo" => Route::Echo,
         "/api" => Route::Api,
+        "/append" => Route::Append,
+        "/events" => Route::Events,
+        "/publish" => Route::Publish,
         "/" => Route::Index,
         "*" => return Response::text(""),
         path => match path[1..].split_once('/') {
@@ -71,7 +81,7 @@ fn route(request: &Request<'_>) -> Response {
         },
     };
     let (allow, allowed) = match route {
-        Route::Echo => ("POST", request.method == "POST"),
+        Route::Echo | Route::Append | Route::Publish => ("POST", request.method == "POST"),
         _ => ("GET, HEAD", matches!(request.method, "GET" | "HEAD")),
     };
     if !allowed {
@@ -93,6 +103,9 @@ fn route(request: &Request<'_>) -> Response {
             .map(key_and_value)),
         Route::Amount(name, amount) => api([(name, amount)].into_iter()),
         Route::File(path) => file(path),
+        Route::Append => broker::append(request),
+        Route::Events => return Response::events(),
+        Route::Publish => broker::publish(request),
     };
     outcome.unwrap_or_else(|refusal| refusal)
 }

@@ -54,6 +54,12 @@ pub struct ServeArgs {
     /// Connections for each worker and upstream; further calls queue
     #[arg(long, value_name = "N", default_value = "256", value_parser = |text: &str| count_to(65_535, text))]
     pub(crate) upstream_connections: u32,
+    /// Folder for the log that /append writes
+    #[arg(long, value_name = "DIR")]
+    pub(crate) log_dir: Option<PathBuf>,
+    /// The most that the log's files may hold together; an append past it gets a 507
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    pub(crate) log_limit: Size,
     /// Not HTTP: answer each read with the bytes of a /plaintext reply, to measure the loop alone
     #[arg(long)]
     pub(crate) floor: bool,

@@ -2,7 +2,7 @@
 //! sweep shuts down the sockets that are past theirs. No runtime's timer is involved, and no
 //! operation in flight is ever dropped.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
@@ -19,6 +19,7 @@ static TABLE: [OnceLock<Box<[Slot]>>; MAX_DESCRIPTORS / CHUNK] = [const { OnceLo
 #[repr(align(64))]
 struct Slot {
     stamp: AtomicU64,
+    number: RawFd,
     /// Held to shut the socket down and to leave, or a reused descriptor could kill a stranger.
     lock: Mutex<()>,
 }
@@ -61,8 +62,11 @@ impl Deadline {
     /// It is dropped before the socket is closed.
     pub unsafe fn swept(socket: BorrowedFd<'_>) -> Self {
         let number = socket.as_raw_fd() as usize;
-        let chunk =
-            TABLE[number / CHUNK].get_or_init(|| (0..CHUNK).map(|_| Slot::default()).collect());
+        let slot = |index| Slot {
+            number: (number / CHUNK * CHUNK + index) as RawFd,
+            ..Slot::default()
+        };
+        let chunk = TABLE[number / CHUNK].get_or_init(|| (0..CHUNK).map(slot).collect());
         Self(Place::Swept(&chunk[number % CHUNK]))
     }
 
@@ -76,6 +80,14 @@ impl Deadline {
         match &mut self.0 {
             Place::Swept(slot) => slot.stamp.store(stamp.0, Relaxed),
             Place::Own(own) => *own = stamp,
+        }
+    }
+
+    /// The descriptor, if it is one that the sweep can reach.
+    pub fn socket(&self) -> Option<RawFd> {
+        match self.0 {
+            Place::Swept(slot) => Some(slot.number),
+            Place::Own(_) => None,
         }
     }
 
@@ -100,8 +112,8 @@ impl Drop for Deadline {
 /// connection has a reply in progress.
 pub(crate) fn sweep() -> bool {
     let (now, mut busy) = (clock::millis(), false);
-    for (first, chunk) in (0..).step_by(CHUNK).zip(&TABLE) {
-        for (socket, slot) in (first..).zip(chunk.get().into_iter().flatten()) {
+    for chunk in TABLE.iter().filter_map(OnceLock::get) {
+        for slot in chunk {
             let stamp = || Stamp(slot.stamp.load(Relaxed));
             busy |= stamp().is_busy();
             if stamp().is_past(now)
@@ -109,7 +121,7 @@ pub(crate) fn sweep() -> bool {
                 && stamp().is_past(now)
             {
                 // SAFETY: the slot is taken, and its owner cannot leave and close while we hold the lock.
-                let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+                let socket = unsafe { BorrowedFd::borrow_raw(slot.number) };
                 let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
             }
         }

@@ -17,10 +17,11 @@ pub(crate) enum Fault {
     FileUnreadable,
     Socket,
     Tls,
+    Backlog,
 }
 
 /// In the order of [`Fault`].
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "reset",
     "timeout",
     "cut-short",
@@ -29,11 +30,14 @@ const NAMES: [&str; 8] = [
     "file-unreadable",
     "socket",
     "tls",
+    "backlog",
 ];
 
 /// It holds only atomics, so that forked processes can share it.
 pub(crate) struct Ledger {
     pub uploads: UploadMemory,
+    /// The bytes that the log may still take.
+    pub log_room: AtomicU64,
     faults: [AtomicU64; NAMES.len()],
 }
 
@@ -41,6 +45,7 @@ impl Ledger {
     pub fn new(upload_memory: usize) -> io::Result<&'static Self> {
         let ledger = Self {
             uploads: UploadMemory::new(upload_memory),
+            log_room: AtomicU64::new(0),
             faults: Default::default(),
         };
         let access = ProtFlags::READ | ProtFlags::WRITE;

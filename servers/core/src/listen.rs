@@ -28,6 +28,9 @@ pub(crate) fn listeners(
     let listen = |socket: Socket| {
         // Accepted sockets inherit this, so no model pays for it per connection.
         socket.set_tcp_nodelay(true)?;
+        // And this, which ends a connection whose peer has vanished with our bytes unacknowledged.
+        let patience = (2 * server.idle_millis).clamp(2000, i32::MAX as u64);
+        socket.set_tcp_user_timeout(Some(Duration::from_millis(patience)))?;
         if server.options.is(DeferAccept::On) {
             defer_accept(&socket, server.idle_millis.div_ceil(1000) as libc::c_int)?;
         }

@@ -8,7 +8,9 @@ use crate::options::Choice;
 use crate::ring::probe;
 use crate::worker::Worker;
 
-/// One way of serving, which a user can name.
+/// One way of serving, which a user can name. [`Model::new`] makes one.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Model {
     /// As in `ioduel serve NAME`.
     pub name: &'static str,
@@ -18,12 +20,38 @@ pub struct Model {
     pub mechanism: &'static str,
     /// The options that it takes.
     pub options: &'static [Choice],
+    /// What it can do besides serving from memory.
+    pub abilities: &'static [Ability],
     /// The model that differs from this one in its I/O model alone.
     pub twin: Option<&'static str>,
     /// What it cannot run without, besides the io_uring that its family may imply.
     pub needs: &'static [Need],
     /// `None` if this build leaves its runtime out.
     pub start: Option<Start>,
+}
+
+/// Something that a front-end may leave out. Its model is then unavailable for just the workloads
+/// that need it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Ability {
+    /// It serves files: its stream's `File` can read.
+    Files,
+    /// It calls other servers: its stream implements `Connect`, and each worker spawns `errands`.
+    Calls,
+    /// It keeps a log: its stream's `File` can write, and each worker spawns `keep_log`.
+    Log,
+}
+
+impl Ability {
+    /// As listings spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Files => "files",
+            Self::Calls => "calls",
+            Self::Log => "log",
+        }
+    }
 }
 
 /// How a model waits.
@@ -59,6 +87,7 @@ impl fmt::Display for Family {
 
 /// Something that is checked before a model starts, as its runtime would panic or hang.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Need {
     /// A limit on locked memory of this many KiB or more.
     LockedKib(u64),
@@ -85,6 +114,7 @@ impl Need {
 
 /// How a model's workers are laid out, and the function that runs one. It returns only on failure.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Start {
     /// A thread each, on a core of its own where there are enough.
     PerCore(fn(Worker) -> io::Result<()>),
@@ -97,6 +127,55 @@ pub enum Start {
 }
 
 impl Model {
+    /// With no options and no abilities. `mechanism` says what it asks of the kernel, in a phrase.
+    pub const fn new(name: &'static str, family: Family, mechanism: &'static str) -> Self {
+        Self {
+            name,
+            family,
+            mechanism,
+            options: &[],
+            abilities: &[],
+            twin: None,
+            needs: &[],
+            start: None,
+        }
+    }
+
+    /// Sets how it is run.
+    #[must_use]
+    pub const fn start(mut self, start: Start) -> Self {
+        self.start = Some(start);
+        self
+    }
+
+    /// Sets its options.
+    #[must_use]
+    pub const fn options(mut self, options: &'static [Choice]) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Sets its abilities.
+    #[must_use]
+    pub const fn abilities(mut self, abilities: &'static [Ability]) -> Self {
+        self.abilities = abilities;
+        self
+    }
+
+    /// Names the model that differs from it in its I/O model alone. A run compares the two.
+    #[must_use]
+    pub const fn twin(mut self, name: &'static str) -> Self {
+        self.twin = Some(name);
+        self
+    }
+
+    /// Sets what it cannot run without.
+    #[must_use]
+    pub const fn needs(mut self, needs: &'static [Need]) -> Self {
+        self.needs = needs;
+        self
+    }
+
     /// Whether it needs io_uring.
     pub fn uses_ring(&self) -> bool {
         matches!(self.family, Family::Completion | Family::Hybrid)

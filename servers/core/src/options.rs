@@ -59,6 +59,26 @@ model_options! {
         Offload = "offload",
         /// calls `pread` on the worker.
         Inline = "inline",
+        /// does the same, on files that it keeps open.
+        Cached = "cached",
+        /// has the kernel send it with `sendfile`.
+        Sendfile = "sendfile",
+        /// has the kernel send it with `splice`, through a pipe.
+        Splice = "splice",
+    }
+    /// Who writes and syncs the log.
+    Writes = "writes" {
+        /// uses the model's own file I/O.
+        Offload = "offload",
+        /// does it on the worker.
+        Inline = "inline",
+    }
+    /// How many records one sync is for.
+    Commits = "commit" {
+        /// makes one for all who wait.
+        Group = "group",
+        /// makes one for each.
+        Each = "each",
     }
     /// Whether a runtime gets our settings or its own defaults.
     Preset = "tuning" { Best = "best", Stock = "stock", }
@@ -83,7 +103,8 @@ model_options! {
     Sqpoll = "sqpoll" { Off = "off", On = "on", }
 }
 
-/// An option as one model offers it. [`choice!`](crate::choice) makes one.
+/// An option as one model offers it. Take one of the constants, or make up your own
+/// and read it with [`Options::value`].
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
     /// What stands before the `=`.
@@ -93,16 +114,38 @@ pub struct Choice {
 }
 
 /// The [`Choice`] of these values, the default first: `choice!(Trigger: Edge, Level)`.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! choice {
     ($option:ident: $($value:ident),+) => {
-        $crate::options::Choice {
+        const { $crate::options::Choice {
             key: <$option as $crate::options::ModelOption>::KEY,
             values: &[$(
                 <$option as $crate::options::ModelOption>::VALUES[$option::$value as usize].1
             ),+],
-        }
+        } }
     };
+}
+
+impl Choice {
+    /// `accept=reuseport|herd`, for a model that waits for its listener to be ready.
+    pub const ACCEPT_WHEN_READY: Self = choice!(Accept: Reuseport, Herd);
+    /// `accept=reuseport|exclusive`, for a model that accepts through a ring.
+    pub const ACCEPT_ON_RING: Self = choice!(Accept: Reuseport, Exclusive);
+    /// `defer-accept=off|on`, which needs nothing of a front-end.
+    pub const DEFER_ACCEPT: Self = choice!(DeferAccept: Off, On);
+    /// `tuning=best|stock`, as [`Tuning`](crate::front_end::Tuning) reads it.
+    pub const TUNING: Self = choice!(Preset: Best, Stock);
+    /// `taskrun=defer|coop|interrupt`, likewise.
+    pub const TASKRUN: Self = choice!(Taskrun: Defer, Coop, Interrupt);
+    /// `files=offload|inline|cached`, for a model with file I/O of its own.
+    pub const FILES: Self = choice!(Files: Offload, Inline, Cached);
+    /// Those and `sendfile|splice`, for one that implements `send_file` too.
+    pub const FILES_AND_TRANSFERS: Self = choice!(Files: Offload, Inline, Cached, Sendfile, Splice);
+    /// `writes=offload|inline`, for a model with a log.
+    pub const WRITES: Self = choice!(Writes: Offload, Inline);
+    /// `commit=group|each`, likewise.
+    pub const COMMIT: Self = choice!(Commits: Group, Each);
 }
 
 /// What a user chose among a model's options.
@@ -151,7 +194,12 @@ impl Options {
 
     /// The value or its default; `None` if the model has no such option.
     pub fn get<O: ModelOption>(&self) -> Option<O> {
-        O::named(self.pairs().find(|pair| pair.0 == O::KEY)?.1)
+        O::named(self.value(O::KEY)?)
+    }
+
+    /// The same by its key, for an option of a front-end's own.
+    pub fn value(&self, key: &str) -> Option<&'static str> {
+        Some(self.pairs().find(|pair| pair.0 == key)?.1)
     }
 
     /// Whether the model has this option, with this value.

@@ -31,7 +31,7 @@ impl Party {
     /// Has its bell wake `key`. Returns a time at which it must be woken as well.
     pub fn listen_as_key(&mut self, key: usize) -> Option<Instant> {
         match self {
-            Self::Client(session) => session.waiter().listen_as_key(key),
+            Self::Client(session) => session.listen_as_key(key),
             Self::Upstream(link) => {
                 link.ear.listen_as_key(key);
                 None
@@ -42,6 +42,10 @@ impl Party {
     #[inline(always)]
     pub fn is_backlogged(&self) -> bool {
         matches!(self, Self::Client(session) if session.is_backlogged())
+    }
+
+    pub fn is_subscriber(&self) -> bool {
+        matches!(self, Self::Client(session) if session.is_subscriber())
     }
 
     /// Whether it waits for bytes that the peer owes.

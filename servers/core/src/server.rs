@@ -1,6 +1,7 @@
 //! What the workers share.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -10,11 +11,15 @@ use ioduel_sys::cpus::CpuList;
 use ioduel_tls::Acceptor;
 
 use crate::args::ServeArgs;
+use crate::feed::Feed;
 use crate::files::Root;
 use crate::ledger::Ledger;
-use crate::options::{Accept, Files, Options};
+use crate::model::{Ability, Model};
+use crate::options::{Accept, Files, Options, Writes};
 use crate::upstream::Upstreams;
 use crate::{certificate, clock};
+
+const DEFAULT_PROCESSES: u32 = 64;
 
 /// One running server: its handler, its settings, and its state as a whole.
 pub struct Server {
@@ -26,7 +31,14 @@ pub struct Server {
     pub(crate) root: Root,
     pub(crate) tls: Option<Acceptor>,
     pub(crate) upstreams: Upstreams,
-    pub(crate) inline_files: bool,
+    pub(crate) model: Model,
+    /// `None` if the model cannot serve files.
+    pub(crate) files: Option<Files>,
+    pub(crate) writes_inline: bool,
+    /// One for each worker.
+    pub(crate) feeds: Vec<Feed>,
+    /// Held to publish, so that all subscribers get the events in one order.
+    pub(crate) publishing: Mutex<()>,
     /// With `--floor`, what each read is answered with.
     pub(crate) floor: Option<Vec<u8>>,
     pub(crate) idle_millis: u64,
@@ -39,12 +51,12 @@ pub struct Server {
 }
 
 impl Server {
-    /// Keeps the calling thread on `--cpus`. Without `--workers` or `default_workers`, there is a
-    /// worker for each of them.
+    /// Keeps the calling thread on `--cpus`. Without `--workers`, there is a worker for each of them,
+    /// or a fixed number of processes.
     pub(crate) fn new(
         args: &ServeArgs,
+        model: Model,
         options: Options,
-        default_workers: Option<u32>,
         handler: &'static dyn Handler,
     ) -> anyhow::Result<&'static Self> {
         let allowed = CpuList::of(None)?;
@@ -54,11 +66,18 @@ impl Server {
             pinned,
             "--cpus {cpus} names a CPU that this process cannot use; it has {allowed}"
         );
-        let workers = args.workers.or(default_workers);
+        let processes = model
+            .one_connection_per_worker()
+            .then_some(DEFAULT_PROCESSES);
+        let workers = args
+            .workers
+            .or(processes)
+            .map_or(cpus.0.len(), |count| count as usize);
+        let own_files = || options.get().unwrap_or(Files::Offload);
         let ledger = Ledger::new(args.upload_memory.0.try_into().unwrap_or(usize::MAX))?;
         Ok(Box::leak(Box::new(Self {
             handler,
-            workers: workers.map_or(cpus.0.len(), |count| count as usize),
+            workers,
             cpus,
             root: Root::new(args.root.as_deref())?,
             tls: certificate::acceptor(args)?,
@@ -68,7 +87,11 @@ impl Server {
                 connections: args.upstream_connections as usize,
             }
             .checked()?,
-            inline_files: !options.is(Files::Offload),
+            model,
+            files: model.abilities.contains(&Ability::Files).then(own_files),
+            writes_inline: options.is(Writes::Inline),
+            feeds: (0..workers).map(|_| Feed::default()).collect(),
+            publishing: Mutex::default(),
             floor: args.floor.then(|| plaintext_reply(ledger)),
             options,
             idle_millis: args.idle_timeout.as_millis() as u64,
@@ -83,6 +106,21 @@ impl Server {
     /// place at the head of that socket's queue, so its worker would get every connection.
     pub fn shares_listener(&self) -> bool {
         self.workers > 1 && !matches!(self.options.get(), None | Some(Accept::Reuseport))
+    }
+
+    pub(crate) fn can(&self, ability: Ability) -> bool {
+        self.model.abilities.contains(&ability)
+    }
+
+    /// Whether an event can reach every subscriber.
+    #[inline]
+    pub(crate) fn has_events(&self) -> bool {
+        !self.model.one_connection_per_worker()
+    }
+
+    #[inline]
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
     }
 
     /// How often expired connections are looked for.
@@ -101,6 +139,7 @@ fn plaintext_reply(ledger: &'static Ledger) -> Vec<u8> {
         date: &clock::date(clock::millis()),
         uploads: &ledger.uploads,
         draining: false,
+        has_events: true,
     };
     let request = Event::Data(b"GET /plaintext HTTP/1.1\r\nHost: floor\r\n\r\n");
     let mut out = Output::default();

@@ -1,6 +1,5 @@
 //! `threads` and `prefork`: the kernel's scheduler does all the waiting.
 
-use std::fs::File;
 use std::io::{self, IoSlice, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -9,10 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
-use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::options::Accept;
-use ioduel_servers_core::stream::{Reader, Stream, Writer, back_off, serve};
-use ioduel_servers_core::{Settings, Worker, read_at};
+use ioduel_servers_core::front_end::*;
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::RecvFlags;
 
@@ -44,9 +40,9 @@ fn accept(worker: Worker, mut take: impl FnMut(Socket) -> io::Result<()>) -> io:
         if herd {
             let _ = rustix::event::poll(&mut [PollFd::new(&listener, PollFlags::IN)], None);
         }
-        lock.iter().try_for_each(File::lock)?;
+        lock.iter().try_for_each(std::fs::File::lock)?;
         let accepted = listener.accept();
-        lock.iter().try_for_each(File::unlock)?;
+        lock.iter().try_for_each(std::fs::File::unlock)?;
         if accepted
             .as_ref()
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
@@ -81,7 +77,7 @@ impl Socket {
 
 impl Reader for Socket {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        self.buffer = buffers::lend(&mut self.buffer, most);
+        self.buffer = lend(&mut self.buffer, most);
         rustix::net::recv(
             &self.stream,
             rustix::buffer::spare_capacity(&mut self.buffer),
@@ -103,24 +99,11 @@ impl Writer for Socket {
 }
 
 impl Stream for Socket {
-    type File = File;
+    /// Shared code reads and writes files on this thread.
+    type File = NoFile;
 
     fn socket(&self) -> BorrowedFd<'_> {
         self.stream.as_fd()
-    }
-
-    fn adopt(file: File) -> File {
-        file
-    }
-
-    async fn read_file(
-        file: &File,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        consume(&read_at(file, offset, length)?);
-        Ok(())
     }
 
     async fn sleep(duration: Duration) {
@@ -129,4 +112,8 @@ impl Stream for Socket {
 
     /// The kernel pre-empts.
     async fn yield_now() {}
+
+    async fn send_file(&mut self, transfer: &mut Transfer) -> io::Result<()> {
+        transfer.attempt(self.stream.as_fd())
+    }
 }

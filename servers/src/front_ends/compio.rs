@@ -7,17 +7,12 @@ use std::time::Duration;
 
 use compio::buf::{BufResult, IoBuf, IoVectoredBuf};
 use compio::driver::{DriverType, ProactorBuilder};
-use compio::fs::File;
-use compio::io::{AsyncRead, AsyncReadAt, AsyncWrite};
+use compio::fs;
+use compio::io::{AsyncRead, AsyncReadAt, AsyncWrite, AsyncWriteAt};
 use compio::net::{TcpListener, TcpStream};
 use compio::runtime::{Runtime, spawn};
 use futures_lite::StreamExt;
-use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::options::Taskrun;
-use ioduel_servers_core::stream::{
-    Connect, Reader, Stream, Writer, back_off, errands, relay_wakes, serve,
-};
-use ioduel_servers_core::{Settings, Tuning, Worker};
+use ioduel_servers_core::front_end::*;
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     let (tuning, mut proactor) = (Tuning::new(worker.server)?, ProactorBuilder::new());
@@ -75,10 +70,9 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
         TcpStream::from_std(socket).map(Socket::new)
     };
     spawn(relay_wakes(worker.hub, adopt)?).detach();
-    spawn(errands(worker.hub, |errand| {
-        spawn(errand.run::<Socket>()).detach()
-    }))
-    .detach();
+    let run = |errand: Errand| spawn(errand.run::<Socket>()).detach();
+    spawn(errands(worker.hub, run)).detach();
+    spawn(keep_log::<Socket>(worker.hub)).detach();
     worker.ready.report(settings);
     let mut incoming = listener.incoming();
     let multishot = !worker.server.shares_listener();
@@ -110,10 +104,7 @@ impl Socket {
 impl Reader for Socket {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let count;
-        BufResult(count, self.buffer) = self
-            .stream
-            .read(buffers::lend(&mut self.buffer, most))
-            .await;
+        BufResult(count, self.buffer) = self.stream.read(lend(&mut self.buffer, most)).await;
         count.map(|_| consume(&self.buffer))
     }
 }
@@ -130,25 +121,10 @@ impl Writer for Socket {
 }
 
 impl Stream for Socket {
-    type File = File;
+    type File = Disk;
 
     fn socket(&self) -> BorrowedFd<'_> {
         self.stream.as_fd()
-    }
-
-    fn adopt(file: std::fs::File) -> File {
-        // SAFETY: the descriptor is an open file, and its ownership passes to compio.
-        unsafe { File::from_raw_fd(file.into_raw_fd()) }
-    }
-
-    async fn read_file(
-        file: &File,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        let BufResult(count, chunk) = file.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| consume(&chunk))
     }
 
     async fn sleep(duration: Duration) {
@@ -172,6 +148,33 @@ impl Connect for Socket {
 
     fn split(self) -> (Self, Self) {
         (Self::new(self.stream.clone()), self)
+    }
+}
+
+struct Disk(fs::File);
+
+impl File for Disk {
+    fn adopt(file: std::fs::File) -> Self {
+        // SAFETY: the descriptor is an open file, and its ownership passes to compio.
+        Self(unsafe { fs::File::from_raw_fd(file.into_raw_fd()) })
+    }
+
+    async fn read(
+        &self,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()> {
+        let BufResult(count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
+        count.map(|_| consume(&chunk))
+    }
+
+    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+        let count = (&self.0).write_at(bytes, offset).await.0?;
+        if sync {
+            self.0.sync_data().await?;
+        }
+        Ok(count)
     }
 }
 

@@ -12,12 +12,7 @@ use futures_lite::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use glommio::io::BufferedFile;
 use glommio::net::{TcpListener, TcpStream};
 use glommio::{LocalExecutorBuilder, spawn_local};
-use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::options::Accept;
-use ioduel_servers_core::stream::{
-    Connect, Errand, Reader, Stream, Writer, back_off, errands, serve,
-};
-use ioduel_servers_core::{Settings, Tuning, Worker};
+use ioduel_servers_core::front_end::*;
 use socket2::SockRef;
 
 use super::glommio_nudge::nudged;
@@ -52,6 +47,7 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
     Socket::sleep(Duration::from_millis(1)).await;
     let run = |errand: Errand| drop(spawn_local(errand.run::<Socket>()).detach());
     spawn_local(errands(worker.hub, run)).detach();
+    spawn_local(keep_log::<Socket>(worker.hub)).detach();
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
@@ -82,7 +78,7 @@ impl<T: AsyncRead + Unpin> Reader for Socket<T> {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let mut consume = Some(consume);
         poll_fn(|context| {
-            buffers::with_scratch(most, |scratch| {
+            with_scratch(most, |scratch| {
                 let poll = Pin::new(&mut self.0).poll_read(context, scratch);
                 poll.map_ok(|count| {
                     consume.take().expect("a read completes once")(&scratch[..count])
@@ -111,25 +107,10 @@ impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
 }
 
 impl Stream for Socket {
-    type File = BufferedFile;
+    type File = Disk;
 
     fn socket(&self) -> BorrowedFd<'_> {
         self.as_fd()
-    }
-
-    fn adopt(file: std::fs::File) -> BufferedFile {
-        // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
-        unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) }
-    }
-
-    async fn read_file(
-        file: &BufferedFile,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        consume(&file.read_at(offset, length).await?);
-        Ok(())
     }
 
     async fn sleep(duration: Duration) {
@@ -152,5 +133,32 @@ impl Connect for Socket {
     fn split(self) -> (Self::Reader, Self::Writer) {
         let (reader, writer) = futures_lite::io::split(self.0);
         (Socket(reader, self.1), Socket(writer, self.1))
+    }
+}
+
+struct Disk(BufferedFile);
+
+impl File for Disk {
+    fn adopt(file: std::fs::File) -> Self {
+        // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
+        Self(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
+    }
+
+    async fn read(
+        &self,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()> {
+        consume(&self.0.read_at(offset, length).await?);
+        Ok(())
+    }
+
+    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+        let count = self.0.write_at(bytes.into(), offset).await?;
+        if sync {
+            self.0.fdatasync().await?;
+        }
+        Ok(count)
     }
 }

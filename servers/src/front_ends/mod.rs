@@ -1,5 +1,5 @@
-//! A front-end is a `start` that builds its runtime and accepts, and an implementation of
-//! `Stream`. They have the same functions in the same order: lay two side by side.
+//! A front-end is a `start` that builds its runtime and accepts, and implementations of the
+//! traits of `front_end`. They have the same functions in the same order: lay two side by side.
 
 pub(crate) mod blocking;
 #[cfg(feature = "compio")]
@@ -10,6 +10,8 @@ pub(crate) mod glommio;
 mod glommio_nudge;
 #[cfg(feature = "monoio")]
 pub(crate) mod monoio;
+#[cfg(feature = "smol")]
+pub(crate) mod smol;
 #[cfg(feature = "tokio")]
 pub(crate) mod tokio;
 #[cfg(feature = "tokio-uring")]

@@ -5,16 +5,11 @@ use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::stream::{
-    Connect, Reader, Stream, Writer, back_off, errands, relay_wakes, serve,
-};
-use ioduel_servers_core::{Settings, Tuning, Worker, tune};
+use ioduel_servers_core::front_end::*;
 use monoio::buf::{IoBuf, IoVecBuf};
-use monoio::fs::File;
 use monoio::io::{AsyncReadRent, AsyncWriteRent, OwnedReadHalf, OwnedWriteHalf, Splitable};
 use monoio::net::{TcpListener, TcpStream, UnixStream};
-use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder, spawn};
+use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder, fs, spawn};
 
 // Each names its driver: the default one falls back to epoll without a word.
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -54,6 +49,7 @@ async fn accept(worker: Worker, settings: Settings, on_epoll: bool) -> io::Resul
     spawn(errands(worker.hub, |errand| {
         drop(spawn(errand.run::<Socket>()))
     }));
+    spawn(keep_log::<Socket>(worker.hub));
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
@@ -78,10 +74,7 @@ impl<T> Socket<T> {
 impl<T: AsyncReadRent> Reader for Socket<T> {
     async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         let count;
-        (count, self.buffer) = self
-            .stream
-            .read(buffers::lend(&mut self.buffer, most))
-            .await;
+        (count, self.buffer) = self.stream.read(lend(&mut self.buffer, most)).await;
         count.map(|_| consume(&self.buffer))
     }
 }
@@ -94,32 +87,18 @@ impl<T: AsyncWriteRent> Writer for Socket<T> {
         }
         let (count, Both(_, out)) = self
             .stream
-            .writev(Both(Box::new(out.slices().map(buffers::iovec)), out))
+            .writev(Both(Box::new(out.slices().map(iovec)), out))
             .await;
         (count, out)
     }
 }
 
 impl Stream for Socket {
-    type File = File;
+    type File = Disk;
 
     fn socket(&self) -> BorrowedFd<'_> {
         // SAFETY: the stream keeps its socket open.
         unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
-    }
-
-    fn adopt(file: std::fs::File) -> File {
-        File::from_std(file).expect("it only wraps the descriptor")
-    }
-
-    async fn read_file(
-        file: &File,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        let (count, chunk) = file.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| consume(&chunk))
     }
 
     async fn sleep(duration: Duration) {
@@ -136,6 +115,18 @@ impl Stream for Socket {
             }
         }
     }
+
+    /// Offered on epoll only, where the socket does not block.
+    async fn send_file(&mut self, transfer: &mut Transfer) -> io::Result<()> {
+        loop {
+            match transfer.attempt(self.socket()) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.stream.writable(false).await?
+                }
+                result => return result,
+            }
+        }
+    }
 }
 
 impl Connect for Socket {
@@ -149,6 +140,32 @@ impl Connect for Socket {
     fn split(self) -> (Self::Reader, Self::Writer) {
         let (reader, writer) = self.stream.into_split();
         (Socket::new(reader), Socket::new(writer))
+    }
+}
+
+struct Disk(fs::File);
+
+impl File for Disk {
+    fn adopt(file: std::fs::File) -> Self {
+        Self(fs::File::from_std(file).expect("it only wraps the descriptor"))
+    }
+
+    async fn read(
+        &self,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()> {
+        let (count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
+        count.map(|_| consume(&chunk))
+    }
+
+    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+        let count = self.0.write_at(bytes, offset).await.0?;
+        if sync {
+            self.0.sync_data().await?;
+        }
+        Ok(count)
     }
 }
 

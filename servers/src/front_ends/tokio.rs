@@ -1,6 +1,5 @@
 //! `tokio` and `tokio-local`: epoll says when, then plain system calls.
 
-use std::fs::File;
 use std::future::{pending, poll_fn};
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -9,14 +8,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::stream::{Connect, Reader, Stream, Writer, back_off, errands, serve};
-use ioduel_servers_core::{Hub, Settings, Worker, read_at};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use ioduel_servers_core::front_end::*;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::task::spawn_local;
+use tokio::task::{spawn_blocking, spawn_local};
 
 // No setting that was tried beats the defaults, so both tunings are those.
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
@@ -31,6 +28,7 @@ pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
                 tokio::spawn(errands(hub, |errand| {
                     drop(tokio::spawn(errand.run::<Socket>()))
                 }));
+                tokio::spawn(keep_log::<Socket>(hub));
                 tokio::spawn(accept(listener, move |socket| {
                     drop(tokio::spawn(serve(hub, socket)))
                 }));
@@ -49,6 +47,7 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
             spawn_local(errands(hub, |errand| {
                 drop(spawn_local(errand.run::<Socket>()))
             }));
+            spawn_local(keep_log::<Socket>(hub));
             accept(listener, |socket| drop(spawn_local(serve(hub, socket)))).await
         })
 }
@@ -76,7 +75,7 @@ impl<T: AsyncRead + Unpin> Reader for Socket<T> {
         let mut consume = Some(consume);
         // Unlike `try_read`, `poll_read` takes a short read as drained, which saves a system call.
         poll_fn(|context| {
-            buffers::with_scratch(most, |scratch| {
+            with_scratch(most, |scratch| {
                 let mut buffer = ReadBuf::new(scratch);
                 let poll = Pin::new(&mut self.0).poll_read(context, &mut buffer);
                 poll.map_ok(|()| consume.take().expect("a read completes once")(buffer.filled()))
@@ -97,27 +96,10 @@ impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
 }
 
 impl Stream for Socket {
-    type File = Arc<File>;
+    type File = Disk;
 
     fn socket(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
-    }
-
-    fn adopt(file: File) -> Arc<File> {
-        Arc::new(file)
-    }
-
-    /// What `tokio::fs` does, less its seek and its second copy.
-    async fn read_file(
-        file: &Arc<File>,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        let file = Arc::clone(file);
-        let chunk = tokio::task::spawn_blocking(move || read_at(&file, offset, length)).await??;
-        consume(&chunk);
-        Ok(())
     }
 
     async fn sleep(duration: Duration) {
@@ -126,6 +108,11 @@ impl Stream for Socket {
 
     async fn yield_now() {
         tokio::task::yield_now().await;
+    }
+
+    async fn send_file(&mut self, transfer: &mut Transfer) -> io::Result<()> {
+        let attempt = || transfer.attempt(self.0.as_fd());
+        self.0.async_io(Interest::WRITABLE, attempt).await
     }
 }
 
@@ -140,5 +127,31 @@ impl Connect for Socket {
     fn split(self) -> (Self::Reader, Self::Writer) {
         let (reader, writer) = self.0.into_split();
         (Socket(reader), Socket(writer))
+    }
+}
+
+/// What `tokio::fs` does, less its seek and its second copy, and with one trip to the pool for a
+/// write and its sync.
+struct Disk(Arc<std::fs::File>);
+
+impl File for Disk {
+    fn adopt(file: std::fs::File) -> Self {
+        Self(Arc::new(file))
+    }
+
+    async fn read(
+        &self,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()> {
+        let file = Arc::clone(&self.0);
+        consume(&spawn_blocking(move || read_at(&file, offset, length)).await??);
+        Ok(())
+    }
+
+    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+        let file = Arc::clone(&self.0);
+        spawn_blocking(move || write_at(&file, &bytes, offset, sync)).await?
     }
 }

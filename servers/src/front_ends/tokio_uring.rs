@@ -7,13 +7,10 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use ioduel_servers_core::buffers::{self, Out};
-use ioduel_servers_core::stream::{Connect, Reader, Stream, Writer, back_off, errands, serve};
-use ioduel_servers_core::{Settings, Tuning, Worker, tune};
+use ioduel_servers_core::front_end::*;
 use tokio_uring::buf::IoBuf;
-use tokio_uring::fs::File;
 use tokio_uring::net::{TcpListener, TcpStream};
-use tokio_uring::spawn;
+use tokio_uring::{fs, spawn};
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     let tuning = Tuning::new(worker.server)?;
@@ -30,6 +27,7 @@ async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
     spawn(errands(worker.hub, |errand| {
         drop(spawn(errand.run::<Socket>()))
     }));
+    spawn(keep_log::<Socket>(worker.hub));
     worker.ready.report(settings);
     loop {
         match listener.accept().await {
@@ -57,7 +55,7 @@ impl<T: Borrow<TcpStream>> Reader for Socket<T> {
         (count, self.buffer) = self
             .stream
             .borrow()
-            .read(buffers::lend(&mut self.buffer, most))
+            .read(lend(&mut self.buffer, most))
             .await;
         count.map(|_| consume(&self.buffer))
     }
@@ -83,25 +81,11 @@ impl<T: Borrow<TcpStream>> Writer for Socket<T> {
 }
 
 impl Stream for Socket {
-    type File = File;
+    type File = Disk;
 
     fn socket(&self) -> BorrowedFd<'_> {
         // SAFETY: the stream keeps its socket open.
         unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
-    }
-
-    fn adopt(file: std::fs::File) -> File {
-        File::from_std(file)
-    }
-
-    async fn read_file(
-        file: &File,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        let (count, chunk) = file.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| consume(&chunk))
     }
 
     async fn sleep(duration: Duration) {
@@ -123,6 +107,32 @@ impl Connect for Socket {
     fn split(self) -> (Self::Reader, Self::Writer) {
         let stream = Rc::new(self.stream);
         (Socket::new(Rc::clone(&stream)), Socket::new(stream))
+    }
+}
+
+struct Disk(fs::File);
+
+impl File for Disk {
+    fn adopt(file: std::fs::File) -> Self {
+        Self(fs::File::from_std(file))
+    }
+
+    async fn read(
+        &self,
+        offset: u64,
+        length: usize,
+        consume: impl FnOnce(&[u8]),
+    ) -> io::Result<()> {
+        let (count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
+        count.map(|_| consume(&chunk))
+    }
+
+    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+        let count = self.0.write_at(bytes, offset).submit().await.0?;
+        if sync {
+            self.0.sync_data().await?;
+        }
+        Ok(count)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What an engine reports to the client, and what follows from it.
 
+use std::sync::atomic::Ordering;
 use std::{io, mem};
 
 use super::slot::{Slot, SocketState};
@@ -21,22 +22,22 @@ impl Client {
             self.recorder.tally.connects += 1;
             self.recorder.tally.histograms.connect.record(now - since);
         }
-        if self.connector.is_some() {
-            self.secure(id, now);
-        } else if self.spec.connect_only {
+        if self.spec.connect_only && self.connector.is_none() {
             connection.written = connection.queue.len();
             self.commands.push_back((id, Command::ShutDownWriting));
         } else {
-            self.transmit(id, now);
+            self.greet(id, now);
         }
     }
 
     /// The kernel took this many bytes of a send, which may be too few.
     #[inline]
     pub fn sent(&mut self, id: usize, result: io::Result<usize>, now: Nanos) {
-        let Slot { sending, tls, .. } = &mut self.connections[id];
+        let Slot {
+            sending, outbox, ..
+        } = &mut self.connections[id];
         match result.map_err(Failure::from) {
-            Ok(count) if tls.is_some() => self.sent_sealed(id, count),
+            Ok(count) if outbox.is_some() => self.sent_parcel(id, count),
             Ok(count) if count < sending.len() => {
                 sending.start += count;
                 self.commands
@@ -57,12 +58,15 @@ impl Client {
     pub fn received(&mut self, id: usize, bytes: &[u8], now: Nanos) {
         match self.connections[id].tls {
             None => self.received_plain(id, bytes, now),
-            Some(_) => self.received_sealed(id, bytes, now),
+            Some(_) => self.received_encrypted(id, bytes, now),
         }
     }
 
     #[inline]
     pub(super) fn received_plain(&mut self, id: usize, mut bytes: &[u8], now: Nanos) {
+        if id >= self.requesters {
+            return self.received_events(id, bytes, now);
+        }
         let all = bytes;
         while !bytes.is_empty() && !self.spec.connect_only {
             let connection = &mut self.connections[id];
@@ -118,7 +122,7 @@ impl Client {
     /// The server closed the connection, in good order or not.
     pub fn ended(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
         if self.connections[id].tls.is_some() {
-            return self.ended_sealed(id, result, now);
+            return self.ended_encrypted(id, result, now);
         }
         let failure = result.err().map_or(Failure::CLOSED, Failure::from);
         self.ended_plain(id, failure, true, now);
@@ -160,6 +164,12 @@ impl Client {
         connection.proven = true;
         connection.served = true;
         let line = &self.script.lines[pending.line];
+        if line.stamp_at.is_some() && reply.status / 100 == 2 {
+            self.script
+                .publishing
+                .accepted
+                .fetch_add(1, Ordering::Relaxed);
+        }
         let closes = reply.closes || line.closes;
         if line
             .expect_length

@@ -7,11 +7,14 @@
 
 mod current_turn;
 mod events;
+mod outbox;
 mod slot;
 mod state;
+mod subscribers;
 #[cfg(test)]
 mod tests;
 mod tls;
 
+pub use outbox::Parcel;
 pub use state::{Client, Command};
-pub use tls::Sealed;
+pub use subscribers::Subscription;

@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::tls::Secured;
+use ioduel_tls::Channel;
+
+use super::outbox::Outbox;
+use super::subscribers::Subscriber;
 use crate::Nanos;
 use crate::reply::Parser;
 use crate::script::Script;
@@ -36,7 +39,12 @@ pub struct Pending {
 #[derive(Default)]
 pub struct Slot {
     pub socket: SocketState,
-    pub tls: Option<Box<Secured>>,
+    pub tls: Option<Box<Channel>>,
+    pub outbox: Option<Box<Outbox>>,
+    /// For a slot that sends no requests but the one for `/events`.
+    pub subscriber: Option<Box<Subscriber>>,
+    /// How many publishes it has sent, on any socket.
+    pub published: u32,
     pub parser: Parser,
     /// Oldest first.
     pub queue: VecDeque<Pending>,
@@ -86,7 +94,7 @@ impl Slot {
     /// Forgets the socket. What is still queued will go out on the next one.
     pub fn reset(&mut self, script: &Script) {
         self.socket = SocketState::Closed;
-        self.tls = None;
+        (self.tls, self.outbox) = (None, None);
         self.parser = Parser::default();
         self.written = 0;
         self.sending = 0..0;

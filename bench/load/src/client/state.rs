@@ -9,8 +9,9 @@ use ioduel_results::Tally;
 use ioduel_tls::Connector;
 
 use super::current_turn::CurrentTurn;
+use super::outbox::{Outbox, Parcel};
 use super::slot::{Pending, Slot, SocketState};
-use super::tls::Sealed;
+use super::subscribers::{Skipped, Subscriber};
 use crate::holdups::Holdups;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::Share;
@@ -30,7 +31,7 @@ pub enum Command {
     /// A range of the script's bytes.
     Send(Range<usize>),
     /// To be given back by [`Client::take_back`], unless the socket is closed first.
-    SendSealed(Box<Sealed>),
+    SendParcel(Box<Parcel>),
     ShutDownWriting,
     Close,
 }
@@ -42,7 +43,10 @@ pub struct Client {
     pub(super) connector: Option<Arc<Connector>>,
     /// Kept for its room.
     pub(super) decrypted: Vec<u8>,
-    share: Share,
+    pub(super) share: Share,
+    /// The connections from this one on are subscribers.
+    pub(super) requesters: usize,
+    pub(super) skipped: Skipped,
     timeout: Nanos,
     pub(super) connections: Vec<Slot>,
     /// Connections that had room when listed, longest waiting first.
@@ -70,11 +74,19 @@ impl Client {
             listed: true,
             ..Slot::default()
         };
+        let subscriber = |_| Slot {
+            listed: true,
+            subscriber: Some(Subscriber::new(spec.connections)),
+            ..Slot::default()
+        };
+        let subscribers = (0..share.of(spec.subscribers as u64)).map(subscriber);
         let recorder = Recorder::new(&script.groups);
         Client {
             commands: VecDeque::new(),
             timeout: nanos(spec.timeout),
-            connections: (0..count).map(listed).collect(),
+            connections: (0..count).map(listed).chain(subscribers).collect(),
+            requesters: count,
+            skipped: Skipped::new(),
             free: (0..count).collect(),
             resting: VecDeque::new(),
             in_flight: 0,
@@ -92,18 +104,37 @@ impl Client {
         }
     }
 
-    /// The connections that have no socket.
-    pub fn closed(&self) -> Vec<usize> {
-        let ids = 0..self.connections.len();
+    /// The connections that are to be opened before the clock starts.
+    pub fn unopened(&self) -> Vec<usize> {
+        let first = if self.spec.connects_per_request() {
+            self.requesters
+        } else {
+            0
+        };
+        let ids = first..self.connections.len();
         ids.filter(|&id| self.connections[id].socket == SocketState::Closed)
             .collect()
     }
 
     /// Notes a connection that was opened before the clock started.
     pub fn adopt(&mut self, id: usize, now: Nanos) {
-        self.connections[id].socket = SocketState::Open;
-        self.connections[id].proven = true;
-        self.secure(id, now);
+        let connection = &mut self.connections[id];
+        (connection.socket, connection.proven) = (SocketState::Open, true);
+        if connection.subscriber.is_some() {
+            connection.sending = self.script.subscription.clone();
+        }
+        self.greet(id, now);
+    }
+
+    /// Starts to use a socket that has just connected.
+    pub(super) fn greet(&mut self, id: usize, now: Nanos) {
+        if self.connector.is_some() || self.spec.subscribers > 0 {
+            self.connections[id].outbox = Some(Outbox::new());
+        }
+        match self.connector {
+            Some(_) => self.secure(id, now),
+            None => self.transmit(id, now),
+        }
     }
 
     /// Requests that have a connection and no outcome yet.
@@ -193,8 +224,7 @@ impl Client {
     /// Whether a request is late, or the turn is still too young for its slowest kind.
     pub fn is_behind(&self, now: Nanos) -> bool {
         let schedule = &self.turn.schedule;
-        let mut oldest = self
-            .connections
+        let mut oldest = self.connections[..self.requesters]
             .iter()
             .filter_map(|connection| connection.queue.front());
         schedule.due(now).is_some_and(|due| due + MILLISECOND < now)
@@ -210,10 +240,10 @@ impl Client {
         self.turn.ended_calm = true;
     }
 
-    /// Replies so far, of any turn.
+    /// Replies and events so far, of any turn.
     #[inline]
     pub fn replies(&self) -> u64 {
-        self.recorder.tally.requests
+        self.recorder.tally.requests + self.recorder.tally.deliveries
     }
 
     /// Everything counted since the last call.
@@ -276,8 +306,8 @@ impl Client {
     #[inline]
     pub(super) fn transmit(&mut self, id: usize, now: Nanos) {
         let connection = &mut self.connections[id];
-        if connection.tls.is_some() {
-            self.transmit_sealed(id);
+        if connection.outbox.is_some() {
+            self.transmit_parcel(id);
         } else if let Some(range) = connection.start_send(&self.script) {
             self.commands.push_back((id, Command::Send(range)));
         } else if connection.socket == SocketState::Closed && !connection.queue.is_empty() {
@@ -299,6 +329,7 @@ impl Client {
 
     /// Closes the socket, and opens another if requests are still queued.
     pub(super) fn close(&mut self, id: usize, now: Nanos) {
+        self.lose_subscriber(id);
         self.connections[id].reset(&self.script);
         self.commands.push_back((id, Command::Close));
         self.transmit(id, now);

@@ -104,7 +104,7 @@ impl Epoll {
                     let result = slot.send(&self.script.bytes[range]);
                     self.sent(client, id, result)?;
                 }
-                (Command::SendSealed(wire), Some(slot)) => {
+                (Command::SendParcel(wire), Some(slot)) => {
                     let result = slot.send(wire.unsent());
                     client.take_back(id, wire);
                     self.sent(client, id, result)?;

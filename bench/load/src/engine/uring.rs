@@ -13,7 +13,7 @@ use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket};
 use socket2::{SockAddr, Socket};
 
 use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
-use crate::client::{Client, Command, Sealed};
+use crate::client::{Client, Command, Parcel};
 use crate::dial::Dialer;
 use crate::script::Script;
 use crate::time::{Nanos, SECOND};
@@ -59,8 +59,8 @@ enum Request {
 }
 
 pub struct Uring {
-    ring: Ring<Box<Sealed>>,
-    batch: Vec<Completion<Box<Sealed>>>,
+    ring: Ring<Box<Parcel>>,
+    batch: Vec<Completion<Box<Parcel>>>,
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
@@ -80,7 +80,7 @@ struct Slot {
     /// One bit for each kind of operation in flight.
     in_flight: u8,
     /// A send in flight that holds its own bytes.
-    sealed: Option<Ticket>,
+    parcel: Option<Ticket>,
     /// The last send found no room, so the next one waits for some.
     blocked: bool,
     /// Replies have been large: receive one piece at a time, and discard the content.
@@ -191,7 +191,7 @@ impl Uring {
                     let flags = self.send_flags(id);
                     self.push(id, Request::Send(range, flags));
                 }
-                Command::SendSealed(wire) => self.send_sealed(id, wire),
+                Command::SendParcel(wire) => self.send_parcel(id, wire),
                 // The ring would hand this to a kernel worker. If it fails the connection is
                 // gone, which the receive reports.
                 Command::ShutDownWriting => {
@@ -211,7 +211,7 @@ impl Uring {
         libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 }
     }
 
-    fn send_sealed(&mut self, id: usize, wire: Box<Sealed>) {
+    fn send_parcel(&mut self, id: usize, wire: Box<Parcel>) {
         let (flags, bytes) = (self.send_flags(id), wire.unsent());
         let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
         let entry = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags);
@@ -220,7 +220,7 @@ impl Uring {
             self.ring
                 .push_holding(entry.build(), self.tag(id, op::SEND), wire)
         };
-        self.slots[id].sealed = Some(ticket);
+        self.slots[id].parcel = Some(ticket);
     }
 
     fn connect(&mut self, id: usize, socket: Socket) {
@@ -234,7 +234,7 @@ impl Uring {
             return Ok(());
         };
         (op::CONNECT..op::IGNORE).for_each(|op| self.cancel(id, op));
-        if let Some(ticket) = self.slots[id].sealed.take() {
+        if let Some(ticket) = self.slots[id].parcel.take() {
             self.push(id, Request::Cancel(ticket));
         }
         self.push(id, Request::Close(socket));
@@ -268,7 +268,7 @@ impl Uring {
     fn handle(
         &mut self,
         client: &mut Client,
-        cqe: Completion<Box<Sealed>>,
+        cqe: Completion<Box<Parcel>>,
         now: Nanos,
     ) -> io::Result<()> {
         let (id, op) = (
@@ -284,7 +284,7 @@ impl Uring {
         }
         let result = cqe.count();
         if let Some(wire) = cqe.memory {
-            self.slots[id].sealed = None;
+            self.slots[id].parcel = None;
             client.take_back(id, wire);
         }
         match (op, cqe.result) {

@@ -88,13 +88,20 @@ pub fn findings<'a>(
     // At one offered rate no entry gains from larger batches, so these too are compared fairly.
     if workload.offered_rate.is_some() {
         let at = measure.metric().percentile().unwrap_or(Percentile::P99);
-        let others = [
-            Metric::pooled(at),
-            Metric::typical(at),
-            Metric::typical(Percentile::P50),
-            Metric::Cpu,
-        ];
-        for other in format::distinct(others.map(Measure::Metric))
+        let others = match workload.subscribers {
+            0 => vec![
+                Metric::pooled(at),
+                Metric::typical(at),
+                Metric::typical(Percentile::P50),
+                Metric::Cpu,
+            ],
+            _ => vec![
+                Metric::Latency(Times::Delivery, at),
+                Metric::Latency(Times::Delivery, Percentile::P50),
+                Metric::CpuPerDelivery,
+            ],
+        };
+        for other in format::distinct(others.into_iter().map(Measure::Metric))
             .iter()
             .filter(|&other| other != measure)
         {

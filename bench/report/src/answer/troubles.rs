@@ -25,6 +25,7 @@ pub fn findings<'a>(results: &Results) -> Vec<Finding<'a>> {
         unknown_costs(results),
         generator(results),
         crowded_upstream(results),
+        bare_sync(results),
         stand_in(results),
     ]
     .into_iter()
@@ -283,6 +284,8 @@ fn waiting(results: &Results) -> Option<String> {
     let unexplained = results.points.iter().filter(|workload| {
         !workload.uses_timers
             && workload.upstream.is_none()
+            && workload.subscribers == 0
+            && workload.bare_sync_us.is_empty()
             && workload.sleep_millis.is_none()
             && is_timed(results, workload)
     });
@@ -329,6 +332,16 @@ fn generator(results: &Results) -> Option<String> {
         false => "load generator",
     };
     (!limited.is_empty()).then(|| format!("The {side} limited the rate{places}, so requests are counted per second of the server's CPU."))
+}
+
+fn bare_sync(results: &Results) -> Option<String> {
+    let micros = results.points.iter().find_map(Workload::bare_sync)?;
+    let system =
+        describe::fact(&results.environment.facts, "log_file_system").unwrap_or("this disk");
+    Some(format!(
+        "On {system}, a bare write and sync of one record took {}.",
+        format::value(micros, Unit::Micros)
+    ))
 }
 
 fn crowded_upstream(results: &Results) -> Option<String> {

@@ -75,7 +75,7 @@ fn action(measure: &Measure) -> Option<(&'static str, String)> {
         Measure::PerCpuSecond => ("served", " per CPU second".to_owned()),
         Measure::Metric(Metric::Rate) => ("served", String::new()),
         Measure::Metric(Metric::SloRate) => ("carried", " within the target".to_owned()),
-        Measure::Metric(Metric::Cpu) => ("used", object),
+        Measure::Metric(Metric::Cpu | Metric::CpuPerDelivery) => ("used", object),
         Measure::Metric(Metric::RateSpread) => return None,
         Measure::Metric(metric) => match metric.unit() {
             Unit::Bytes => ("used", object),

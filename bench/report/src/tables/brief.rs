@@ -49,7 +49,7 @@ pub fn brief(results: &Results, workload: &Workload, measure: &Measure) -> Table
     if usual {
         columns.latencies();
     }
-    if measure.unit() != Unit::Bytes {
+    if measure.unit() != Unit::Bytes && workload.subscribers == 0 {
         columns.figures("CPU", Unit::Micros, figures::cpu);
     }
     if any(|cell| figures::errors(cell) + figures::refusals(cell) > 0.0) {

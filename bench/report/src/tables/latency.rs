@@ -38,6 +38,7 @@ pub fn stages(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
         .words_if_any("handshake", times(|all| &all.handshake))
         .words_if_any("first byte", times(|all| &all.first_byte))
         .words_if_any("total", times(|all| &all.latency))
+        .words_if_any("delivery", times(|all| &all.delivery))
         .words_if_any("load's own delay", times(|all| &all.lateness))
         .words_if_any("replies each second", per_second);
     Some(columns.finish())

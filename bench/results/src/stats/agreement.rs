@@ -16,6 +16,10 @@ pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
             "they negotiate different TLS, so they do different work ({how})"
         ));
     }
+    // What a publish is answered with is no part of the work. The subscribers check that.
+    if workload.subscribers > 0 && workload.check == Some(Check::Status) {
+        return None;
+    }
     let mut replies = a.replies.iter().zip(&b.replies);
     let how = replies
         .find_map(|replies| off_the_clock(workload.check, (a, b), replies))

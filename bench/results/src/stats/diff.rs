@@ -14,6 +14,7 @@ const NOT_WORK: &[&str] = &[
     "models",
     "external",
     "root",
+    "log-dir",
     "ready",
     "check",
     "server-cpus",

@@ -11,8 +11,9 @@ impl Times {
     fn histogram<'a>(&self, all: &'a Histograms) -> Option<&'a Histogram> {
         match self {
             Self::Connect => Some(&all.connect),
-            // A request of a mix may have this name, and then keeps it.
+            // A request of a mix may have one of these names, and then keeps it.
             Self::Handshake => all.groups.get("handshake").or(Some(&all.handshake)),
+            Self::Delivery => all.groups.get("delivery").or(Some(&all.delivery)),
             Self::FirstByte => Some(&all.first_byte),
             Self::Request(name) if !all.groups.is_empty() => all.groups.get(name),
             _ => Some(&all.latency),
@@ -50,6 +51,8 @@ impl Metric {
             Self::Rate => Some(round.measurement.rate),
             Self::SloRate => round.slo?.rate,
             Self::Cpu => per_request(server?.cpu_seconds * 1e6),
+            Self::CpuPerDelivery => (tally.deliveries > 0)
+                .then_some(server?.cpu_seconds * 1e6 / tally.deliveries as f64),
             Self::ContextSwitches => per_request(server?.context_switches? as f64),
             Self::ListenOverflows => Some(server?.listen_overflows? as f64),
             Self::SynRetransmits => Some(round.syn_retransmits? as f64),

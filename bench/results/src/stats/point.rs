@@ -1,7 +1,7 @@
 //! All the statistics of one point.
 
 use super::{summary, tails, verdict};
-use crate::{ALPHA, Cell, Comparison, Interval, Metric, Percentile, Results, Workload};
+use crate::{ALPHA, Cell, Comparison, Interval, Metric, Percentile, Results, Times, Workload};
 
 /// Works out the summaries and comparisons of one point afresh.
 pub fn summarise(results: &mut Results, point: usize) {
@@ -46,9 +46,15 @@ pub fn judged(workload: &Workload) -> Vec<Metric> {
     let latencies = [Metric::pooled, Metric::typical]
         .into_iter()
         .flat_map(|of| percentiles.iter().copied().map(of));
+    let deliveries = [
+        Metric::CpuPerDelivery,
+        Metric::Latency(Times::Delivery, Percentile::P50),
+        Metric::Latency(Times::Delivery, Percentile::P99),
+    ];
     let usual = [Metric::Rate, Metric::SloRate, Metric::Cpu]
         .into_iter()
-        .chain(latencies);
+        .chain(latencies)
+        .chain(deliveries.into_iter().filter(|_| workload.subscribers > 0));
     let others = usual.filter(|metric| *metric != workload.metric && metric.applies(workload));
     [workload.metric.clone()]
         .into_iter()

@@ -6,6 +6,7 @@ mod threads;
 
 use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::{fmt, io};
 
@@ -19,13 +20,12 @@ use self::signals::Signals;
 use crate::announcement::{Announcement, Settings};
 use crate::args::ServeArgs;
 use crate::hub::Hub;
-use crate::model::{Family, Model, Start};
+use crate::log::{self, LogFile};
+use crate::model::{Ability, Model, Start};
 use crate::options::Options;
 use crate::server::Server;
 use crate::worker::{Reporter, Worker};
 use crate::{deadline, listen};
-
-const DEFAULT_PROCESSES: u32 = 64;
 
 /// Serves `handler` on `model` until SIGTERM or SIGINT. It takes over the process's signals, so
 /// call it before starting any thread.
@@ -46,10 +46,7 @@ pub fn run(
     {
         return fail(1, format_args!("error: {error:#}"));
     }
-    let default_workers = model
-        .one_connection_per_worker()
-        .then_some(DEFAULT_PROCESSES);
-    let server = match Server::new(args, options, default_workers, handler) {
+    let server = match Server::new(args, *model, options, handler) {
         Ok(server) => server,
         Err(error) => return fail(2, format_args!("error: {error:#}")),
     };
@@ -63,7 +60,14 @@ pub fn run(
             );
         }
     };
-    if let Err(error) = serve(server, args, start, model) {
+    let logs = raise_descriptor_limit()
+        .map_err(Into::into)
+        .and_then(|()| open_logs(server, args));
+    let logs = match logs {
+        Ok(logs) => logs,
+        Err(error) => return fail(2, format_args!("error: {error:#}")),
+    };
+    if let Err(error) = serve(server, args, start, logs) {
         return fail(1, format_args!("error: {error:#}"));
     }
     if let Some(faults) = server.ledger.faults() {
@@ -76,10 +80,11 @@ fn serve(
     server: &'static Server,
     args: &ServeArgs,
     start: Start,
-    model: &Model,
+    logs: Vec<LogFile>,
 ) -> anyhow::Result<()> {
-    let uses_ring = model.uses_ring();
-    raise_descriptor_limit()?;
+    let (uses_ring, mut logs) = (server.model.uses_ring(), logs.into_iter());
+    // A write past `ulimit -f` is to fail, and not to end the process.
+    Signals::block(&[libc::SIGXFSZ]);
     // Runtimes catch a task's panic and carry on, which would hide a broken server.
     let describe = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -98,7 +103,7 @@ fn serve(
         .enumerate()
         .map(|(index, (listener, accept_lock))| Worker {
             server,
-            hub: Hub::new(server, model.family == Family::Blocking),
+            hub: Hub::new(server, index, logs.next()),
             listener,
             accept_lock,
             ready: Reporter(sender.clone()),
@@ -134,6 +139,18 @@ fn serve(
     announce(server, reported.unwrap_or_default(), address);
     threads::supervise(server, &hubs, &signals, &handles);
     Ok(())
+}
+
+fn open_logs(server: &Server, args: &ServeArgs) -> anyhow::Result<Vec<LogFile>> {
+    let Some(folder) = args.log_dir.as_deref().filter(|_| server.can(Ability::Log)) else {
+        return Ok(Vec::new());
+    };
+    let created = log::create_files(folder, server.workers);
+    let (files, held) =
+        created.with_context(|| format!("cannot write to --log-dir {}", folder.display()))?;
+    let room = args.log_limit.0.saturating_sub(held);
+    server.ledger.log_room.store(room, Ordering::Relaxed);
+    Ok(files)
 }
 
 fn raise_descriptor_limit() -> io::Result<()> {

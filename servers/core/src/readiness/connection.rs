@@ -12,6 +12,7 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown};
 use super::poller::{FIRST_CONNECTION, Interest, Poller, Readiness};
 use crate::buffers::Out;
 use crate::deadline::Deadline;
+use crate::files::Transfer;
 use crate::hub::Hub;
 use crate::party::Party;
 use crate::session::{Done, Op, Session, Streak};
@@ -25,13 +26,18 @@ pub(super) struct Connection {
     /// The size of the receive that would have blocked, or 0.
     wanted: u32,
     /// The send that would have blocked.
-    unsent: Option<Out>,
+    unsent: Option<Unsent>,
     interest: Interest,
     /// A read may find something.
     readable: bool,
     /// A write may find room.
     writable: bool,
     hung_up: bool,
+}
+
+enum Unsent {
+    Bytes(Out),
+    File(Box<Transfer>),
 }
 
 /// Why a connection stopped.
@@ -118,8 +124,11 @@ impl Connection {
             let op = if self.wanted > 0 && self.readable {
                 let most = mem::take(&mut self.wanted) as usize;
                 Op::Receive { most }
-            } else if let Some(out) = self.unsent.take_if(|_| self.writable) {
-                Op::Send(out)
+            } else if let Some(unsent) = self.unsent.take_if(|_| self.writable) {
+                match unsent {
+                    Unsent::Bytes(out) => Op::Send(out),
+                    Unsent::File(transfer) => Op::SendFile(transfer),
+                }
             } else if let Some(op) = self.party.poll_op() {
                 op
             } else if self.await_socket(key, poller) {
@@ -134,8 +143,16 @@ impl Connection {
                     bytes => (self.party).complete(Done::Received(bytes.map_err(Into::into))),
                 },
                 Op::Send(out) => match self.send(&out) {
-                    Err(Errno::AGAIN) => (self.unsent, self.writable) = (Some(out), false),
+                    Err(Errno::AGAIN) => {
+                        (self.unsent, self.writable) = (Some(Unsent::Bytes(out)), false)
+                    }
                     count => (self.party).complete(Done::Sent(out, count.map_err(Into::into))),
+                },
+                Op::SendFile(mut transfer) => match transfer.attempt(self.socket.as_fd()) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                        (self.unsent, self.writable) = (Some(Unsent::File(transfer)), false);
+                    }
+                    result => self.party.complete(Done::FileSent(transfer, result)),
                 },
                 Op::Wait => {
                     return self
@@ -189,9 +206,11 @@ impl Connection {
 
     #[cold]
     fn fail_blocked(&mut self, error: io::Error) {
-        if let Some(out) = self.unsent.take() {
-            self.party
-                .complete(Done::Sent(out, Err(error.kind().into())));
+        let same = || error.kind().into();
+        match self.unsent.take() {
+            Some(Unsent::Bytes(out)) => self.party.complete(Done::Sent(out, Err(same()))),
+            Some(Unsent::File(file)) => self.party.complete(Done::FileSent(file, Err(same()))),
+            None => {}
         }
         if mem::take(&mut self.wanted) > 0 {
             self.party.complete(Done::Received(Err(error)));

@@ -27,13 +27,15 @@ use crate::announcement::Settings;
 use crate::buffers::LARGE_READ;
 use crate::hub::Hub;
 use crate::listen::{self, ACCEPT_PAUSE};
+use crate::options::Files;
 use crate::wake;
 use crate::worker::Worker;
 
 /// Accepts for the listener, before the connections get a turn.
 const ACCEPT_BUDGET: usize = 64;
-/// The key that the hub's bell wakes, which no connection can have.
+// The keys that the hub's and the log's bells wake, which no connection can have.
 const HUB: usize = usize::MAX;
+const LOG: usize = HUB - 1;
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
 enum Timer {
@@ -75,13 +77,16 @@ struct Loop<P> {
 fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Result<()> {
     let (server, listener) = (worker.server, worker.listener);
     listener.set_nonblocking(true)?;
-    let offload = (!server.inline_files).then(Offload::new).transpose()?;
+    let offload = (server.files == Some(Files::Offload))
+        .then(Offload::new)
+        .transpose()?;
     if let Some(offload) = &offload {
         poller.watch(offload.as_fd(), OFFLOAD, Interest::Nothing, Interest::Read)?;
     }
     let (hub, door) = (worker.hub, worker.hub.door.open()?);
     poller.watch(door.as_fd(), DOOR, Interest::Nothing, Interest::Read)?;
     hub.ear.listen_as_key(HUB);
+    hub.log.iter().for_each(|log| log.ear.listen_as_key(LOG));
     let mut this = Loop {
         hub,
         poller,
@@ -108,12 +113,13 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
                 }
                 _ => this.notice(&event),
             }
+            // At once, while what one connection has handed to another is still in cache.
+            this.drive_woken(&mut turn);
         }
         this.fire_timers();
         std::mem::swap(&mut this.runnable, &mut turn);
         turn.drain(..).for_each(|key| this.drive(key));
-        wake::take_woken_keys(&mut turn);
-        turn.drain(..).for_each(|key| this.drive(key));
+        this.drive_woken(&mut turn);
     }
 }
 
@@ -224,6 +230,33 @@ impl<P: Poller> Loop<P> {
         }
     }
 
+    #[inline]
+    fn drive_woken(&mut self, keys: &mut Vec<usize>) {
+        if !wake::has_woken_keys() {
+            return;
+        }
+        wake::take_woken_keys(keys);
+        for key in keys.drain(..) {
+            match key {
+                // After the other connections, whose records can then join the group.
+                LOG => self.runnable.push(LOG),
+                key => self.drive(key),
+            }
+        }
+    }
+
+    fn commit(&mut self) {
+        let Some(log) = self.hub.log.as_ref().filter(|log| log.ear.heard()) else {
+            return;
+        };
+        while let Some(commit) = log.begin() {
+            match self.hub.server.writes_inline {
+                true => commit.block(),
+                false => blocking::unblock(|| commit.block()).detach(),
+            }
+        }
+    }
+
     fn dial(&mut self) {
         for link in self.hub.take_new_links() {
             let entry = self.connections.vacant_entry();
@@ -243,10 +276,11 @@ impl<P: Poller> Loop<P> {
 
     fn drive(&mut self, key: usize) {
         let Some(connection) = self.connections.get_mut(key) else {
-            if key == HUB {
-                self.dial();
-            }
-            return;
+            return match key {
+                HUB => self.dial(),
+                LOG => self.commit(),
+                _ => {}
+            };
         };
         match connection.run(key, &mut self.poller, &mut self.scratch) {
             Stop::Idle => {}

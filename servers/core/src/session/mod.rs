@@ -1,17 +1,18 @@
 //! The one interpreter of the protocol. Everything that must cost the same on every model is
 //! decided here: read sizes, deadlines, opening files, and how a connection ends.
 
+mod files;
 mod op;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod waiter;
+mod waits;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::num::NonZeroU64;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ioduel_common::protocol::{Context, Ending, Event, Protocol, Step, Waiting};
@@ -20,10 +21,12 @@ pub(crate) use self::op::{Done, Op, Streak};
 use self::tls::Tls;
 use self::waiter::Waiter;
 use crate::buffers::{self, Out, ReadSize};
+use crate::clock;
 use crate::deadline::{Deadline, Stamp};
+use crate::feed::Subscription;
+use crate::files::Transfer;
 use crate::hub::Hub;
 use crate::ledger::Fault;
-use crate::{clock, files};
 
 const LINGER_MILLIS: u64 = 2000;
 /// This much has left the socket before a stray byte from the client could reset it.
@@ -36,6 +39,8 @@ enum Next {
     Resume,
     Sleep(Duration),
     AwaitHandler,
+    Events,
+    SendFile,
     ReadFile {
         offset: u64,
         length: usize,
@@ -47,6 +52,26 @@ enum Next {
     Close,
 }
 
+/// What a reply that is out of the ordinary keeps while it lasts.
+#[derive(Default)]
+enum Aside {
+    #[default]
+    Nothing,
+    Handler(Box<Waiter>),
+    Events(Box<Subscription>),
+    Transfer(Box<Transfer>),
+}
+
+impl Aside {
+    fn take_waiter(&mut self) -> Option<Box<Waiter>> {
+        match mem::take(self) {
+            Self::Handler(waiter) => return Some(waiter),
+            other => *self = other,
+        }
+        None
+    }
+}
+
 /// One connection, as a source of operations. Its loop calls [`Session::poll_op`] until that
 /// gives `None`, reports each outcome to [`Session::complete`], and polls again.
 ///
@@ -55,7 +80,7 @@ enum Next {
 pub(crate) struct Session {
     hub: &'static Hub,
     protocol: Protocol,
-    waiter: Option<Box<Waiter>>,
+    aside: Aside,
     tls: Option<Box<Tls>>,
     /// Never encrypted.
     output: Option<Out>,
@@ -84,7 +109,7 @@ impl Session {
         let mut session = Self {
             hub,
             protocol: Protocol::default(),
-            waiter: None,
+            aside: Aside::Nothing,
             tls: hub.server.tls.as_ref().map(|tls| Tls::new(tls.accept())),
             output: None,
             next: Next::Read,
@@ -127,9 +152,19 @@ impl Session {
                 Next::Read | Next::Linger => return self.start_receive(),
                 Next::Resume => self.advance(Event::Resume),
                 Next::Sleep(duration) => return self.start(Op::Sleep(duration)),
-                Next::AwaitHandler => match self.handler_waits() {
-                    true => return Some(Op::Wait),
-                    false => self.advance(Event::Resume),
+                Next::AwaitHandler => {
+                    if let Some(wait) = self.poll_handler() {
+                        return Some(wait);
+                    }
+                }
+                Next::Events => {
+                    if let Some(wait) = self.poll_events() {
+                        return Some(wait);
+                    }
+                }
+                Next::SendFile => match mem::take(&mut self.aside) {
+                    Aside::Transfer(transfer) => return self.start(Op::SendFile(transfer)),
+                    _ => unreachable!("a transfer is under way"),
                 },
                 Next::ReadFile { .. } if self.file.is_some() => {
                     self.loop_holds_file = true;
@@ -163,13 +198,9 @@ impl Session {
             }
             Done::Slept => self.waited(Event::Resume),
             Done::FileRead(chunk) => self.waited(Event::FileData(chunk)),
+            Done::FileSent(transfer, result) => self.transferred(transfer, result),
             Done::ShutDown(Ok(())) => self.linger(),
         }
-    }
-
-    /// What [`Op::Wait`] waits for.
-    pub fn waiter(&mut self) -> &mut Waiter {
-        self.waiter.as_mut().expect("the handler waits")
     }
 
     /// Its deadline, for a loop that sweeps its own connections.
@@ -204,15 +235,6 @@ impl Session {
             true => Waiting::RestOfHead,
             false => self.protocol.waiting(),
         }
-    }
-
-    #[inline(never)]
-    fn handler_waits(&mut self) -> bool {
-        let waiter = (self.waiter).get_or_insert_with(|| Box::new(Waiter::new(self.hub)));
-        if waiter.poll(&mut self.protocol).is_ready() {
-            self.waiter = None;
-        }
-        self.waiter.is_some()
     }
 
     #[inline(always)]
@@ -251,7 +273,7 @@ impl Session {
                     Some(reply) => self.output.insert(buffers::take()).put(reply),
                 }
             }
-            Next::Finish | Next::Linger | Next::Close => self.at_risk = u16::MAX,
+            Next::Events | Next::Finish | Next::Linger | Next::Close => self.at_risk = u16::MAX,
             _ => {
                 self.protocol.keep_for_later(data);
                 self.has_early_input = true;
@@ -299,7 +321,11 @@ impl Session {
     fn fail(&mut self, error: &io::Error) {
         use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
         match error.kind() {
+            _ if self.drop_if_past_backlog() => {}
             _ if self.stamp().is_past(clock::millis()) => self.time_out(),
+            // That is how a subscriber leaves.
+            ConnectionReset | BrokenPipe if self.is_subscriber() => self.abort(None),
+            ErrorKind::TimedOut => self.abort(Some(Fault::Timeout)),
             ConnectionReset | BrokenPipe | NotConnected => self.abort(Some(Fault::Reset)),
             _ => self.abort(Some(Fault::Socket)),
         }
@@ -338,7 +364,8 @@ impl Session {
             handler: server.handler,
             date: &clock::date(clock::millis()),
             uploads: &server.ledger.uploads,
-            draining: server.draining.load(Ordering::Relaxed),
+            draining: server.is_draining(),
+            has_events: server.has_events(),
         };
         let mut step = self.protocol.advance(event, &mut out, &context);
         self.next = loop {
@@ -355,27 +382,23 @@ impl Session {
                     break Next::AwaitHandler;
                 }
                 Step::End(ending) => break self.end(ending),
-                Step::ReadFile { offset, length } => match &self.file {
-                    Some(file) if server.inline_files => match files::read_at(file, offset, length)
-                    {
-                        Ok(chunk) => {
-                            self.protocol
-                                .advance(Event::FileData(Ok(&chunk)), &mut out, &context)
-                        }
-                        Err(error) => {
-                            self.protocol
-                                .advance(Event::FileData(Err(error)), &mut out, &context)
-                        }
-                    },
-                    _ => break Next::ReadFile { offset, length },
-                },
+                Step::Subscribe { chunked } => {
+                    self.subscribe(chunked);
+                    break Next::Events;
+                }
+                Step::ReadFile { offset, length } => {
+                    match self.read_inline(offset, length, &mut out, &context) {
+                        Some(step) => step,
+                        None => break Next::ReadFile { offset, length },
+                    }
+                }
                 Step::Open(path) => {
-                    let size = server.root.open(&path).map(|(file, size)| {
-                        self.file = Some(file);
-                        size
-                    });
-                    self.protocol
-                        .advance(Event::Opened(size), &mut out, &context)
+                    let step = self.open_file(&path, &mut out, &context);
+                    if let Aside::Transfer(transfer) = &mut self.aside {
+                        mem::swap(transfer.head(), &mut out);
+                        break Next::SendFile;
+                    }
+                    step
                 }
             };
         };
@@ -429,6 +452,7 @@ impl Session {
                 let due = NonZeroU64::MIN.saturating_add(now + self.hub.server.header_millis);
                 Stamp::new(self.head_deadline.get_or_insert(due).get(), false)
             }
+            (Next::SendFile, _) => Stamp::new(now + idle, true),
             _ => Stamp::WORKING,
         };
         self.deadline.set(stamp);

@@ -5,6 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use crate::buffers::Out;
+use crate::files::Transfer;
 
 /// An operation, for a loop to execute by its own mechanism.
 pub(crate) enum Op {
@@ -14,13 +15,14 @@ pub(crate) enum Op {
     Send(Out),
     /// Answered by [`Done::Slept`].
     Sleep(Duration),
-    /// The handler waits. Poll again when the ear of the session's waiter rings, or at its alarm,
-    /// and not before. Not answered.
+    /// Poll again when what [`Session::awaited`](super::Session::awaited) says has come. Not answered.
     Wait,
     /// Close the file that is held, if any, and hold this one. Not answered.
     HoldFile(Option<File>),
     /// Read from the file that is held. Answered by [`Done::FileRead`].
     ReadFile { offset: u64, length: usize },
+    /// One step of it. Answered by [`Done::FileSent`].
+    SendFile(Box<Transfer>),
     /// Shut down writing. Answered by [`Done::ShutDown`].
     Shutdown,
     /// Drop the session, then close the socket. Only a receive can still be in flight.
@@ -35,6 +37,7 @@ pub(crate) enum Done<'a> {
     Slept,
     /// No bytes are the end of the file.
     FileRead(io::Result<&'a [u8]>),
+    FileSent(Box<Transfer>, io::Result<()>),
     ShutDown(io::Result<()>),
 }
 

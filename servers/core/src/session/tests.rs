@@ -13,6 +13,7 @@ use crate::args::ServeArgs;
 use crate::buffers::{LARGE_READ, SMALL_READ};
 use crate::deadline::Deadline;
 use crate::hub::Hub;
+use crate::model::{Ability, Family, Model};
 use crate::options::{Files, Options};
 use crate::server::Server;
 use crate::{choice, clock, files};
@@ -36,8 +37,8 @@ fn server() -> &'static Server {
     let flags = Flags::parse_from(["serve", "--root", root.path().to_str().unwrap()]);
     let server = Server::new(
         &flags.args,
+        Model::new("fake", Family::Readiness, "").abilities(&[Ability::Files]),
         Options::parse(choices, [].into_iter()).unwrap(),
-        None,
         &Routes,
     );
     thread_local!(static ROOTS: std::cell::RefCell<Vec<tempfile::TempDir>> = Default::default());
@@ -78,7 +79,7 @@ struct Driver {
 impl Driver {
     fn new(server: &'static Server, input: &[u8]) -> Self {
         Self {
-            session: Session::new(Hub::new(server, false), Deadline::own()),
+            session: Session::new(Hub::new(server, 0, None), Deadline::own()),
             disorder: None,
             input: input.to_vec(),
             peer_finished: false,
@@ -268,7 +269,7 @@ fn a_reset_at_any_moment_closes_the_connection_and_counts_once() {
 #[test]
 fn the_usual_request_allocates_nothing() {
     let (mut session, request) = (
-        Session::new(Hub::new(server(), false), Deadline::own()),
+        Session::new(Hub::new(server(), 0, None), Deadline::own()),
         get("/plaintext"),
     );
     let mut serve = || {

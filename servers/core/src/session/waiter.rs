@@ -1,27 +1,38 @@
 //! What a session keeps while its handler waits, and how it gets that handler's jobs done.
 
-use std::mem;
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
 use futures_channel::oneshot::Sender;
-use ioduel_common::CallError;
-use ioduel_common::protocol::{Job, Protocol, Services};
+use ioduel_common::protocol::{Job, Protocol, ServerEvent, Services, UNAVAILABLE, no_events};
+use ioduel_common::{CallError, Failure};
 
 use crate::hub::Hub;
 use crate::lock;
+use crate::log::{Commit, Log};
+use crate::model::Ability;
 use crate::upstream::{self, Call, Link, Pool};
 use crate::wake::{Bell, Ear};
 
 /// Longer sleeps are cut to this, which an `Instant` can hold.
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
+const MOST_SPARE: usize = 1024;
+
+thread_local! {
+    /// Each is three allocations, which every request that waits would make again.
+    #[expect(clippy::vec_box, reason = "a session takes it boxed")]
+    static SPARE: RefCell<Vec<Box<Waiter>>> = const { RefCell::new(Vec::new()) };
+}
+
 pub(crate) struct Waiter {
     pub ear: Ear,
     waker: Waker,
     jobs: Arc<Jobs>,
-    is_started: bool,
+    is_pending: bool,
     /// The end of the shortest sleep.
     alarm: Option<Instant>,
     /// The alarm that a hand-written loop was last told of.
@@ -40,6 +51,7 @@ struct Kept {
     sleeps: Vec<(Instant, Sender<()>)>,
     /// On a blocking model, which must know whether a call is the only one before it starts it.
     unstarted_calls: Vec<(&'static Pool, Call)>,
+    has_appended: bool,
     /// Another thread may have something for the handler at any time.
     has_delegated: bool,
 }
@@ -47,6 +59,9 @@ struct Kept {
 impl Services for Jobs {
     fn start(&self, job: Job<'_>) {
         match job {
+            Job::Call(_, mut exchange) if !self.hub.server.can(Ability::Calls) => {
+                return exchange.fail(CallError::Unavailable);
+            }
             Job::Call(name, mut exchange) => {
                 let Some(pool) = self.hub.pool(name) else {
                     return exchange.fail(CallError::NoSuchUpstream(name.to_owned()));
@@ -61,6 +76,16 @@ impl Services for Jobs {
                 let end = Instant::now() + duration.min(YEAR);
                 lock(&self.kept).sleeps.push((end, sender));
             }
+            Job::Append(record, durability, outcome) => {
+                match self.log() {
+                    Ok(log) => log.append(record, durability, outcome),
+                    Err(failure) => drop(outcome.send(Err(failure))),
+                }
+                if !self.hub.blocks {
+                    return;
+                }
+                lock(&self.kept).has_appended = true;
+            }
             Job::Blocking(work) => {
                 lock(&self.kept).has_delegated = true;
                 return blocking::unblock(work).detach();
@@ -69,10 +94,80 @@ impl Services for Jobs {
         // The job may come from a thread of the handler's own, unseen by the session.
         self.bell.ring();
     }
+
+    fn check_events(&self) -> Result<(), Failure> {
+        self.hub
+            .server
+            .has_events()
+            .then_some(())
+            .ok_or_else(no_events)
+    }
+
+    fn publish(&self, event: ServerEvent) {
+        let _in_order = lock(&self.hub.server.publishing);
+        self.hub
+            .server
+            .feeds
+            .iter()
+            .for_each(|feed| feed.publish(&event));
+    }
+}
+
+impl Jobs {
+    fn log(&self) -> Result<&'static Log, Failure> {
+        self.hub
+            .log
+            .as_ref()
+            .ok_or_else(|| match self.hub.server.can(Ability::Log) {
+                true => Failure::new(404, "there is no log; give --log-dir DIR"),
+                false => Failure::new(
+                    501,
+                    format_args!("{UNAVAILABLE}this model cannot write a log"),
+                ),
+            })
+    }
+}
+
+/// A blocking model's commit. Whoever finds a lane free makes it, for all who wait. What has come
+/// meanwhile goes to another thread, as this one has a reply to send.
+fn commit_here(log: &'static Log) {
+    if let Some(commit) = log.begin() {
+        commit.block();
+    }
+    if let Some(next) = log.begin() {
+        let rest = move || {
+            [next]
+                .into_iter()
+                .chain(std::iter::from_fn(|| log.begin()))
+                .for_each(Commit::block)
+        };
+        blocking::unblock(rest).detach();
+    }
 }
 
 impl Waiter {
-    pub fn new(hub: &'static Hub) -> Self {
+    pub fn new(hub: &'static Hub) -> Box<Self> {
+        let is_ours = |spare: &mut Box<Self>| ptr::eq(spare.jobs.hub, hub);
+        let spare = SPARE.with_borrow_mut(|spare| spare.pop().take_if(is_ours));
+        spare.unwrap_or_else(|| Box::new(Self::fresh(hub)))
+    }
+
+    /// Keeps it for another request, unless the handler has kept its `Io`. A late ring is harmless.
+    pub fn retire(mut self: Box<Self>) {
+        let Some(jobs) = Arc::get_mut(&mut self.jobs) else {
+            return;
+        };
+        jobs.kept = Mutex::default();
+        (self.alarm, self.announced) = (None, None);
+        self.ear.stop_listening();
+        SPARE.with_borrow_mut(|spare| {
+            if spare.len() < MOST_SPARE {
+                spare.push(self);
+            }
+        });
+    }
+
+    fn fresh(hub: &'static Hub) -> Self {
         let ear = Ear::new(hub.door);
         Self {
             waker: ear.waker(),
@@ -82,7 +177,7 @@ impl Waiter {
                 kept: Mutex::default(),
             }),
             ear,
-            is_started: false,
+            is_pending: false,
             alarm: None,
             announced: None,
         }
@@ -93,12 +188,13 @@ impl Waiter {
         if self.alarm.is_some_and(|alarm| alarm <= Instant::now()) {
             self.end_sleeps();
         }
-        if mem::replace(&mut self.is_started, true) && !self.ear.heard() {
+        if !self.ear.heard() && self.is_pending {
             return Poll::Pending;
         }
         let context = &mut Context::from_waker(&self.waker);
         let poll = protocol.poll_handler(|| self.jobs.clone(), context);
-        if poll.is_pending() {
+        self.is_pending = poll.is_pending();
+        if self.is_pending {
             self.set_alarm();
         }
         poll
@@ -109,19 +205,21 @@ impl Waiter {
         self.alarm
     }
 
-    /// Has a hand-written loop woken as `key`. Returns the alarm, unless it has done so before.
-    pub fn listen_as_key(&mut self, key: usize) -> Option<Instant> {
-        self.ear.listen_as_key(key);
+    /// The alarm, unless this has returned it before.
+    pub fn new_alarm(&mut self) -> Option<Instant> {
         let earlier = mem::replace(&mut self.announced, self.alarm);
         self.alarm.filter(|_| earlier != self.alarm)
     }
 
-    /// A blocking model's wait.
-    pub fn block(&self) {
+    /// Does the jobs that a blocking model does on the connection's own thread, or hands them on.
+    pub fn work_here(&self) {
         let mut kept = lock(&self.jobs.kept);
         let calls = mem::take(&mut kept.unstarted_calls);
-        let is_alone = calls.len() == 1 && kept.sleeps.is_empty() && !kept.has_delegated;
+        let has_appended = mem::take(&mut kept.has_appended);
+        let is_alone =
+            calls.len() == 1 && !has_appended && kept.sleeps.is_empty() && !kept.has_delegated;
         kept.has_delegated |= !is_alone && !calls.is_empty();
+        let log = self.jobs.hub.log.as_ref().filter(|_| has_appended);
         drop(kept);
         for (pool, call) in calls {
             match is_alone {
@@ -129,7 +227,7 @@ impl Waiter {
                 false => upstream::blocking::call_elsewhere(pool, call),
             }
         }
-        self.ear.park(self.alarm);
+        log.into_iter().for_each(commit_here);
     }
 
     fn set_alarm(&mut self) {

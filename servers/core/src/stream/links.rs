@@ -1,8 +1,6 @@
 //! Connections to upstreams, each a task of its own on the front-end's runtime.
 
 use std::future::poll_fn;
-use std::io;
-use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::pin::{Pin, pin};
 use std::sync::Mutex;
@@ -11,31 +9,18 @@ use std::task::{Context, Poll};
 use futures_lite::future::or;
 use rustix::net::Shutdown;
 
-use super::{Reader, Stream, Writer};
+use super::traits::{Connect, Reader, Writer};
 use crate::buffers::Out;
 use crate::hub::Hub;
 use crate::lock;
 use crate::session::{Done, Op, Streak};
 use crate::upstream::Link;
 
-/// A stream that can call other servers.
-pub trait Connect: Stream + Sized {
-    /// The half that reads.
-    type Reader: Reader;
-    /// The half that writes.
-    type Writer: Writer;
-
-    /// Opens a connection. The future is dropped if that takes too long.
-    async fn connect(address: SocketAddr) -> io::Result<Self>;
-
-    /// Lets a read and a write be in flight together. The socket stays open until both halves drop.
-    fn split(self) -> (Self::Reader, Self::Writer);
-}
-
 /// Work of the worker's own, to be run as a task beside its connections.
 pub struct Errand(Link);
 
-/// Hands each of the worker's errands to `spawn`, for ever.
+/// Hands each of the worker's errands to `spawn`, for ever. A model with
+/// [`Ability::Calls`](crate::model::Ability::Calls) spawns it once for each worker.
 pub async fn errands(hub: &'static Hub, mut spawn: impl FnMut(Errand)) {
     loop {
         poll_fn(|context| hub.ear.poll(context)).await;

@@ -6,65 +6,26 @@
 )]
 
 mod links;
+mod log;
+mod traits;
 
-use std::fs::File;
 use std::future::poll_fn;
 use std::io;
 use std::net::TcpStream;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::pin::{Pin, pin};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_lite::future::or;
 use rustix::net::Shutdown;
 
-pub use self::links::{Connect, Errand, errands};
-use crate::buffers::Out;
+pub use self::links::{Errand, errands};
+pub use self::log::keep_log;
+pub use self::traits::{Connect, File, NoFile, Reader, Stream, Writer};
 use crate::deadline::Deadline;
 use crate::hub::Hub;
 use crate::listen;
 use crate::session::{Done, Op, Session, Streak};
-
-/// The reading side of a socket.
-pub trait Reader {
-    /// One read of up to `most` bytes. If it succeeds, it lends them to `consume`, so that the
-    /// runtime may choose where they lie. No bytes are the end of the stream.
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()>;
-}
-
-/// The writing side of a socket.
-pub trait Writer {
-    /// One write, of as much of `out.slices()` as the socket takes.
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out);
-}
-
-/// A connected socket, with the files and the timer of its runtime. Dropping it closes the socket.
-///
-/// Every read and write is awaited to its end: a timeout shuts the socket down, and so fails it.
-pub trait Stream: Reader + Writer {
-    /// The runtime's handle to an open file.
-    type File;
-
-    /// The socket, which stays the same for as long as the stream lives.
-    fn socket(&self) -> BorrowedFd<'_>;
-
-    /// Hands a file that shared code has opened to the runtime.
-    fn adopt(file: File) -> Self::File;
-
-    /// As [`Reader::read`], from a file.
-    async fn read_file(
-        file: &Self::File,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()>;
-
-    /// Waits on the runtime's timer.
-    async fn sleep(duration: Duration);
-
-    /// Lets other connections' I/O and timers run.
-    async fn yield_now();
-}
 
 /// Serves one connection to its end.
 #[expect(
@@ -96,23 +57,32 @@ pub fn serve<S: Stream>(hub: &'static Hub, mut stream: S) -> impl Future<Output 
                     Box::pin(S::sleep(duration)).await;
                     session.complete(Done::Slept);
                 }
-                Op::Wait if hub.blocks => session.waiter().block(),
+                Op::Wait if hub.blocks => session.block(),
                 Op::Wait => {
-                    let waiter = session.waiter();
-                    let (ear, alarm) = (&waiter.ear, waiter.alarm());
+                    let (ear, alarm) = session.awaited();
                     let rung = poll_fn(|context| ear.poll(context));
                     match alarm.map(|alarm| alarm.saturating_duration_since(Instant::now())) {
                         None => ending_streak(pin!(rung), &mut streak).await,
                         Some(left) => Box::pin(or(rung, S::sleep(left))).await,
                     }
                 }
-                Op::HoldFile(opened) => file = opened.map(|opened| Box::new(S::adopt(opened))),
+                Op::HoldFile(opened) => {
+                    file = opened.map(|opened| Box::new(S::File::adopt(opened)))
+                }
                 Op::ReadFile { offset, length } => {
                     let held = file.as_deref().expect("a file is held");
                     let read = |chunk: &[u8]| session.complete(Done::FileRead(Ok(chunk)));
-                    if let Err(error) = Box::pin(S::read_file(held, offset, length, read)).await {
+                    if let Err(error) = Box::pin(held.read(offset, length, read)).await {
                         session.complete(Done::FileRead(Err(error)));
                     }
+                }
+                Op::SendFile(mut transfer) => {
+                    let result = ending_streak(
+                        Box::pin(stream.send_file(&mut transfer)).as_mut(),
+                        &mut streak,
+                    )
+                    .await;
+                    session.complete(Done::FileSent(transfer, result));
                 }
                 Op::Shutdown => {
                     let result = rustix::net::shutdown(stream.socket(), Shutdown::Write);

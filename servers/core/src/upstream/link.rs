@@ -121,7 +121,7 @@ impl Link {
             Done::Received(Ok(bytes)) => self.received(bytes),
             Done::Received(Err(error)) => self.disconnected(Err(error)),
             Done::Sent(out, count) => self.sent(out, count),
-            Done::Slept | Done::FileRead(_) | Done::ShutDown(_) => {
+            Done::Slept | Done::FileRead(_) | Done::FileSent(..) | Done::ShutDown(_) => {
                 unreachable!("a link asks for no such operation")
             }
         }

@@ -64,10 +64,16 @@ impl Connection {
             match op {
                 Op::Receive { most } => self.wanted = most as u32,
                 Op::Send(out) => self.sending = Some(ops.send(key, &self.socket, out)),
+                Op::SendFile(transfer) => {
+                    self.sending = Some(ops.transfer(key, &self.socket, transfer))
+                }
                 Op::Sleep(duration) => ops.sleep(key, duration),
                 Op::Wait => {
                     if let Some(alarm) = self.party.listen_as_key(key) {
                         ops.alarm(key, alarm.saturating_duration_since(Instant::now()));
+                    }
+                    if self.party.is_subscriber() {
+                        self.wanted = SMALL_READ as u32;
                     }
                     break;
                 }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod dial;
+mod disk;
 mod ops;
 mod setup;
 
@@ -19,6 +20,7 @@ use self::dial::Dialing;
 use self::ops::{Completions, Ops, OwnBuffer, Socket};
 use crate::buffers::Out;
 use crate::deadline::Deadline;
+use crate::files::Transfer;
 use crate::hub::Hub;
 use crate::listen::{self, ACCEPT_PAUSE};
 use crate::party::Party;
@@ -30,8 +32,9 @@ use crate::{clock, wake};
 // The keys of the loop's own timers, which no connection can have.
 const SWEEP: usize = u32::MAX as usize;
 const RESUME_ACCEPTING: usize = SWEEP - 1;
-// And the keys that the hub's bell wakes, and those of the links that are connecting.
+// And the keys that the hub's and the log's bells wake, and those of the links that are connecting.
 const HUB: usize = SWEEP - 2;
+const LOG: usize = SWEEP - 3;
 const FIRST_DIALING: usize = 1 << 30;
 
 const CROWDED_MILLIS: u64 = 60_000;
@@ -63,6 +66,7 @@ pub fn start(worker: Worker) -> io::Result<()> {
     let listener: &'static _ = Box::leak(Box::new(worker.listener));
     let door: &'static _ = Box::leak(Box::new(worker.hub.door.open()?));
     worker.hub.ear.listen_as_key(HUB);
+    (worker.hub.log.iter()).for_each(|log| log.ear.listen_as_key(LOG));
     let mut this = Loop {
         server,
         hub: worker.hub,
@@ -156,6 +160,19 @@ impl Completions for Loop {
         self.drive(ops, key);
     }
 
+    fn file_sent(
+        &mut self,
+        ops: &mut Ops,
+        key: usize,
+        transfer: Box<Transfer>,
+        result: io::Result<()>,
+    ) {
+        let connection = &mut self.connections[key];
+        connection.sending = None;
+        connection.party.complete(Done::FileSent(transfer, result));
+        self.drive(ops, key);
+    }
+
     fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>) {
         self.connections[key].party.complete(Done::ShutDown(result));
         self.drive(ops, key);
@@ -207,6 +224,15 @@ impl Loop {
                     self.dialing.start(ops, link, FIRST_DIALING);
                 }
             }
+            LOG => {
+                let log = self.hub.log.as_ref().filter(|log| log.ear.heard());
+                while let Some(commit) = log.and_then(|log| log.begin()) {
+                    match self.server.writes_inline {
+                        true => commit.block(),
+                        false => ops.commit(commit),
+                    }
+                }
+            }
             FIRST_DIALING.. => self.dialing.wake(ops, key - FIRST_DIALING),
             _ if self.connections.contains(key) => self.drive(ops, key),
             _ => {}
@@ -230,7 +256,7 @@ impl Loop {
 
     fn resume_accepting(&mut self, ops: &mut Ops) {
         let slots = ops.features().direct_slots;
-        if self.server.draining.load(Ordering::Relaxed) {
+        if self.server.is_draining() {
             self.sweep(ops);
         } else if slots.is_some_and(|slots| self.connections.len() >= slots as usize) {
             self.crowded_until = clock::millis() + CROWDED_MILLIS;
@@ -247,6 +273,7 @@ impl Loop {
             let mut is_ending = connection.closing;
             if let Party::Client(session) = &mut connection.party {
                 busy |= session.stamp().is_busy();
+                is_ending |= session.drop_if_past_backlog();
                 if session.stamp().is_past(now) {
                     session.time_out();
                     is_ending = true;
@@ -262,7 +289,7 @@ impl Loop {
             }
         }
         expired.into_iter().for_each(|key| self.drive(ops, key));
-        if !busy && self.server.draining.load(Ordering::Relaxed) && mem::take(&mut self.undrained) {
+        if !busy && self.server.is_draining() && mem::take(&mut self.undrained) {
             self.server
                 .undrained_workers
                 .fetch_sub(1, Ordering::Relaxed);

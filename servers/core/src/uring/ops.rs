@@ -13,7 +13,9 @@ use io_uring::{cqueue, opcode};
 use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket, count};
 use socket2::SockAddr;
 
+use super::disk::Committing;
 use crate::buffers::{self, Out};
+use crate::files::Transfer;
 
 #[derive(Clone, Copy)]
 pub(super) struct Features {
@@ -25,7 +27,7 @@ pub(super) struct Features {
 }
 
 /// A connected socket: a descriptor, or an index of the direct table. Open until [`Ops::close`].
-pub(super) struct Socket(i32);
+pub(super) struct Socket(pub i32);
 
 /// Who is told of completions. `key` is what the request was made with, and `more` says that a
 /// multishot request goes on. These are calls, as moving each through an enum has a measurable cost.
@@ -37,6 +39,13 @@ pub(super) trait Completions {
     fn receive_failed(&mut self, ops: &mut Ops, key: usize, error: io::Error);
     fn sent(&mut self, ops: &mut Ops, key: usize, out: Out, count: io::Result<usize>);
     fn file_read(&mut self, ops: &mut Ops, key: usize, file: File, chunk: io::Result<&[u8]>);
+    fn file_sent(
+        &mut self,
+        ops: &mut Ops,
+        key: usize,
+        transfer: Box<Transfer>,
+        result: io::Result<()>,
+    );
     fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>);
     fn slept(&mut self, ops: &mut Ops, key: usize);
     /// The time of [`Ops::alarm`] has come.
@@ -60,6 +69,8 @@ pub(super) enum Held {
     Connect(Box<(OwnedFd, SockAddr)>),
     /// Making a direct descriptor of a socket. The kernel replaces the number with the index.
     Register(Box<(OwnedFd, i32)>),
+    Commit(Box<Committing>),
+    Transfer(Box<Transfer>),
     ReadFile(Box<(File, Vec<u8>)>),
     /// Making a descriptor of the direct one at this index, in order to shut it down.
     Install(usize),
@@ -91,7 +102,7 @@ pub(super) struct Ops {
     ring: Ring<Held>,
     features: Features,
     /// Marks a socket as a direct descriptor's index, where it is one.
-    on_socket: Flags,
+    pub on_socket: Flags,
     /// For requests whose success tells us nothing.
     quiet: Flags,
 }
@@ -297,7 +308,7 @@ impl Ops {
     /// # Safety
     /// The entry points to nothing but heap memory of `held`.
     #[inline(always)]
-    unsafe fn hold(&mut self, entry: Entry, key: usize, held: Held) -> Ticket {
+    pub unsafe fn hold(&mut self, entry: Entry, key: usize, held: Held) -> Ticket {
         // SAFETY: the caller vouches for the entry.
         unsafe { self.ring.push_holding(entry, tag(key, kind::OTHER), held) }
     }
@@ -358,6 +369,11 @@ impl Ops {
                 to.connected(self, key, done.map(|_| Socket(held.0.into_raw_fd())));
             }
             (Held::Register(held), done) => to.connected(self, key, done.map(|_| Socket(held.1))),
+            (Held::Commit(held), result) => self.committed(held, result),
+            (Held::Transfer(mut transfer), count) => {
+                let result = count.map(|count| transfer.moved(count));
+                to.file_sent(self, key, transfer, result);
+            }
             (Held::ReadFile(read), count) => {
                 let (file, mut chunk) = *read;
                 // SAFETY: as for a receive.

@@ -99,6 +99,10 @@ impl Ear {
         }
     }
 
+    pub fn stop_listening(&self) {
+        *lock(&self.0.listener) = Listener::Nobody;
+    }
+
     /// Ready once it has rung. It leaves the ring for [`Ear::heard`].
     pub fn poll(&self, context: &Context<'_>) -> Poll<()> {
         if !self.is_rung() {
@@ -131,7 +135,7 @@ impl Ear {
 
 impl Drop for Ear {
     fn drop(&mut self) {
-        *lock(&self.0.listener) = Listener::Nobody;
+        self.stop_listening();
     }
 }
 

@@ -1,0 +1,133 @@
+//! Requests that cannot be sent straight from the script, as they are encrypted or stamped first.
+
+use std::mem;
+
+use super::slot::SocketState;
+use super::state::{Client, Command};
+use crate::publishing::Stamp;
+
+/// Without TLS, the most that is copied at once.
+const PIECE: usize = 256 << 10;
+
+/// Bytes for the wire, which the engine holds while it sends them.
+#[derive(Debug, Default)]
+pub struct Parcel {
+    bytes: Vec<u8>,
+    sent: usize,
+}
+
+impl Parcel {
+    #[inline]
+    pub fn unsent(&self) -> &[u8] {
+        &self.bytes[self.sent..]
+    }
+}
+
+/// What a socket has in place of the script.
+pub struct Outbox {
+    /// `None` while the engine has it.
+    parcel: Option<Box<Parcel>>,
+    /// From being given to the engine until it has all been sent.
+    is_sending: bool,
+    /// With `--connect-only`: writing is to be shut down, once all has been sent.
+    pub is_closing: bool,
+}
+
+impl Outbox {
+    pub fn new() -> Box<Self> {
+        Box::new(Self {
+            parcel: Some(Box::default()),
+            is_sending: false,
+            is_closing: false,
+        })
+    }
+}
+
+impl Client {
+    /// Packs the next piece of the queued requests, unless a send is in progress.
+    #[inline(never)]
+    pub(super) fn transmit_parcel(&mut self, id: usize) {
+        let connection = &mut self.connections[id];
+        let is_free = |outbox: &&mut Box<Outbox>| !outbox.is_sending;
+        let Some(mut parcel) = connection
+            .outbox
+            .as_mut()
+            .filter(is_free)
+            .and_then(|outbox| outbox.parcel.take())
+        else {
+            return;
+        };
+        let started = connection
+            .start_send(&self.script)
+            .and_then(|_| connection.queue.get(connection.written - 1));
+        let mut plain = match connection.socket {
+            SocketState::Open => &self.script.bytes[connection.sending.clone()],
+            _ => &[],
+        };
+        let stamped;
+        if let Some(pending) = started
+            && let Some(at) = self.script.lines[pending.line].stamp_at
+        {
+            let mut bytes = plain[..plain.len().min(at + PIECE)].to_vec();
+            let stamp = Stamp {
+                token: self.script.publishing.token,
+                publisher: self.share.index + id * self.share.threads,
+                number: connection.published,
+                due: pending.due,
+            };
+            stamp.write(&mut bytes[at..]);
+            connection.published = connection.published.wrapping_add(1);
+            stamped = bytes;
+            plain = &stamped;
+        } else {
+            plain = &plain[..plain.len().min(PIECE)];
+        }
+        connection.sending.start += plain.len();
+        parcel.sent = 0;
+        parcel.bytes.clear();
+        match &mut connection.tls {
+            None => parcel.bytes.extend_from_slice(plain),
+            Some(tls) => {
+                while !plain.is_empty() {
+                    plain = &plain[tls.send([plain, &[]])..];
+                }
+                tls.flush(|bytes| parcel.bytes.extend_from_slice(bytes));
+            }
+        }
+        let Some(outbox) = &mut connection.outbox else {
+            return;
+        };
+        outbox.is_sending = !parcel.bytes.is_empty();
+        if outbox.is_sending {
+            return self.commands.push_back((id, Command::SendParcel(parcel)));
+        }
+        outbox.parcel = Some(parcel);
+        if mem::take(&mut outbox.is_closing) {
+            self.commands.push_back((id, Command::ShutDownWriting));
+        }
+    }
+
+    /// Takes back what an engine was given to send, before it reports how that went.
+    #[inline]
+    pub fn take_back(&mut self, id: usize, parcel: Box<Parcel>) {
+        if let Some(outbox) = &mut self.connections[id].outbox {
+            outbox.parcel = Some(parcel);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn sent_parcel(&mut self, id: usize, count: usize) {
+        let Some(outbox) = &mut self.connections[id].outbox else {
+            return;
+        };
+        let has_more = |parcel: &mut Box<Parcel>| {
+            parcel.sent += count;
+            !parcel.unsent().is_empty()
+        };
+        if let Some(parcel) = outbox.parcel.take_if(has_more) {
+            return self.commands.push_back((id, Command::SendParcel(parcel)));
+        }
+        outbox.is_sending = false;
+        self.transmit_parcel(id);
+    }
+}

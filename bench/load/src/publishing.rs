@@ -1,0 +1,89 @@
+//! What a generator's threads share about the events that they publish.
+//!
+//! Each publish starts with a *stamp*: the generator's token, the number of the connection that
+//! sends it, that connection's count of earlier publishes, and when it was due. One connection's
+//! publishes are sent in order, so every subscriber must get them in that order.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::Nanos;
+
+/// Stands where a stamp will be written.
+pub const BLANK: &[u8] = b"--------.-----.--------.-------------- ";
+
+pub struct Publishing {
+    /// Tells this generator's events from anyone else's.
+    pub token: u32,
+    /// Publishes that were answered with a 2xx, which every subscriber is owed.
+    pub accepted: AtomicU64,
+    /// The threads whose turn has not ended.
+    pub publishers: AtomicUsize,
+}
+
+impl Publishing {
+    pub fn new() -> Self {
+        Self {
+            token: RandomState::new().hash_one(()) as u32,
+            accepted: AtomicU64::new(0),
+            publishers: AtomicUsize::new(0),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Stamp {
+    pub token: u32,
+    pub publisher: usize,
+    pub number: u32,
+    pub due: Nanos,
+}
+
+impl Stamp {
+    /// Overwrites a [`BLANK`] at the start of `place`.
+    pub fn write(&self, mut place: &mut [u8]) {
+        let Self {
+            token,
+            publisher,
+            number,
+            due,
+        } = self;
+        let _ = write!(place, "{token:08x}.{publisher:05x}.{number:08x}.{due:014x}");
+    }
+
+    #[inline]
+    pub fn parse(data: &[u8]) -> Option<Self> {
+        let stamp = data.get(..BLANK.len() - 1)?;
+        let hex = |digits: &[u8]| {
+            let mut digits = digits.iter().map(|&digit| char::from(digit).to_digit(16));
+            digits.try_fold(0u64, |sum, digit| Some(sum << 4 | u64::from(digit?)))
+        };
+        Some(Self {
+            token: hex(&stamp[..8])? as u32,
+            publisher: hex(&stamp[9..14])? as usize,
+            number: hex(&stamp[15..23])? as u32,
+            due: hex(&stamp[24..])?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_fills_its_blank_and_reads_back() {
+        let stamp = Stamp {
+            token: u32::MAX,
+            publisher: 999_999,
+            number: 7,
+            due: 1 << 50,
+        };
+        let mut place = [BLANK, b"body"].concat();
+        assert_eq!(Stamp::parse(&place), None);
+        stamp.write(&mut place);
+        assert!(place.ends_with(b"0 body"));
+        assert_eq!(Stamp::parse(&place), Some(stamp));
+    }
+}

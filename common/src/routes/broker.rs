@@ -1,0 +1,43 @@
+//! The routes that write to the log, and that publish.
+
+use bytes::Bytes;
+
+use crate::event::ServerEvent;
+use crate::handler::{Request, Response, TEXT};
+use crate::io::{Durability, Position};
+
+fn durability(request: &Request<'_>) -> Result<Option<Durability>, Response> {
+    match request.query {
+        "" => Ok(None),
+        "sync=data" => Ok(Some(Durability::Synced)),
+        "sync=none" => Ok(Some(Durability::Written)),
+        _ => Err(Response::error(400, "the query is sync=data or sync=none")),
+    }
+}
+
+fn placed(position: Position) -> Response {
+    Response::new(TEXT, format!("{} {}\n", position.file, position.offset))
+}
+
+pub(super) fn append(request: &Request<'_>) -> Result<Response, Response> {
+    let durability = durability(request)?.unwrap_or(Durability::Synced);
+    let record = Bytes::copy_from_slice(request.body);
+    Ok(Response::later(move |io| async move {
+        io.append(record, durability).await.map(placed)
+    }))
+}
+
+pub(super) fn publish(request: &Request<'_>) -> Result<Response, Response> {
+    // First, so that nothing is appended that could not be published.
+    let event = ServerEvent::new(request.body)?;
+    let record = durability(request)?.map(|how| (Bytes::copy_from_slice(request.body), how));
+    Ok(Response::later(|io| async move {
+        io.0.check_events()?;
+        let response = match record {
+            Some((record, durability)) => placed(io.append(record, durability).await?),
+            None => Response::text("published\n"),
+        };
+        io.0.publish(event);
+        Ok::<_, Response>(response)
+    }))
+}

@@ -1,0 +1,126 @@
+//! The handler that the black-box suite runs on a model: the routes, and under `/specimen/` one for
+//! each thing that a handler of one's own may do.
+
+use std::thread;
+use std::time::Duration;
+
+use futures_lite::future::{block_on, or, yield_now, zip};
+use futures_lite::stream;
+
+use crate::call::{Call, CallError};
+use crate::handler::{Handler, Request, Response, TEXT};
+use crate::io::{Durability, Io};
+use crate::routes::Routes;
+
+const SHORT: Duration = Duration::from_millis(20);
+
+/// Some of its routes panic on purpose.
+pub struct Specimen;
+
+impl Handler for Specimen {
+    fn handle(&self, request: &Request<'_>) -> Response {
+        let http = |call| Response::later(|io| async move { io.http("web", call).await });
+        match request.path.strip_prefix("/specimen").unwrap_or_default() {
+            "/waits" => Response::later(waits),
+            "/both" => Response::later(both),
+            "/impatient" => Response::later(impatient),
+            "/web" => http(Call::get("/")),
+            "/stream" => Response::later(|io| async { count_down(io) }),
+            "/announce" => Response::later(announce),
+            "/panic" => text(last_words()),
+            "/panic-later" => Response::later(|io| async move {
+                io.sleep(SHORT).await;
+                text(last_words())
+            }),
+            "/panic-blocking" => {
+                Response::later(|io| async move { text(io.blocking(last_words).await) })
+            }
+            "/headers" => {
+                let echo = |response: Response, (name, value)| response.header(name, value);
+                request
+                    .headers()
+                    .fold(Response::later(|_| async { text("listed") }), echo)
+            }
+            "/bad/value" => text("").header("A", "b\r\nInjected: 1"),
+            "/bad/name" => text("").header("A: b\r\nInjected", "1"),
+            "/bad/type" => Response::new("a/b\nInjected: 1", ""),
+            "/bad/call-value" => http(Call::get("/").header("A", "b\nInjected: 1")),
+            "/bad/call-path" => http(Call::get("/ HTTP/1.1\r\nInjected: 1\r\nA:")),
+            "/bad/call-host" => http(Call::get("http://elsewhere/")),
+            "/bad/call-method" => http(Call::new("GET / HTTP/1.1\r\n\r\nGET", "/")),
+            "/bad/upstream" => {
+                Response::later(|io| async move { io.http("none", Call::get("/")).await })
+            }
+            _ => Routes.handle(request),
+        }
+    }
+}
+
+fn text(body: impl Into<String>) -> Response {
+    Response::new(TEXT, body.into())
+}
+
+fn last_words() -> String {
+    panic!("the handler's last words")
+}
+
+async fn waits(io: Io) -> Response {
+    zip(io.sleep(SHORT), io.sleep(2 * SHORT)).await;
+    or(io.sleep(Duration::MAX), io.sleep(SHORT)).await;
+    for _ in 0..100 {
+        yield_now().await;
+    }
+    let worker = thread::current().id();
+    let (sender, receiver) = futures_channel::oneshot::channel();
+    let own_thread = io.clone();
+    thread::spawn(move || {
+        block_on(own_thread.sleep(SHORT));
+        sender.send("thread")
+    });
+    let elsewhere = io.blocking(move || thread::current().id() != worker);
+    let (elsewhere, word) = zip(elsewhere, receiver).await;
+    text(format!("{elsewhere} {}", word.unwrap_or("nothing")))
+}
+
+async fn both(io: Io) -> Result<Response, CallError> {
+    let line = |bytes: &[u8]| match bytes {
+        [b'!', ..] => Err("it shouts"),
+        _ => Ok(bytes
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .map(|end| end + 1)),
+    };
+    let page = io.http(
+        "web",
+        Call::new("POST", "/page").header("Host", "site").body("hi"),
+    );
+    let (value, page) = zip(io.call("lines", "key\n", line), page).await;
+    let (value, page) = (value?, page?);
+    let body = [&value[..], page.header("x-a").unwrap_or(b"?"), &page.body].concat();
+    Ok(Response::new(TEXT, body))
+}
+
+async fn impatient(io: Io) -> Response {
+    let reply = async { io.http("web", Call::get("/slow")).await.into() };
+    let timer = async {
+        io.sleep(10 * SHORT).await;
+        text("gave up")
+    };
+    or(reply, timer).await
+}
+
+/// Pieces of 30,000 threes, 20,000 twos, 10,000 ones and nothing, each after a sleep.
+fn count_down(io: Io) -> Response {
+    let next = |(io, left): (Io, u8)| async move {
+        io.sleep(SHORT).await;
+        let digit = left.checked_sub(1)?;
+        Some((vec![b'0' + digit; usize::from(digit) * 10_000], (io, digit)))
+    };
+    Response::stream(TEXT, stream::unfold((io, 4), next))
+}
+
+async fn announce(io: Io) -> Result<Response, Response> {
+    let position = io.append("noted", Durability::Synced).await?;
+    io.publish(format!("{} {}", position.file, position.offset))?;
+    Ok(text("announced"))
+}

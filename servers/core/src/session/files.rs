@@ -1,0 +1,139 @@
+//! How a session gets a file to its socket, by each value of the option `files`.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use ioduel_common::protocol::{Context, Event, Step};
+
+use super::{Aside, Next, Session};
+use crate::buffers::{LARGE_READ, Out};
+use crate::files::{self, Transfer};
+use crate::ledger::Fault;
+use crate::options::Files;
+
+thread_local! {
+    /// One byte more than is sent from it, to tell a file that fills it from a longer one.
+    static WHOLE: RefCell<Vec<u8>> = RefCell::new(vec![0; LARGE_READ + 1]);
+}
+
+impl Session {
+    /// Does [`Step::Open`], and returns the next step.
+    pub(super) fn open_file(&mut self, path: &Path, out: &mut Out, context: &Context<'_>) -> Step {
+        let server = self.hub.server;
+        let opened = match server.files {
+            None => Err(io::ErrorKind::Unsupported.into()),
+            Some(Files::Cached) => match self.hub.cache.open(&server.root, path) {
+                Ok(file) => return self.serve_cached(&file, out, context),
+                Err(error) => Err(error),
+            },
+            Some(_) => server.root.open(path),
+        };
+        self.opened(opened, out, context)
+    }
+
+    /// A small file takes one call, whose count is its size of this moment.
+    fn serve_cached(&mut self, file: &File, out: &mut Out, context: &Context<'_>) -> Step {
+        let served = WHOLE.with_borrow_mut(|buffer| {
+            let size = file
+                .read_at(buffer, 0)
+                .ok()
+                .filter(|&size| size <= LARGE_READ)?;
+            Some(
+                match self
+                    .protocol
+                    .advance(Event::Opened(Ok(size as u64)), out, context)
+                {
+                    Step::ReadFile { .. } => {
+                        self.protocol
+                            .advance(Event::FileData(Ok(&buffer[..size])), out, context)
+                    }
+                    other => other,
+                },
+            )
+        });
+        served.unwrap_or_else(|| {
+            let large = file
+                .try_clone()
+                .and_then(|file| Ok((file.metadata()?.len(), file)));
+            self.opened(large.map(|(size, file)| (file, size)), out, context)
+        })
+    }
+
+    fn opened(
+        &mut self,
+        opened: io::Result<(File, u64)>,
+        out: &mut Out,
+        context: &Context<'_>,
+    ) -> Step {
+        let size = opened.as_ref().map_or(0, |(_, size)| *size);
+        let event = Event::Opened(opened.map(|(file, size)| {
+            self.file = Some(file);
+            size
+        }));
+        let step = self.protocol.advance(event, out, context);
+        // What is to be encrypted has to be read.
+        let splices = match self.hub.server.files {
+            _ if self.tls.is_some() || !matches!(step, Step::ReadFile { .. }) => return step,
+            Some(Files::Sendfile) => false,
+            Some(Files::Splice) => true,
+            _ => return step,
+        };
+        let file = self.file.take().expect("it has just been opened");
+        match Transfer::new(file, size, splices) {
+            Ok(transfer) => {
+                self.aside = Aside::Transfer(Box::new(transfer));
+                self.protocol.advance(Event::FileBypassed, out, context)
+            }
+            Err(error) => self
+                .protocol
+                .advance(Event::FileData(Err(error)), out, context),
+        }
+    }
+
+    /// Does [`Step::ReadFile`] at once, unless that is for the loop to do.
+    pub(super) fn read_inline(
+        &mut self,
+        offset: u64,
+        length: usize,
+        out: &mut Out,
+        context: &Context<'_>,
+    ) -> Option<Step> {
+        let file = self
+            .file
+            .as_ref()
+            .filter(|_| self.hub.server.files != Some(Files::Offload))?;
+        Some(match files::read_at(file, offset, length) {
+            Ok(chunk) => self
+                .protocol
+                .advance(Event::FileData(Ok(&chunk)), out, context),
+            Err(error) => self
+                .protocol
+                .advance(Event::FileData(Err(error)), out, context),
+        })
+    }
+
+    pub(super) fn transferred(&mut self, transfer: Box<Transfer>, result: io::Result<()>) {
+        if !self.goes_on() {
+            return;
+        }
+        self.at_risk = u16::MAX;
+        match result {
+            Err(error) => self.fail(&error),
+            Ok(()) if transfer.has_shrunk() => {
+                self.count(Some(Fault::FileShrank));
+                self.next = Next::Finish;
+            }
+            Ok(()) if transfer.is_done() => {
+                transfer.finish();
+                self.next = Next::Resume;
+            }
+            Ok(()) => {
+                self.aside = Aside::Transfer(transfer);
+                self.stamp_send();
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ioduel_servers::main("smol")
+}
