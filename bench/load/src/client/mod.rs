@@ -7,6 +7,7 @@
 
 mod current_turn;
 mod events;
+mod failures;
 mod outbox;
 mod slot;
 mod state;

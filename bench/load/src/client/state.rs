@@ -1,4 +1,4 @@
-//! Which request goes out on which connection, and when one is given up.
+//! Which request goes out on which connection.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -21,8 +21,6 @@ use crate::{MILLISECOND, NEVER, Nanos, SECOND, Spec, Totals, Turn, nanos};
 
 /// How long after the end of a turn overdue requests may still be sent.
 const GRACE: Nanos = 100 * MILLISECOND;
-/// In closed loop a connection rests after a failure, or a dead server would set a record.
-const REST: Nanos = 10 * MILLISECOND;
 
 /// What an engine is to do with a connection.
 #[derive(Debug)]
@@ -51,10 +49,10 @@ pub struct Client {
     pub(super) connections: Vec<Slot>,
     /// Connections that had room when listed, longest waiting first.
     free: VecDeque<usize>,
-    resting: VecDeque<(Nanos, usize)>,
+    pub(super) resting: VecDeque<(Nanos, usize)>,
     pub(super) in_flight: usize,
     /// No request times out before this.
-    next_timeout: Nanos,
+    pub(super) next_timeout: Nanos,
     pub(super) stray_line_ends: bool,
     pub(super) recorder: Recorder,
     windows: Windows,
@@ -336,35 +334,6 @@ impl Client {
         self.release(id, now);
     }
 
-    /// Fails the oldest request, and with it all those behind it.
-    pub(super) fn fail(&mut self, id: usize, failure: Failure, now: Nanos) {
-        let connection = &mut self.connections[id];
-        let unanswerable = connection.socket == SocketState::Open;
-        let rests = !self.turn.schedule.is_open_loop() && failure != Failure::TIMEOUT;
-        if rests && !mem::replace(&mut connection.listed, true) {
-            self.resting.push_back((now + REST, id));
-        }
-        let mut kind = failure;
-        while let Some(pending) = self.connections[id].queue.pop_front() {
-            if failure == Failure::TIMEOUT {
-                let group = self.script.lines[pending.line].group;
-                self.record_wait(group, pending.due..now, 1);
-                kind = if pending.deadline <= now {
-                    failure
-                } else {
-                    kind
-                };
-            }
-            self.count_error(kind, now);
-            kind = if unanswerable {
-                Failure::ABORTED
-            } else {
-                failure
-            };
-        }
-        self.close(id, now);
-    }
-
     #[inline]
     pub(super) fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
         self.recorder.latency(group, time.end - time.start, count);
@@ -372,37 +341,6 @@ impl Client {
             // Once, whatever the count: only a backlog that is written off comes in steps.
             self.windows.record(time.end - time.start);
             self.holdups.waited(group, time, count);
-        }
-    }
-
-    pub(super) fn count_error(&mut self, failure: Failure, now: Nanos) {
-        self.in_flight -= 1;
-        self.recorder.error(failure, 1);
-        self.turn.last_error = now;
-    }
-
-    #[cold]
-    fn expire(&mut self, now: Nanos) {
-        let mut earliest = NEVER;
-        for id in 0..self.connections.len() {
-            match self.connections[id].queue.front() {
-                Some(oldest) if oldest.deadline <= now => self.fail(id, Failure::TIMEOUT, now),
-                Some(oldest) => earliest = earliest.min(oldest.deadline),
-                None => {}
-            }
-        }
-        // Timeouts that follow closely share a scan.
-        self.next_timeout = earliest.max(now + MILLISECOND);
-    }
-
-    #[cold]
-    fn write_off_backlog(&mut self, now: Nanos) {
-        while let Some((count, due)) = self.turn.schedule.write_off() {
-            let line = self.script.pick(&mut self.turn.random, false);
-            self.recorder.tally.scheduled += count;
-            self.record_wait(self.script.lines[line].group, due..now, count);
-            self.recorder.error(Failure::UNSENT, count);
-            self.turn.last_error = now;
         }
     }
 }

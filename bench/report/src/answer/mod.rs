@@ -9,6 +9,7 @@ mod tails;
 mod tls;
 mod troubles;
 mod trust;
+mod waits;
 mod wording;
 
 pub use compose::{Answer, of, within};
