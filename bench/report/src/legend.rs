@@ -39,7 +39,9 @@ pub fn brief(results: &Results, names: &[String]) -> String {
     };
     let terms = [
         any(|word| Percentile::named(word).is_some()).then(|| latency(results)),
-        any(|word| word == "CPU").then(|| CPU.to_owned()),
+        (names.iter())
+            .any(|name| name.split(' ').any(|word| word == "CPU") && !name.contains("delivery"))
+            .then(|| CPU.to_owned()),
         any(|word| word == "limit").then(|| "Limit: which side had no time to spare.".to_owned()),
         (swept && families_of(results).len() > 1).then(|| {
             format!(
@@ -70,6 +72,10 @@ pub fn latency(results: &Results) -> String {
         Metric::Latency(Times::Late, _) => {
             Some("Lateness: that time, less the wait that was asked for".to_owned())
         }
+        Metric::Latency(Times::Delivery, _) | Metric::CpuPerDelivery => Some(
+            "Delivery: one event reaching one subscriber, timed from when it was due to be published"
+                .to_owned(),
+        ),
         Metric::Latency(Times::Request(_), _) => {
             Some("A name before it picks those requests from the mix".to_owned())
         }

@@ -119,7 +119,7 @@ pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
         (spec.subscribers > 0 || point.axes.contains_key("subscribers"))
             .then(|| format::counted(spec.subscribers as u64, "subscriber")),
         (spec.slow_subscribers > 0 || point.axes.contains_key("slow-subscribers"))
-            .then(|| format!("{} more that are slow", spec.slow_subscribers)),
+            .then(|| format::counted(spec.slow_subscribers as u64, "slow subscriber")),
         (spec.pipeline > 1).then(|| format!("{} pipelined", spec.pipeline)),
         spec.requests_per_connection
             .map(|count| format!("{} each", format::counted(count, "request"))),
