@@ -1,5 +1,6 @@
 //! `ioduel compare` on one machine, with bad servers and in bad surroundings.
 
+mod abilities;
 #[path = "../support/certificates.rs"]
 mod certificates;
 #[path = "../support/daemon.rs"]
@@ -21,6 +22,7 @@ mod upstreams;
 use libtest_mimic::Arguments;
 
 fn main() {
+    abilities::be_another_build_if_asked();
     upstreams::be_the_example_if_asked();
     mock::serve_if_asked();
     let trials = [
@@ -30,6 +32,7 @@ fn main() {
         upstreams::all(),
         tls::all(),
         files::all(),
+        abilities::all(),
         endings::all(),
         surroundings::all(),
         instruments::all(),

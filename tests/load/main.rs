@@ -11,6 +11,7 @@ mod mock;
 mod nginx;
 mod program;
 mod protocol;
+mod subscribers;
 #[path = "../support/mod.rs"]
 mod support;
 mod timing;
@@ -40,10 +41,15 @@ fn main() {
             }
         };
         trials.extend(
-            [timing::CASES, protocol::CASES, library::CASES]
-                .concat()
-                .iter()
-                .map(trial),
+            [
+                timing::CASES,
+                protocol::CASES,
+                library::CASES,
+                subscribers::CASES,
+            ]
+            .concat()
+            .iter()
+            .map(trial),
         );
         trials.extend(
             nginx::CASES

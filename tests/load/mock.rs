@@ -119,6 +119,12 @@ impl Peer {
         Ok(log.len())
     }
 
+    /// Reads one request, and gives its head and body.
+    pub fn request_text(&mut self) -> io::Result<String> {
+        let number = self.request()?;
+        Ok(self.log.lock().unwrap()[number - 1].1.clone())
+    }
+
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         self.stream.get_mut().write_all(bytes.as_ref())
     }
