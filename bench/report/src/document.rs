@@ -5,7 +5,7 @@ use ioduel_results::{Results, Workload};
 use crate::answer::{self, Answer};
 use crate::block::Block;
 use crate::measure::Measure;
-use crate::{caveats, describe, figures, gate, legend, profile, sweep, tables, text};
+use crate::{caveats, describe, figures, gate, legend, peers, profile, sweep, tables, text};
 
 /// What the short form should fit.
 const SCREEN: usize = 60;
@@ -22,10 +22,9 @@ pub fn brief(results: &Results) -> Vec<Block> {
         Block::Paragraph(describe::machine(results)),
     ];
     blocks.extend(brief_tables(results));
-    blocks.extend([
-        Block::List(caveats::particular(results)),
-        Block::Heading("Answer".to_owned()),
-    ]);
+    blocks.push(Block::List(caveats::particular(results)));
+    blocks.extend(peers::section(results));
+    blocks.push(Block::Heading("Answer".to_owned()));
     let usual = answer::of(results);
     let ending = gate::of(results).map_or(0, |outcome| outcome.ending().lines().count());
     let lines = |blocks: &[Block]| text::render(blocks).lines().count();
@@ -106,6 +105,7 @@ pub fn trust(answer: &Answer) -> Block {
 pub fn detail(results: &Results) -> Vec<Block> {
     let mut blocks = opening(results);
     blocks.extend(evidence(results));
+    blocks.extend(peers::section(results));
     blocks.extend(conclusion(results));
     blocks
 }
@@ -115,6 +115,7 @@ pub fn article(results: &Results) -> Vec<Block> {
     let mut blocks = opening(results);
     blocks.extend(gate::of(results).iter().flat_map(gate::Outcome::blocks));
     blocks.extend(conclusion(results));
+    blocks.extend(peers::section(results));
     blocks.push(Block::Heading("The run".to_owned()));
     blocks.extend(evidence(results));
     blocks

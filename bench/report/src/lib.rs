@@ -19,6 +19,7 @@ mod html;
 mod legend;
 mod markdown;
 mod measure;
+mod peers;
 mod profile;
 mod reading;
 mod render;

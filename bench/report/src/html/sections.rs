@@ -7,7 +7,7 @@ use super::entries::Entries;
 use super::{blocks, costs, latency, machine, profiles, ratios, sweeps};
 use crate::block::Block;
 use crate::measure::Measure;
-use crate::{answer, caveats, describe, figures, format, legend, profile, sweep, tables};
+use crate::{answer, caveats, describe, figures, format, legend, peers, profile, sweep, tables};
 
 const GAPS: &str =
     "Beside each figure is its gap to the baseline: = is too small to matter, ? has no verdict.";
@@ -66,6 +66,7 @@ pub fn all(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>]) 
     });
     let limits = blocks::draw([Block::List(caveats::of_run(results))]);
     let sections = [
+        ("peers", peers::TITLE, blocks::draw(peers::blocks(results))),
         ("sweeps", "Sweeps", explained(swept, GAPS)),
         (
             "table",

@@ -1,0 +1,141 @@
+//! One table for a run with other people's servers: at each point, our best against theirs.
+
+use ioduel_results::stats::verdict;
+use ioduel_results::{Cell, Comparison, Interval, Program, Results, Verdict, Workload};
+
+use crate::block::{Block, Table};
+use crate::measure::Measure;
+use crate::{format, sweep};
+
+pub const TITLE: &str = "Our best against the best peer";
+
+const TERMS: &str = "Above 1x, ours is better: it does that many times as much, or the peer needs \
+    that many times as much. Each 95% interval allows for both having been picked as the best. \
+    An entry with errors is never picked, and an external that runs ioduel is no peer.";
+
+struct Duel<'a> {
+    place: String,
+    measure: Measure,
+    ours: Option<&'a Cell>,
+    peer: Option<&'a Cell>,
+    comparison: Option<Comparison>,
+}
+
+/// The same as [`blocks`], under its title.
+pub fn section(results: &Results) -> Vec<Block> {
+    let mut blocks = blocks(results);
+    if !blocks.is_empty() {
+        blocks.insert(0, Block::Heading(TITLE.to_owned()));
+    }
+    blocks
+}
+
+/// None, unless models and peers met at several points.
+pub fn blocks(results: &Results) -> Vec<Block> {
+    if !results.cells.iter().any(is_peer) {
+        return Vec::new();
+    }
+    let mut duels = Vec::new();
+    for series in sweep::all(results) {
+        let measure = Measure::of(results, &series);
+        let each = series.iter();
+        duels.extend(each.filter_map(|workload| Duel::at(results, workload, &measure)));
+    }
+    if duels.len() < 2 {
+        return Vec::new();
+    }
+    let mut rows = Vec::new();
+    for measure in format::distinct(duels.iter().map(|duel| &duel.measure)) {
+        rows.push(vec![format!("by {}", measure.label())]);
+        let judged = duels.iter().filter(|duel| duel.measure == *measure);
+        rows.extend(judged.map(Duel::row));
+    }
+    let header = ["workload", "ours", "peer", "ratio", "ours is"];
+    vec![
+        Block::Table(Table::new(header, rows)),
+        Block::Paragraph(TERMS.to_owned()),
+        Block::List(duels.iter().filter_map(Duel::remark).collect()),
+    ]
+}
+
+fn is_peer(cell: &Cell) -> bool {
+    let runs_ioduel = |command: &str| command.contains("$IODUEL") || command.contains("${IODUEL}");
+    matches!(&cell.program, Program::External { command } if !runs_ioduel(command))
+}
+
+impl<'a> Duel<'a> {
+    fn at(results: &'a Results, workload: &'a Workload, measure: &Measure) -> Option<Self> {
+        let (peers, mut models): (Vec<_>, Vec<_>) =
+            (results.measured(workload).into_iter()).partition(|cell| is_peer(cell));
+        models.retain(|cell| cell.program.model_name().is_some());
+        if peers.is_empty() || models.is_empty() {
+            return None;
+        }
+        let metric = measure.metric();
+        let best = |cells| verdict::leaders(workload, metric, cells).first().copied();
+        let (ours, peer) = (best(&models), best(&peers));
+        // Any model might have been held against any peer.
+        let alpha = verdict::alpha(workload, models.len() * peers.len());
+        let place =
+            (!workload.axes.is_empty()).then(|| sweep::at(workload, &sweep::place(workload)));
+        let names = [sweep::name(workload), place.unwrap_or_default()];
+        Some(Self {
+            place: names.join(" ").trim().to_owned(),
+            measure: measure.clone(),
+            ours,
+            peer,
+            comparison: (ours.zip(peer))
+                .and_then(|(ours, peer)| verdict::compare(workload, metric, ours, peer, alpha)),
+        })
+    }
+
+    fn row(&self) -> Vec<String> {
+        let missing = || format::MISSING.to_owned();
+        let label = |cell: Option<&Cell>| cell.map_or_else(missing, |cell| cell.model.clone());
+        let comparison = self.comparison.as_ref();
+        vec![
+            self.place.clone(),
+            label(self.ours),
+            label(self.peer),
+            comparison.map_or_else(missing, |comparison| times(advantage(comparison))),
+            comparison.map_or("no verdict", standing).to_owned(),
+        ]
+    }
+
+    fn remark(&self) -> Option<String> {
+        let comparison = self.comparison.as_ref()?;
+        let why = match &comparison.withheld {
+            Some(why) => why.trim_end_matches('.'),
+            None if comparison.bound => {
+                "the load held the better one back, so the gap is at least this"
+            }
+            None => return None,
+        };
+        Some(format!("{}: {why}.", self.place))
+    }
+}
+
+/// The ratio, turned so that more is better.
+fn advantage(comparison: &Comparison) -> Interval {
+    match comparison.metric.higher_is_better() {
+        true => comparison.ratio,
+        false => comparison.ratio.inverse(),
+    }
+}
+
+fn standing(comparison: &Comparison) -> &'static str {
+    match comparison.verdict {
+        Verdict::A => "ahead",
+        Verdict::B => "behind",
+        Verdict::Tie => "level",
+        Verdict::Unclear if comparison.withheld.is_some() => "no verdict",
+        Verdict::Unclear => "unclear",
+    }
+}
+
+/// `1.42x (1.31 to 1.55)`
+fn times(ratio: Interval) -> String {
+    let figure = |value: f64| format!("{value:.*}", if value < 10.0 { 2 } else { 1 });
+    let range = |(low, high)| format!(" ({} to {})", figure(low), figure(high));
+    figure(ratio.value) + "x" + &ratio.bounds().map(range).unwrap_or_default()
+}
