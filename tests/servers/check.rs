@@ -47,6 +47,8 @@ pub struct Check {
     /// It holds one connection at a time.
     pub alone: bool,
     pub needs: &'static [&'static str],
+    /// It is left out for a model of another build that lacks this.
+    pub ability: Option<&'static str>,
     /// Every server that it starts speaks TLS.
     pub tls: bool,
 }
@@ -80,7 +82,8 @@ macro_rules! check {
                 only: |_| true,
                 alone: false,
                 needs: &[],
-                tls: false,
+                ability: None,
+tls: false,
             }
         }
     };
@@ -99,6 +102,15 @@ pub fn through_tls(checks: &[Check]) -> Vec<Check> {
         ..*check
     };
     checks.iter().map(secure).collect()
+}
+
+/// The same checks, for the models that have `ability`.
+pub fn with(ability: &'static str, checks: &[Check]) -> Vec<Check> {
+    let ability = Some(ability);
+    checks
+        .iter()
+        .map(|check| Check { ability, ..*check })
+        .collect()
 }
 
 impl Check {
@@ -128,6 +140,9 @@ impl Check {
         let mut subject = model.clone();
         subject.tls = self.tls;
         let trial = support::trial(name, move || (self.run)(&subject));
+        if !self.ability.is_none_or(programs::can) {
+            return trial.with_ignored_flag(true);
+        }
         match &model.obstacle {
             None => support::needs(trial, self.needs),
             Some(reason) => support::leave_out(trial, reason),

@@ -10,9 +10,9 @@ use rustix::net::{RecvFlags, recv};
 use rustls::{ALL_VERSIONS, ClientConfig, ClientConnection};
 use socket2::SockRef;
 
-use crate::root;
 use crate::secure::{self, Shared, Transport};
 use crate::support::{PATIENCE, Server};
+use crate::{programs, root};
 
 pub const HELLO: &[u8] = b"Hello, World!";
 
@@ -20,10 +20,14 @@ pub fn get(path: &str) -> Vec<u8> {
     format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n").into_bytes()
 }
 
-pub fn echo(body: &[u8]) -> Vec<u8> {
+pub fn post(path: &str, body: &[u8]) -> Vec<u8> {
     let length = body.len();
-    let head = format!("POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n");
+    let head = format!("POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n");
     [head.as_bytes(), body].concat()
+}
+
+pub fn echo(body: &[u8]) -> Vec<u8> {
+    post("/echo", body)
 }
 
 /// Takes a new connection through memory, timer and file routes, and a large body each way.
@@ -33,8 +37,10 @@ pub fn exercise(server: &Server) -> Client {
     let large = &root::LARGE[..1_000_003];
     client.hello();
     assert_eq!(client.get("/sleep/1").status, 200);
-    client.get("/files/small").is(root::SMALL);
-    client.get("/files/1000003").is(large);
+    if programs::can("files") {
+        client.get("/files/small").is(root::SMALL);
+        client.get("/files/1000003").is(large);
+    }
     client.send(&echo(large)).reply().is(large);
     client
 }

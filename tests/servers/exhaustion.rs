@@ -18,10 +18,10 @@ const QUEUES: &[&str] = &["multishot", "buffers", "direct", "sqpoll", "tuning"];
 
 pub const CHECKS: &[Check] = &[
     check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served, per: Nothing),
-    check!(thousands_woken_together_are_all_answered, per: Loop, options: QUEUES),
+    check!(thousands_woken_together_are_all_answered, per: Loop, ability: Some("files"), options: QUEUES),
     check!(unfinished_uploads_share_a_bounded_memory, per: Model, options: &["multishot", "buffers"]),
     // A process of prefork holds one connection, so it cannot run out.
-    check!(running_out_of_descriptors_passes, per: Model, options: ACCEPTING, only: |model| model.name != "prefork"),
+    check!(running_out_of_descriptors_passes, per: Model, ability: Some("files"), options: ACCEPTING, only: |model| model.name != "prefork"),
 ];
 
 fn ten_thousand_slow_clients_are_cut_off_while_others_are_served(model: &Model) {

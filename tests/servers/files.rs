@@ -4,18 +4,26 @@ use std::fs::{self, File};
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::Resource;
+
 use crate::check::{ALL, Check, check};
 use crate::client::{Client, get};
 use crate::model::Model;
 use crate::root::{self, LARGE, SIZES, SMALL};
-use crate::support::Server;
+use crate::support::{self, Server, wait_until};
+use crate::trace::Traced;
 use crate::{observe, programs};
 
 const READING: &[&str] = &["files", "trigger", "direct", "tuning"];
 
 pub const CHECKS: &[Check] = &[
     check!(files_of_every_size_arrive_intact, per: Model, alone: true, options: ALL),
-    check!(a_file_is_opened_anew_for_each_request, per: Nothing, options: &["files"]),
+    check!(a_file_is_opened_anew_for_each_request, per: Nothing, options: &["files"], only: |model| !is(model, "cached")),
+    check!(a_cached_file_stays_open_and_its_changes_show, per: Option, options: &["files"], only: |model| is(model, "cached"), needs: &["strace"]),
+    check!(the_cache_holds_a_bounded_number_of_files, per: Option, options: &["files"], only: |model| model.spec() == "epoll:files=cached"),
+    check!(a_file_goes_to_its_socket_inside_the_kernel, per: Option, options: &["files"],
+        only: |model| is(model, "sendfile") || is(model, "splice"), needs: &["strace"]),
+    check!(pipes_are_pooled_and_none_passes_on_a_leavers_bytes, per: Option, options: &["files"], only: |model| is(model, "splice")),
     check!(nothing_outside_the_root_is_served, per: Nothing, options: &["files"]),
     check!(devices_are_not_served, per: Nothing, options: &["files"]),
     check!(without_a_root_no_file_is_served, per: Nothing),
@@ -46,6 +54,82 @@ fn a_file_is_opened_anew_for_each_request(model: &Model) {
     }
     drop(file);
     assert_eq!(client.get(&path).status, 404);
+}
+
+fn is(model: &Model, files: &str) -> bool {
+    model.option("files") == Some(files)
+}
+
+fn a_cached_file_stays_open_and_its_changes_show(model: &Model) {
+    let traced = Traced::start(model, "openat2");
+    let mut client = Client::connect(&traced.server);
+    wait_until("ten requests open no file", || {
+        let before = traced.calls().len();
+        (0..10).for_each(|_| client.get("/files/small").is(SMALL));
+        before > 0 && traced.calls().len() == before
+    });
+    let (file, path) = root::scratch_file();
+    for contents in ["one", "three", ""] {
+        fs::write(&file, contents).unwrap();
+        client.get(&path).is(contents.as_bytes());
+    }
+    let (other, _) = root::scratch_file();
+    fs::write(&other, "replaced").unwrap();
+    other.persist(file.path()).unwrap();
+    // This is the promise, and no guess at how long something takes.
+    thread::sleep(Duration::from_secs(1));
+    client.get(&path).is(b"replaced");
+    drop(file);
+    thread::sleep(Duration::from_secs(1));
+    assert_eq!(client.get(&path).status, 404);
+}
+
+fn the_cache_holds_a_bounded_number_of_files(model: &Model) {
+    let mut command = model.command(&[]);
+    support::limit(&mut command, Resource::Nofile, 100);
+    let server = Server::spawn(&mut command);
+    let files = [(); 150].map(|()| root::scratch_file());
+    let mut client = Client::connect(&server);
+    client.hello();
+    let before = observe::open_files(&server);
+    files.iter().for_each(|(_, path)| client.get(path).is(b""));
+    assert!(observe::open_files(&server) <= before + 26);
+    wait_until("they are closed", || observe::open_files(&server) <= before);
+}
+
+fn a_file_goes_to_its_socket_inside_the_kernel(model: &Model) {
+    let traced = Traced::start(model, "sendfile,splice,read,pread64,preadv2");
+    let mut client = Client::connect(&traced.server);
+    client.get("/files/1000003").is(&LARGE[..1_000_003]);
+    let on_file = |call: &String| call.contains("/1000003>");
+    let calls: Vec<_> = traced.calls().into_iter().filter(on_file).collect();
+    let name = model.option("files").unwrap();
+    assert!(calls.iter().all(|call| call.starts_with(name)), "{calls:?}");
+    if model.uses_io_uring() {
+        assert!(calls.is_empty() && !observe::threads_named(&traced.server, "iou-wrk").is_empty());
+    } else {
+        wait_until("the call is traced", || traced.calls().iter().any(on_file));
+    }
+}
+
+fn pipes_are_pooled_and_none_passes_on_a_leavers_bytes(model: &Model) {
+    let server = model.start(&[]);
+    let pipes = || observe::descriptors(&server, "pipe:").len();
+    let before = pipes();
+    let start = |path| -> Vec<_> {
+        let ask = |_| {
+            let mut client = Client::connect(&server);
+            client.send(&get(path)).head();
+            client
+        };
+        (0..model.clients(40)).map(ask).collect()
+    };
+    observe::recovers(&server, || drop(start("/files/large")));
+    for mut client in start("/files/1000003") {
+        assert!(client.read(1_000_003) == LARGE[..1_000_003]);
+    }
+    let most = before + 2 * 16.max(observe::processes(&server).len());
+    wait_until("only the spare pipes are left", || pipes() <= most);
 }
 
 fn refuses(server: &Server, names: &[&str]) {

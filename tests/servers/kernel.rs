@@ -22,12 +22,12 @@ use crate::upstream::Upstream;
 
 pub const CHECKS: &[Check] = &[
     check!(it_uses_the_mechanism_that_it_claims, per: Option, alone: true, options: ALL),
-    check!(it_calls_an_upstream_by_the_same_mechanism, per: Option, alone: true, options: TRANSFER),
+    check!(it_calls_an_upstream_by_the_same_mechanism, per: Option, ability: Some("calls"), alone: true, options: TRANSFER),
     check!(its_options_show_in_the_kernel, per: Option, options: ALL),
     check!(it_sleeps_when_idle, per: Model, options: ALL),
     check!(accepted_sockets_have_no_delay, per: Model, alone: true, options: &["accept", "direct", "tuning"]),
     check!(every_worker_serves, per: Model, options: &["accept"]),
-    check!(every_thread_stays_on_its_cpus, per: Model, options: &["files", "sqpoll", "tuning"]),
+    check!(every_thread_stays_on_its_cpus, per: Model, ability: Some("files"), options: &["files", "sqpoll", "tuning"]),
     check!(it_serves_an_ordinary_user, per: Model, alone: true, options: ALL),
     check!(with_io_uring_blocked_it_serves_or_says_why, per: Model, options: ALL),
     check!(with_little_locked_memory_it_serves_or_says_why, per: Model, only: Model::uses_io_uring),
@@ -86,7 +86,7 @@ fn it_uses_the_mechanism_that_it_claims(model: &Model) {
     // `read` and `write` cannot be forbidden, but the kernel counts the bytes that they move.
     let io = observe::read(&observe::directory(server.pid()), "io");
     let moved = |counter| field(&io, counter).unwrap().parse::<u64>().unwrap();
-    let inline = if model.option("files") == Some("inline") {
+    let inline = if matches!(model.option("files"), Some("inline" | "cached")) {
         1_000_003
     } else {
         0

@@ -17,13 +17,13 @@ use crate::{observe, programs};
 
 pub const CHECKS: &[Check] = &[
     check!(a_signal_finishes_the_replies_in_progress, per: Model, options: ACCEPTING),
-    check!(a_stalled_client_cannot_hold_up_the_exit, per: Loop),
+    check!(a_stalled_client_cannot_hold_up_the_exit, per: Loop, ability: Some("files")),
     check!(a_second_signal_ends_it_at_once, per: Model),
     check!(a_port_in_use_is_an_error, per: Nothing, alone: true, options: &["accept"]),
     check!(a_restart_gets_the_same_port, per: Nothing),
     check!(it_starts_though_it_keeps_losing_its_core, per: Model, only: Model::uses_io_uring, needs: &["strace"]),
     check!(a_bad_option_is_refused, per: Model),
-    check!(it_takes_every_flag, per: Model),
+    check!(it_takes_every_flag, per: Model, ability: Some("files")),
     check!(a_dead_child_ends_the_process, per: Model, only: |model| model.name == "prefork"),
     check!(a_killed_server_leaves_nothing_listening, per: Model),
 ];
@@ -173,7 +173,7 @@ fn a_dead_child_ends_the_process(model: &Model) {
 fn it_starts_though_it_keeps_losing_its_core(model: &Model) {
     // Each delay outlasts glommio's preemption timer.
     let delays = "--inject=io_uring_enter:delay_exit=20ms:when=1..16";
-    let traced = Traced::with(model, "io_uring_enter", &[delays]);
+    let traced = Traced::with(model, &[], "io_uring_enter", &[delays]);
     Client::connect(&traced.server).hello();
 }
 

@@ -10,11 +10,13 @@ mod crowd;
 mod daemon;
 mod embedding;
 mod endings;
+mod events;
 mod exhaustion;
 mod faults;
 mod files;
 mod kernel;
 mod lifecycle;
+mod log;
 mod model;
 mod observe;
 mod pools;
@@ -55,14 +57,17 @@ fn main() -> ExitCode {
 
     let topics = [
         exhaustion::CHECKS,
-        pools::CHECKS,
-        replies::CHECKS,
+        &check::with("log", log::CHECKS),
+        &check::with("calls", pools::CHECKS),
+        &check::with("calls", replies::CHECKS),
+        events::CHECKS,
+        events::PLAIN_CHECKS,
         waiting::CHECKS,
         routes::CHECKS,
         protocol::CHECKS,
         costs::CHECKS,
         endings::CHECKS,
-        files::CHECKS,
+        &check::with("files", files::CHECKS),
         timeouts::CHECKS,
         kernel::CHECKS,
         faults::CHECKS,
@@ -70,7 +75,7 @@ fn main() -> ExitCode {
         embedding::CHECKS,
         tools::CHECKS,
         tls::CHECKS,
-        &check::through_tls(&[routes::CHECKS, faults::CHECKS].concat()),
+        &check::through_tls(&[routes::CHECKS, faults::CHECKS, events::CHECKS].concat()),
     ];
     let _root = root::create();
     let conclusion = libtest_mimic::run(&arguments, check::trials(&topics.concat()));

@@ -73,14 +73,6 @@ impl Model {
         self.option("direct") == Some("on") && !left_off
     }
 
-    pub fn has(&self, ability: &str) -> bool {
-        self.abilities.iter().any(|own| own == ability)
-    }
-
-    pub fn calls(&self) -> bool {
-        self.has("calls")
-    }
-
     pub fn uses_io_uring(&self) -> bool {
         matches!(&*self.family, "completion" | "hybrid")
     }

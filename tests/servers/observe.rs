@@ -123,8 +123,13 @@ pub fn direct_descriptors(server: &Server) -> usize {
     rings(server).iter().map(held).sum()
 }
 
+/// Pipes are a pool where files are spliced, and a check of their own bounds them.
 pub fn open_files(server: &Server) -> usize {
-    descriptors(server, "").len() + direct_descriptors(server)
+    let pooled = match server.stderr().contains("files=splice") {
+        true => descriptors(server, "pipe:").len(),
+        false => 0,
+    };
+    (descriptors(server, "").len() + direct_descriptors(server)).saturating_sub(pooled)
 }
 
 /// In milliseconds. It is reported and not asserted, as it depends on the machine.

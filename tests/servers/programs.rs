@@ -94,6 +94,12 @@ pub fn is_foreign(spec: &str) -> bool {
     foreign_build(spec).is_some()
 }
 
+/// Whether the models under test have this ability. The built-in ones have all.
+pub fn can(ability: &str) -> bool {
+    static ABILITIES: LazyLock<Vec<String>> = LazyLock::new(|| listings().remove(0).abilities);
+    FOREIGN.is_none() || ABILITIES.iter().any(|own| own == ability)
+}
+
 /// The server for `spec`, which is `MODEL[:OPTION=VALUE]...`, with no flag given yet.
 pub fn command(spec: &str) -> Command {
     if let Some(build) = foreign_build(spec) {

@@ -6,6 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use crate::check::{ALL, Check, TRANSFER, check};
 use crate::client::{Client, Reply, echo};
 use crate::model::Model;
+use crate::programs;
 use crate::requests::{self, Case};
 use crate::root::LARGE;
 
@@ -24,7 +25,9 @@ fn cases() -> impl Iterator<Item = Case> {
         requests::bodies,
         requests::limits,
     ];
-    groups.into_iter().flat_map(|group| group())
+    let needs_file = |case: &Case| case.request.windows(7).any(|part| part == b"/files/");
+    let cases = groups.into_iter().flat_map(|group| group());
+    cases.filter(move |case| programs::can("files") || !needs_file(case))
 }
 
 /// Reads what the case's request earned, and names the case if that is wrong.

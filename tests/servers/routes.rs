@@ -99,7 +99,12 @@ fn every_route_gives_its_reply(model: &Model) {
 fn replies_match_another_models_byte_for_byte(model: &Model) {
     let transcript = |server: Server| -> Vec<Reply> {
         let mut client = Client::connect(&server);
-        PATHS.iter().map(|path| client.get(path)).collect()
+        let served = |path: &&&str| programs::can("files") || !path.starts_with("/files/");
+        PATHS
+            .iter()
+            .filter(served)
+            .map(|path| client.get(path))
+            .collect()
     };
     let other = if model.name == "threads" {
         "poll"
@@ -139,7 +144,9 @@ fn mixed(client: &mut Client) -> Vec<(Vec<u8>, Vec<u8>)> {
     let mut requests = vec![(echo(b"first"), b"first".to_vec())];
     for path in PATHS.iter().filter(|path| !path.contains("3000001")) {
         requests.push((get(path), client.get(path).body));
-        requests.push((get("/files/small"), SMALL.to_vec()));
+        if programs::can("files") {
+            requests.push((get("/files/small"), SMALL.to_vec()));
+        }
         requests.push((echo(path.as_bytes()), path.as_bytes().to_vec()));
     }
     requests

@@ -12,7 +12,7 @@ use crate::support::wait_until;
 
 pub const CHECKS: &[Check] = &[
     check!(the_idle_timeout_reaches_the_client_and_late_bytes_do_no_harm, per: Model, options: TRANSFER),
-    check!(stalled_bodies_and_unread_replies_time_out, per: Loop, options: TRANSFER),
+    check!(stalled_bodies_and_unread_replies_time_out, per: Loop, ability: Some("files"), options: TRANSFER),
     check!(progress_and_sleep_outlast_the_idle_timeout, per: Loop),
     check!(a_peer_that_never_closes_is_not_waited_for, per: Loop, options: &["direct", "multishot"]),
 ];

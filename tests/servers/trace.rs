@@ -15,12 +15,12 @@ pub struct Traced {
 impl Traced {
     /// `calls` is a list as strace's `--trace` takes it.
     pub fn start(model: &Model, calls: &str) -> Traced {
-        Self::with(model, calls, &[])
+        Self::with(model, &[], calls, &[])
     }
 
-    /// With more of strace's flags.
-    pub fn with(model: &Model, calls: &str, flags: &[&str]) -> Traced {
-        let (plain, log) = (model.command(&[]), NamedTempFile::new().unwrap());
+    /// With `args` for the server, and more `flags` for strace.
+    pub fn with(model: &Model, args: &[&str], calls: &str, flags: &[&str]) -> Traced {
+        let (plain, log) = (model.command(args), NamedTempFile::new().unwrap());
         let mut command = support::tethered(support::program("strace").unwrap());
         // With `-D` the server stays our child, and strace ends with it.
         command.args("-D -f --seccomp-bpf -qq --successful-only -y -s 0".split(' '));

@@ -1,5 +1,7 @@
 //! The routes that `compare peers` asks for, with the bytes that ioduel's own servers send.
 
+pub mod bare;
+
 use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::{env, fs};

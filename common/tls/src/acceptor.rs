@@ -35,6 +35,8 @@ impl Acceptor {
         })?;
         config.alpn_protocols = vec![ALPN.to_vec(), b"http/1.0".to_vec()];
         config.ticketer = rustls_graviola::Ticketer::new()?;
+        // It refuses a ticket longer than any that it made, and a forked process has made none.
+        config.ticketer.encrypt(&[0; 1024]);
         config.send_tls13_tickets = 1;
         ServerConnection::new(Arc::new(config.clone())).context("TLS cannot start")?;
         Ok(Self(Arc::new(config)))

@@ -22,8 +22,9 @@ impl Connector {
     /// It keeps enough sessions for this many `connections` to resume at once.
     pub fn new(offer: &Offer, connections: usize) -> Result<Self> {
         let mut provider = provider(offer.one_cipher)?;
+        // In TLS 1.2, a server with a key on a curve needs to see that curve offered.
+        provider.kx_groups.push(&rustls_graviola::kx::P256);
         if !offer.one_cipher {
-            // In TLS 1.2, a server with a key on this curve needs to see it offered.
             provider.kx_groups.push(&rustls_graviola::kx::P384);
         }
         let provider = Arc::new(provider);

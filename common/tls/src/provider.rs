@@ -17,12 +17,12 @@ pub fn check_available() -> Result<()> {
     Ok(())
 }
 
-/// X25519 comes first, as every server has it. A rustls server prefers P-384 or a post-quantum
-/// group wherever both sides have one, at the price of a second round trip, so those are left out.
+/// Its one group is X25519, which clients send a key for at once. A rustls server prefers any
+/// other that both sides have, at the price of a second round trip.
 pub(crate) fn provider(one_cipher: bool) -> Result<CryptoProvider> {
     check_available()?;
     let mut provider = rustls_graviola::default_provider();
-    provider.kx_groups = vec![&kx::X25519, &kx::P256];
+    provider.kx_groups = vec![&kx::X25519];
     if one_cipher {
         provider.cipher_suites = vec![
             suites::TLS13_AES_128_GCM_SHA256,

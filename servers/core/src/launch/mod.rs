@@ -41,8 +41,8 @@ pub fn run(
         say(line);
         ExitCode::from(code)
     };
-    if let Err(error) = ioduel_tls::check_available()
-        && (args.tls || args.cert.is_some())
+    if (args.tls || args.cert.is_some())
+        && let Err(error) = ioduel_tls::check_available()
     {
         return fail(1, format_args!("error: {error:#}"));
     }

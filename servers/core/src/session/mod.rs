@@ -1,6 +1,7 @@
 //! The one interpreter of the protocol. Everything that must cost the same on every model is
 //! decided here: read sizes, deadlines, opening files, and how a connection ends.
 
+mod endings;
 mod files;
 mod op;
 #[cfg(test)]
@@ -10,12 +11,11 @@ mod waiter;
 mod waits;
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
 use std::mem;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use ioduel_common::protocol::{Context, Ending, Event, Protocol, Step, Waiting};
+use ioduel_common::protocol::{Context, Event, Protocol, Step, Waiting};
 
 pub(crate) use self::op::{Done, Op, Streak};
 use self::tls::Tls;
@@ -26,9 +26,7 @@ use crate::deadline::{Deadline, Stamp};
 use crate::feed::Subscription;
 use crate::files::Transfer;
 use crate::hub::Hub;
-use crate::ledger::Fault;
 
-const LINGER_MILLIS: u64 = 2000;
 /// This much has left the socket before a stray byte from the client could reset it.
 const PROMPT_BYTES: u16 = 8 * 1024;
 
@@ -208,12 +206,6 @@ impl Session {
         self.deadline.get()
     }
 
-    /// Gives up on the peer, whose deadline has passed. The loop cancels what is in flight.
-    pub fn time_out(&mut self) {
-        let owes_nothing = !self.stamp().is_busy() && !self.is_mid_stream();
-        self.abort((!owes_nothing).then_some(Fault::Timeout));
-    }
-
     /// Whether so much came unasked that the loop should stop receiving until it is asked again.
     #[inline]
     pub fn is_backlogged(&self) -> bool {
@@ -309,53 +301,6 @@ impl Session {
         !matches!(self.next, Next::Close)
     }
 
-    /// The shared sweep ends a wait by shutting the socket down, which looks like the peer's doing.
-    fn peer_finishes(&mut self) {
-        self.peer_finished = true;
-        if self.stamp().is_past(clock::millis()) {
-            self.time_out();
-        }
-    }
-
-    #[cold]
-    fn fail(&mut self, error: &io::Error) {
-        use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
-        match error.kind() {
-            _ if self.drop_if_past_backlog() => {}
-            _ if self.stamp().is_past(clock::millis()) => self.time_out(),
-            // That is how a subscriber leaves.
-            ConnectionReset | BrokenPipe if self.is_subscriber() => self.abort(None),
-            ErrorKind::TimedOut => self.abort(Some(Fault::Timeout)),
-            ConnectionReset | BrokenPipe | NotConnected => self.abort(Some(Fault::Reset)),
-            _ => self.abort(Some(Fault::Socket)),
-        }
-    }
-
-    fn abort(&mut self, fault: Option<Fault>) {
-        // A lingering connection has sent all that it owed.
-        if !matches!(self.next, Next::Linger | Next::Close) {
-            self.count(fault);
-        }
-        (self.output, self.next) = (None, Next::Close);
-    }
-
-    fn count(&mut self, fault: Option<Fault>) {
-        if let Some(fault) = fault
-            && !mem::replace(&mut self.faulted, true)
-        {
-            self.hub.server.ledger.count(fault);
-        }
-    }
-
-    fn linger(&mut self) {
-        if !self.goes_on() {
-            return;
-        }
-        self.next = Next::Linger;
-        self.deadline
-            .set(Stamp::new(clock::millis() + LINGER_MILLIS, true));
-    }
-
     /// Runs the protocol up to a step that needs the loop.
     fn advance(&mut self, event: Event<'_>) {
         self.deadline.set(Stamp::WORKING);
@@ -406,20 +351,6 @@ impl Session {
             self.file = None;
         }
         self.settle(out);
-    }
-
-    fn end(&mut self, ending: Ending) -> Next {
-        if ending != Ending::AsAsked {
-            self.at_risk = u16::MAX;
-        }
-        self.count(match ending {
-            Ending::AsAsked | Ending::Early | Ending::HungUp => None,
-            Ending::CutShort => Some(Fault::CutShort),
-            Ending::Refused => Some(Fault::Refused),
-            Ending::FileShrank => Some(Fault::FileShrank),
-            Ending::FileUnreadable => Some(Fault::FileUnreadable),
-        });
-        Next::Finish
     }
 
     /// Keeps what is left to send, and sets the deadline of what comes next. It reads the clock

@@ -1,0 +1,269 @@
+//! Subscribers, and a handler's own streams.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+use std::thread;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::check::{Check, TRANSFER, check};
+use crate::client::{Client, get, post};
+use crate::model::Model;
+use crate::observe;
+use crate::replies::is_error;
+use crate::support::{self, Server, wait_until};
+
+pub const CHECKS: &[Check] = &[
+    check!(everyone_gets_every_event_once_and_in_order, per: Model, options: TRANSFER, only: has_events),
+    check!(one_who_stops_reading_is_dropped_and_holds_up_no_one, per: Model, options: TRANSFER, only: has_events),
+    check!(one_who_leaves_is_noticed_and_a_quiet_one_stays, per: Model, options: &["multishot", "direct"], only: has_events),
+    check!(a_signal_ends_the_streams_cleanly, per: Model, only: has_events),
+    check!(a_handler_returns_a_stream_of_its_own, per: Model),
+    check!(a_body_stays_data, per: Nothing, only: has_events),
+];
+
+/// These are not repeated through TLS.
+pub const PLAIN_CHECKS: &[Check] = &[
+    check!(a_record_is_appended_and_then_published, per: Model, only: has_events, ability: Some("log")),
+    check!(separate_processes_say_that_they_cannot, per: Model, only: |model| !has_events(model)),
+    check!(curl_reads_the_stream, per: Nothing, only: has_events, needs: &["curl"]),
+];
+
+fn has_events(model: &Model) -> bool {
+    model.name != "prefork"
+}
+
+struct Subscriber {
+    client: Client,
+    unread: String,
+}
+
+impl Subscriber {
+    fn join(server: &Server) -> Subscriber {
+        Self::on(Client::connect(server))
+    }
+
+    fn on(mut client: Client) -> Subscriber {
+        let head = client.send(&get("/events")).head();
+        assert_eq!(head.header("Content-Type"), Some("text/event-stream"));
+        assert_eq!(head.header("Transfer-Encoding"), Some("chunked"));
+        let unread = String::new();
+        Subscriber { client, unread }
+    }
+
+    /// An event or a comment, as it was sent.
+    fn block(&mut self) -> String {
+        while !self.unread.contains("\n\n") {
+            let chunk = chunk(&mut self.client);
+            assert!(!chunk.is_empty(), "the stream has ended");
+            self.unread += str::from_utf8(&chunk).unwrap();
+        }
+        self.unread
+            .drain(..self.unread.find("\n\n").unwrap() + 2)
+            .collect()
+    }
+
+    fn event(&mut self) -> String {
+        let blocks = std::iter::repeat_with(|| self.block());
+        blocks
+            .into_iter()
+            .find(|block| !block.starts_with(':'))
+            .unwrap()
+    }
+}
+
+#[track_caller]
+fn chunk(client: &mut Client) -> Vec<u8> {
+    let mut size = String::new();
+    client.0.read_line(&mut size).unwrap();
+    let bytes = client.read(usize::from_str_radix(size.trim_end(), 16).expect("a chunk's size"));
+    assert_eq!(client.read(2), b"\r\n");
+    bytes
+}
+
+#[track_caller]
+fn publish(client: &mut Client, data: &str) {
+    client
+        .send(&post("/publish", data.as_bytes()))
+        .reply()
+        .is(b"published\n");
+}
+
+fn everyone_gets_every_event_once_and_in_order(model: &Model) {
+    const EVENTS: usize = 100;
+    let server = model.start(&["--workers", "3"]);
+    observe::recovers(&server, || {
+        let mut subscribers = [(); 2].map(|()| observe::spread(&server).map(Subscriber::on));
+        thread::scope(|scope| {
+            for (publisher, mut client) in observe::spread(&server).into_iter().enumerate() {
+                scope.spawn(move || {
+                    (0..EVENTS).for_each(|n| publish(&mut client, &format!("{publisher} {n}")))
+                });
+            }
+        });
+        publish(&mut Client::connect(&server), "end");
+        for subscriber in subscribers.as_flattened_mut() {
+            let mut next = [0; 3];
+            for _ in 0..3 * EVENTS {
+                let event = subscriber.event();
+                let publisher: usize = event[6..7].parse().unwrap();
+                assert_eq!(event, format!("data: {publisher} {}\n\n", next[publisher]));
+                next[publisher] += 1;
+            }
+            assert_eq!(subscriber.event(), "data: end\n\n");
+        }
+    });
+}
+
+fn one_who_stops_reading_is_dropped_and_holds_up_no_one(model: &Model) {
+    const EVENTS: usize = 200;
+    let server = model.start(&[]);
+    let (mut reader, mut publisher) = (Subscriber::join(&server), Client::connect(&server));
+    publisher.hello();
+    let (files, memory) = (observe::open_files(&server), observe::memory(&server));
+    let stalled = [(); 8].map(|()| Subscriber::join(&server));
+    let data = "x".repeat(100_000);
+    for _ in 0..EVENTS {
+        publish(&mut publisher, &data);
+        assert_eq!(reader.event().len(), data.len() + 8);
+        let grown = observe::memory(&server).saturating_sub(memory);
+        assert!(grown < 12 << 20, "grew by {grown} bytes");
+    }
+    wait_until("they are dropped", || observe::open_files(&server) <= files);
+    for subscriber in stalled {
+        let mut raw = Client::over(subscriber.client.stream().socket.try_clone().unwrap(), None);
+        assert!(raw.rest().len() < EVENTS * data.len());
+    }
+}
+
+fn one_who_leaves_is_noticed_and_a_quiet_one_stays(model: &Model) {
+    let server = model.start(&["--idle-timeout", "1h"]);
+    observe::recovers(&server, || {
+        let [closed, _reset] = [(); 2].map(|()| Subscriber::join(&server));
+        closed.client.close();
+    });
+
+    let server = model.start(&["--idle-timeout", "1s"]);
+    let mut quiet = Subscriber::join(&server);
+    let outlast_a_timeout = || {
+        let mut idle = Client::connect(&server);
+        idle.hello();
+        wait_until("an idle client is dropped", || idle.was_dropped());
+    };
+    outlast_a_timeout();
+    assert_eq!(quiet.block(), ":\n\n");
+    outlast_a_timeout();
+    publish(&mut Client::connect(&server), "still here");
+    assert_eq!(quiet.event(), "data: still here\n\n");
+}
+
+fn a_signal_ends_the_streams_cleanly(model: &Model) {
+    let mut server = model.start(&[]);
+    let mut subscriber = Subscriber::join(&server);
+    publish(&mut Client::connect(&server), "last");
+    server.signal(Signal::TERM);
+    assert_eq!(subscriber.event(), "data: last\n\n");
+    assert_eq!(chunk(&mut subscriber.client), b"");
+    subscriber.client.ends();
+    drop(subscriber);
+    assert!(server.wait().success());
+}
+
+fn a_handler_returns_a_stream_of_its_own(model: &Model) {
+    let server = Server::spawn(&mut model.specimen(&[]));
+    let expected = ["3".repeat(30_000), "2".repeat(20_000), "1".repeat(10_000)].concat();
+    observe::recovers(&server, || {
+        let mut client = Client::connect(&server);
+        client
+            .send(&[get("/specimen/stream"), get("/plaintext")].concat())
+            .head();
+        let chunks = std::iter::repeat_with(|| chunk(&mut client));
+        let body: Vec<_> = chunks
+            .take_while(|chunk| !chunk.is_empty())
+            .flatten()
+            .collect();
+        assert!(body == expected.as_bytes());
+        assert_eq!(client.reply().status, 200);
+        client.send(b"GET /specimen/stream HTTP/1.0\r\n\r\n").head();
+        assert!(client.rest() == expected.as_bytes());
+        Client::connect(&server)
+            .send(&get("/specimen/stream"))
+            .head();
+    });
+}
+
+fn a_body_stays_data(model: &Model) {
+    let server = model.start(&[]);
+    let (mut subscriber, mut client) = (Subscriber::join(&server), Client::connect(&server));
+    is_error(
+        client.send(&post("/publish", b"\xff")).reply(),
+        400,
+        "UTF-8",
+    );
+    is_error(
+        client.send(&post("/publish", &[b'\n'; 200_000])).reply(),
+        413,
+        "1 MiB",
+    );
+    for (body, lines) in [
+        ("event: a", &["event: a"][..]),
+        (
+            "a\r\nid: b\n\nretry: 1\ré",
+            &["a", "id: b", "", "retry: 1", "é"],
+        ),
+        ("", &[""]),
+    ] {
+        publish(&mut client, body);
+        assert_eq!(
+            subscriber.event(),
+            format!("data: {}\n\n", lines.join("\ndata: "))
+        );
+    }
+}
+
+fn a_record_is_appended_and_then_published(model: &Model) {
+    let folder = TempDir::new().unwrap();
+    let server =
+        Server::spawn(&mut model.specimen(&["--log-dir", folder.path().to_str().unwrap()]));
+    let (mut subscriber, mut client) = (Subscriber::join(&server), Client::connect(&server));
+    client.get("/specimen/announce").is(b"announced");
+    let event = subscriber.event();
+    let name = event["data: ".len()..].strip_suffix(" 0\n\n").unwrap();
+    let placed = client.send(&post("/publish?sync=data", b" twice")).reply();
+    placed.is(format!("{name} 5\n").as_bytes());
+    assert_eq!(subscriber.event(), "data:  twice\n\n");
+    assert_eq!(fs::read(folder.path().join(name)).unwrap(), b"noted twice");
+}
+
+fn separate_processes_say_that_they_cannot(model: &Model) {
+    let server = model.start(&[]);
+    for request in [get("/events"), post("/publish", b"a")] {
+        is_error(
+            Client::connect(&server).send(&request).reply(),
+            501,
+            "separate processes",
+        );
+    }
+}
+
+fn curl_reads_the_stream(model: &Model) {
+    let server = model.start(&[]);
+    let mut curl = support::tethered(support::program("curl").unwrap());
+    curl.args("-q --silent --no-buffer --noproxy * --max-time 20 --dump-header -".split(' '));
+    let mut curl = curl
+        .arg(server.url("/events"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut output, mut text) = (BufReader::new(curl.stdout.take().unwrap()), String::new());
+    while !text.ends_with("\r\n\r\n") {
+        assert!(output.read_line(&mut text).unwrap() > 0, "{text}");
+    }
+    publish(&mut Client::connect(&server), "a\nb");
+    server.signal(Signal::TERM);
+    output.read_to_string(&mut text).unwrap();
+    assert!(text.ends_with("\r\n\r\ndata: a\ndata: b\n\n"), "{text}");
+    assert!(curl.wait().unwrap().success());
+}
