@@ -44,12 +44,16 @@ pub fn method(results: &Results) -> String {
         ),
         count => format!("{count} HTTP servers took turns under the same load."),
     };
-    let tls = format::distinct(results.cells.iter().filter_map(|cell| cell.tls.as_ref()));
-    let tls = match tls.as_slice() {
-        [agreed] => format!(" Where they spoke TLS, it was {agreed}."),
-        _ => String::new(),
-    };
+    let tls = tls(results);
     format!("{what}{tls} A range in brackets holds the true figure with 95% confidence.")
+}
+
+/// A sentence to follow another, if all who spoke TLS negotiated the same.
+pub fn tls(results: &Results) -> String {
+    match format::distinct(results.cells.iter().filter_map(|cell| cell.tls.as_ref()))[..] {
+        [agreed] => format!(" Where the servers spoke TLS, it was {agreed}."),
+        _ => String::new(),
+    }
 }
 
 /// What an entry is, in one short line. Its options are in its label or its settings.

@@ -19,7 +19,7 @@ const SWEEP_POINTS: usize = 7;
 pub fn brief(results: &Results) -> Vec<Block> {
     let mut blocks = vec![
         Block::Heading(describe::title(results)),
-        Block::Paragraph(describe::machine(results)),
+        Block::Paragraph(describe::machine(results) + &describe::tls(results)),
     ];
     blocks.extend(brief_tables(results));
     blocks.push(Block::List(caveats::particular(results)));
