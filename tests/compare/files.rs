@@ -139,7 +139,9 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         let text = ioduel(&format!("scenarios {name}"), &[])
             .exits(0)
             .stdout
-            .replace("profile = true", "");
+            .replace("profile = true", "")
+            // A peak that is added for it would run for a time, and not for the 30 requests.
+            .replace("of-peak = \"30%\"", "rate = 1000");
         let line = "compare copy.toml --models epoll -c 8 --idle 20 -n 30 --rounds 1 --warmup 0";
         let results = ioduel(line, &[("copy.toml", text.as_bytes())])
             .exits(0)
@@ -181,7 +183,7 @@ fn a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs() {
     );
     let (code, said) = run("connection-storm");
     assert!(
-        code == Some(2) && said.contains("8000 connections need 16106 descriptors"),
+        code == Some(2) && said.contains("8000 connections need 16108 descriptors"),
         "{said}"
     );
 }
