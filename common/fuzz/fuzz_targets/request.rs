@@ -15,7 +15,10 @@ struct Quick;
 impl Handler for Quick {
     fn handle(&self, request: &Request<'_>) -> Response {
         let has = |word| request.path.contains(word) || request.query.contains(word);
-        if ["work", "proxy", "calls", "append", "publish"].into_iter().any(has) {
+        if ["work", "proxy", "calls", "append", "publish"]
+            .into_iter()
+            .any(has)
+        {
             return Response::new("text/plain", "done");
         }
         Routes.handle(request)
@@ -28,7 +31,7 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
         date: b"Thu, 01 Jan 1970 00:00:00 GMT",
         uploads: &UPLOADS,
         draining: false,
- has_events: true,
+        has_events: true,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let (mut pieces, mut sent) = (stream.chunks(piece), Vec::new());

@@ -5,10 +5,11 @@
 use std::sync::{Arc, Mutex};
 use std::task::{self, Waker};
 
-use ioduel_common::{Failure, Routes};
 use ioduel_common::protocol::{
-    Context, Event, Exchange, Job, Output, Progress, Protocol, ServerEvent, Services, Step, UploadMemory,
+    Context, Event, Exchange, Job, Output, Progress, Protocol, ServerEvent, Services, Step,
+    UploadMemory,
 };
+use ioduel_common::{Failure, Routes};
 
 static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
 
@@ -24,12 +25,12 @@ impl Services for OneCall {
     }
 
     fn check_events(&self) -> Result<(), Failure> {
- panic!("the proxy only calls")
-}
+        panic!("the proxy only calls")
+    }
 
- fn publish(&self, _: ServerEvent) {
- panic!("the proxy only calls")
-}
+    fn publish(&self, _: ServerEvent) {
+        panic!("the proxy only calls")
+    }
 }
 
 fn proxy(method: &str, stream: &[u8], piece: usize) -> Vec<u8> {
@@ -38,7 +39,7 @@ fn proxy(method: &str, stream: &[u8], piece: usize) -> Vec<u8> {
         date: b"Thu, 01 Jan 1970 00:00:00 GMT",
         uploads: &UPLOADS,
         draining: false,
- has_events: true,
+        has_events: true,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let request = format!("{method} /proxy/a HTTP/1.1\r\nHost: a\r\n\r\n");
