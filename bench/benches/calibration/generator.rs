@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -26,7 +27,7 @@ pub fn limits() {
 }
 
 pub fn freeze() {
-    let server = server("epoll");
+    let server = server("epoll", &[]);
     let measured = thread::scope(|scope| {
         let measured = scope.spawn(|| load(&server.url("/plaintext"), "-R 1k -d 10s"));
         thread::sleep(Duration::from_secs(4));
@@ -79,7 +80,7 @@ pub fn counts() {
 }
 
 pub fn lateness() {
-    let server = server("epoll");
+    let server = server("epoll", &[]);
     for engine in ["uring", "epoll"] {
         let runs: Vec<_> = (0..5)
             .map(|_| {
@@ -108,54 +109,63 @@ pub fn wrk() {
     if support::program("wrk").is_none() {
         return println!("  left out: wrk is not installed");
     }
-    let server = server("uring");
-    for (path, churn) in [
-        ("/plaintext", false),
-        ("/bytes/65536", false),
-        ("/bytes/1048576", false),
-        ("/plaintext", true),
+    let (plain, tls) = (server("uring", &[]), server("uring", &["--tls"]));
+    for (url, churn) in [
+        (plain.url("/plaintext"), false),
+        (plain.url("/bytes/65536"), false),
+        (plain.url("/bytes/1048576"), false),
+        (plain.url("/plaintext"), true),
+        (tls.url("/plaintext"), false),
     ] {
-        let url = server.url(path);
+        let (mut flags, mut wrk) = ("-c 256 -d 1s".to_owned(), Command::new("wrk"));
+        wrk.args(["-t1", "-c256", "-d1s", &url]);
+        if churn {
+            flags += " --requests-per-connection 1";
+            wrk.args(["-H", "Connection: close"]);
+        }
+        if url.starts_with("https") {
+            flags += " --insecure";
+        }
         let ratio = |_| {
-            let ours = number(
-                &load(
-                    &url,
-                    if churn {
-                        "-c 256 -d 1s --requests-per-connection 1"
-                    } else {
-                        "-c 256 -d 1s"
-                    },
-                )["rate"],
-            );
-            let close = churn
-                .then_some(["-H", "Connection: close"])
-                .into_iter()
-                .flatten();
-            let report = pinned(
-                Command::new("wrk")
-                    .args(["-t1", "-c256", "-d1s", &url])
-                    .args(close),
-            );
-            ours / report
-                .lines()
-                .find_map(|line| {
-                    line.strip_prefix("Requests/sec:")?
-                        .trim()
-                        .parse::<f64>()
-                        .ok()
-                })
-                .expect("wrk's rate")
+            let (ours, report) = (number(&load(&url, &flags)["rate"]), pinned(&mut wrk));
+            let (_, rest) = report.split_once("Requests/sec:").expect("wrk's rate");
+            ours / first_number(rest)
         };
-        let ratios: Vec<_> = (0..7).map(ratio).collect();
-        let (least, most) = ratios
-            .iter()
-            .fold((f64::MAX, 0.0f64), |(least, most), &ratio| {
-                (least.min(ratio), most.max(ratio))
-            });
-        println!(
-            "  {path}{}: {:.2}x wrk's rate (median of 7; {least:.2} to {most:.2})",
-            if churn { ", a connection each" } else { "" },
-            median(ratios)
+        let each = if churn { ", a connection each" } else { "" };
+        println!("  {url}{each}: {}", spread((0..7).map(ratio), "wrk"));
+    }
+}
+
+/// The same, beside a client that only sends and counts.
+pub fn bare() {
+    let client = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/peers/target/release/bare_client"
+    );
+    if !Path::new(client).exists() {
+        return println!(
+            "  left out: cargo build --release --manifest-path bench/peers/Cargo.toml"
         );
     }
+    let server = server("uring", &[]);
+    let ratio = |_| {
+        let ours = number(&load(&server.url("/plaintext"), "-c 256 -d 1s")["rate"]);
+        ours / first_number(&pinned(
+            Command::new(client).arg(server.address.to_string()),
+        ))
+    };
+    println!("  {}", spread((0..21).map(ratio), "the bare client"));
+}
+
+fn first_number(text: &str) -> f64 {
+    let word = text.split_whitespace().next();
+    word.and_then(|word| word.parse().ok()).expect("a rate")
+}
+
+fn spread(ratios: impl Iterator<Item = f64>, other: &str) -> String {
+    let mut ratios: Vec<_> = ratios.collect();
+    ratios.sort_by(f64::total_cmp);
+    let (count, least, most) = (ratios.len(), ratios[0], ratios[ratios.len() - 1]);
+    let median = median(ratios);
+    format!("{median:.2}x {other}'s rate (median of {count}; {least:.2} to {most:.2})")
 }

@@ -9,7 +9,7 @@ mod support;
 
 use std::process::ExitCode;
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("default", chance::default_run),
     ("itself", chance::itself),
     ("neighbour", chance::neighbour),
@@ -21,6 +21,7 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("counts", generator::counts),
     ("lateness", generator::lateness),
     ("wrk", generator::wrk),
+    ("bare", generator::bare),
 ];
 
 fn main() -> ExitCode {

@@ -48,8 +48,12 @@ pub fn cpus() -> (usize, usize) {
     (all[0], all[all.len() - 1])
 }
 
-pub fn server(model: &str) -> Server {
-    Server::start(model, &["--workers", "1", "--cpus", &cpus().1.to_string()])
+pub fn server(model: &str, flags: &[&str]) -> Server {
+    let cpu = cpus().1.to_string();
+    Server::start(
+        model,
+        &[&["--workers", "1", "--cpus", &cpu], flags].concat(),
+    )
 }
 
 /// Runs a generator on the load's CPU.

@@ -1,6 +1,7 @@
 //! The routes that `compare peers` asks for, with the bytes that ioduel's own servers send.
 
 pub mod bare;
+pub mod buffers;
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
