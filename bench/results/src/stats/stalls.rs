@@ -36,7 +36,8 @@ impl Losses {
         let waited: Option<f64> = rounds.iter().map(|round| round.2).sum();
         // A side's threads also wait for each other, and other work may only fill its idle time.
         let others = (cores.busy_seconds - own).max(0.0);
-        let crowded_out = if workload.shared_cores {
+        // The kernel's threads do much of a log's work, and cannot be told from other programs.
+        let crowded_out = if workload.shared_cores || !workload.bare_sync_us.is_empty() {
             0.0
         } else {
             waited.map_or(others, |waited| waited.min(others))

@@ -135,6 +135,15 @@ fn contention_earns_no_tie_and_no_pass_and_the_usual_stalls_are_not_contention()
 }
 
 #[test]
+fn the_kernels_work_on_a_log_is_not_contention() {
+    let mut results = pair(1.0, crowded(&["uring"], 0.2));
+    assert!(results.cells[1].summary.contention.is_some());
+    results.points[0].bare_sync_us = vec![200.0];
+    summarise(&mut results, 0);
+    assert_eq!(results.cells[1].summary.contention, None);
+}
+
+#[test]
 fn stolen_time_is_not_blamed_on_programs_that_the_user_could_stop() {
     let results = pair(1.0, |cell| {
         crowded(&[], 0.0)(cell);
