@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::net::sockopt::set_tcp_cork;
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 use rustix::pipe::{PipeFlags, SpliceFlags};
 
@@ -75,6 +76,9 @@ impl Transfer {
     /// `WouldBlock`, try again when the socket has room.
     pub fn attempt(&mut self, socket: BorrowedFd<'_>) -> io::Result<()> {
         if !self.head.is_empty() {
+            if self.is_large() {
+                set_tcp_cork(socket, true)?;
+            }
             // The head waits in the socket for the body, so that both can share a packet.
             let (slices, flags) = (self.head.slices(), SendFlags::MORE | SendFlags::NOSIGNAL);
             let no_control = &mut SendAncillaryBuffer::default();
@@ -112,7 +116,16 @@ impl Transfer {
             )?,
         };
         self.moved(count);
+        if self.is_large() && self.is_done() {
+            set_tcp_cork(socket, false)?;
+        }
         Ok(())
+    }
+
+    /// Whether it takes several pieces. Its socket is then corked, so that the end of a piece
+    /// makes no short packet, and it gives way after each.
+    pub(crate) fn is_large(&self) -> bool {
+        self.size > PIECE
     }
 
     pub(crate) fn head(&mut self) -> &mut Out {

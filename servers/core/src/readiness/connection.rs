@@ -117,7 +117,7 @@ impl Connection {
     }
 
     /// Executes operations until one has to wait.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, key: usize, poller: &mut impl Poller, scratch: &mut [u8]) -> Stop {
         let mut streak = Streak::default();
         while !streak.is_long() {
@@ -217,7 +217,7 @@ impl Connection {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive<'a>(&mut self, buffer: &'a mut [u8]) -> Result<&'a [u8], Errno> {
         if !self.readable {
             return Err(Errno::AGAIN);
@@ -230,7 +230,7 @@ impl Connection {
         Ok(&buffer[..count])
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, out: &Out) -> Result<usize, Errno> {
         match out.slices() {
             [only, []] => rustix::net::send(&self.socket, only, SendFlags::NOSIGNAL),

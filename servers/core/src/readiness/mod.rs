@@ -103,23 +103,33 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
     let (mut events, mut turn) = (Vec::new(), Vec::new());
     loop {
         this.wait_and_accept(worker.accept_lock.as_ref(), &mut events)?;
-        for event in events.drain(..) {
-            match event.token {
-                LISTENER => {}
-                OFFLOAD => this.take_file_reads(),
-                DOOR => {
+        // A turn for each event, and a last one for whatever else can run.
+        for event in events.drain(..).map(Some).chain([None]) {
+            match event {
+                Some(Readiness {
+                    token: LISTENER, ..
+                }) => {}
+                Some(Readiness { token: OFFLOAD, .. }) => this.take_file_reads(),
+                Some(Readiness { token: DOOR, .. }) => {
                     let _ = rustix::io::read(&door, &mut [0; 64]);
                     hub.door.answer();
                 }
-                _ => this.notice(&event),
+                Some(event) => turn.extend(this.notice(&event)),
+                None => {
+                    this.fire_timers();
+                    std::mem::swap(&mut this.runnable, &mut turn);
+                }
             }
-            // At once, while what one connection has handed to another is still in cache.
-            this.drive_woken(&mut turn);
+            // Then those that these wake, while what they were handed is still in cache.
+            for are_woken in [false, true] {
+                if are_woken && wake::has_woken_keys() {
+                    this.take_woken(&mut turn);
+                }
+                for key in turn.drain(..) {
+                    this.drive(key);
+                }
+            }
         }
-        this.fire_timers();
-        std::mem::swap(&mut this.runnable, &mut turn);
-        turn.drain(..).for_each(|key| this.drive(key));
-        this.drive_woken(&mut turn);
     }
 }
 
@@ -198,17 +208,18 @@ impl<P: Poller> Loop<P> {
         }
     }
 
-    fn notice(&mut self, event: &Readiness) {
+    /// The connection's key, if it waits for this.
+    #[inline]
+    fn notice(&mut self, event: &Readiness) -> Option<usize> {
         let key = event.token - FIRST_CONNECTION;
         // While a closed socket has a duplicate, as in a forked child, epoll still reports it.
-        let Some(connection) = self.connections.get_mut(key) else {
-            return;
-        };
+        let connection = self.connections.get_mut(key)?;
         if connection.notice(event) {
-            return self.drive(key);
+            return Some(key);
         }
         // A level-triggered poller would keep saying so. Failing to stop it costs only time.
         let _ = connection.watch(key, &mut self.poller, Interest::Nothing);
+        None
     }
 
     fn set_timer(&mut self, due: Instant, timer: Timer) {
@@ -230,19 +241,10 @@ impl<P: Poller> Loop<P> {
         }
     }
 
-    #[inline]
-    fn drive_woken(&mut self, keys: &mut Vec<usize>) {
-        if !wake::has_woken_keys() {
-            return;
-        }
+    fn take_woken(&mut self, keys: &mut Vec<usize>) {
         wake::take_woken_keys(keys);
-        for key in keys.drain(..) {
-            match key {
-                // After the other connections, whose records can then join the group.
-                LOG => self.runnable.push(LOG),
-                key => self.drive(key),
-            }
-        }
+        // After the other connections, whose records can then join the group.
+        self.runnable.extend(keys.extract_if(.., |key| *key == LOG));
     }
 
     fn commit(&mut self) {
@@ -274,6 +276,9 @@ impl<P: Poller> Loop<P> {
         }
     }
 
+    /// Inlined down to its system calls, so that no function returns across one. Where the kernel
+    /// guards its own returns (AMD's Safe RET), such a return costs more than the call itself.
+    #[inline(always)]
     fn drive(&mut self, key: usize) {
         let Some(connection) = self.connections.get_mut(key) else {
             return match key {

@@ -122,7 +122,9 @@ impl Session {
         self.at_risk = u16::MAX;
         match result {
             // One call does both halves, and only the file's half fails in these ways.
-            Err(error) if let Some(libc::EIO | libc::EINVAL | libc::ESTALE) = error.raw_os_error() => {
+            Err(error)
+                if let Some(libc::EIO | libc::EINVAL | libc::ESTALE) = error.raw_os_error() =>
+            {
                 self.count(Some(Fault::FileUnreadable));
                 self.next = Next::Finish;
             }

@@ -7,6 +7,8 @@ use std::time::Duration;
 use crate::buffers::Out;
 use crate::files::Transfer;
 
+const LONG_STREAK: u8 = 16;
+
 /// An operation, for a loop to execute by its own mechanism.
 pub(crate) enum Op {
     /// Answered by [`Done::Received`].
@@ -53,6 +55,8 @@ impl Streak {
     pub fn count(&mut self, op: &Op) {
         match op {
             Op::Receive { .. } => self.receives += 1,
+            // Or this core and the reader's would fight over one socket's lock.
+            Op::SendFile(transfer) if transfer.is_large() => self.others = LONG_STREAK,
             _ => self.others += 1,
         }
     }
@@ -61,6 +65,6 @@ impl Streak {
     /// whole requests as pieces of one long body or reply.
     #[inline]
     pub fn is_long(&self) -> bool {
-        self.receives.max(self.others) >= 16
+        self.receives.max(self.others) >= LONG_STREAK
     }
 }

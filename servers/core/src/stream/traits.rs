@@ -38,7 +38,7 @@ pub trait Stream: Reader + Writer {
     async fn sleep(duration: Duration);
 
     /// Lets other connections' I/O and timers run. It is called when one connection has made 16
-    /// reads or writes without waiting.
+    /// reads or writes without waiting, or has sent a piece of a large file.
     async fn yield_now() {
         futures_lite::future::yield_now().await;
     }
