@@ -244,7 +244,11 @@ fn scaling(models: &[Model]) {
     println!("| model | CPU ms, peak MiB | 10x connections | 10x body | 10x duration |");
     println!("|---|--:|--:|--:|--:|");
     for model in models {
-        let [(cpu, memory), larger @ ..] = works.map(|work| cost(model, work));
+        let [(cpu, memory), larger @ ..] = works.map(|work| {
+            let mut costs = [(); 5].map(|()| cost(model, work));
+            costs.sort();
+            costs[costs.len() / 2]
+        });
         let growth = larger.map(|(more_cpu, more_memory)| {
             let memory = more_memory as f64 / memory as f64;
             format!("{:.1}x, {memory:.1}x", more_cpu.div_duration_f64(cpu))

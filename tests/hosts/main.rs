@@ -8,6 +8,7 @@ mod network;
 mod run;
 mod slurm;
 mod ssh;
+mod steered;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -15,7 +16,7 @@ use libtest_mimic::Arguments;
 
 fn main() {
     mock::serve_if_asked();
-    let trials = [ssh::all(), slurm::all(), names::all()];
+    let trials = [ssh::all(), slurm::all(), names::all(), steered::all()];
     let trials = trials.into_iter().flatten().collect();
     // They mostly wait.
     let mut arguments = Arguments::from_args();

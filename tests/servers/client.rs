@@ -12,7 +12,6 @@ use socket2::SockRef;
 
 use crate::secure::{self, Shared, Transport};
 use crate::support::{PATIENCE, Server};
-use crate::{programs, root};
 
 pub const HELLO: &[u8] = b"Hello, World!";
 
@@ -28,21 +27,6 @@ pub fn post(path: &str, body: &[u8]) -> Vec<u8> {
 
 pub fn echo(body: &[u8]) -> Vec<u8> {
     post("/echo", body)
-}
-
-/// Takes a new connection through memory, timer and file routes, and a large body each way.
-#[track_caller]
-pub fn exercise(server: &Server) -> Client {
-    let mut client = Client::connect(server);
-    let large = &root::LARGE[..1_000_003];
-    client.hello();
-    assert_eq!(client.get("/sleep/1").status, 200);
-    if programs::can("files") {
-        client.get("/files/small").is(root::SMALL);
-        client.get("/files/1000003").is(large);
-    }
-    client.send(&echo(large)).reply().is(large);
-    client
 }
 
 #[derive(PartialEq)]

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use rustix::process::Resource;
 
 use crate::check::{ACCEPTING, Check, check};
-use crate::client::{Client, HELLO, echo, exercise, get};
+use crate::client::{Client, HELLO, echo, get};
 use crate::crowd::{Share, crowd};
+use crate::exercise::exercise;
 use crate::model::Model;
 use crate::observe::{self, while_stopped};
 use crate::root::{LARGE, SMALL};

@@ -6,7 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::check::{ACCEPTING, ALL, Check, TRANSFER, check};
-use crate::client::{Client, echo, exercise, get};
+use crate::client::{Client, echo, get};
+use crate::exercise::exercise;
 use crate::model::Model;
 use crate::observe::{self, while_stopped};
 use crate::root::LARGE;

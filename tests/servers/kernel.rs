@@ -13,8 +13,9 @@ use seccompiler::SeccompAction;
 use socket2::SockRef;
 
 use crate::check::{ALL, Check, TRANSFER, check};
-use crate::client::{Client, exercise, get};
+use crate::client::{Client, get};
 use crate::daemon::unused_address;
+use crate::exercise::exercise;
 use crate::model::Model;
 use crate::observe::{self, field};
 use crate::support::{self, Server, wait_until};

@@ -11,6 +11,7 @@ mod daemon;
 mod embedding;
 mod endings;
 mod events;
+mod exercise;
 mod exhaustion;
 mod faults;
 mod files;
