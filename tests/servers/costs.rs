@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use procfs::process::Process;
 use rustix::thread::CpuSet;
 use seccompiler::SeccompAction;
 
@@ -21,6 +22,7 @@ pub const CHECKS: &[Check] = &[
         options: &["trigger", "multishot", "buffers", "tuning"], needs: &["strace"]),
     check!(thousands_of_ready_connections_take_few_submissions_each, per: Option,
         options: &["taskrun"], only: may_starve),
+    check!(a_batch_of_replies_reuses_the_memory_of_the_last, per: Model, only: Model::uses_io_uring),
     check!(a_shutdown_starts_no_kernel_worker, per: Model,
         options: &["direct", "multishot"], only: Model::uses_io_uring),
     check!(each_worker_has_a_polling_thread_on_a_cpu_of_its_own, per: Option,
@@ -193,4 +195,27 @@ fn timers_work_on_a_kernel_without_epoll_pwait2(model: &Model) {
     support::filter(&mut command, &[libc::SYS_epoll_pwait2], missing);
     let server = Server::spawn(&mut command);
     Client::connect(&server).get("/sleep/200us").is(b"done\n");
+}
+
+fn a_batch_of_replies_reuses_the_memory_of_the_last(model: &Model) {
+    let server = Server::spawn(model.command(&[]).env_remove("GLIBC_TUNABLES"));
+    let (body, process) = (
+        &LARGE[..16 << 10],
+        Process::new(server.pid() as i32).unwrap(),
+    );
+    let mut clients = [(); 100].map(|()| Client::connect(&server));
+    let faults = [(); 20].map(|()| {
+        let before = process.stat().unwrap().minflt;
+        while_stopped(&server, || {
+            for client in &mut clients {
+                client.send(&echo(body));
+            }
+        });
+        clients
+            .iter_mut()
+            .for_each(|client| client.reply().is(body));
+        process.stat().unwrap().minflt - before
+    });
+    // The first batches fill the buffers. A batch's replies alone have 400 pages.
+    assert!(faults[10..].iter().sum::<u64>() < 1000, "{faults:?}");
 }

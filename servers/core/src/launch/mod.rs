@@ -83,6 +83,7 @@ fn serve(
     logs: Vec<LogFile>,
 ) -> anyhow::Result<()> {
     let (uses_ring, mut logs) = (server.model.uses_ring(), logs.into_iter());
+    keep_freed_memory();
     // A write past `ulimit -f` is to fail, and not to end the process.
     Signals::block(&[libc::SIGXFSZ]);
     // Runtimes catch a task's panic and carry on, which would hide a broken server.
@@ -139,6 +140,14 @@ fn serve(
     announce(server, reported.unwrap_or_default(), address);
     threads::supervise(server, &hubs, &signals, &handles);
     Ok(())
+}
+
+/// glibc returns freed memory to the kernel from 128 KiB on, or from twice the largest block that
+/// it has seen freed. A model that holds a batch of replies would fault it all in for each batch.
+fn keep_freed_memory() {
+    let mut block = Vec::<u8>::new();
+    let _ = block.try_reserve_exact(16 << 20);
+    std::hint::black_box(block);
 }
 
 fn open_logs(server: &Server, args: &ServeArgs) -> anyhow::Result<Vec<LogFile>> {
