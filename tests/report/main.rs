@@ -2,6 +2,7 @@
 
 mod browser;
 mod charts;
+mod events;
 mod layout;
 mod memory;
 mod runs;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
         charts::the_first_formats_sweep_is_drawn_with_its_stored_ratios,
         charts::typical_and_pooled_tails_stand_side_by_side,
         charts::profiles_are_in_microseconds_and_can_be_searched,
+        events::event_source_gets_each_body_as_it_was_published,
     ];
     let plain: Named<fn(), _> = named![
         memory::a_file_of_many_rounds_is_drawn_in_ten_times_its_size,
