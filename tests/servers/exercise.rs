@@ -1,8 +1,16 @@
 //! Shows that a server still does all its usual work.
 
-use crate::client::{Client, echo};
+use crate::client::{Client, HELLO, echo};
 use crate::support::Server;
 use crate::{programs, root};
+
+/// The path of a small file, and its bytes; or of a reply from memory, if the model has no files.
+pub fn small_file() -> (&'static str, &'static [u8]) {
+    match programs::can("files") {
+        true => ("/files/small", root::SMALL),
+        false => ("/plaintext", HELLO),
+    }
+}
 
 /// Takes a new connection through memory, timer and file routes, and a large body each way.
 #[track_caller]

@@ -9,20 +9,20 @@ use rustix::process::Resource;
 use crate::check::{ACCEPTING, Check, check};
 use crate::client::{Client, HELLO, echo, get};
 use crate::crowd::{Share, crowd};
-use crate::exercise::exercise;
+use crate::exercise::{exercise, small_file};
 use crate::model::Model;
 use crate::observe::{self, while_stopped};
-use crate::root::{LARGE, SMALL};
+use crate::root::LARGE;
 use crate::support::{self, PATIENCE, Server};
 
 const QUEUES: &[&str] = &["multishot", "buffers", "direct", "sqpoll", "tuning"];
 
 pub const CHECKS: &[Check] = &[
     check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served, per: Nothing),
-    check!(thousands_woken_together_are_all_answered, per: Loop, ability: Some("files"), options: QUEUES),
+    check!(thousands_woken_together_are_all_answered, per: Loop, options: QUEUES),
     check!(unfinished_uploads_share_a_bounded_memory, per: Model, options: &["multishot", "buffers"]),
     // A process of prefork holds one connection, so it cannot run out.
-    check!(running_out_of_descriptors_passes, per: Model, ability: Some("files"), options: ACCEPTING, only: |model| model.name != "prefork"),
+    check!(running_out_of_descriptors_passes, per: Model, options: ACCEPTING, only: |model| model.name != "prefork"),
 ];
 
 fn ten_thousand_slow_clients_are_cut_off_while_others_are_served(model: &Model) {
@@ -51,7 +51,7 @@ fn thousands_woken_together_are_all_answered(model: &Model) {
     let kinds = [
         (get("/plaintext"), HELLO),
         (echo(&LARGE[..9000]), &LARGE[..9000]),
-        (get("/files/small"), SMALL),
+        (get(small_file().0), small_file().1),
         (get("/api?sleep=1&bytes=0"), &[]),
     ];
     observe::survives(&server, || {
@@ -87,7 +87,7 @@ fn running_out_of_descriptors_passes(model: &Model) {
         observe::rests(&server);
         early.hello();
         // The file exists, so "not found" would be a lie that a cache could keep.
-        let reply = early.get("/files/small");
+        let reply = early.get(small_file().0);
         assert!(matches!(reply.status, 200 | 500 | 503), "{reply:?}");
         assert!(
             clients.iter().any(Client::is_silent),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::check::{ACCEPTING, ALL, Check, TRANSFER, check};
 use crate::client::{Client, echo, get};
-use crate::exercise::exercise;
+use crate::exercise::{exercise, small_file};
 use crate::model::Model;
 use crate::observe::{self, while_stopped};
 use crate::root::LARGE;
@@ -18,7 +18,7 @@ pub const CHECKS: &[Check] = &[
     check!(a_reset_on_the_heels_of_data_is_noticed, per: Loop, options: TRANSFER),
     check!(churn_leaks_no_descriptor, per: Loop, alone: true, options: ACCEPTING),
     check!(a_client_that_never_reads_costs_bounded_memory, per: Loop, ability: Some("files"), options: TRANSFER),
-    check!(a_flood_starves_no_one, per: Model, ability: Some("files"), options: TRANSFER),
+    check!(a_flood_starves_no_one, per: Model, options: TRANSFER),
     check!(a_stop_and_continue_loses_nothing, per: Model, ability: Some("files"), options: TRANSFER),
 ];
 
@@ -125,7 +125,7 @@ fn a_flood_starves_no_one(model: &Model) {
     let head = b"POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n";
     let floods = [
         get("/work/5").repeat(4096),
-        get("/files/small").repeat(4096),
+        get(small_file().0).repeat(4096),
         [head, &*chunks, b"0\r\n\r\n"].concat(),
     ];
     observe::survives(&server, || {

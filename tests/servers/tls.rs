@@ -11,6 +11,7 @@ use rustls::{ALL_VERSIONS, ClientConfig, HandshakeKind, version};
 use crate::check::{Check, TRANSFER, check};
 use crate::client::{Client, HELLO, echo, get};
 use crate::model::Model;
+use crate::programs;
 use crate::root::LARGE;
 use crate::support::{self, Server};
 use crate::tools::{reports, run};
@@ -27,7 +28,7 @@ pub const CHECKS: &[Check] = &[
     check!(the_proxy_speaks_tls_to_its_client_only, per: Model, ability: Some("calls")),
     check!(other_peoples_clients_get_no_error, per: Model, ability: Some("files"), needs: &["curl", "wrk", "h2load", "openssl"]),
     check!(keys_and_certificates_are_read_as_people_keep_them, per: Nothing, needs: &["curl", "openssl"]),
-    check!(a_cpu_without_the_instructions_is_told_so, per: Nothing, only: |_| cfg!(all(debug_assertions, target_arch = "x86_64"))),
+    check!(a_cpu_without_the_instructions_is_told_so, per: Nothing, only: is_debug_x86),
 ];
 
 /// The client's side is driven by hand, and its bytes go out in pieces of this size.
@@ -279,17 +280,22 @@ fn keys_and_certificates_are_read_as_people_keep_them(model: &Model) {
     }
 }
 
-/// In a debug build, the cryptography can be told to find an instruction missing.
+/// Only then can the cryptography be told to find an instruction missing.
+fn is_debug_x86(model: &Model) -> bool {
+    cfg!(all(debug_assertions, target_arch = "x86_64")) && !programs::is_foreign(&model.name)
+}
+
 fn a_cpu_without_the_instructions_is_told_so(model: &Model) {
     let start = |flags| {
         let mut command = model.command(flags);
         command.env("GRAVIOLA_CPU_DISABLE_adx", "1");
         command
     };
-    let refusal = start(&["--tls"]).output().unwrap();
-    let said = String::from_utf8_lossy(&refusal.stderr);
+    let (status, said) = Server::try_spawn(&mut start(&["--tls"]))
+        .err()
+        .expect("a refusal");
     assert!(
-        refusal.status.code() == Some(1) && said.contains("needs a CPU with"),
+        status.code() == Some(1) && said.contains("needs a CPU with"),
         "{said}"
     );
     Client::connect(&Server::spawn(&mut start(&[]))).hello();
