@@ -46,16 +46,13 @@ fn a_failed_file_read_is_an_error_and_not_the_end_of_the_file(model: &Model) {
     let server = model.start(&["--root", UNREADABLE[0]]);
     if let Some("sendfile" | "splice") = model.option("files") {
         // The head leaves before the kernel first reads the file.
-        observe::recovers(&server, || {
-            let mut client = Client::connect(&server);
-            assert_eq!(client.send(&get(UNREADABLE[1])).head().length(), 4096);
-            assert_eq!(client.rest(), b"");
-        });
-        let errors = errors(server);
-        return assert!(
-            matches!(&errors[..], [only] if only.starts_with("file-unreadable=")),
-            "{errors:?}"
-        );
+        let before = observe::open_files(&server);
+        let mut client = Client::connect(&server);
+        assert_eq!(client.send(&get(UNREADABLE[1])).head().length(), 4096);
+        assert_eq!(client.rest(), b"");
+        client.close();
+        wait_until("it is closed", || observe::open_files(&server) <= before);
+        return assert_eq!(errors(server), ["file-unreadable=1"]);
     }
     observe::recovers(&server, || {
         let reply = Client::connect(&server).get(UNREADABLE[1]);

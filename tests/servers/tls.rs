@@ -13,7 +13,7 @@ use crate::client::{Client, HELLO, echo, get};
 use crate::model::Model;
 use crate::programs;
 use crate::root::LARGE;
-use crate::support::{self, Server};
+use crate::support::{self, Server, wait_until};
 use crate::tools::{reports, run};
 use crate::upstream::{ok, proxy};
 use crate::{certificates, observe, secure};
@@ -291,11 +291,17 @@ fn a_cpu_without_the_instructions_is_told_so(model: &Model) {
         command.env("GRAVIOLA_CPU_DISABLE_adx", "1");
         command
     };
-    let (status, said) = Server::try_spawn(&mut start(&["--tls"]))
-        .err()
-        .expect("a refusal");
+    let mut secure = start(&["--tls"]);
+    let mut child = secure
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    wait_until("it gives up", || child.try_wait().unwrap().is_some());
+    let refusal = child.wait_with_output().unwrap();
+    let said = String::from_utf8_lossy(&refusal.stderr);
     assert!(
-        status.code() == Some(1) && said.contains("needs a CPU with"),
+        refusal.status.code() == Some(1) && said.contains("needs a CPU with"),
         "{said}"
     );
     Client::connect(&Server::spawn(&mut start(&[]))).hello();
