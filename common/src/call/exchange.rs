@@ -98,13 +98,15 @@ impl Exchange {
     pub fn receive_end(&mut self) {
         let reply = match &mut self.kind {
             Kind::Http(_, reader) => reader.finish(),
-            Kind::Framed(..) => None,
+            Kind::Framed(..) => Ok(None),
         };
-        let reason = match self.heard {
-            true => "it closed the connection before the end of its reply",
-            false => "it closed the connection without a reply",
+        let reason = match reply {
+            Ok(Some(reply)) => return self.conclude(Ok(reply)),
+            Ok(None) if self.heard => "it closed the connection before the end of its reply",
+            Ok(None) => "it closed the connection without a reply",
+            Err(Refusal(_, reason)) => reason,
         };
-        self.conclude(reply.ok_or_else(|| CallError::Failed(reason.to_owned())));
+        self.fail(CallError::Failed(reason.to_owned()));
     }
 
     /// Ends the exchange, unless it is over.

@@ -78,12 +78,16 @@ impl Reader {
     }
 
     /// The reply, if the end of the connection is its end.
-    pub fn finish(&mut self) -> Option<Reply> {
-        let Self::Body((reply, _), Rest::UntilClose(body)) = mem::take(self) else {
-            return None;
-        };
-        let body = body.into();
-        Some(Reply { body, ..reply })
+    pub fn finish(&mut self) -> Result<Option<Reply>, Refusal> {
+        match mem::take(self) {
+            // A fault in a long unfinished line has not been looked for yet.
+            Self::Head(kept) => parse(&kept, false).map(|_| None),
+            Self::Body((reply, _), Rest::UntilClose(body)) => {
+                let body = body.into();
+                Ok(Some(Reply { body, ..reply }))
+            }
+            Self::Body(..) => Ok(None),
+        }
     }
 }
 
@@ -139,4 +143,20 @@ fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal
     };
     let persists = !fields.close && (modern || fields.keep_alive);
     Ok(Some((length, Reader::Body((reply, persists), rest))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reader;
+
+    #[test]
+    fn a_fault_late_in_a_dripped_head_is_named_at_its_end() {
+        let head = [b"HTTP/1.1 200 OK\r\nA: ", &[b'a'; 2000][..], b"\0"].concat();
+        let mut reader = Reader::default();
+        for mut byte in head.chunks(1) {
+            assert!(matches!(reader.feed(&mut byte, false), Ok(None)));
+        }
+        let reason = reader.finish().err().map(|refusal| refusal.1);
+        assert_eq!(reason, Some("the reply is not HTTP/1.x"));
+    }
 }
