@@ -20,9 +20,9 @@ pub const CHECKS: &[Check] = &[
 
 const SHORT: Duration = Duration::from_millis(20);
 
-fn start(model: &Model) -> (Server, [Upstream; 2]) {
+fn start(model: &Model, args: &[&str]) -> (Server, [Upstream; 2]) {
     let (mut command, upstreams) = (
-        model.specimen(&[]),
+        model.specimen(args),
         [(); 2].map(|()| Upstream::at(unused_address())),
     );
     for (name, upstream) in ["web", "lines"].iter().zip(&upstreams) {
@@ -32,7 +32,7 @@ fn start(model: &Model) -> (Server, [Upstream; 2]) {
 }
 
 fn a_handler_sleeps_blocks_and_is_woken_by_any_thread(model: &Model) {
-    let (server, _upstreams) = start(model);
+    let (server, _upstreams) = start(model, &[]);
     let (mut clients, start) = ([(); 2].map(|()| Client::connect(&server)), Instant::now());
     for _ in 0..2 {
         clients
@@ -46,7 +46,8 @@ fn a_handler_sleeps_blocks_and_is_woken_by_any_thread(model: &Model) {
 }
 
 fn a_handler_calls_with_its_own_framing_beside_http(model: &Model) {
-    let (server, [web, lines]) = start(model);
+    // With work stealing, the next call can come before the last has freed its connection.
+    let (server, [web, lines]) = start(model, &["--upstream-connections", "1"]);
     let mut client = Client::connect(&server);
     client.send(&get("/specimen/both"));
     let (mut web, mut lines) = (web.accept(), lines.accept());
@@ -67,7 +68,7 @@ fn a_handler_calls_with_its_own_framing_beside_http(model: &Model) {
 }
 
 fn a_call_that_is_given_up_reaches_no_one(model: &Model) {
-    let (server, [web, _]) = start(model);
+    let (server, [web, _]) = start(model, &[]);
     let mut client = Client::connect(&server);
     client.get("/specimen/impatient").is(b"gave up");
     let mut slow = web.accept();
@@ -85,7 +86,7 @@ fn a_call_that_is_given_up_reaches_no_one(model: &Model) {
 
 fn a_panic_in_a_handler_that_waits_ends_the_process(model: &Model) {
     for path in ["/specimen/panic-later", "/specimen/panic-blocking"] {
-        let (mut server, _upstreams) = start(model);
+        let (mut server, _upstreams) = start(model, &[]);
         assert_eq!(Client::connect(&server).send(&get(path)).rest(), b"");
         assert!(!server.wait().success());
         assert!(server.stderr().contains("the handler's last words"));
@@ -93,7 +94,7 @@ fn a_panic_in_a_handler_that_waits_ends_the_process(model: &Model) {
 }
 
 fn a_handler_lists_and_sets_headers_but_adds_no_line(model: &Model) {
-    let (server, [web, _]) = start(model);
+    let (server, [web, _]) = start(model, &[]);
     let mut client = Client::connect(&server);
     let own = "Host: a\r\nA: 1\r\na: 2\r\nContent-Type: b/c\r\n";
     let request = format!("GET /specimen/headers HTTP/1.1\r\n{own}Content-Length: 0\r\n\r\n");
