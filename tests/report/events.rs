@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
-use crate::support::{Server, ioduel, wait_until};
+use crate::support::{Server, wait_until};
 
 const SUBSCRIBE_AND_PUBLISH: &str = "async bodies => {
     const source = new EventSource('/events'), heard = [];
@@ -24,7 +24,7 @@ pub fn event_source_gets_each_body_as_it_was_published(browser: &mut Browser) {
         "x".repeat(100_000)
     ]);
     for model in ["epoll", "uring", "tokio"] {
-        let server = Server::spawn(ioduel().args(["serve", model, "--listen", "127.0.0.1:0"]));
+        let server = Server::start(model, &[]);
         let page = server.url("/");
         browser.call("Page.navigate", json!({"url": page}));
         wait_until("the page is open", || run(browser, "location.href") == page);
