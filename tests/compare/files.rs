@@ -132,7 +132,8 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
     let listing = ioduel("scenarios", &[]).exits(0).stdout;
     let names: Vec<_> = listing
         .lines()
-        .filter_map(|line| line.strip_prefix("- ")?.split(':').next())
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !name.is_empty())
         .collect();
     assert!(names.len() >= 16, "{listing}");
     for name in names.into_iter().filter(|&name| name != "peers") {

@@ -7,6 +7,7 @@ mod runs;
 mod stored;
 #[path = "../support/mod.rs"]
 mod support;
+mod words;
 
 use std::path::PathBuf;
 
@@ -30,6 +31,7 @@ fn main() {
         runs::trials(),
         repeat::trials(),
         stored::trials(),
+        words::trials(),
     ];
     let mut arguments = libtest_mimic::Arguments::from_args();
     // Most of them wait, for a server to start or a turn to end.

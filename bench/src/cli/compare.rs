@@ -9,29 +9,14 @@ use ioduel_results::Results;
 use ioduel_sys::console::{print, say};
 
 use super::repeat;
+use super::words::Words;
 use crate::run::{self, Hosts, Outcome};
 use crate::scenario::{self, Plan, Settings};
 
-const EXAMPLES: &str = "\
-Examples:
-  ioduel compare --models tokio,monoio --path /json -c 64
-  ioduel compare --sweep bytes=1KiB,16KiB,256KiB
-  ioduel compare --work 50 --slo p99=2ms
-  ioduel compare --models old=compio@./ioduel-old,new=compio --fail-over 3
-  ioduel compare --models uring --external 'mine=./server --port {port}'
-  ioduel compare --path /proxy/index.html --upstream './backend --port {port}'
-  ioduel compare theirs/results.json
-  ioduel compare payload --server-host big --load-host a --load-host b";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A built-in scenario (see `ioduel scenarios`), a TOML file, or a stored run to repeat; flags edit it
-    #[arg(
-        value_name = "SCENARIO|FILE.toml|RESULTS.json",
-        default_value = "default"
-    )]
-    scenario: String,
+    #[command(flatten)]
+    words: Words,
     /// Folder for results.json and report.html [default: a new one under results/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -50,8 +35,9 @@ pub struct Args {
     hosts: Hosts,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let source = &args.scenario;
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let source = args.words.resolve(&mut args.settings.models)?;
+    let source = source.as_deref().unwrap_or("default");
     let stored = repeat::is_stored_run(source)
         .then(|| Results::open(source.as_ref()))
         .transpose()?;

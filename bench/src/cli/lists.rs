@@ -2,57 +2,86 @@
 
 use anyhow::Result;
 use ioduel_report::{self as report, Block, Table};
+use ioduel_results::{Family, nearest};
+use ioduel_sys::units::Usage;
 use serde_json::json;
 
 use crate::models::{self, Listing};
 use crate::scenario::{self, BUILT_IN};
 use crate::system::doctor;
 
-pub fn models(as_json: bool) -> String {
-    let listings = models::listings();
-    if as_json {
-        return format!("{:#}\n", json!(listings));
-    }
-    let describe = |model: &Listing| {
-        let obstacle = model
-            .obstacle
-            .as_ref()
-            .map_or_else(String::new, |reason| format!(" UNAVAILABLE: {reason}."));
-        format!(
-            "{}: {}.{obstacle} Options: {}",
-            model.name,
-            model.mechanism,
-            model.options().join(" ")
-        )
-    };
-    let families = listings.chunk_by(|a, b| a.family == b.family);
-    let blocks = families.flat_map(|family| {
-        [
-            Block::Heading(family[0].family.to_string()),
-            Block::List(family.iter().map(describe).collect()),
-        ]
-    });
-    let usage = Block::Paragraph("Options follow a colon, as in epoll:trigger=level:accept=herd. The first value is the default.".to_owned());
-    report::text(&blocks.chain([usage]).collect::<Vec<_>>())
+/// A line that starts with `head`, with `text` wrapped to 80 columns beside it.
+fn row(head: &str, text: &str) -> String {
+    let indent = " ".repeat(head.chars().count());
+    let options = textwrap::Options::new(80)
+        .initial_indent(head)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options) + "\n"
 }
 
+/// Every model, or the one called `name` with its options.
+pub fn models(name: Option<&str>, as_json: bool) -> Result<String> {
+    let listings = models::listings();
+    if as_json {
+        return Ok(format!("{:#}\n", json!(listings)));
+    }
+    if let Some(name) = name {
+        let found = listings.iter().find(|model| model.name == name);
+        return Ok(model_with_options(found.ok_or_else(|| {
+            let nearest = nearest(name, models::names());
+            Usage(format!(
+                "there is no model `{name}`; did you mean `{nearest}`?"
+            ))
+        })?));
+    }
+    let mut text = String::new();
+    for family in listings.chunk_by(|a, b| a.family == b.family) {
+        text += match family[0].family {
+            Family::Readiness => "Readiness: wait until a socket is ready, then read or write it\n",
+            Family::Completion => "Completion: hand each read and write to io_uring\n",
+            Family::Hybrid => "Hybrid: wait with io_uring, then read or write\n",
+            Family::Blocking => "Blocking: a thread or a process waits in each call\n",
+            Family::External => "Others\n",
+        };
+        text.extend(family.iter().map(model));
+        text += "\n";
+    }
+    Ok(text + "Compare some: ioduel tokio monoio      See one's options: ioduel models uring\n")
+}
+
+fn model(model: &Listing) -> String {
+    let head = format!("  {:12}  ", model.name);
+    let obstacle = model.obstacle.as_ref();
+    let obstacle = obstacle.map(|why| row(&" ".repeat(head.len()), &format!("UNAVAILABLE: {why}")));
+    row(&head, &model.mechanism) + &obstacle.unwrap_or_default()
+}
+
+fn model_with_options(listing: &Listing) -> String {
+    let (mut text, options) = (model(listing), listing.options());
+    if !options.is_empty() {
+        let name = &listing.name;
+        text += &format!("\nOptions, as in {name}:OPTION=VALUE. The first value is the default.\n");
+        text.extend(options.iter().map(|option| row("  ", option)));
+    }
+    text
+}
+
+/// Every built-in scenario, or the text of the one called `name`.
 pub fn scenarios(name: Option<&str>) -> Result<String> {
     if let Some(name) = name {
         return Ok(scenario::built_in(name)?.to_owned());
     }
-    let describe = |(name, _): &(&str, _)| {
-        Ok(format!(
-            "{name}: {}",
-            scenario::load(name)?.question.unwrap_or_default()
-        ))
-    };
-    let usage =
-        "Run one with `ioduel compare NAME`. `ioduel scenarios NAME` prints it, to copy and edit."
-            .to_owned();
-    Ok(report::text(&[
-        Block::List(BUILT_IN.iter().map(describe).collect::<Result<_>>()?),
-        Block::Paragraph(usage),
-    ]))
+    let mut text = String::new();
+    for (name, _) in BUILT_IN {
+        let scenario = scenario::load(name)?;
+        let head = format!("  {name:17}  ");
+        // Whatever follows the question, such as whose experiment it was, is left to its file.
+        let question = scenario.question.unwrap_or_default();
+        let end = question.rfind('?').map_or(question.len(), |mark| mark + 1);
+        text += &row(&head, &question[..end]);
+    }
+    Ok(text + "\nRun one: ioduel gateway      Print one, to copy and edit: ioduel scenarios tls\n")
 }
 
 pub fn doctor() -> Result<String> {

@@ -2,16 +2,18 @@
 
 mod compare;
 mod diff;
+mod help;
 mod lists;
 mod repeat;
 mod report;
+mod words;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 use ioduel_common::protocol::Specimen;
 use ioduel_common::{Handler, Routes};
 use ioduel_load as load;
@@ -26,19 +28,9 @@ use crate::worker;
 static VERSIONS: LazyLock<String> =
     LazyLock::new(|| format!("{}\n{}", env!("CARGO_PKG_VERSION"), crate::models::CRATES));
 
-const EXAMPLES: &str = "\
-Examples:
-  ioduel                                      the default comparison, about two minutes
-  ioduel compare --models all --bytes 16KiB   every model on one workload
-  ioduel compare idle-connections             a classic experiment
-  ioduel serve monoio --workers 4             one server
-  ioduel load -R 10k -d 30s localhost:8080/   the load generator alone
-
-Exit codes: 0 done, 1 failed, 2 bad flag or file, 3 regression, 4 cannot tell, 130 interrupted.";
-
 /// Compare epoll, io_uring and the Rust runtimes on one handler, under one load
 #[derive(Parser)]
-#[command(name = "ioduel", version, long_version = VERSIONS.as_str(), after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "ioduel", version, long_version = VERSIONS.as_str())]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -46,12 +38,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run models under the same load, print the table, write the results (the default)
+    /// Run models under the same load, and say which is better
     Compare(Box<compare::Args>),
     /// Run one server
-    #[command(
-        after_help = "Examples:\n  ioduel serve tokio\n  ioduel serve uring:sqpoll=on --listen 0.0.0.0:8080 --workers 4 --cpus 0-3"
-    )]
     Serve {
         /// A model with any options, as in epoll:trigger=level; see `ioduel models`
         model: String,
@@ -60,22 +49,25 @@ enum Command {
     },
     /// Send load to any HTTP/1.x server
     Load(Box<load::command::Args>),
-    /// List the models, their options, and whether they can run here
+    /// List the models, or show one with its options
     Models {
-        /// As JSON
+        /// The model to show
+        #[arg(conflicts_with = "json")]
+        name: Option<String>,
+        /// List them as JSON, with their options
         #[arg(long)]
         json: bool,
     },
-    /// List the built-in scenarios, or print one as TOML to copy and edit
+    /// List the built-in scenarios, or print one to copy and edit
     Scenarios {
         /// The scenario to print
         name: Option<String>,
     },
-    /// Draw stored results again
+    /// Show a stored run again, in any format
     Report(report::Args),
     /// Say what changed between two stored runs
     Diff(diff::Args),
-    /// Say what on this machine blocks or disturbs a measurement, and the remedy
+    /// Say what on this machine would disturb a measurement
     Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -117,15 +109,7 @@ pub fn main(handler: &'static dyn Handler) -> ExitCode {
 /// As [`main`], with `models` beside the built-in ones. For the built-in routes, give
 /// [`Routes`](crate::Routes) as the handler.
 pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> ExitCode {
-    let mut words: Vec<_> = std::env::args_os().collect();
-    let first = words.get(1).map(|word| word.to_string_lossy());
-    if first.is_none_or(|word| {
-        word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&&*word)
-    }) {
-        words.insert(words.len().min(1), "compare".into());
-    }
-    let ran = ioduel_servers::model::add(models)
-        .and_then(|()| run(Cli::parse_from(words).command, handler));
+    let ran = ioduel_servers::model::add(models).and_then(|()| run(parse()?, handler));
     ran.unwrap_or_else(|error| {
         say(format_args!(
             "error: {}",
@@ -141,6 +125,12 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
             _ => 1,
         })
     })
+}
+
+fn parse() -> Result<Command> {
+    let cli = help::command();
+    let arguments = words::with_command(&cli)?;
+    Ok(Cli::from_arg_matches(&cli.get_matches_from(arguments))?.command)
 }
 
 fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
@@ -163,55 +153,17 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
             return worker::guard::run(&command, grace.0);
         }
         Command::Load(args) => load::command::run(*args)?,
-        Command::Models { json } => print(lists::models(json))?,
+        Command::Models { name, json } => print(lists::models(name.as_deref(), json)?)?,
         Command::Scenarios { name } => print(lists::scenarios(name.as_deref())?)?,
         Command::Report(args) => report::run(args)?,
         Command::Doctor => print(lists::doctor()?)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "ioduel", &mut script);
+            clap_complete::generate(shell, &mut help::command(), "ioduel", &mut script);
             print(script)?;
         }
-        Command::Man => print(man_page()?)?,
+        Command::Man => print(help::man_page()?)?,
         Command::Worker { identify } => worker::run(identify)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// One page, with a section for each command.
-fn man_page() -> Result<Vec<u8>> {
-    let (mut page, mut cli) = (Vec::new(), Cli::command().disable_help_subcommand(true));
-    cli.build();
-    let whole = clap_mangen::Man::new(cli.clone());
-    whole.render_title(&mut page)?;
-    whole.render_name_section(&mut page)?;
-    whole.render_synopsis_section(&mut page)?;
-    for command in cli
-        .get_subcommands()
-        .filter(|command| !command.is_hide_set())
-    {
-        let mut options = Vec::new();
-        clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
-        let options = String::from_utf8(options)?
-            .replace(".SH OPTIONS\n", "")
-            .replace(".SH ", ".SS ");
-        page.extend(
-            format!(
-                ".SH \"ioduel {}\"\n{}.\n{options}",
-                command.get_name(),
-                command.get_about().unwrap_or_default()
-            )
-            .bytes(),
-        );
-    }
-    page.extend(
-        format!(
-            ".SH EXAMPLES\n.nf\n{}\n.fi\n",
-            EXAMPLES
-                .trim_start_matches("Examples:\n")
-                .replace('-', "\\-")
-        )
-        .bytes(),
-    );
-    Ok(page)
 }
