@@ -1,13 +1,11 @@
 //! `ioduel models` and `ioduel serve`. The servers themselves have their suite in `servers/`.
 
-#[path = "support/mod.rs"]
-mod support;
-
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::net::TcpStream;
 use std::process::ExitCode;
 
+use ioduel_test_support as support;
 use rustix::process::Signal;
 use serde::Deserialize;
 
@@ -24,6 +22,7 @@ struct Listing {
 }
 
 fn main() -> ExitCode {
+    support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let listed = support::ioduel().args(["models", "--json"]).output();
     let models: Vec<Listing> = serde_json::from_slice(&listed.unwrap().stdout).unwrap();
     assert!(models.iter().any(|model| model.name == "epoll"));

@@ -1,10 +1,8 @@
 //! `cargo bench`: every model on every workload at three sizes, and the handler alone.
 
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 use std::hint::black_box;
 use std::mem::MaybeUninit;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
@@ -16,8 +14,7 @@ use ioduel_results::{Measurement, Unit};
 use ioduel_servers::model::{MODELS, Model};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::Count;
-
-use support::Server;
+use ioduel_test_process::{self as support, Server};
 
 /// Name, path, pipeline depth, and requests per connection.
 const WORKLOADS: [(&str, &str, u64, Option<Count>); 6] = [
@@ -29,7 +26,10 @@ const WORKLOADS: [(&str, &str, u64, Option<Count>); 6] = [
     ("proxy", "/proxy/plaintext", 1, None),
 ];
 
-fn main() {
+fn main() -> ExitCode {
+    if let Some(code) = support::run_as_ioduel_if_asked(|| ioduel::main(&ioduel::Routes)) {
+        return code;
+    }
     let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_millis(1400))
@@ -111,6 +111,7 @@ fn main() {
         blocks.extend([Block::List(missing), Block::Paragraph(caveat.to_owned())]);
         print!("\n{}", report::text(&blocks));
     }
+    ExitCode::SUCCESS
 }
 
 /// The server on the last CPU, and the load on the first.

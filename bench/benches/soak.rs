@@ -2,22 +2,12 @@
 //!
 //! `cargo bench --bench soak` runs both; `-- soak` or `-- scaling` runs one.
 
-#![allow(dead_code, reason = "the server suite's helpers serve more than this")]
-
-#[path = "../../tests/servers/client.rs"]
-mod client;
-#[path = "../../tests/servers/observe.rs"]
-mod observe;
-#[path = "../../tests/servers/root.rs"]
-mod root;
-#[path = "../../tests/servers/secure.rs"]
-mod secure;
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
+use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ioduel_server_tests::{client, observe, root};
+use ioduel_test_process as support;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -54,7 +44,10 @@ impl Model {
     }
 }
 
-fn main() {
+fn main() -> ExitCode {
+    if let Some(code) = support::run_as_ioduel_if_asked(|| ioduel::main(&ioduel::Routes)) {
+        return code;
+    }
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.maximum;
     setrlimit(Resource::Nofile, descriptors).unwrap();
@@ -72,6 +65,7 @@ fn main() {
     if asked("soak") || !asked("scaling") {
         soak(&models);
     }
+    ExitCode::SUCCESS
 }
 
 fn mib(bytes: u64) -> String {

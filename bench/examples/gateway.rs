@@ -52,6 +52,6 @@ async fn redis_get(io: &Io, key: &str) -> Result<Option<Vec<u8>>, CallError> {
     }
 }
 
-pub fn main() -> ExitCode {
+fn main() -> ExitCode {
     ioduel::main(&route)
 }

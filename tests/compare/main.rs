@@ -5,12 +5,11 @@ mod manual;
 mod repeat;
 mod runs;
 mod stored;
-#[path = "../support/mod.rs"]
-mod support;
 mod words;
 
 use std::path::PathBuf;
 
+use ioduel_test_support as support;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -25,6 +24,7 @@ macro_rules! trials {
 use trials;
 
 fn main() {
+    support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let trials = [
         files::trials(),
         manual::trials(),

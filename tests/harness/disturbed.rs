@@ -92,7 +92,7 @@ impl Cgroup {
     fn ioduel(&self) -> Command {
         let mut command = Command::new("sh");
         command.args(["-ec", r#"echo $$ >"$0/child/cgroup.procs"; exec "$@""#]);
-        command.arg(&self.0).arg(env!("CARGO_BIN_EXE_ioduel"));
+        command.arg(&self.0).arg(crate::support::ioduel_path());
         command
     }
 }

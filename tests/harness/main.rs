@@ -1,29 +1,23 @@
 //! `ioduel compare` on one machine, with bad servers and in bad surroundings.
 
 mod abilities;
-#[path = "../support/certificates.rs"]
-mod certificates;
-#[path = "../support/daemon.rs"]
-mod daemon;
 mod disturbed;
 mod endings;
 mod externals;
 mod files;
 mod instruments;
-mod mock;
-mod run;
 mod servers;
-#[path = "../support/mod.rs"]
-mod support;
 mod surroundings;
 mod tls;
 mod upstreams;
 
+use ioduel_test_support::{self as support, certificates, daemon};
+use ioduel_tests::{mock, run};
 use libtest_mimic::Arguments;
 
 fn main() {
+    support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     abilities::be_another_build_if_asked();
-    upstreams::be_the_example_if_asked();
     mock::serve_if_asked();
     let trials = [
         disturbed::all(),

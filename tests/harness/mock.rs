@@ -1,7 +1,5 @@
 //! A server that shares no code with ioduel: this test program, run as `PROGRAM mock MODE`.
 
-#![allow(dead_code, reason = "each suite uses a part of this module")]
-
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};

@@ -1,7 +1,5 @@
 //! One `ioduel compare` in a folder of its own, and every process that it leads to.
 
-#![allow(dead_code, reason = "each suite uses a part of this module")]
-
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -28,10 +26,11 @@ pub const ENDLESS: &str = "-c 4 -d 100ms --rounds 500 --warmup 20ms";
 const LIMIT: Duration = Duration::from_secs(60);
 
 /// Makes a trial of each function, under its name.
+#[macro_export]
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => { vec![$(crate::run::trial(stringify!($test), $test)),*] };
+    ($($test:ident),* $(,)?) => { vec![$($crate::run::trial(stringify!($test), $test)),*] };
 }
-pub(crate) use trials;
+pub use trials;
 
 /// On a new thread, so that a test may change its namespaces and CPUs.
 pub fn trial(name: &str, test: fn()) -> Trial {
@@ -90,6 +89,12 @@ pub fn kill(process: &Process) {
 }
 
 pub struct Run(TempDir);
+
+impl Default for Run {
+    fn default() -> Run {
+        Run::new()
+    }
+}
 
 impl Run {
     pub fn new() -> Run {

@@ -83,7 +83,7 @@ fn another_build_is_run() {
     let run = Run::new();
     let script = format!(
         "[ $1 = --version ] && exec echo ioduel 0.0.1\necho $1 $2 >> started\nexec '{}' \"$@\"",
-        env!("CARGO_BIN_EXE_ioduel")
+        crate::support::ioduel_path()
     );
     run.script("old", &script);
     let flags = format!("{BRIEF} --models old=poll@./old,new=epoll");
@@ -102,7 +102,7 @@ fn a_server_gets_room_for_all_the_bodies_of_the_load() {
         "spy",
         &format!(
             "echo \"$@\" >> started\nexec '{}' \"$@\"",
-            env!("CARGO_BIN_EXE_ioduel")
+            crate::support::ioduel_path()
         ),
     );
     let flags = "--models epoll@./spy --path /echo --body @body -c 150 -n 4 --rounds 1 --warmup 0 --timeout 30s";

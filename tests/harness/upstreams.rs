@@ -1,9 +1,9 @@
 //! The upstream as a third side of a run, and the example that calls two real ones.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
-use std::{env, fs};
 
 use ioduel_results::{Limit, Results};
 use libtest_mimic::Trial;
@@ -12,11 +12,6 @@ use procfs::process::Process;
 use crate::daemon::Daemon;
 use crate::run::{BRIEF, ENDLESS, Run, assert_sound, has, kill, trial, trials};
 use crate::support::{self, Server};
-
-#[path = "../../bench/examples/gateway.rs"]
-mod gateway;
-
-const AS_GATEWAY: &str = "IODUEL_TEST_GATEWAY";
 
 pub fn all() -> Vec<Trial> {
     let real = |name, test| support::needs(trial(name, test), &["redis-server", "nginx", "curl"]);
@@ -39,19 +34,8 @@ pub fn all() -> Vec<Trial> {
     trials
 }
 
-/// Turns this test program into the example.
-pub fn be_the_example_if_asked() {
-    if env::var_os(AS_GATEWAY).is_some() {
-        std::process::exit(i32::from(
-            gateway::main() != std::process::ExitCode::SUCCESS,
-        ));
-    }
-}
-
 fn example() -> Command {
-    let mut command = support::tethered(env::current_exe().unwrap());
-    command.env(AS_GATEWAY, "1");
-    command
+    support::tethered(env!("CARGO_BIN_EXE_gateway-under-test"))
 }
 
 fn assert_all_succeeded(results: &Results) {

@@ -1,20 +1,17 @@
 //! `ioduel compare` across hosts: real `sshd`s in network namespaces, and a real one-node Slurm.
 
-#[path = "../harness/mock.rs"]
-mod mock;
 mod names;
 mod network;
-#[path = "../harness/run.rs"]
-mod run;
 mod slurm;
 mod ssh;
 mod steered;
-#[path = "../support/mod.rs"]
-mod support;
 
+use ioduel_test_support as support;
+use ioduel_tests::{mock, run};
 use libtest_mimic::Arguments;
 
 fn main() {
+    support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     mock::serve_if_asked();
     let trials = [ssh::all(), slurm::all(), names::all(), steered::all()];
     let trials = trials.into_iter().flatten().collect();

@@ -13,7 +13,7 @@ pub fn all() -> Vec<Trial> {
 }
 
 fn a_template_gets_the_host_and_the_workers_command() {
-    let (run, ioduel) = (Run::new(), env!("CARGO_BIN_EXE_ioduel"));
+    let (run, ioduel) = (Run::new(), crate::support::ioduel_path());
     // Login scripts print what they like, in any encoding.
     let script = "echo \"$1\" >> launched; printf 'caf\\351\\nno newline'; shift; exec \"$@\"";
     run.script("launch", script);

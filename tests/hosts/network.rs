@@ -93,7 +93,7 @@ pub fn ssh_hosts(run: &Run) -> [Daemon; 3] {
          echo \"[server]:2222,[load1]:2222,[load2]:2222 $(cat host.key.pub)\" > .ssh/known_hosts
          printf 'Port 2222\nIdentityFile ~/user.key\nBatchMode yes\n' > .ssh/config
          chmod 600 .ssh/config",
-        env!("CARGO_BIN_EXE_ioduel")
+        crate::support::ioduel_path()
     ));
     let config = format!(
         "Port 2222\nHostKey {folder}/host.key\nPidFile none\nStrictModes no\n\

@@ -54,7 +54,7 @@ fn slurm(run: &Run, program: &str) -> Command {
 }
 
 fn flags(load: &str) -> String {
-    let (external, ioduel) = (mock::external("plain"), env!("CARGO_BIN_EXE_ioduel"));
+    let (external, ioduel) = (mock::external("plain"), crate::support::ioduel_path());
     format!("{load} --models epoll {external} --launcher slurm --remote-ioduel '{ioduel}'")
 }
 
@@ -77,7 +77,7 @@ fn slurm_runs_the_workers_on_the_allocation() {
     let _cluster = cluster(&run);
     let step = "--external 'step=echo step $SLURM_STEP_ID; exit 69'";
     let mut salloc = slurm(&run, "salloc");
-    salloc.args(["--exclusive", env!("CARGO_BIN_EXE_ioduel")]);
+    salloc.args(["--exclusive", crate::support::ioduel_path()]);
     run.expect(
         0,
         &mut run.compare_by(salloc, &flags(&format!("{BRIEF} {step}"))),

@@ -14,8 +14,8 @@ pub fn all() -> Vec<Trial> {
 fn steered_load_crosses_a_link() {
     let (run, allowed) = (Run::new(), rustix::thread::sched_getaffinity(None).unwrap());
     let cpus: Vec<_> = (0..1024).filter(|&cpu| allowed.is_set(cpu)).collect();
-    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/steered"));
-    script.arg(env!("CARGO_BIN_EXE_ioduel"));
+    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../bench/steered"));
+    script.arg(crate::support::ioduel_path());
     script.args([cpus[cpus.len() - 1], cpus[0]].map(|cpu| cpu.to_string()));
     let flags = format!("{BRIEF} --models epoll --requests-per-connection 1");
     run.expect(0, &mut run.compare_by(script, &flags));

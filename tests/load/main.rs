@@ -1,28 +1,24 @@
 //! The load generator against mock servers, good and bad, and against nginx.
 
 mod case;
-#[path = "../support/certificates.rs"]
-mod certificates;
 mod command_line;
-#[path = "../support/daemon.rs"]
-mod daemon;
 mod library;
 mod mock;
 mod nginx;
 mod program;
 mod protocol;
 mod subscribers;
-#[path = "../support/mod.rs"]
-mod support;
 mod timing;
 mod tls;
 
+use ioduel_test_support::{self as support, certificates, daemon};
 use libtest_mimic::{Arguments, Trial};
 
 use case::{Case, cases};
 use program::{Outcome, command, outcomes, run};
 
 fn main() {
+    support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let mut builder = io_uring::IoUring::<io_uring::squeue::Entry>::builder();
     let uring = builder
         .setup_single_issuer()

@@ -6,12 +6,11 @@ mod events;
 mod layout;
 mod memory;
 mod runs;
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ioduel_test_support as support;
 use libtest_mimic::Arguments;
 
 use browser::Browser;
@@ -24,6 +23,7 @@ macro_rules! named {
 type Named<Test, const COUNT: usize> = [(&'static str, Test); COUNT];
 
 fn main() -> ExitCode {
+    support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let in_browser: Named<fn(&mut Browser), _> = named![
         layout::the_first_screen_of_a_phone_has_the_answer_and_nothing_is_cut_off,
         layout::long_and_hostile_labels_stay_whole_and_stay_text,

@@ -213,3 +213,30 @@ impl Client {
         Ok(recv(&self.stream().socket, &mut [0], flags)?.0)
     }
 }
+
+/// For a test that plays the server's upstream, and reads the server's calls with a `Client`.
+impl Client {
+    /// Reads a request's head.
+    #[track_caller]
+    pub fn request(&mut self) -> String {
+        request_head(&mut self.0).expect("a request")
+    }
+
+    /// Waits until the server has seen the end of this connection, and has closed its own.
+    #[track_caller]
+    pub fn is_closed(&mut self) {
+        assert_eq!(self.rest(), b"");
+    }
+}
+
+/// Reads the head of one request, or returns `None` at the end of the stream.
+fn request_head(reader: &mut BufReader<impl std::io::Read>) -> Option<String> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        reader
+            .read_line(&mut head)
+            .ok()
+            .filter(|&count| count > 0)?;
+    }
+    Some(head)
+}

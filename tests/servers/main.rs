@@ -1,13 +1,8 @@
 //! One black-box suite, run against every model and every option.
 
-#[path = "../support/certificates.rs"]
-mod certificates;
 mod check;
-mod client;
 mod costs;
 mod crowd;
-#[path = "../support/daemon.rs"]
-mod daemon;
 mod embedding;
 mod endings;
 mod events;
@@ -19,17 +14,12 @@ mod kernel;
 mod lifecycle;
 mod log;
 mod model;
-mod observe;
 mod pools;
 mod programs;
 mod protocol;
 mod replies;
 mod requests;
-mod root;
 mod routes;
-mod secure;
-#[path = "../support/base.rs"]
-mod support;
 mod timeouts;
 mod tls;
 mod tools;
@@ -40,11 +30,13 @@ mod waiting;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
+use ioduel_server_tests::{client, observe, root, secure};
+use ioduel_test_support::{self as support, certificates, daemon};
 use libtest_mimic::Arguments;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 fn main() -> ExitCode {
-    if let Some(code) = embedding::serve_if_asked() {
+    if let Some(code) = programs::serve_if_asked().or_else(embedding::serve_if_asked) {
         return code;
     }
 

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -14,6 +14,15 @@ use crate::support;
 
 /// Names the model that this test program is to serve, in place of testing.
 pub const EMBEDDED: &str = "IODUEL_TEST_EMBEDDED_MODEL";
+
+/// Names the model whose `ioduel-MODEL` binary this test program is to stand in for.
+const AS_BINARY: &str = "IODUEL_TEST_AS_BINARY";
+
+/// Runs what an `ioduel-MODEL` binary runs, if [`command`] started this process. Cargo does not
+/// rebuild another package's binaries for a test, so the real ones could be stale.
+pub fn serve_if_asked() -> Option<ExitCode> {
+    Some(ioduel_servers::main(&env::var(AS_BINARY).ok()?))
+}
 
 /// A model that another build has.
 struct Foreign {
@@ -108,9 +117,8 @@ pub fn command(spec: &str) -> Command {
         return command;
     }
     let (name, options) = spec.split_once(':').unzip();
-    let binary = format!("ioduel-{}", name.unwrap_or(spec));
-    let beside = Path::new(env!("CARGO_BIN_EXE_ioduel-epoll"));
-    let mut command = support::tethered(beside.with_file_name(binary));
+    let mut command = support::tethered(env::current_exe().unwrap());
+    command.env(AS_BINARY, name.unwrap_or(spec));
     command.args(options);
     command
 }

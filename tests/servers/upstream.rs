@@ -1,6 +1,6 @@
 //! An upstream that a test plays by hand.
 
-use std::io::{BufRead, BufReader, ErrorKind};
+use std::io::{BufReader, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 
 use crate::client::{Client, get};
@@ -67,29 +67,4 @@ impl Drop for Upstream {
     fn drop(&mut self) {
         let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Read);
     }
-}
-
-impl Client {
-    /// Reads a request's head.
-    #[track_caller]
-    pub fn request(&mut self) -> String {
-        request_head(&mut self.0).expect("a request")
-    }
-
-    /// Waits until the server has seen the end of this connection, and has closed its own.
-    #[track_caller]
-    pub fn is_closed(&mut self) {
-        assert_eq!(self.rest(), b"");
-    }
-}
-
-pub fn request_head(reader: &mut BufReader<impl std::io::Read>) -> Option<String> {
-    let mut head = String::new();
-    while !head.ends_with("\r\n\r\n") {
-        reader
-            .read_line(&mut head)
-            .ok()
-            .filter(|&count| count > 0)?;
-    }
-    Some(head)
 }

@@ -1,7 +1,5 @@
 //! Certificates and keys as OpenSSL makes them.
 
-#![allow(dead_code, reason = "each suite uses a part of this module")]
-
 use std::process::Command;
 
 use tempfile::TempDir;

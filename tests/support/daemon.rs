@@ -1,17 +1,14 @@
 //! Other people's servers, on a loopback address of their own.
 
-#![allow(dead_code, reason = "each suite uses a part of this module")]
-
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use ioduel_test_process::{program, tethered, wait_until};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
-
-use crate::support::{program, tethered, wait_until};
 
 /// An address that no other test uses, so that its port stays free until a server takes it.
 pub fn unused_address() -> SocketAddr {

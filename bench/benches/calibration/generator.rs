@@ -140,7 +140,7 @@ pub fn wrk() {
 pub fn bare() {
     let client = concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/peers/target/release/bare_client"
+        "/../peers/target/release/bare_client"
     );
     if !Path::new(client).exists() {
         return println!(

@@ -4,10 +4,10 @@ mod chance;
 mod generator;
 mod planted;
 mod run;
-#[path = "../../../tests/support/mod.rs"]
-mod support;
 
 use std::process::ExitCode;
+
+use ioduel_test_process as support;
 
 const SECTIONS: [(&str, fn()); 12] = [
     ("default", chance::default_run),
@@ -26,6 +26,9 @@ const SECTIONS: [(&str, fn()); 12] = [
 
 fn main() -> ExitCode {
     if let Some(code) = planted::serve_if_asked() {
+        return code;
+    }
+    if let Some(code) = support::run_as_ioduel_if_asked(|| ioduel::main(&ioduel::Routes)) {
         return code;
     }
     let asked: Vec<_> = std::env::args()

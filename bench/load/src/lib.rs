@@ -21,7 +21,7 @@ mod load_thread;
 mod opening;
 mod publishing;
 mod recorder;
-mod reply;
+pub mod reply;
 mod request;
 mod schedule;
 mod script;

@@ -1,6 +1,4 @@
 //! Finds where HTTP/1.x replies end (RFC 9112, section 6.3), however their bytes are split.
-//!
-//! This file depends on `httparse` alone, so that the fuzz target can include it.
 
 use std::mem::{self, MaybeUninit};
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use procfs::process::Process;
+use ioduel_sys::proc;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -17,8 +17,10 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// The first request ends the run in good order; a second ends the process.
 pub fn catch() -> io::Result<()> {
-    let status = Process::myself().and_then(|process| process.status());
-    let under_nohup = status.is_ok_and(|status| status.sigign & (1 << (SIGHUP - 1)) != 0);
+    let status = proc::read("/proc/self/status").unwrap_or_default();
+    let ignored =
+        proc::field(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    let under_nohup = ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0);
     let mut caught = vec![SIGINT, SIGTERM];
     caught.extend((!under_nohup).then_some(SIGHUP));
     for &signal in &caught {

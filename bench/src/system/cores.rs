@@ -5,11 +5,14 @@ use std::time::Instant;
 
 use ioduel_results::Cores;
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::proc;
 
 use super::quota::Quota;
 
 static QUOTAS: LazyLock<Vec<Quota>> = LazyLock::new(Quota::all);
 
+/// A reading of the idle, stolen and throttled time of some CPUs, in seconds since boot.
+///
 /// The kernel counts in hundredths of a second, so one turn's figures are rough. Their errors
 /// cancel over many.
 pub struct CoreCounters {
@@ -22,10 +25,7 @@ pub struct CoreCounters {
 
 impl CoreCounters {
     pub fn read(cpus: &CpuList) -> Option<Self> {
-        let (stat, tick) = (
-            std::fs::read_to_string("/proc/stat").ok()?,
-            procfs::ticks_per_second() as f64,
-        );
+        let (stat, tick) = (proc::read("/proc/stat")?, proc::ticks_per_second());
         let (at, mut idle, mut stolen) = (Instant::now(), 0.0, 0.0);
         for cpu in &cpus.0 {
             let line = stat

@@ -4,90 +4,99 @@ use std::collections::{BTreeMap, HashMap};
 
 use ioduel_results::Costs;
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::proc::{self, ProcessStat, SchedStat};
 use ioduel_sys::task_clock::TaskClock;
 use ioduel_sys::tree;
-use procfs::process::Task;
 use rustix::thread::Pid;
-
-use super::read;
 
 #[derive(Clone, Copy, Default)]
 struct Thread {
-    switches: u64,
-    /// Nanoseconds on a CPU and waiting for one; not in every kernel.
-    schedule: Option<(u64, u64)>,
+    context_switches: u64,
+    schedule: Option<SchedStat>,
 }
 
-/// Totals since the processes started.
+/// What a server's processes have spent since they started.
 #[derive(Default)]
 pub struct Snapshot {
     totals: Costs,
+    /// The reading of the exact CPU clock, where `perf_event_open` is allowed.
     task_nanos: Option<u64>,
-    threads: HashMap<i32, Thread>,
-    /// A thread is on a CPU or waiting for one.
+    threads: HashMap<u32, Thread>,
+    /// Whether any thread is on a CPU or waiting for one.
     pub running: bool,
 }
 
 impl Snapshot {
     /// Reads the tree below `root`, and brings any thread that has strayed back onto `cpus`.
     pub fn take(root: u32, cpus: &CpuList, clock: Option<&mut TaskClock>) -> Self {
-        let (mut snapshot, tick) = (Self::default(), procfs::ticks_per_second() as f64);
-        for process in tree::descendants(root) {
-            let (Ok(stat), Some(clock)) = (process.stat(), cpu_clock(process.pid)) else {
+        let mut snapshot = Self::default();
+        for pid in tree::descendants(root) {
+            let (Some(stat), Some(seconds)) = (ProcessStat::read(pid), cpu_clock(pid as i32))
+            else {
                 continue;
             };
-            // Children that have ended and been waited for.
-            let (user, kernel) = (stat.cutime.max(0) as u64, stat.cstime.max(0) as u64);
-            snapshot.totals.cpu_seconds += clock + (user + kernel) as f64 / tick;
-            snapshot.totals.user_ticks += stat.utime + user;
-            snapshot.totals.kernel_ticks += stat.stime + kernel;
-            snapshot.totals.peak_memory_bytes += process
-                .status()
-                .ok()
-                .and_then(|status| status.vmhwm)
-                .unwrap_or(0)
-                * 1024;
-            tree::threads(&process).for_each(|thread| snapshot.read_thread(&thread, cpus));
+            let children_ticks = stat.children_user_ticks + stat.children_kernel_ticks;
+            let status = proc::read(format!("/proc/{pid}/status")).unwrap_or_default();
+            let totals = &mut snapshot.totals;
+            totals.cpu_seconds += seconds + children_ticks as f64 / proc::ticks_per_second();
+            totals.user_ticks += stat.user_ticks + stat.children_user_ticks;
+            totals.kernel_ticks += stat.kernel_ticks + stat.children_kernel_ticks;
+            totals.peak_memory_bytes += proc::number(&status, "VmHWM").unwrap_or(0) * 1024;
+            for thread in proc::ids_in(format!("/proc/{pid}/task")) {
+                snapshot.read_thread(pid, thread, cpus);
+            }
         }
         snapshot.task_nanos = clock.and_then(TaskClock::nanos);
         snapshot.totals.listen_overflows = tcp_counter("ListenOverflows");
         snapshot
     }
 
-    fn read_thread(&mut self, thread: &Task, cpus: &CpuList) {
-        let Ok(status) = thread.status() else { return };
-        self.running |= status.state.starts_with('R');
+    fn read_thread(&mut self, pid: u32, id: u32, cpus: &CpuList) {
+        let folder = format!("/proc/{pid}/task/{id}");
+        let Some(status) = proc::read(format!("{folder}/status")) else {
+            return;
+        };
+        let field = |key| proc::field(&status, key).unwrap_or_default();
+        let count = |key| proc::number(&status, key).unwrap_or(0);
+        self.running |= field("State").starts_with('R');
         self.totals.threads += 1;
-        self.totals.io_uring_threads += u64::from(status.name.starts_with("iou-"));
-        let switches = status.voluntary_ctxt_switches.unwrap_or(0)
-            + status.nonvoluntary_ctxt_switches.unwrap_or(0);
-        let schedule = thread
-            .schedstat()
-            .ok()
-            .map(|stat| (stat.sum_exec_runtime, stat.run_delay));
-        self.threads
-            .insert(thread.tid, Thread { switches, schedule });
-        let id = Pid::from_raw(thread.tid);
+        self.totals.io_uring_threads += u64::from(field("Name").starts_with("iou-"));
+        let thread = Thread {
+            context_switches: count("voluntary_ctxt_switches")
+                + count("nonvoluntary_ctxt_switches"),
+            schedule: SchedStat::read(&folder),
+        };
+        self.threads.insert(id, thread);
+        let id = Pid::from_raw(id as i32);
         if CpuList::of(id).is_ok_and(|allowed| !allowed.is_within(cpus)) {
             let _ = cpus.pin(id);
         }
     }
 
+    /// What was spent between an earlier snapshot and this one.
     pub fn since(&self, earlier: &Self) -> Costs {
         let (now, then) = (&self.totals, &earlier.totals);
         let (mut switches, mut waited, mut thread_seconds) = (0, Some(0.0), BTreeMap::new());
         for (id, thread) in &self.threads {
             let before = earlier.threads.get(id).copied().unwrap_or_default();
-            let (ran_before, waited_before) = before.schedule.unwrap_or_default();
-            switches += thread.switches.saturating_sub(before.switches);
-            waited = waited
-                .zip(thread.schedule)
-                .map(|(sum, (_, waited))| sum + waited.saturating_sub(waited_before) as f64 / 1e9);
-            if let Some((ran, _)) = thread.schedule.filter(|(ran, _)| *ran > ran_before) {
-                thread_seconds.insert(id.to_string(), (ran - ran_before) as f64 / 1e9);
+            switches += thread
+                .context_switches
+                .saturating_sub(before.context_switches);
+            let Some(schedule) = thread.schedule else {
+                waited = None;
+                continue;
+            };
+            let before = before.schedule.unwrap_or_default();
+            let seconds = |now: u64, then: u64| now.saturating_sub(then) as f64 / 1e9;
+            waited = waited.map(|sum| sum + seconds(schedule.waiting_nanos, before.waiting_nanos));
+            let ran = seconds(schedule.running_nanos, before.running_nanos);
+            if ran > 0.0 {
+                thread_seconds.insert(id.to_string(), ran);
             }
         }
         let cpu_seconds = (now.cpu_seconds - then.cpu_seconds).max(0.0);
+        // Threads that have ended take their counters with them. If much CPU time is unaccounted
+        // for, the sums over the threads that remain would mislead, and are left out.
         let whole = waited.is_none() || thread_seconds.values().sum::<f64>() >= 0.9 * cpu_seconds;
         let exact = self
             .task_nanos
@@ -120,6 +129,7 @@ impl Snapshot {
     }
 }
 
+/// The CPU time of all threads of a process, in seconds, as the scheduler counts it.
 fn cpu_clock(pid: i32) -> Option<f64> {
     let (mut clock, mut time) = (
         0,
@@ -138,7 +148,7 @@ fn cpu_clock(pid: i32) -> Option<f64> {
 
 /// One of this network namespace's `TcpExt` counters.
 pub fn tcp_counter(name: &str) -> Option<u64> {
-    let netstat = read("/proc/net/netstat")?;
+    let netstat = proc::read("/proc/net/netstat")?;
     let mut lines = netstat
         .lines()
         .filter(|line| line.starts_with("TcpExt:"))

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::proc;
 use ioduel_sys::task_clock::{TASK_CLOCK_REMEDY, TaskClock};
-use procfs::{CurrentSI, KernelStats};
 
 use super::facts::sysctl;
 use super::quota::Quota;
@@ -205,18 +205,17 @@ fn surroundings(host: &Host, cpus: usize) -> [Check; 4] {
 /// Busy and stolen time while we do nothing, in percent of one CPU.
 fn idle_sample() -> Result<(f64, f64)> {
     let ticks = || {
-        KernelStats::current().map(|stats| stats.total).map(|cpu| {
-            (
-                cpu.user + cpu.nice + cpu.system + cpu.softirq.unwrap_or(0),
-                cpu.steal.unwrap_or(0),
-            )
-        })
+        // The first line sums all CPUs: user, nice, system, idle, iowait, irq, softirq and steal.
+        let stat = proc::read("/proc/stat").context("cannot read /proc/stat")?;
+        let words = stat.split_whitespace().skip(1);
+        let ticks: Vec<u64> = words.map_while(|word| word.parse().ok()).collect();
+        let sum = |columns: &[usize]| columns.iter().filter_map(|&at| ticks.get(at)).sum::<u64>();
+        anyhow::Ok((sum(&[0, 1, 2, 6]), sum(&[7])))
     };
     let before = ticks()?;
     std::thread::sleep(Duration::from_millis(500));
     let after = ticks()?;
-    let percent = |now: u64, then: u64| {
-        now.saturating_sub(then) as f64 * 200.0 / procfs::ticks_per_second() as f64
-    };
+    let percent =
+        |now: u64, then| now.saturating_sub(then) as f64 * 200.0 / proc::ticks_per_second();
     Ok((percent(after.0, before.0), percent(after.1, before.1)))
 }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use ioduel_results::Facts;
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::proc::{self, read};
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::read;
 use super::topology::{Core, cores};
 
 const SYSCTLS: [&str; 10] = [
@@ -22,31 +22,24 @@ const SYSCTLS: [&str; 10] = [
     "net.ipv4.tcp_congestion_control",
 ];
 
+/// A machine, as the worker that runs on it describes it.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Host {
     pub facts: Facts,
-    /// Those of which we may use a CPU.
+    /// The cores of which this process may use at least one CPU.
     pub cores: Vec<Core>,
+    /// The hard limit on open file descriptors.
     pub descriptors: u64,
-    /// Equal for workers that share CPUs, and for those that share a loopback interface.
+    /// The kernel's boot id. Workers with the same one share CPUs.
     pub kernel: Option<String>,
+    /// The id of the network namespace. Workers with the same one share a loopback interface.
     pub network: Option<String>,
 }
 
 impl Host {
     pub fn read() -> Result<Self> {
         let (uname, allowed) = (rustix::system::uname(), CpuList::of(None)?);
-        let field = |file: &str, key: &str| {
-            let text = read(file)?;
-            text.lines().find_map(|line| {
-                Some(
-                    line.strip_prefix(key)?
-                        .trim_start_matches([':', '=', ' ', '\t'])
-                        .trim_matches('"')
-                        .to_owned(),
-                )
-            })
-        };
+        let field = |file: &str, key: &str| proc::field(&read(file)?, key).map(str::to_owned);
         let limit = |bound: Option<u64>| {
             Some(bound.map_or("unlimited".to_owned(), |bound| bound.to_string()))
         };
@@ -75,7 +68,7 @@ impl Host {
                 "architecture",
                 Some(uname.machine().to_string_lossy().into_owned()),
             ),
-            ("system", field("/etc/os-release", "PRETTY_NAME")),
+            ("system", system_name()),
             ("cpu", field("/proc/cpuinfo", "model name")),
             // Arm has no family and model, but a maker and a part.
             (
@@ -85,7 +78,7 @@ impl Host {
             ),
             (
                 "cpu_model",
-                field("/proc/cpuinfo", "model\t").or_else(|| field("/proc/cpuinfo", "CPU part")),
+                field("/proc/cpuinfo", "model").or_else(|| field("/proc/cpuinfo", "CPU part")),
             ),
             ("cpus", Some(allowed.0.len().to_string())),
             ("virtual_machine", virtual_machine),
@@ -142,10 +135,19 @@ impl Host {
     }
 }
 
+fn system_name() -> Option<String> {
+    let text = read("/etc/os-release")?;
+    let name = text
+        .lines()
+        .find_map(|line| line.strip_prefix("PRETTY_NAME="))?;
+    Some(name.trim_matches('"').to_owned())
+}
+
 pub fn sysctl(name: &str) -> Option<String> {
     read(format!("/proc/sys/{}", name.replace('.', "/"))).map(|value| value.replace('\t', " "))
 }
 
+/// Whether the kernel has `CONFIG_IRQ_TIME_ACCOUNTING`.
 /// With it, a process's CPU clock leaves out the packet handling that it does in soft interrupts.
 fn irq_time_accounting() -> Option<String> {
     let compressed = std::fs::File::open("/proc/config.gz")

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use ioduel_results::Memory;
-use ioduel_sys::tree;
-use procfs::{Current, Meminfo};
+use ioduel_sys::{proc, tree};
 
-use super::read;
-
+/// The kernel's memory that grows with sockets and threads, over the whole machine.
 fn kernel_bytes() -> Option<u64> {
-    let (memory, sockets) = (Meminfo::current().ok()?, read("/proc/net/sockstat")?);
+    let (memory, sockets) = (
+        proc::read("/proc/meminfo")?,
+        proc::read("/proc/net/sockstat")?,
+    );
     let buffer_pages: u64 = sockets
         .lines()
         .find(|line| line.starts_with("TCP:"))?
@@ -17,15 +18,14 @@ fn kernel_bytes() -> Option<u64> {
         .next()?
         .parse()
         .ok()?;
-    Some(
-        memory.slab
-            + memory.kernel_stack?
-            + memory.page_tables?
-            + buffer_pages * procfs::page_size(),
-    )
+    let kibibytes = ["Slab", "KernelStack", "PageTables"].map(|key| proc::number(&memory, key));
+    let kibibytes: u64 = kibibytes.into_iter().sum::<Option<_>>()?;
+    Some(kibibytes * 1024 + buffer_pages * rustix::param::page_size() as u64)
 }
 
-/// Waits for the kernel's figure to rest, since it frees an earlier server's sockets lazily.
+/// The memory of the processes below `root`, and the kernel's.
+///
+/// It waits for the kernel's figure to stop changing, since the kernel frees an earlier server's sockets lazily.
 pub fn settled_memory(root: u32) -> Memory {
     let mut kernel = kernel_bytes();
     for _ in 0..30 {
@@ -40,7 +40,7 @@ pub fn settled_memory(root: u32) -> Memory {
     }
     let kibibytes: u64 = tree::descendants(root)
         .iter()
-        .filter_map(|process| process.status().ok()?.rssanon)
+        .filter_map(|pid| proc::number(&proc::read(format!("/proc/{pid}/status"))?, "RssAnon"))
         .sum();
     Memory {
         user: kibibytes as f64 * 1024.0,

@@ -12,7 +12,6 @@ mod quota;
 mod skid;
 mod syscalls;
 pub mod tax;
-mod text;
 mod topology;
 
 pub use cores::CoreCounters;
@@ -21,5 +20,4 @@ pub use facts::Host;
 pub use memory::settled_memory;
 pub use profile::Profiler;
 pub use syscalls::Census;
-use text::read;
 pub use topology::Core;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use inferno::collapse::Collapse;
 use inferno::collapse::perf::{Folder, Options};
 use ioduel_results::Profile;
-use ioduel_sys::tree;
+use ioduel_sys::{proc, tree};
 use rustix::process::Signal;
 
 use super::skid;
@@ -24,10 +24,7 @@ pub struct Profiler {
 impl Profiler {
     /// Returns once sampling is on.
     pub fn start(root: u32) -> Result<Self> {
-        let pids: Vec<_> = tree::descendants(root)
-            .iter()
-            .map(|process| process.pid.to_string())
-            .collect();
+        let pids: Vec<_> = tree::descendants(root).iter().map(u32::to_string).collect();
         let folder = tempfile::tempdir()?;
         let mut command = Command::new("perf");
         command.args([
@@ -72,7 +69,7 @@ impl Profiler {
             .as_mut()
             .is_some_and(|input| input.write_all(format!("{order}\n").as_bytes()).is_ok());
         if !told || self.acknowledgements.read_line(&mut String::new())? == 0 {
-            let log = super::read(self.folder.path().join("log")).unwrap_or_default();
+            let log = proc::read(self.folder.path().join("log")).unwrap_or_default();
             let said: Vec<_> = log.lines().take(2).collect();
             bail!(
                 "perf failed ({}); run as root, or `sysctl kernel.perf_event_paranoid=1`",

@@ -3,16 +3,18 @@
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
-use procfs::process::Process;
+use ioduel_sys::proc::{self, Mount};
 
+/// A limit on the CPU time of one cgroup.
 pub struct Quota {
+    /// The cgroup's folder.
     folder: PathBuf,
     /// How many CPUs' worth of time it allows.
     pub cpus: f64,
 }
 
 impl Quota {
-    /// All that can be seen from here, the tightest first.
+    /// The quotas that this process can see on its cgroup and that one's ancestors, the tightest first.
     pub fn all() -> Vec<Self> {
         let mut quotas: Vec<_> = own_cgroups()
             .iter()
@@ -54,26 +56,23 @@ impl Quota {
 
 /// For each mounted hierarchy that can hold a quota: its top folder, and this process's.
 fn own_cgroups() -> Vec<(PathBuf, PathBuf)> {
-    let Ok((groups, mounts)) =
-        Process::myself().and_then(|us| Ok((us.cgroups()?, us.mountinfo()?)))
-    else {
-        return Vec::new();
-    };
-    let locate = |mount: procfs::process::MountInfo| {
-        let group = groups.0.iter().find(|group| match mount.fs_type.as_str() {
-            "cgroup2" => group.hierarchy == 0,
-            "cgroup" => {
-                mount.super_options.contains_key("cpu")
-                    && group.controllers.iter().any(|name| name == "cpu")
-            }
-            _ => false,
+    let groups = proc::read("/proc/self/cgroup").unwrap_or_default();
+    let has_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
+    let locate = |mount: Mount| {
+        let path = groups.lines().find_map(|line| {
+            // Each line is ID:CONTROLLERS:PATH, and version 2 names no controllers.
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            let is_mounted_here = match mount.file_system.as_str() {
+                "cgroup2" => controllers.is_empty(),
+                "cgroup" => has_cpu(&mount.options) && has_cpu(controllers),
+                _ => false,
+            };
+            is_mounted_here.then_some(Path::new(path))
         })?;
-        let own = mount
-            .mount_point
-            .join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?);
+        let own = mount.mount_point.join(path.strip_prefix(&mount.root).ok()?);
         Some((mount.mount_point, own))
     };
-    mounts.into_iter().filter_map(locate).collect()
+    Mount::all().into_iter().filter_map(locate).collect()
 }
 
 #[cfg(test)]

@@ -6,18 +6,18 @@ use std::io;
 
 use anyhow::{Context, Result};
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::tree;
 use perf_event::events::Tracepoint;
 use perf_event::{Builder, SampleFlag, Sampler};
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
-
-use ioduel_sys::tree;
 
 const EVENT: &str = "events/raw_syscalls/sys_enter/id";
 const REMEDY: &str =
     "it needs root, or a readable /sys/kernel/tracing and `sysctl kernel.perf_event_paranoid=-1`";
 const RECORD_SAMPLE: u32 = 9;
 
+/// Counts the system calls that are made on some CPUs, with a sampler for each CPU.
 pub struct Census(Vec<Sampler>);
 
 impl Census {
@@ -47,10 +47,7 @@ impl Census {
 
     /// The calls that the processes below `root` have made.
     pub fn finish(mut self, root: u32) -> Result<BTreeMap<String, f64>> {
-        let pids: Vec<_> = tree::descendants(root)
-            .iter()
-            .map(|process| process.pid)
-            .collect();
+        let pids = tree::descendants(root);
         let mut counts = BTreeMap::new();
         for sampler in &mut self.0 {
             sampler.disable()?;
@@ -64,12 +61,12 @@ impl Census {
                     data.get(20..).and_then(<[u8]>::first_chunk),
                 ) {
                     kept += 1;
-                    if pids.contains(&i32::from_ne_bytes(*pid)) {
+                    if pids.contains(&u32::from_ne_bytes(*pid)) {
                         *by_number.entry(u64::from_ne_bytes(*number)).or_default() += 1;
                     }
                 }
             }
-            // The counter goes on when the buffer is full.
+            // The counter goes on counting when the sample buffer is full, so scale the samples up to it.
             let scale = sampler.read()? as f64 / kept as f64;
             for (number, count) in by_number {
                 let name = syscalls::Sysno::new(number as usize)

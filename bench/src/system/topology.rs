@@ -3,22 +3,23 @@
 use std::fs;
 
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::proc::read;
 use serde::{Deserialize, Serialize};
 
-use super::read;
-
+/// A physical core.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Core {
-    /// Its hardware threads that we may use.
+    /// The core's hardware threads that this process may use.
     pub cpus: Vec<usize>,
     /// Its NUMA node.
     pub node: u64,
     /// Its socket. A virtual machine may show several in one node.
     pub package: u64,
-    /// For comparing with the machine's other cores.
+    /// A rating with no unit, which only compares the core with others of the same machine.
     pub speed: f64,
 }
 
+/// Groups the `allowed` CPUs by physical core.
 pub fn cores(allowed: &CpuList) -> Vec<Core> {
     let folder = |cpu: usize| format!("/sys/devices/system/cpu/cpu{cpu}");
     let number = |cpu, file| read(format!("{}/{file}", folder(cpu)))?.parse::<u64>().ok();

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ioduel_load::Request;
-use ioduel_sys::tree;
+use ioduel_sys::{proc, tree};
 use ioduel_tls::Offer;
-use procfs::net::TcpState;
 use serde::{Deserialize, Serialize};
 
 /// A port can accept long before the server behind it answers, as a container's does.
@@ -49,17 +48,22 @@ impl Readiness {
 /// Whether a process below `root` holds the socket that listens on `port`. `None` if one that may
 /// hold it is closed to us.
 pub fn listens_below(root: u32, port: u16) -> Option<bool> {
-    let sockets = procfs::net::tcp()
-        .ok()?
-        .into_iter()
-        .chain(procfs::net::tcp6().unwrap_or_default());
-    let listeners: Vec<_> = sockets
-        .filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port)
-        .map(|socket| format!("socket:[{}]", socket.inode))
-        .collect();
+    let sockets = [
+        proc::read("/proc/net/tcp")?,
+        proc::read("/proc/net/tcp6").unwrap_or_default(),
+    ];
+    let port = format!(":{port:04X}");
+    // The columns are the slot, the local and the remote address, the state, five more, and the inode.
+    let listener = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, "0A", _, _, _, _, _, inode, ..] if local.ends_with(&port) => {
+            Some(format!("socket:[{inode}]"))
+        }
+        _ => None,
+    };
+    let listeners: Vec<_> = sockets.join("\n").lines().filter_map(listener).collect();
     let mut answer = Some(false);
-    for process in tree::descendants(root) {
-        let holds = std::fs::read_dir(format!("/proc/{}/fd", process.pid)).and_then(|entries| {
+    for pid in tree::descendants(root) {
+        let holds = std::fs::read_dir(format!("/proc/{pid}/fd")).and_then(|entries| {
             for entry in entries {
                 match entry?.path().read_link() {
                     Ok(target)

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{IoSliceMut, Write};
 use std::path::Path;
 
-use procfs::process::Process;
+use ioduel_sys::proc::Mount;
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
 use serde::{Deserialize, Serialize};
 
@@ -52,17 +52,14 @@ impl FileSystem {
 }
 
 fn name(folder: &Path) -> Option<String> {
-    let (folder, mounts) = (
-        folder.canonicalize().ok()?,
-        Process::myself().ok()?.mountinfo().ok()?,
-    );
-    let above = mounts
+    let folder = folder.canonicalize().ok()?;
+    let above = Mount::all()
         .into_iter()
         .filter(|mount| folder.starts_with(&mount.mount_point));
     Some(
         above
             .max_by_key(|mount| mount.mount_point.as_os_str().len())?
-            .fs_type,
+            .file_system,
     )
 }
 

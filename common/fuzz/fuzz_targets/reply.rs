@@ -2,10 +2,7 @@
 //! whether it reads their content or skips it.
 #![no_main]
 
-#[path = "../../../bench/load/src/reply.rs"]
-mod reply;
-
-use reply::{Complete, Fault, Parser};
+use ioduel_load::reply::{Complete, Fault, Parser};
 
 fn parse(stream: &[u8], piece: usize, is_head: bool, skip: bool) -> Vec<Result<Complete, Fault>> {
     let (mut parser, mut replies) = (Parser::default(), Vec::new());

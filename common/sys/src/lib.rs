@@ -6,6 +6,7 @@
 
 pub mod console;
 pub mod cpus;
+pub mod proc;
 pub mod ring;
 pub mod task_clock;
 pub mod tree;
