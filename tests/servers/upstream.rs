@@ -1,6 +1,6 @@
 //! An upstream that a test plays by hand.
 
-use std::io::{BufReader, ErrorKind};
+use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 
 use crate::client::{Client, get};
