@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::Arc;
 
 use ioduel_results::Measurement;
@@ -10,7 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::daemon::Daemon;
-use crate::support::Server;
+use crate::support::{self, Server};
 use crate::{Case, cases, certificates, outcomes, run};
 
 pub const CASES: &[Case] = cases![
@@ -19,6 +20,9 @@ pub const CASES: &[Case] = cases![
     the_wrong_scheme_is_named,
     nginx_and_h2o_give_no_error,
     a_body_that_tls_did_not_end_is_an_error,
+    the_name_is_the_flags_or_the_host_headers_or_the_urls,
+    openssl_s_server_is_loaded_or_its_refusal_is_explained,
+    certificates_and_keys_are_read_however_they_were_joined,
 ];
 
 pub const NEEDS: &[&str] = &["openssl", "nginx", "h2o"];
@@ -93,6 +97,12 @@ fn a_bad_certificate_is_named_before_the_run(engine: &str) {
             ("own.pem", Some("ca.pem"), Some("unknown issuer")),
             ("chain.pem", None, Some("--cacert")),
             ("expired.pem", Some("ca.pem"), Some("has expired")),
+            ("expired.pem", Some("expired.pem"), Some("has expired")),
+            ("leaf.pem", Some("leaf.pem"), None),
+            ("leaf.pem", Some("ca.pem"), Some("without its intermediate")),
+            ("elsewhere.pem", Some("elsewhere.pem"), Some(": elsewhere.invalid")),
+            ("version1.pem", Some("ca.pem"), Some("X.509 version 1")),
+            ("unnamed.pem", Some("unnamed.pem"), Some("has no subjectAltName")),
         ] {
             let server = Server::start(
                 "epoll",
@@ -224,8 +234,109 @@ fn a_body_that_tls_did_not_end_is_an_error(engine: &str) {
                 }
             }
         });
-        let result = run(engine, &url, "-n 4 -c 1 -k").measurement();
-        assert_eq!(outcomes(&result), "2 + 2 truncated");
+        let outcome = run(engine, &url, "-n 4 -c 1 -k");
+        assert_eq!(outcomes(&outcome.measurement()), "2 + 2 truncated");
+        assert!(outcome.stderr.contains("without TLS's close_notify"));
         server.join().unwrap();
+    });
+}
+
+fn the_name_is_the_flags_or_the_host_headers_or_the_urls(engine: &str) {
+    with_certificates(|path| {
+        let (certificate, key) = (path("elsewhere.pem"), path("pkcs8.key"));
+        let http = format!("access_log off; ssl_certificate {certificate}; ssl_certificate_key {key};");
+        // The length of the reply tells which name was sent.
+        let nginx = Daemon::secure_nginx("/".as_ref(), &http, "return 200 $ssl_server_name;");
+        let url = format!("https://{}/", nginx.address);
+        let trusting = format!("--cacert {}", path("ca.pem"));
+        for (flags, name) in [
+            (format!("{trusting} -H Host:elsewhere.invalid"), "elsewhere.invalid"),
+            (format!("{trusting} -H host:elsewhere.invalid:8443"), "elsewhere.invalid"),
+            (format!("{trusting} -H Host:a --server-name elsewhere.invalid"), "elsewhere.invalid"),
+            ("-k --server-name b.test".to_owned(), "b.test"),
+            ("-k".to_owned(), ""),
+        ] {
+            let tally = clean(engine, &url, &format!("-n 1 -c 1 {flags}")).tally;
+            assert_eq!(tally.body_bytes, name.len() as u64, "{flags}");
+        }
+        let refusal = run(engine, &url, "-k --server-name a/b");
+        assert!(refusal.code == Some(2) && refusal.stderr.contains("neither a host name"));
+    });
+}
+
+fn openssl_s_server_is_loaded_or_its_refusal_is_explained(engine: &str) {
+    with_certificates(|path| {
+        for (certificate, flags, refusal) in [
+            ("version1.pem", "", None),
+            ("version1.pem", "-tls1_2", None),
+            ("own.pem", "-groups P-256", None),
+            ("own.pem", "-groups P-384", None),
+            ("own.pem", "-groups P-521", Some("shares no cipher, group")),
+            ("own.pem", "-Verify 1", Some("wants a client certificate")),
+            ("own.pem", "-alpn h2", Some("no HTTP/2")),
+        ] {
+            let server = Daemon::openssl(&path(certificate), &path("pkcs8.key"), flags);
+            // It serves one connection at a time.
+            let load = "-k -n 3 -c 1 --requests-per-connection 1";
+            let outcome = run(engine, &format!("https://{}/", server.address), load);
+            let said = &outcome.stderr;
+            assert_eq!(outcome.code, Some(refusal.is_some().into()), "{flags}: {said}");
+            match refusal {
+                Some(words) => assert!(said.contains(words), "{flags}: {said}"),
+                None => assert_eq!(outcomes(&outcome.measurement()), "3"),
+            }
+        }
+    });
+}
+
+/// Both `serve --cert` and `load --cacert` read the files. The servers share one TLS layer.
+fn certificates_and_keys_are_read_however_they_were_joined(engine: &str) {
+    with_certificates(|path| {
+        let [leaf, middle, root, key] = ["leaf.pem", "middle.pem", "ca.pem", "sec1.key"]
+            .map(|name| fs::read_to_string(path(name)).unwrap());
+        let parts = [&*key, &leaf, &middle, &root];
+        let joined = path("joined.pem");
+        for text in [
+            [&*root, &middle, &leaf, &key].concat(),
+            parts.map(str::trim_end).concat(),
+            parts.map(|part| format!("\u{feff}{part}")).concat(),
+            parts.concat().replace('\n', "\n    "),
+            parts.concat().replace('\n', " "),
+            parts.concat().replace('\n', "\r"),
+            parts.concat().replace('\n', "\n\n"),
+            parts.concat().replace("\n-----END", "\n\n-----END"),
+        ] {
+            fs::write(&joined, &text).unwrap();
+            let server = Server::start("epoll", &["--cert", &joined, "--key", &joined]);
+            let url = url(server.address.port(), "/plaintext");
+            for trusted in [&joined, &path("ca.pem")] {
+                clean(engine, &url, &format!("-n 1 -c 1 --cacert {trusted}"));
+            }
+        }
+
+        let openssl = |line: &str| {
+            let mut command = Command::new("openssl");
+            command.args(line.split(' ')).current_dir(path(""));
+            command.output().unwrap()
+        };
+        for (making, words) in [
+            ("pkey -in pkcs8.key -aes256 -passout pass:abcd", "encrypted"),
+            ("pkey -in pkcs8.key -aes256 -passout pass:abcd -traditional", "encrypted"),
+            ("pkey -in pkcs1.key -aes256 -passout pass:abcd -traditional", "encrypted"),
+            ("pkey -in pkcs8.key -outform DER", "converts DER"),
+            ("ecparam -genkey -name secp521r1", "none of RSA from 2048 bits"),
+        ] {
+            fs::write(&joined, openssl(making).stdout).unwrap();
+            let flags = ["--cert", &path("own.pem"), "--key", &joined];
+            let (status, said) = Server::try_spawn(&mut support::serve("epoll", &flags)).err().unwrap();
+            assert!(status.code() == Some(2) && said.contains(words), "{making}: {said}");
+        }
+
+        let server = Server::start("epoll", &["--tls"]);
+        for (group, name) in [("P-256", "prime256v1"), ("P-384", "secp384r1"), ("X25519", "X25519")] {
+            let client = openssl(&format!("s_client -groups {group} -connect {}", server.address));
+            let said = String::from_utf8_lossy(&client.stdout);
+            assert!(client.status.success() && said.contains(name), "{said}");
+        }
     });
 }

@@ -4,9 +4,17 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-/// A folder with `ca.pem`, which has signed `chain.pem` (through an intermediate), `expired.pem`
-/// and `elsewhere.pem`. Those and the self-signed `own.pem` are for the key in `pkcs8.key` and
-/// `sec1.key`. `rsa.pem` is for `pkcs1.key`. All but `elsewhere.pem` are for localhost.
+/// Makes a folder of certificates and keys. `pkcs8.key` and `sec1.key` are one P-256 key in two
+/// formats, and every certificate is for that key and for localhost, unless this says otherwise.
+///
+/// | file | what it is |
+/// |---|---|
+/// | `ca.pem` | The root, for `ca.key` |
+/// | `leaf.pem`, `middle.pem`, `chain.pem` | A certificate, the intermediate that signed it, and both |
+/// | `expired.pem`, `elsewhere.pem` | Signed by the root; the second is for `elsewhere.invalid` |
+/// | `version1.pem` | Signed by the root, in X.509 version 1 |
+/// | `own.pem`, `unnamed.pem` | Self-signed; the second has a common name and no subjectAltName |
+/// | `rsa.pem` | Self-signed, for the RSA key in `pkcs1.key` |
 pub fn make() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let script = r#"
@@ -29,6 +37,12 @@ pub fn make() -> TempDir {
         sign elsewhere pkcs8 ca 2 subjectAltName=DNS:elsewhere.invalid
         sign expired pkcs8 ca 0 subjectAltName=DNS:localhost
         cat leaf.pem middle.pem > chain.pem
+        openssl req -x509 -key pkcs8.key -subj /CN=localhost -out unnamed.pem
+        # From OpenSSL 3.2 on, version 1 has to be asked for.
+        openssl req -x509v1 -key pkcs8.key -subj /CN=localhost -CA ca.pem -CAkey ca.key \
+            -config /dev/null -out version1.pem ||
+            openssl req -new -key pkcs8.key -subj /CN=localhost |
+            openssl x509 -req -CA ca.pem -CAkey ca.key -out version1.pem
         made=$(date +%s)
         while [ "$(date +%s)" = "$made" ]; do sleep 0.05; done
     "#;

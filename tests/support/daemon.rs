@@ -83,6 +83,16 @@ impl Daemon {
         Self::start("nginx", &["-p", &prefix, "-c", "config"], address, folder)
     }
 
+    /// `openssl s_server`, which answers any request with a page about the handshake.
+    pub fn openssl(certificate: &str, key: &str, flags: &str) -> Self {
+        let address = unused_address();
+        let accept = address.to_string();
+        let mut all = vec!["s_server", "-www", "-quiet", "-accept", &accept];
+        all.extend(["-cert", certificate, "-key", key]);
+        all.extend(flags.split_whitespace());
+        Self::start("openssl", &all, address, tempfile::tempdir().unwrap())
+    }
+
     pub fn redis() -> Self {
         let address = unused_address();
         let (host, port) = (address.ip().to_string(), address.port().to_string());

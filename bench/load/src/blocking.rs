@@ -9,6 +9,9 @@ use ioduel_tls::{Channel, Connector, Negotiated};
 
 pub const HUNG_UP: &str = "the server hung up in the TLS handshake; for plain HTTP, use http://";
 
+pub const NO_CLOSE_NOTIFY: &str = "a reply with no length ended without TLS's close_notify, so it may have been cut \
+    short; have the server send Content-Length, chunks or close_notify";
+
 pub struct Blocking<'a> {
     stream: &'a TcpStream,
     channel: Option<Channel>,
@@ -77,19 +80,20 @@ impl<'a> Blocking<'a> {
         Ok(())
     }
 
-    /// The next bytes; none at an orderly end.
+    /// The next bytes, or none at the end of the stream.
     pub fn read(&mut self) -> Result<Vec<u8>> {
         let mut plain = Vec::new();
         while plain.is_empty() && !self.has_closed {
             if !self.read_wire(&mut plain)? {
-                ensure!(
-                    self.channel.is_none(),
-                    "the server closed the connection without ending TLS"
-                );
                 break;
             }
         }
         Ok(plain)
+    }
+
+    /// After the end of the stream: whether it was TLS that ended without `close_notify`.
+    pub fn lacks_close_notify(&self) -> bool {
+        self.channel.is_some() && !self.has_closed
     }
 
     /// Returns whether the socket is still open.

@@ -10,7 +10,7 @@ use std::{process, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ioduel_results::{Measurement, Tls};
 use ioduel_sys::units::{Span, Usage};
-use ioduel_tls::{Connector, Disbelief, Offer, Trust};
+use ioduel_tls::{Connector, CertificateError, Offer, Trust};
 use serde::Serialize;
 
 use super::target::Target;
@@ -41,6 +41,14 @@ pub struct Args {
     #[arg(short = 'k', long, conflicts_with = "cacert")]
     pub insecure: bool,
 
+    /// For https://, the name to send and to expect in the certificate [default: the Host header's, or the URL's]
+    #[arg(long, value_name = "NAME")]
+    pub server_name: Option<String>,
+
+    /// Accepted for wrk's sake; latency is always shown
+    #[arg(long, short = 'L')]
+    pub latency: bool,
+
     /// Also write the measurement as JSON; with -, write it to stdout in place of the summary
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -61,11 +69,14 @@ pub fn run(args: Args) -> Result<()> {
         warmup,
         cacert,
         insecure,
+        server_name,
+        latency: _,
         json,
     } = args;
     let target = Target::parse(&url)?;
     let mut spec = spec(&flags, &target)?;
-    spec.tls = offer(&flags, &target, cacert.as_deref(), insecure)?;
+    let name = tls_name(server_name, &spec.mix[0], &target)?;
+    spec.tls = offer(&flags, name, cacert.as_deref(), insecure)?;
     let json_to_stdout = json.as_deref() == Some(Path::new("-"));
     let json_file = json.filter(|_| !json_to_stdout);
     json_file.as_deref().map_or(Ok(()), check_writable)?;
@@ -147,29 +158,40 @@ fn spec(flags: &Flags, target: &Target) -> Result<Spec> {
     Ok(spec)
 }
 
-/// `None` for plain HTTP. As with curl, whom to trust does not matter then.
+/// The name that is sent in the handshake and that the certificate must have; `None` for plain HTTP.
+fn tls_name(given: Option<String>, request: &Request, target: &Target) -> Result<Option<String>> {
+    if !target.is_https() {
+        require!(given.is_none(), "--server-name needs an https:// URL");
+        return Ok(None);
+    }
+    let from_header = request.values("host").next().and_then(|host| Target::parse(host).ok());
+    Ok(given.or_else(|| Some(from_header.as_ref().unwrap_or(target).name().to_owned())))
+}
+
+/// The TLS settings for the server of this `name`. For plain HTTP there are none, and `--cacert`
+/// and `--insecure` are ignored, as curl does.
 fn offer(
     flags: &Flags,
-    target: &Target,
+    name: Option<String>,
     cacert: Option<&Path>,
     insecure: bool,
 ) -> Result<Option<Offer>> {
     let resume = flags.tls_resume.unwrap_or(false);
-    let Some(name) = target.tls_name() else {
+    let Some(name) = name else {
         require!(!resume, "--tls-resume needs an https:// URL");
         return Ok(None);
     };
     ioduel_tls::check_available()?;
     let mut offer = Offer {
-        name: name.to_owned(),
-        trust: if insecure {
-            Trust::Anyone
-        } else {
-            Trust::System
-        },
+        name,
+        trust: Trust::Anyone,
         resume,
         one_cipher: false,
     };
+    Connector::new(&offer, 0).map_err(|error| Usage(error.to_string()))?;
+    if !insecure {
+        offer.trust = Trust::System;
+    }
     if let Some(path) = cacert {
         let mut pem = Vec::new();
         let usable =
@@ -192,8 +214,8 @@ fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<(Generator, Opti
         let mut generator = Generator::new(spec.clone())?;
         match generator.connect() {
             Ok(tls) => return Ok((generator, tls)),
-            Err(error) if error.is::<Disbelief>() => {
-                bail!("{error:#}; --cacert FILE says whom to trust, and --insecure accepts anyone")
+            Err(error) if error.is::<CertificateError>() => {
+                bail!("{error:#}\n--cacert FILE says whom to trust, --server-name which name to expect, and --insecure accepts any certificate")
             }
             // The server was there, and its TLS is what failed.
             Err(error) if !error.is::<io::Error>() => return Err(error),

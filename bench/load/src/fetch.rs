@@ -3,13 +3,13 @@
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use ioduel_results::{Body, Tls};
 use ioduel_tls::{Connector, Negotiated, Offer};
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::blocking::Blocking;
+use super::blocking::{Blocking, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
 use super::reply::Parser;
 
@@ -50,7 +50,9 @@ pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -
     let reply = loop {
         let bytes = peer.read()?;
         if bytes.is_empty() {
-            break (parser.end_of_stream()).context("the server closed the connection")?;
+            let reply = parser.end_of_stream().context("the server closed the connection")?;
+            ensure!(!peer.lacks_close_notify(), NO_CLOSE_NOTIFY);
+            break reply;
         }
         let fed = parser.feed(&mut &bytes[..], is_head, |content| {
             checksum.update(content);

@@ -165,7 +165,8 @@ impl Request {
         self.headers.iter().filter_map(|header| field(header))
     }
 
-    fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+    /// The values of the headers called `name`.
+    pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         self.fields()
             .filter_map(move |(given, value)| value.filter(|_| given.eq_ignore_ascii_case(name)))
     }

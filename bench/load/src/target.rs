@@ -10,6 +10,7 @@ use url::{Position, Url};
 
 use super::require;
 
+/// The URL that `ioduel load` was given.
 pub struct Target(Url);
 
 impl Target {
@@ -21,7 +22,13 @@ impl Target {
             "{}{text}",
             if has_scheme { "" } else { "http://" }
         ))
-        .map_err(|error| Usage(format!("{text:?} is not a URL: {error}")))?;
+        .map_err(|error| {
+            let advice = match error {
+                url::ParseError::IdnaError => "; write the host's name in ASCII, as in xn--bcher-kva.example",
+                _ => "",
+            };
+            Usage(format!("{text:?} is not a URL: {error}{advice}"))
+        })?;
         require!(
             ["http", "https"].contains(&url.scheme()),
             "{}:// is not supported: use an http:// or https:// URL",
@@ -36,13 +43,16 @@ impl Target {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
 
-    /// The name or address that a certificate must have; `None` for plain HTTP.
-    pub fn tls_name(&self) -> Option<&str> {
-        let name = self.0.host_str().filter(|_| self.0.scheme() == "https")?;
-        Some(name.trim_matches(['[', ']']))
+    pub fn is_https(&self) -> bool {
+        self.0.scheme() == "https"
     }
 
-    /// With the query, and without the fragment.
+    /// The host's name or address, with no port and no brackets.
+    pub fn name(&self) -> &str {
+        self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
+    /// The path with its query, and without any fragment.
     pub fn path(&self) -> &str {
         &self.0[Position::BeforePath..Position::AfterQuery]
     }

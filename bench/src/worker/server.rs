@@ -165,7 +165,7 @@ impl Server {
                 (_, Some((code, words))) => bail!(
                     "it exited with status {code} before it listened; its last words: {words}"
                 ),
-                (Err(lack), None) if lack.is::<ioduel_tls::Disbelief>() => return Err(lack),
+                (Err(lack), None) if lack.is::<ioduel_tls::CertificateError>() => return Err(lack),
                 (Err(lack), None) => ensure!(
                     start.elapsed() < START_LIMIT,
                     "it was not ready within {START_LIMIT:?} ({lack:#}); its last words: {}",

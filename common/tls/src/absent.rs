@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::terms::{Identity, Negotiated, Offer};
+use crate::types::{Identity, Negotiated, Offer};
 
 pub enum Acceptor {}
 pub enum Connector {}

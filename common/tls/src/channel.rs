@@ -2,18 +2,20 @@
 
 use std::io::{self, BufRead, IoSlice, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rustls::pki_types::{CertificateDer, alg_id};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, Connection, Error, HandshakeKind, InvalidMessage};
+use rustls::{Connection, HandshakeKind};
 
-use crate::terms::{Disbelief, Negotiated};
+use crate::explain::explain;
+use crate::pem_files;
+use crate::types::Negotiated;
 
 pub(crate) const ALPN: &[u8] = b"http/1.1";
 /// Five full records, so that a head and a body of 64 KiB go out in one write.
-const MOST_AT_ONCE: usize = 5 * 16 * 1024;
+const MAX_SEND: usize = 5 * 16 * 1024;
 
-/// After any call but [`Channel::flush`], it may have bytes for the wire.
+/// The TLS state of one connection. After any call it may have bytes to send, which
+/// [`Channel::flush`] hands over.
 pub struct Channel(Connection);
 
 impl Channel {
@@ -22,8 +24,8 @@ impl Channel {
         Self(connection)
     }
 
-    /// Takes bytes from the wire, and lends what they decrypt to. Returns whether the peer has said
-    /// that it will send no more. An error is final, and says its cause in plain words.
+    /// Decrypts received bytes, and passes the plain text to `plain`. Returns whether the peer has
+    /// sent `close_notify`. An error is final, and says its cause in plain words.
     #[inline]
     pub fn receive(&mut self, mut input: &[u8], mut plain: impl FnMut(&[u8])) -> Result<bool> {
         while !input.is_empty() {
@@ -47,8 +49,8 @@ impl Channel {
     /// Encrypts the start of these bytes, and returns how many that was.
     #[inline]
     pub fn send(&mut self, [first, second]: [&[u8]; 2]) -> usize {
-        let first = &first[..first.len().min(MOST_AT_ONCE)];
-        let second = &second[..second.len().min(MOST_AT_ONCE - first.len())];
+        let first = &first[..first.len().min(MAX_SEND)];
+        let second = &second[..second.len().min(MAX_SEND - first.len())];
         // It fails only on a channel that is broken, whose peer would read nothing more.
         let _ = match second {
             [] => self.0.writer().write(first),
@@ -57,15 +59,15 @@ impl Channel {
         first.len() + second.len()
     }
 
-    /// Says that this side will send no more. Saying it again does nothing.
+    /// Queues `close_notify`. A second call does nothing.
     pub fn close(&mut self) {
         self.0.send_close_notify();
     }
 
-    /// Lends all that is to go on the wire.
+    /// Passes all the bytes that are waiting to be sent to `wire`.
     #[inline]
     pub fn flush(&mut self, wire: impl FnMut(&[u8])) {
-        let mut wire = Lend(wire);
+        let mut wire = CallbackWriter(wire);
         while self.0.wants_write() && self.0.write_tls(&mut wire).is_ok() {}
     }
 
@@ -83,7 +85,7 @@ impl Channel {
         self.0.handshake_kind() == Some(HandshakeKind::Resumed)
     }
 
-    /// For a client, after a full handshake.
+    /// What the handshake agreed on. Only a client knows it, and only after a full handshake.
     pub fn negotiated(&self) -> Option<Negotiated> {
         let version = self.0.protocol_version()?.as_str()?;
         Some(Negotiated {
@@ -95,9 +97,10 @@ impl Channel {
     }
 }
 
-struct Lend<F>(F);
+/// Passes whatever is written to a closure.
+struct CallbackWriter<F>(F);
 
-impl<F: FnMut(&[u8])> Write for Lend<F> {
+impl<F: FnMut(&[u8])> Write for CallbackWriter<F> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         (self.0)(bytes);
@@ -115,36 +118,16 @@ impl<F: FnMut(&[u8])> Write for Lend<F> {
 }
 
 fn key_type(certificate: &CertificateDer<'_>) -> Option<String> {
-    let key = ParsedCertificate::try_from(certificate).ok()?.subject_public_key_info();
+    let key = pem_files::public_key(certificate)?;
     let is = |algorithm: &[u8]| key.windows(algorithm.len()).any(|part| part == algorithm);
     let known = [
         (alg_id::ECDSA_P256, "ECDSA P-256".to_owned()),
         (alg_id::ECDSA_P384, "ECDSA P-384".to_owned()),
         (alg_id::ED25519, "Ed25519".to_owned()),
-        // The modulus is all but 38 bytes or so.
+        // An RSA key is its modulus and about 38 bytes more.
         (alg_id::RSA_ENCRYPTION, format!("RSA {}", key.len() / 64 * 512)),
     ];
     let found = known.into_iter().find(|(algorithm, _)| is(algorithm));
     Some(found.map_or("another".to_owned(), |(_, name)| name))
 }
 
-#[cold]
-fn explain(error: Error) -> anyhow::Error {
-    use CertificateError::*;
-    let flaw = match &error {
-        Error::InvalidMessage(InvalidMessage::InvalidContentType) => {
-            return anyhow!("what came is not TLS; for plain HTTP, use http://");
-        }
-        Error::InvalidCertificate(Expired | ExpiredContext { .. }) => "has expired",
-        Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => "is not valid yet",
-        Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
-            "is for another name"
-        }
-        Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
-            "is from an unknown issuer"
-        }
-        Error::InvalidCertificate(_) => "is not valid",
-        _ => return anyhow!("TLS failed: {error}"),
-    };
-    anyhow!(Disbelief(format!("the server's certificate {flaw} ({error})")))
-}

@@ -6,7 +6,7 @@ use graviola::signing::ecdsa::{P256, SigningKey};
 use rcgen::{CertificateParams, DnType, PublicKeyData, SerialNumber, SignatureAlgorithm};
 
 use crate::provider::check_available;
-use crate::terms::Identity;
+use crate::types::Identity;
 
 struct Key {
     private: SigningKey<P256>,

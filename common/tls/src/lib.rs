@@ -6,18 +6,20 @@
 //! This crate serves ioduel's own crates. Its items may change in any release.
 #![forbid(unsafe_code)]
 
-mod terms;
+mod types;
 
-pub use terms::{Disbelief, Identity, Negotiated, Offer, Trust};
+pub use types::{CertificateError, Identity, Negotiated, Offer, Trust};
 
 cfg_select! {
     all(feature = "tls", any(target_arch = "x86_64", target_arch = "aarch64")) => {
         mod acceptor;
         mod channel;
         mod connector;
+        mod explain;
         mod identity;
+        mod pem_files;
         mod provider;
-        mod tickets;
+        mod sessions;
         mod verifier;
 
         pub use acceptor::Acceptor;

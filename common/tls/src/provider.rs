@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use rustls::crypto::CryptoProvider;
 use rustls_graviola::{kx, suites};
 
-/// Fails with the cause if this CPU cannot run it. Anything else here would panic then.
+/// Fails, naming the cause, if this CPU lacks instructions that the cryptography needs. Any use of
+/// the cryptography would panic then.
 pub fn check_available() -> Result<()> {
     let needs = match cfg!(target_arch = "x86_64") {
         true => "AES-NI, PCLMULQDQ, BMI1, ADX and AVX2",
@@ -17,12 +18,13 @@ pub fn check_available() -> Result<()> {
     Ok(())
 }
 
-/// Its one group is X25519, which clients send a key for at once. A rustls server prefers any
-/// other that both sides have, at the price of a second round trip.
+/// A rustls server takes the first of the client's groups that it has. Usual clients list X25519 before
+/// the other two, and send a key for it at once. The post-quantum groups are left out, so that every
+/// handshake does the same work.
 pub(crate) fn provider(one_cipher: bool) -> Result<CryptoProvider> {
     check_available()?;
     let mut provider = rustls_graviola::default_provider();
-    provider.kx_groups = vec![&kx::X25519];
+    provider.kx_groups = vec![&kx::X25519, &kx::P256, &kx::P384];
     if one_cipher {
         provider.cipher_suites = vec![
             suites::TLS13_AES_128_GCM_SHA256,

@@ -1,4 +1,4 @@
-//! Whether a client believes the server's certificate.
+//! Decides whether a client accepts the server's certificate.
 
 use std::sync::{Arc, OnceLock};
 
@@ -10,15 +10,16 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::acceptor::read_certificates;
-use crate::terms::Trust;
+use crate::explain::webpki_cause;
+use crate::pem_files;
+use crate::types::Trust;
 
 #[derive(Debug)]
 pub(crate) struct Verifier {
-    /// `None` accepts any certificate.
+    /// Checks a chain against the roots. `None` accepts any certificate.
     chains: Option<Arc<WebPkiServerVerifier>>,
     roots: Vec<CertificateDer<'static>>,
-    /// The first that passed. Checking its chain in every handshake would only slow the load.
+    /// The first certificate that passed. Checking its chain in every handshake would only slow the load.
     known: OnceLock<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -27,7 +28,7 @@ impl Verifier {
     pub fn new(trust: &Trust, provider: &Arc<CryptoProvider>) -> Result<Self> {
         let roots = match trust {
             Trust::System => Some(rustls_native_certs::load_native_certs().certs),
-            Trust::Only(pem) => Some(read_certificates(pem.as_bytes())?),
+            Trust::Only(pem) => Some(pem_files::certificates(pem.as_bytes())?),
             Trust::Anyone => None,
         };
         let chains = roots.as_ref().map(|roots| {
@@ -57,12 +58,12 @@ impl ServerCertVerifier for Verifier {
         let is_new = self.known.get().is_none_or(|known| known != own);
         if let Some(chains) = self.chains.as_ref().filter(|_| is_new) {
             match chains.verify_server_cert(own, intermediates, name, ocsp, now) {
-                // `openssl req -x509` marks what it makes as an authority, and curl takes that.
-                // Its dates have been checked by now.
-                Err(error) if is_an_authority(&error) && self.roots.contains(own) => {
+                // As with curl, a certificate that is itself trusted needs no issuer. It may also be
+                // marked as an authority, as `openssl req -x509` does. Its dates were checked first.
+                Err(error) if lacks_trusted_issuer(&error) && self.roots.contains(own) => {
                     verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
                 }
-                Err(error) if is_an_authority(&error) => {
+                Err(error) if lacks_trusted_issuer(&error) => {
                     return Err(CertificateError::UnknownIssuer.into());
                 }
                 verdict => _ = verdict?,
@@ -78,6 +79,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
+        if self.chains.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -87,6 +91,11 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
+        // A signature by a key that anyone may have proves nothing. Checking it would only refuse
+        // certificates that the parser cannot read, such as those of X.509 version 1.
+        if self.chains.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -95,9 +104,10 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-fn is_an_authority(error: &Error) -> bool {
-    let Error::InvalidCertificate(CertificateError::Other(other)) = error else {
+fn lacks_trusted_issuer(error: &Error) -> bool {
+    let Error::InvalidCertificate(flaw) = error else {
         return false;
     };
-    other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
+    *flaw == CertificateError::UnknownIssuer
+        || webpki_cause(flaw) == Some(&webpki::Error::CaUsedAsEndEntity)
 }

@@ -5,7 +5,7 @@ use std::{io, mem};
 use super::slot::SocketState;
 use super::state::Client;
 use crate::Nanos;
-use crate::blocking::HUNG_UP;
+use crate::blocking::{HUNG_UP, NO_CLOSE_NOTIFY};
 use crate::recorder::Failure;
 
 impl Client {
@@ -74,10 +74,16 @@ impl Client {
         }
     }
 
-    /// The socket has ended. Only TLS's own close can be the end of a body.
+    /// Handles the end of the socket. With TLS, only `close_notify` can end a body that has no length
+    /// (RFC 9112, section 9.8).
     pub(super) fn ended_encrypted(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
         let failure = result.err().map_or(Failure::CLOSED, Failure::from);
-        match self.connections[id].socket {
+        let connection = &self.connections[id];
+        if failure == Failure::CLOSED && connection.parser.end_of_stream().is_some() {
+            let cause = &mut self.recorder.tally.tls_error;
+            cause.get_or_insert_with(|| NO_CLOSE_NOTIFY.to_owned());
+        }
+        match connection.socket {
             SocketState::Handshaking { .. } if failure == Failure::CLOSED => {
                 self.fail_tls(id, HUNG_UP.to_owned(), now);
             }

@@ -1,4 +1,4 @@
-//! What the two sides of a handshake bring, and what they agree on.
+//! The settings and outcomes of a handshake. They exist in a build without TLS too.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,29 +8,30 @@ pub struct Identity {
     pub key: String,
 }
 
-/// What a client asks of its handshakes.
+/// A client's settings: what it offers in each handshake, and whom it trusts.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Offer {
-    /// The server's name, or its address. A name is sent as SNI.
+    /// The name or address that the server's certificate must have. A name is also sent as SNI.
     pub name: String,
     pub trust: Trust,
-    /// Resume a session where there is one.
+    /// Whether a new connection resumes an earlier session, where there is one.
     pub resume: bool,
-    /// Offer only AES-128-GCM, so that a server's own preference cannot set it apart.
+    /// Whether to offer only AES-128-GCM, so that servers with different preferences do the same work.
     pub one_cipher: bool,
 }
 
 /// Which certificates a client accepts.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Trust {
-    /// Those that the system's roots vouch for.
+    /// Certificates that chain to one of the system's roots.
     System,
-    /// Those in this PEM text, and those that they vouch for.
+    /// The certificates in this PEM text, and any that chain to one of them.
     Only(String),
+    /// Any certificate, unchecked.
     Anyone,
 }
 
-/// The outcome of a handshake.
+/// What the two sides of a handshake agreed on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Negotiated {
     pub version: String,
@@ -42,9 +43,9 @@ pub struct Negotiated {
 
 /// The error of a client that does not accept the server's certificate.
 #[derive(Debug)]
-pub struct Disbelief(pub String);
+pub struct CertificateError(pub String);
 
-impl std::fmt::Display for Disbelief {
+impl std::fmt::Display for CertificateError {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&self.0)
     }

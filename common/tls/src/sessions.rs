@@ -1,5 +1,5 @@
 //! The sessions that a client can resume with its one server. A ticket of TLS 1.3 is good once,
-//! and rustls's own store keeps eight, so most of many connections would find none.
+//! and rustls's own store keeps eight, so max_tickets of many connections would find none.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,57 +9,57 @@ use rustls::client::{ClientSessionStore, Tls12ClientSessionValue, Tls13ClientSes
 use rustls::pki_types::ServerName;
 
 #[derive(Debug)]
-pub(crate) struct Tickets {
-    most: usize,
-    kept: Mutex<Kept>,
+pub(crate) struct SessionStore {
+    max_tickets: usize,
+    sessions: Mutex<Sessions>,
 }
 
 #[derive(Debug, Default)]
-struct Kept {
+struct Sessions {
     group: Option<NamedGroup>,
     tls12: Option<Tls12ClientSessionValue>,
     tls13: VecDeque<Tls13ClientSessionValue>,
 }
 
-impl Tickets {
-    pub fn new(most: usize) -> Self {
-        let kept = Mutex::default();
-        Self { most, kept }
+impl SessionStore {
+    pub fn new(max_tickets: usize) -> Self {
+        let sessions = Mutex::default();
+        Self { max_tickets, sessions }
     }
 
-    fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    fn sessions(&self) -> MutexGuard<'_, Sessions> {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl ClientSessionStore for Tickets {
+impl ClientSessionStore for SessionStore {
     fn set_kx_hint(&self, _: ServerName<'static>, group: NamedGroup) {
-        self.kept().group = Some(group);
+        self.sessions().group = Some(group);
     }
 
     fn kx_hint(&self, _: &ServerName<'_>) -> Option<NamedGroup> {
-        self.kept().group
+        self.sessions().group
     }
 
     fn set_tls12_session(&self, _: ServerName<'static>, session: Tls12ClientSessionValue) {
-        self.kept().tls12 = Some(session);
+        self.sessions().tls12 = Some(session);
     }
 
     fn tls12_session(&self, _: &ServerName<'_>) -> Option<Tls12ClientSessionValue> {
-        self.kept().tls12.clone()
+        self.sessions().tls12.clone()
     }
 
     fn remove_tls12_session(&self, _: &ServerName<'static>) {
-        self.kept().tls12 = None;
+        self.sessions().tls12 = None;
     }
 
     fn insert_tls13_ticket(&self, _: ServerName<'static>, ticket: Tls13ClientSessionValue) {
-        let tickets = &mut self.kept().tls13;
-        tickets.truncate(self.most);
+        let tickets = &mut self.sessions().tls13;
+        tickets.truncate(self.max_tickets);
         tickets.push_front(ticket);
     }
 
     fn take_tls13_ticket(&self, _: &ServerName<'static>) -> Option<Tls13ClientSessionValue> {
-        self.kept().tls13.pop_front()
+        self.sessions().tls13.pop_front()
     }
 }
