@@ -4,6 +4,7 @@ mod files;
 mod manual;
 mod repeat;
 mod runs;
+mod secrets;
 mod stored;
 mod words;
 
@@ -30,6 +31,7 @@ fn main() {
         manual::trials(),
         runs::trials(),
         repeat::trials(),
+        secrets::trials(),
         stored::trials(),
         words::trials(),
     ];

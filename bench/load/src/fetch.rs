@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ioduel_results::{Body, Tls};
+use ioduel_results::{Body, Tls, secrets};
 use ioduel_tls::{Connector, Negotiated, Offer};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,10 @@ use super::blocking::{Blocking, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
 use super::reply::Parser;
 
+/// How much of a body is stored with the results.
 const KEPT_BYTES: usize = 200;
+/// More is read and redacted first, so that the cut cannot leave the start of a credential.
+const REDACTED_BYTES: usize = 2 * KEPT_BYTES;
 pub(super) const SPEAKS_TLS: &str = "the server speaks TLS; use https://";
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -56,7 +59,7 @@ pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -
         }
         let fed = parser.feed(&mut &bytes[..], is_head, |content| {
             checksum.update(content);
-            start.extend(content.iter().take(KEPT_BYTES - start.len()));
+            start.extend(content.iter().take(REDACTED_BYTES - start.len()));
         });
         match fed {
             Ok(None) => {}
@@ -65,12 +68,14 @@ pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -
             Err(fault) => return Err(anyhow!("what came is {}", Failure::from(fault).0)),
         }
     };
+    let mut start = secrets::redact(&String::from_utf8_lossy(&start));
+    start.truncate(start.floor_char_boundary(KEPT_BYTES));
     Ok(Fetched {
         status: reply.status,
         body: Body {
             length: reply.length,
             checksum: checksum.finalize(),
-            start: String::from_utf8_lossy(&start).into_owned(),
+            start,
         },
         tls: peer.negotiated().map(stored),
     })

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use ioduel_results::secrets;
 use ioduel_sys::units::{Size, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -53,15 +54,16 @@ impl Request {
         }
     }
 
-    /// `TEXT` or `@FILE`.
+    /// The bytes that `--body TEXT` or `--body @FILE` stands for.
     pub fn read_body(text: &str) -> Result<Vec<u8>, Usage> {
         let Some(name) = text.strip_prefix('@') else {
-            return Ok(text.into());
+            return Ok(secrets::reveal(text).into());
         };
         let mut body = Vec::new();
         File::open(name)
             .and_then(|file| file.take(MAX_BODY + 1).read_to_end(&mut body))
             .map_err(|error| Usage(format!("cannot read --body @{name}: {error}")))?;
+        secrets::learn_body(&body);
         Ok(body)
     }
 
@@ -80,7 +82,7 @@ impl Request {
         );
         require!(visible(host), "{host:?} is not a host");
         require!(
-            (path.starts_with('/') || path == "*") && visible(path),
+            (path.starts_with('/') || path == "*") && visible(&secrets::reveal(path)),
             "{path:?} is not a path: start it with /, and percent-encode spaces and the like"
         );
         require!(
@@ -90,7 +92,7 @@ impl Request {
         );
         for header in &self.headers {
             require!(
-                field(header).is_some(),
+                field(&secrets::reveal(header)).is_some(),
                 "{header:?} is not a header: write 'Name: value' on one line"
             );
         }
@@ -148,7 +150,7 @@ impl Request {
         if last && !self.closes() {
             head += "Connection: close\r\n";
         }
-        head += "\r\n";
+        let mut head = secrets::reveal(&head) + "\r\n";
         let mut tail = "";
         if chunked {
             head += &format!("{:x}\r\n", self.body.len());

@@ -18,6 +18,7 @@ mod profile;
 mod reply;
 mod results;
 mod scenario;
+pub mod secrets;
 pub mod stats;
 mod summary;
 mod tally;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use ioduel_report::{self as report, format};
-use ioduel_results::Results;
+use ioduel_results::{Results, secrets};
 use ioduel_sys::console::{print, say};
 
 use super::repeat;
@@ -46,6 +46,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         None => scenario::load(source)?,
     };
     scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
+    secrets::conceal_scenario(&mut scenario)?;
     let mut plan = Plan::new(&scenario)?;
     let Outcome {
         results,

@@ -113,7 +113,7 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
     ran.unwrap_or_else(|error| {
         say(format_args!(
             "error: {}",
-            format!("{error:#}")
+            ioduel_results::secrets::redact(&format!("{error:#}"))
                 .lines()
                 .map(ioduel_report::printable)
                 .collect::<Vec<_>>()

@@ -6,9 +6,11 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
+use ioduel_results::secrets;
+
 use super::error::{Error, Result};
 use super::interrupts;
-use crate::worker::orders::{Order, Ping};
+use crate::worker::orders::{ImportSecrets, Order, Ping};
 use crate::worker::{self, GREETING, SILENCE, Tail, Wire};
 
 /// Long enough to type a passphrase, or for a scheduler to start a step.
@@ -27,7 +29,8 @@ impl Link {
             name,
             Command::new(worker::SELF).arg0("ioduel").arg("worker"),
         )?;
-        link.greeting().map(|_| link)
+        link.greeting()?;
+        link.call(ImportSecrets(secrets::export())).map(|()| link)
     }
 
     /// `command` carries `ioduel worker --identify` to another host.
@@ -51,7 +54,7 @@ impl Link {
                 "{name} has a different build of ioduel ({theirs}, and here {ours}); {remedy}"
             )));
         }
-        Ok(link)
+        link.call(ImportSecrets(secrets::export())).map(|()| link)
     }
 
     fn spawn(name: &str, command: &mut Command) -> Result<Self> {
@@ -72,7 +75,7 @@ impl Link {
             unreachable!("all three are piped");
         };
         Ok(Self {
-            name: name.to_owned(),
+            name: secrets::redact_host(name),
             child,
             wire: Some(Wire::new(output, input)),
             stderr: Tail::follow(stderr),

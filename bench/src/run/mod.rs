@@ -72,9 +72,7 @@ pub fn run(
     let mut results = Results {
         format: FORMAT,
         started: humantime::format_rfc3339_seconds(now).to_string(),
-        command: std::env::args_os()
-            .map(|word| word.to_string_lossy().into_owned())
-            .collect(),
+        command: ioduel_results::secrets::conceal_command_line(),
         seed,
         environment,
         scenario,

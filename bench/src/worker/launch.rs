@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
-use ioduel_results::Program;
+use ioduel_results::{Program, secrets};
 use ioduel_sys::cpus::CpuList;
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +68,7 @@ impl Launch {
             Program::External { command: text } => {
                 address = TcpListener::bind(address)?.local_addr()?;
                 let text = text.replace("{port}", &address.port().to_string());
+                let text = secrets::reveal_in_command(&text);
                 command.args(["--grace", "2s", "--", "/bin/sh", "-c", &text]);
                 self.add_variables(&mut command, files, address);
                 command.envs(log.map(|log| ("LOG_DIR", log)));

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_load::{Engine, Fetched, Generator, Request, Spec, Totals, Turn};
+use ioduel_results::secrets::{self, Secrets};
 use ioduel_results::{Costs, Memory, Profile, Tally, Tls};
 use ioduel_tls::Offer;
 use serde::de::DeserializeOwned;
@@ -78,6 +79,8 @@ orders! {
 
     DescribeHost -> Host { Host::read()? }
     Ping -> () {}
+    /// The values of the placeholders in the orders to come.
+    ImportSecrets(given: Secrets) -> () { secrets::import(given) }
 
     /// What here would spoil a run on this many CPUs.
     Disturbances(cpus: usize) -> Vec<String> { doctor::disturbances(cpus)? }

@@ -33,13 +33,13 @@ impl Tail {
             .into_owned()
     }
 
-    /// The last few lines of a child that has ended, as one.
+    /// The last few lines of a child that has ended, as one, with credentials redacted.
     pub fn last_words(&self) -> String {
         let deadline = Instant::now() + Duration::from_millis(500);
         while !self.reader.is_finished() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
-        let text = self.text();
+        let text = ioduel_results::secrets::redact(&self.text());
         let routine = |line: &&str| line.is_empty() || super::ready::is_routine(line);
         let lines: Vec<_> = text
             .lines()
