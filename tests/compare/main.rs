@@ -1,5 +1,6 @@
 //! `ioduel compare` and the commands around it, as a user meets them.
 
+mod builds;
 mod files;
 mod manual;
 mod repeat;
@@ -27,6 +28,7 @@ use trials;
 fn main() {
     support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let trials = [
+        builds::trials(),
         files::trials(),
         manual::trials(),
         runs::trials(),

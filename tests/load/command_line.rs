@@ -1,8 +1,10 @@
 //! URLs, headers, flags and output, as a person meets them.
 
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::{fs, io};
 
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 
 use crate::mock::{Mock, OK};
@@ -15,6 +17,7 @@ pub const TESTS: &[(&str, fn())] = cases![
     mistakes_exit_2_before_anything_is_sent,
     the_summary_is_for_people_and_the_file_for_scripts,
     a_few_requests_never_read_as_more_than_the_rate_asked_for,
+    a_terminal_shows_progress,
     a_closed_pipe_is_no_panic,
     epoll_takes_over_where_io_uring_is_blocked,
 ];
@@ -121,6 +124,7 @@ fn mistakes_exit_2_before_anything_is_sent() {
     refused(&format!("ftp://{}", mock.address), "", "not supported");
     refused("127.0.0.1:99999", "", "not a URL");
     refused("", "", "not a URL");
+    refused("bücher.invalid", "", "in ASCII");
     for (args, words) in [
         ("-c|0", "--connections must be"),
         ("-c|18446744073709551615", "--connections must be"),
@@ -144,6 +148,7 @@ fn mistakes_exit_2_before_anything_is_sent() {
         ("--connect-only|--pipeline|2", "sends no requests"),
         ("--arrivals|poisson", "needs --rate"),
         ("--use-idle", "needs --idle"),
+        ("--server-name|a.test", "needs an https://"),
         ("-m|GET / HTTP/1.1\r\n", "not a method"),
         ("-m|CONNECT", "tunnel"),
         ("-H|A: b\r\nC: d", "not a header"),
@@ -161,7 +166,7 @@ fn mistakes_exit_2_before_anything_is_sent() {
 fn the_summary_is_for_people_and_the_file_for_scripts() {
     let (mock, directory) = (Mock::replying(OK), tempfile::tempdir().unwrap());
     let file = directory.path().join("result.json");
-    let outcome = Outcome::of(command(&mock.url, "-c 2 -n 20 --json").arg(&file));
+    let outcome = Outcome::of(command(&mock.url, "-c 2 -n 20 --latency --json").arg(&file));
     assert_eq!((outcome.code, outcome.stderr.as_str()), (Some(0), ""));
     assert!(outcome.stdout.contains("20 × 200") && outcome.stdout.contains("p99.9"));
     let json: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
@@ -192,6 +197,25 @@ fn a_few_requests_never_read_as_more_than_the_rate_asked_for() {
             "{flags}: {measured}"
         );
     }
+}
+
+fn a_terminal_shows_progress() {
+    let mock = Mock::replying(OK);
+    let terminal = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&terminal).unwrap();
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let mut load = command(&mock.url, "-c 1 -R 100 -d 1m");
+    load.env("TERM", "xterm").stderr(pty::ioctl_tiocgptpeer(&terminal, flags).unwrap());
+    let mut child = load.spawn().unwrap();
+    drop(load);
+    let mut lines = BufReader::new(fs::File::from(terminal)).split(b'\r');
+    let shown = lines.any(|line| {
+        let line = String::from_utf8_lossy(&line.unwrap()).into_owned();
+        line.contains("measuring") && line.contains(" replies, ") && !line.contains(" 0 replies")
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(shown);
 }
 
 fn a_closed_pipe_is_no_panic() {

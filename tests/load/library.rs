@@ -23,7 +23,7 @@ pub const CASES: &[Case] = cases![
     a_pipelined_mix_keeps_each_reply_with_its_request,
 ];
 
-fn spec(engine: &str, address: SocketAddr, connections: usize) -> Spec {
+pub fn spec(engine: &str, address: SocketAddr, connections: usize) -> Spec {
     let flags = Flags {
         engine: Engine::from_str(engine, false).ok(),
         ..Flags::default()
@@ -35,7 +35,7 @@ fn spec(engine: &str, address: SocketAddr, connections: usize) -> Spec {
     }
 }
 
-fn connected(spec: Spec) -> Generator {
+pub fn connected(spec: Spec) -> Generator {
     let mut generator = Generator::new(spec).unwrap();
     generator.connect().unwrap();
     generator

@@ -14,7 +14,7 @@ use ioduel_tls::{Connector, CertificateError, Offer, Trust};
 use serde::Serialize;
 
 use super::target::Target;
-use super::{Engine, Flags, Generator, Request, Spec, Turn, require, summary};
+use super::{Engine, Flags, Generator, Request, Spec, Turn, progress, require, summary};
 
 /// Above this, one source address runs short of ports.
 const MANY_CONNECTIONS: usize = 10_000;
@@ -83,15 +83,17 @@ pub fn run(args: Args) -> Result<()> {
 
     let (mut generator, tls) = connect(&mut spec, &target.addresses()?)?;
     let turn = Turn::from_flags(&flags);
+    let replies = generator.live_replies();
     if let Some(warmup) = warmup.filter(|warmup| warmup.0 > Duration::ZERO) {
-        generator.turn(&Turn {
+        let turn = Turn {
             duration: Some(warmup.0),
             requests: None,
             ..turn.clone()
-        })?;
+        };
+        progress::show_during("warming up", &turn, &replies, || generator.turn(&turn))?;
         generator.take();
     }
-    let totals = generator.turn(&turn)?;
+    let totals = progress::show_during("measuring", &turn, &replies, || generator.turn(&turn))?;
     let (engine, measurement) = (generator.engine(), &Measurement::from(generator.take()));
     drop(generator);
 

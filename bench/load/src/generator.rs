@@ -1,7 +1,7 @@
 //! The generator's threads, driven from outside as one.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::{fs, io};
@@ -106,6 +106,11 @@ impl Generator {
             .collect()
     }
 
+    /// A count of replies that the threads add to while a turn runs, a few hundredths of a second late.
+    pub fn live_replies(&self) -> Arc<AtomicU64> {
+        Arc::clone(&self.script.live_replies)
+    }
+
     pub fn engine(&self) -> Engine {
         self.engine
     }
@@ -113,8 +118,7 @@ impl Generator {
     /// Opens the idle and keep-alive connections. A refusal is an error; a server that
     /// stops taking them is not, since the turns will show it. Returns what TLS came to.
     pub fn connect(&mut self) -> Result<Option<Tls>> {
-        self.on_each_thread(LoadThread::connect)
-            .map(|each| each.into_iter().flatten().next())
+        self.connect_in_order()
             .map_err(|error| match error.downcast_ref().map(io::Error::kind) {
                 Some(io::ErrorKind::AddrNotAvailable) => {
                     error.context("this machine has no free local port or address")
@@ -122,6 +126,15 @@ impl Generator {
                 _ => error,
             })
             .with_context(|| format!("cannot connect to {}", self.spec.address))
+    }
+
+    /// The slow subscribers are filled before any other subscriber is there to get the filler.
+    fn connect_in_order(&self) -> Result<Option<Tls>> {
+        let tls = self.on_each_thread(|thread| thread.try_handshake())?;
+        self.on_each_thread(LoadThread::connect_slow_subscribers)?;
+        self.on_each_thread(LoadThread::fill_slow_subscribers)?;
+        self.on_each_thread(LoadThread::connect)?;
+        Ok(tls.into_iter().flatten().next())
     }
 
     /// Runs one turn, and returns when each of its requests has a reply or an error.

@@ -19,6 +19,7 @@ mod generator;
 mod holdups;
 mod load_thread;
 mod opening;
+mod progress;
 mod publishing;
 mod recorder;
 pub mod reply;

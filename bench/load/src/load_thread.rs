@@ -18,6 +18,7 @@ use socket2::Socket;
 use super::client::Client;
 use super::dial::{self, Dialer};
 use super::engine::{self, Clock, Wire};
+use super::progress::ReplyReporter;
 use super::schedule::Share;
 use super::script::Script;
 use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn, nanos};
@@ -116,7 +117,9 @@ impl LoadThread {
         if let Some(enough) = turn.enough {
             early_end.allow_from(start.max(now) + nanos(enough));
         }
+        let mut reporter = ReplyReporter::default();
         let totals = loop {
+            reporter.update(&self.script.live_replies, self.client.replies_in_turn(), now);
             if early_end.has_come(now, || self.client.is_behind(now)) {
                 self.client.end_calm(now);
             }
@@ -170,7 +173,8 @@ impl LoadThread {
         }
         self.spun += spun.min(cpu);
         self.settle()?;
-        Ok(totals)
+        let delivery_errors = self.client.take_delivery_errors();
+        Ok(Totals { delivery_errors, ..totals })
     }
 
     /// Goes on reading until every thread has ended its turn and the subscribers have had all that
@@ -183,7 +187,7 @@ impl LoadThread {
             if publishers.load(Ordering::Acquire) == 0 {
                 let now = self.clock.now();
                 if !self.client.awaits_events() || now >= *deadline.get_or_insert(now + timeout) {
-                    self.client.write_off_events();
+                    self.client.count_lost_events(now);
                     return Ok(());
                 }
             }

@@ -32,15 +32,23 @@ impl Publishing {
     }
 }
 
-#[derive(Debug, PartialEq)]
+/// Identifies one published event. It is written in hexadecimal at the start of the body.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
+    /// The token of the generator that published it.
     pub token: u32,
+    /// The number of the connection that sent it, among all of that generator's.
     pub publisher: usize,
+    /// How many events that connection had published before.
     pub number: u32,
+    /// When the publish was due, on that generator's clock.
     pub due: Nanos,
 }
 
 impl Stamp {
+    /// Its length in bytes, without the space that follows it.
+    pub const LENGTH: usize = BLANK.len() - 1;
+
     /// Overwrites a [`BLANK`] at the start of `place`.
     pub fn write(&self, mut place: &mut [u8]) {
         let Self {
@@ -52,9 +60,19 @@ impl Stamp {
         let _ = write!(place, "{token:08x}.{publisher:05x}.{number:08x}.{due:014x}");
     }
 
+    /// The first stamp in `data`.
     #[inline]
-    pub fn parse(data: &[u8]) -> Option<Self> {
-        let stamp = data.get(..BLANK.len() - 1)?;
+    pub fn find(data: &[u8]) -> Option<Self> {
+        // The first dot follows the eight digits of the token.
+        let starts = memchr::memchr_iter(b'.', data).filter_map(|dot| dot.checked_sub(8));
+        starts.filter_map(|start| data.get(start..start + Self::LENGTH)).find_map(Self::parse)
+    }
+
+    #[inline]
+    fn parse(stamp: &[u8]) -> Option<Self> {
+        if [stamp[14], stamp[23]] != *b".." {
+            return None;
+        }
         let hex = |digits: &[u8]| {
             let mut digits = digits.iter().map(|&digit| char::from(digit).to_digit(16));
             digits.try_fold(0u64, |sum, digit| Some(sum << 4 | u64::from(digit?)))
@@ -81,9 +99,9 @@ mod tests {
             due: 1 << 50,
         };
         let mut place = [BLANK, b"body"].concat();
-        assert_eq!(Stamp::parse(&place), None);
+        assert_eq!(Stamp::find(&place), None);
         stamp.write(&mut place);
         assert!(place.ends_with(b"0 body"));
-        assert_eq!(Stamp::parse(&place), Some(stamp));
+        assert_eq!(Stamp::find(&place), Some(stamp));
     }
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -20,6 +22,8 @@ pub struct Script {
     /// The request for `/events`.
     pub subscription: Range<usize>,
     pub publishing: Publishing,
+    /// About how many replies have come, over all threads, for a progress bar.
+    pub live_replies: Arc<AtomicU64>,
     /// Running totals of the weights.
     shares: Vec<f64>,
 }
@@ -51,6 +55,7 @@ impl Script {
         let mut script = Script {
             subscription: 0..subscription.len(),
             publishing: Publishing::new(),
+            live_replies: Arc::default(),
             bytes: subscription,
             lines: Vec::new(),
             groups: spec

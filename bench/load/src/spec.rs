@@ -255,6 +255,8 @@ pub struct Totals {
     pub replies: u64,
     pub errors: u64,
     pub seconds: f64,
+    /// Events that were lost, doubled or reordered, and subscribers that were dropped.
+    pub delivery_errors: u64,
     /// The server has sent a line end that is no part of a reply.
     pub stray_line_ends: bool,
 }
@@ -266,6 +268,7 @@ impl Totals {
             replies: self.replies + other.replies,
             errors: self.errors + other.errors,
             seconds: self.seconds.max(other.seconds),
+            delivery_errors: self.delivery_errors + other.delivery_errors,
             stray_line_ends: self.stray_line_ends || other.stray_line_ends,
         }
     }

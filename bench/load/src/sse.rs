@@ -1,68 +1,67 @@
-//! Finds the events in a stream of server-sent events, however its bytes are split.
+//! Finds the stamped events in a stream of server-sent events, however its bytes are split.
+//!
+//! An event without a stamp, such as a server's `ping`, is no delivery. A stamp may lie anywhere in an
+//! event's data, since many servers wrap what was published in JSON.
 
-use crate::publishing::BLANK;
+use crate::publishing::Stamp;
 
-/// Enough of a line for its field's name and a stamp.
-const KEPT: usize = "data: ".len() + BLANK.len();
+/// Enough of a line for a byte-order mark and `data:`.
+const FIELD_BYTES: usize = 8;
 
-pub struct Scanner {
-    /// The start of the current line.
-    line: Start,
-    /// That of the current event's first `data` line, less the field's name.
-    data: Option<Start>,
-    /// The last byte was a CR, so an LF now ends no line.
+#[derive(Default)]
+pub struct EventScanner {
+    /// The first bytes of the current line, and how many there are so far.
+    field: [u8; FIELD_BYTES],
+    field_length: usize,
+    /// The end of an unfinished line, in which a stamp may have begun.
+    tail: Vec<u8>,
+    /// The first stamp in the current event's data.
+    stamp: Option<Stamp>,
+    /// Whether the last byte was a CR, so that an LF now ends no line.
     after_cr: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Start([u8; KEPT], usize);
-
-impl Start {
-    const EMPTY: Self = Self([0; KEPT], 0);
-
+impl EventScanner {
+    /// Calls `deliver` at the end of each event that has a stamp.
     #[inline]
-    fn extend(&mut self, bytes: &[u8]) {
-        let count = bytes.len().min(KEPT - self.1);
-        self.0[self.1..][..count].copy_from_slice(&bytes[..count]);
-        self.1 += count;
-    }
-
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        &self.0[..self.1]
-    }
-}
-
-impl Scanner {
-    pub const NEW: Self = Self {
-        line: Start::EMPTY,
-        data: None,
-        after_cr: false,
-    };
-
-    /// Calls `event` with the start of each whole event's data.
-    #[inline]
-    pub fn feed(&mut self, mut input: &[u8], mut event: impl FnMut(&[u8])) {
+    pub fn feed(&mut self, mut input: &[u8], mut deliver: impl FnMut(Stamp)) {
         while !input.is_empty() {
             if std::mem::take(&mut self.after_cr) && input[0] == b'\n' {
                 input = &input[1..];
                 continue;
             }
             let Some(end) = memchr::memchr2(b'\n', b'\r', input) else {
-                return self.line.extend(input);
+                self.extend_line(input);
+                self.tail.extend(&input[input.len().saturating_sub(Stamp::LENGTH)..]);
+                self.tail.drain(..self.tail.len().saturating_sub(Stamp::LENGTH));
+                return;
             };
-            self.line.extend(&input[..end]);
-            (self.after_cr, input) = (input[end] == b'\r', &input[end + 1..]);
-            match self.line.bytes() {
-                [] => self.data.take().iter().for_each(|data| event(data.bytes())),
-                [b'd', b'a', b't', b'a', b':', value @ ..] if self.data.is_none() => {
-                    let data = self.data.insert(Start::EMPTY);
-                    data.extend(value.strip_prefix(b" ").unwrap_or(value));
-                }
-                _ => {}
+            if end > 0 {
+                self.extend_line(&input[..end]);
+            } else if self.field_length == 0 {
+                self.stamp.take().into_iter().for_each(&mut deliver);
             }
-            self.line.1 = 0;
+            self.field_length = 0;
+            self.tail.clear();
+            (self.after_cr, input) = (input[end] == b'\r', &input[end + 1..]);
         }
+    }
+
+    #[inline]
+    fn extend_line(&mut self, bytes: &[u8]) {
+        let count = bytes.len().min(FIELD_BYTES - self.field_length);
+        self.field[self.field_length..][..count].copy_from_slice(&bytes[..count]);
+        self.field_length += count;
+        let field = &self.field[..self.field_length];
+        let is_data = field.starts_with(b"data:") || field == "\u{feff}data:".as_bytes();
+        if self.stamp.is_some() || !is_data {
+            return;
+        }
+        if !self.tail.is_empty() {
+            let head = &bytes[..bytes.len().min(Stamp::LENGTH)];
+            self.stamp = Stamp::find(&[&self.tail, head].concat());
+        }
+        self.stamp = self.stamp.or_else(|| Stamp::find(bytes));
     }
 }
 
@@ -71,19 +70,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn events_are_found_at_any_split_and_with_any_line_end() {
-        let long = "x".repeat(200);
+    fn stamped_events_are_found_at_any_split_and_with_any_line_end() {
+        let [a, b, c, d, no] = [1, 2, 3, 4, 9].map(|number| format!("0000000a.00000.{number:08}.00000000000000"));
+        let long = "x.".repeat(100);
         let stream = format!(
-            ": hi\n\nid: 1\ndata: a\ndata: b\n\ndata:c\r\n\r\nevent: e\rdata: {long}\r\rdata: cut\n"
+            "\u{feff}data: {a}\n\n: {no}\n\nevent: ping\ndata: 1.2.3\n\nid: {no}\ndata:{b}\r\n\r\n\
+             data: {{\ndata: \"text\": \"{c}\"}}\ndata: {no}\n\nevent: e\rdata: {long}{d}\r\rdata: {no}\n"
         );
         for piece in 1..stream.len() {
-            let (mut scanner, mut events) = (Scanner::NEW, Vec::new());
+            let (mut scanner, mut numbers) = (EventScanner::default(), Vec::new());
             for bytes in stream.as_bytes().chunks(piece) {
-                scanner.feed(bytes, |data| {
-                    events.push(String::from_utf8_lossy(data).into_owned())
-                });
+                scanner.feed(bytes, |stamp| numbers.push(stamp.number));
             }
-            assert_eq!(events, ["a", "c", &long[..BLANK.len()]]);
+            assert_eq!(numbers, [1, 2, 3, 4], "in pieces of {piece}");
         }
     }
 }

@@ -3,14 +3,16 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use crate::models::Listing;
 
+/// Its `--version`, on one line.
 pub fn version(build: &Path) -> Option<String> {
     Some(ask(build, &["--version"])?.trim().replace('\n', "; "))
 }
 
+/// Its row of `models --json` for the model called `name`.
 pub fn listing(build: &Path, name: &str) -> Result<Listing> {
     let listed =
         ask(build, &["models", "--json"]).and_then(|text| serde_json::from_str(&text).ok());
@@ -31,9 +33,18 @@ pub fn listing(build: &Path, name: &str) -> Result<Listing> {
     })
 }
 
-/// An older one has no bound, and no flag for it.
-pub fn bounds_uploads(build: &Path) -> bool {
-    ask(build, &["serve", "--help"]).is_some_and(|help| help.contains("--upload-memory"))
+/// Says so if another build failed to start because it lacks a flag that the workload needs.
+pub fn explain_unknown_flag(build: Option<&Path>, error: anyhow::Error) -> anyhow::Error {
+    // These are the words of clap, which parses every build's command line.
+    let text = error.to_string();
+    let flag = text.split_once("unexpected argument '").and_then(|(_, rest)| rest.split_once('\''));
+    match build.zip(flag) {
+        Some((build, (flag, _))) => anyhow!(
+            "{} has no `serve {flag}`, which this workload needs; use a newer build, or another workload",
+            build.display()
+        ),
+        None => error,
+    }
 }
 
 fn ask(build: &Path, words: &[&str]) -> Option<String> {

@@ -11,7 +11,6 @@ use ioduel_results::{Program, secrets};
 use ioduel_sys::cpus::CpuList;
 use serde::{Deserialize, Serialize};
 
-use super::build::bounds_uploads;
 use super::external::Readiness;
 use super::files::Files;
 use super::identity::SELF;
@@ -57,7 +56,7 @@ impl Launch {
                 let program = build.as_deref().unwrap_or(Path::new(SELF));
                 command.arg("--").arg(program).args(["serve", model]);
                 command.args(["--listen", &address.to_string(), "--cpus", &cpus]);
-                self.add_flags(&mut command, files, build.as_deref());
+                self.add_flags(&mut command, files);
                 if let Some((log, bytes)) = log.zip(self.log_bytes) {
                     command
                         .arg("--log-dir")
@@ -84,7 +83,7 @@ impl Launch {
             .filter(|_| self.readiness.tls.is_some())
     }
 
-    fn add_flags(&self, command: &mut Command, files: &Files, build: Option<&Path>) {
+    fn add_flags(&self, command: &mut Command, files: &Files) {
         command.args(["--workers", &self.workers.to_string()]);
         // Silent connections must outlast any round.
         command.args(["--idle-timeout", "24h"]);
@@ -99,7 +98,7 @@ impl Launch {
         }
         // Twice, as a body counts until its echo has been sent.
         let uploads = self.upload_bytes.saturating_mul(2);
-        if uploads > UPLOAD_MEMORY && build.is_none_or(bounds_uploads) {
+        if uploads > UPLOAD_MEMORY {
             command.args(["--upload-memory", &uploads.to_string()]);
         }
         for (name, address) in &self.upstreams {

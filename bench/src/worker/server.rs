@@ -18,7 +18,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::build::version;
+use super::build::{explain_unknown_flag, version};
 use super::external;
 use super::files::Files;
 use super::launch::Launch;
@@ -100,7 +100,9 @@ impl Server {
             _log: log,
         };
         let started = match &launch.program {
-            Program::Model { build, .. } => server.await_model(build.as_deref()),
+            Program::Model { build, .. } => server
+                .await_model(build.as_deref())
+                .map_err(|error| explain_unknown_flag(build.as_deref(), error)),
             Program::External { .. } => server.await_external(&launch, address),
         }?;
         Ok((server, started))

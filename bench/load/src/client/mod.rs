@@ -18,4 +18,4 @@ mod tls;
 
 pub use outbox::Parcel;
 pub use state::{Client, Command};
-pub use subscribers::Subscription;
+pub use subscribers::SubscriberState;

@@ -11,7 +11,7 @@ use ioduel_tls::Connector;
 use super::current_turn::CurrentTurn;
 use super::outbox::{Outbox, Parcel};
 use super::slot::{Pending, Slot, SocketState};
-use super::subscribers::{Skipped, Subscriber};
+use super::subscribers::{DeliveryCheck, Subscriber};
 use crate::holdups::Holdups;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::Share;
@@ -44,7 +44,7 @@ pub struct Client {
     pub(super) share: Share,
     /// The connections from this one on are subscribers.
     pub(super) requesters: usize,
-    pub(super) skipped: Skipped,
+    pub(super) delivery_check: DeliveryCheck,
     timeout: Nanos,
     pub(super) connections: Vec<Slot>,
     /// Connections that had room when listed, longest waiting first.
@@ -84,7 +84,7 @@ impl Client {
             timeout: nanos(spec.timeout),
             connections: (0..count).map(listed).chain(subscribers).collect(),
             requesters: count,
-            skipped: Skipped::new(),
+            delivery_check: DeliveryCheck::default(),
             free: (0..count).collect(),
             resting: VecDeque::new(),
             in_flight: 0,
@@ -208,6 +208,7 @@ impl Client {
         };
         Some(Totals {
             stray_line_ends: self.stray_line_ends,
+            delivery_errors: 0,
             replies: self.recorder.tally.requests - self.turn.replies_before,
             errors: self.recorder.failed - self.turn.errors_before,
             seconds: (if self.turn.ended_calm {
@@ -242,6 +243,11 @@ impl Client {
     #[inline]
     pub fn replies(&self) -> u64 {
         self.recorder.tally.requests + self.recorder.tally.deliveries
+    }
+
+    #[inline]
+    pub fn replies_in_turn(&self) -> u64 {
+        self.recorder.tally.requests - self.turn.replies_before
     }
 
     /// Everything counted since the last call.
@@ -327,7 +333,7 @@ impl Client {
 
     /// Closes the socket, and opens another if requests are still queued.
     pub(super) fn close(&mut self, id: usize, now: Nanos) {
-        self.lose_subscriber(id);
+        self.end_subscription(id);
         self.connections[id].reset(&self.script);
         self.commands.push_back((id, Command::Close));
         self.transmit(id, now);

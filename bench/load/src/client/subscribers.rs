@@ -7,163 +7,157 @@ use super::slot::SocketState;
 use super::state::Client;
 use crate::Nanos;
 use crate::publishing::Stamp;
-use crate::recorder::Failure;
+use crate::recorder::{Failure, Recorder};
 use crate::reply::Parser;
-use crate::sse::Scanner;
+use crate::sse::EventScanner;
 
-/// Past this many, an event that comes late is taken for one that came twice.
-const MOST_SKIPPED: usize = 100_000;
+/// Once this many events are missing, one that comes late is counted as doubled, not reordered.
+const MAX_MISSING: usize = 100_000;
 
+/// A connection that reads `/events`.
 pub struct Subscriber {
-    pub state: Subscription,
+    state: SubscriberState,
     parser: Parser,
-    scanner: Scanner,
-    /// For each publisher, the number of the event that is to come next.
+    scanner: EventScanner,
+    /// For each publishing connection, the number of the event that should come next.
     next: Vec<u32>,
-    /// This generator's events that have come, or have been counted as lost.
-    settled: u64,
+    /// How many of this generator's events it has received, or has been charged with losing.
+    accounted: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Subscription {
-    Asking,
+pub enum SubscriberState {
+    /// The head of the reply to `GET /events` has not come yet.
+    Subscribing,
     Listening,
-    /// With the reply's status, if that was the cause.
-    Ended(Option<u16>),
+    /// The reply had this status, and not 200.
+    Refused(u16),
+    /// The connection has closed. A subscriber never reconnects.
+    Ended,
 }
 
-/// The events that a subscriber has yet to get although it has had later ones: by subscriber,
-/// publisher and number.
-pub type Skipped = HashSet<(usize, usize, u32)>;
+/// What one thread's subscribers share in checking their deliveries.
+#[derive(Default)]
+pub struct DeliveryCheck {
+    /// The events that were passed over by later ones: by subscriber, publisher and number.
+    missing: HashSet<(usize, usize, u32)>,
+    /// Events that were due before this belong to a turn whose losses have been counted.
+    closed_until: Nanos,
+    /// The errors since the last turn's totals.
+    errors: u64,
+}
+
+impl DeliveryCheck {
+    fn count(&mut self, recorder: &mut Recorder, failure: Failure, count: u64) {
+        self.errors += count;
+        recorder.delivery_error(failure, count);
+    }
+}
 
 impl Subscriber {
     pub fn new(publishers: usize) -> Box<Self> {
         Box::new(Self {
-            state: Subscription::Asking,
+            state: SubscriberState::Subscribing,
             parser: Parser::default(),
-            scanner: Scanner::NEW,
+            scanner: EventScanner::default(),
             next: vec![0; publishers],
-            settled: 0,
+            accounted: 0,
         })
     }
 }
 
 impl Client {
+    /// Handles bytes that came on a subscriber's connection.
     #[inline(never)]
     pub(super) fn received_events(&mut self, id: usize, mut bytes: &[u8], now: Nanos) {
         let Some(subscriber) = self.connections[id].subscriber.as_deref_mut() else {
             return;
         };
-        let Subscriber {
-            state,
-            parser,
-            scanner,
-            next,
-            settled,
-        } = subscriber;
-        let (recorder, skipped, token) = (
-            &mut self.recorder,
-            &mut self.skipped,
-            self.script.publishing.token,
-        );
-        let mut deliver = |data: &[u8]| {
+        let Subscriber { state, parser, scanner, next, accounted } = subscriber;
+        let (recorder, check) = (&mut self.recorder, &mut self.delivery_check);
+        let own_token = self.script.publishing.token;
+        let mut deliver = |Stamp { token, publisher, number, due }| {
             recorder.tally.deliveries += 1;
-            let stamp = Stamp::parse(data).filter(|stamp| stamp.token == token);
-            let Some(Stamp {
-                publisher,
-                number,
-                due,
-                ..
-            }) = stamp
-            else {
-                return;
-            };
-            let Some(next) = next.get_mut(publisher) else {
+            // An event from another load host costs the server as much, but only that host can time it.
+            let Some(next) = next.get_mut(publisher).filter(|_| token == own_token) else {
                 return;
             };
             if number >= *next {
-                let room = MOST_SKIPPED - skipped.len();
-                skipped.extend(
-                    (*next..number)
-                        .take(room)
-                        .map(|number| (id, publisher, number)),
-                );
+                let passed_over = (*next..number).take(MAX_MISSING - check.missing.len());
+                check.missing.extend(passed_over.map(|number| (id, publisher, number)));
                 *next = number.saturating_add(1);
-            } else if skipped.remove(&(id, publisher, number)) {
-                recorder.delivery_error(Failure::REORDERED, 1);
+            } else if check.missing.remove(&(id, publisher, number)) {
+                check.count(recorder, Failure::REORDERED, 1);
             } else {
-                return recorder.delivery_error(Failure::DOUBLED, 1);
+                return check.count(recorder, Failure::DOUBLED, 1);
             }
-            *settled += 1;
-            recorder
-                .tally
-                .histograms
-                .delivery
-                .record(now.saturating_sub(due));
+            // An event of an earlier turn must not make up for one that this turn loses.
+            *accounted += u64::from(due >= check.closed_until);
+            recorder.tally.histograms.delivery.record(now.saturating_sub(due));
         };
-        let fed = parser.feed(&mut bytes, false, |content| {
-            scanner.feed(content, &mut deliver)
-        });
-        let status = fed
-            .ok()
-            .flatten()
-            .map(|reply| reply.status)
-            .or(parser.status());
-        match (*state, status) {
-            (Subscription::Asking, Some(200)) => *state = Subscription::Listening,
-            (Subscription::Asking, Some(_)) => *state = Subscription::Ended(status),
+        let fed = parser.feed(&mut bytes, false, |content| scanner.feed(content, &mut deliver));
+        let finished = fed.ok().flatten().map(|reply| reply.status);
+        match (*state, finished.or(parser.status())) {
+            (SubscriberState::Subscribing, Some(200)) => *state = SubscriberState::Listening,
+            (SubscriberState::Subscribing, Some(status)) => *state = SubscriberState::Refused(status),
             _ => {}
         }
-        if fed != Ok(None) || matches!(state, Subscription::Ended(_)) {
+        if fed != Ok(None) || matches!(state, SubscriberState::Refused(_)) {
             self.close(id, now);
         }
     }
 
-    /// Its socket is being closed, and it gets no other.
-    pub(super) fn lose_subscriber(&mut self, id: usize) {
+    /// Notes that a connection is being closed, in case it is a subscriber's.
+    pub(super) fn end_subscription(&mut self, id: usize) {
         let Some(subscriber) = &mut self.connections[id].subscriber else {
             return;
         };
         match subscriber.state {
-            Subscription::Listening => self.recorder.delivery_error(Failure::DROPPED, 1),
-            Subscription::Asking => {}
-            Subscription::Ended(_) => return,
+            SubscriberState::Listening => self.delivery_check.count(&mut self.recorder, Failure::DROPPED, 1),
+            SubscriberState::Subscribing => {}
+            SubscriberState::Refused(_) | SubscriberState::Ended => return,
         }
-        subscriber.state = Subscription::Ended(None);
+        subscriber.state = SubscriberState::Ended;
     }
 
-    /// Of those that have had a socket.
-    pub fn subscriptions(&self) -> impl Iterator<Item = Subscription> {
+    /// The state of each subscriber that has been connected.
+    pub fn subscriber_states(&self) -> impl Iterator<Item = SubscriberState> {
         let slots = self.connections[self.requesters..].iter();
         slots.filter_map(|slot| {
             let state = slot.subscriber.as_ref()?.state;
-            (state != Subscription::Asking || slot.socket != SocketState::Closed).then_some(state)
+            (state != SubscriberState::Subscribing || slot.socket != SocketState::Closed).then_some(state)
         })
     }
 
-    /// Whether any subscriber has yet to get an event that the server has accepted.
-    pub fn awaits_events(&self) -> bool {
-        let accepted = self.script.publishing.accepted.load(Ordering::Relaxed);
-        let mut subscribers = self.connections[self.requesters..]
-            .iter()
-            .rev()
-            .flat_map(|slot| &slot.subscriber);
-        subscribers.any(|own| own.state == Subscription::Listening && own.settled < accepted)
+    /// Forgets the deliveries so far, which a server may have replayed from an earlier run.
+    pub fn discard_deliveries(&mut self) {
+        self.recorder.tally.deliveries = 0;
     }
 
-    /// Counts those events as lost.
-    pub fn write_off_events(&mut self) {
+    /// Whether a subscriber that is still listening lacks an event that the server has accepted.
+    pub fn awaits_events(&self) -> bool {
         let accepted = self.script.publishing.accepted.load(Ordering::Relaxed);
-        let subscribers = self
-            .connections
-            .iter_mut()
-            .flat_map(|slot| &mut slot.subscriber);
-        for own in
-            subscribers.filter(|own| own.state == Subscription::Listening && own.settled < accepted)
-        {
-            self.recorder
-                .delivery_error(Failure::LOST, accepted - own.settled);
-            own.settled = accepted;
+        let slots = self.connections[self.requesters..].iter().rev();
+        let mut subscribers = slots.flat_map(|slot| &slot.subscriber);
+        subscribers.any(|own| own.state == SubscriberState::Listening && own.accounted < accepted)
+    }
+
+    /// At the end of a turn, counts each accepted event that a subscriber lacks as lost. A subscriber
+    /// that was dropped, in whichever turn, goes on losing every event.
+    pub fn count_lost_events(&mut self, now: Nanos) {
+        let accepted = self.script.publishing.accepted.load(Ordering::Relaxed);
+        let subscribers = self.connections.iter_mut().flat_map(|slot| &mut slot.subscriber);
+        let lost: u64 = subscribers
+            .map(|own| accepted.saturating_sub(std::mem::replace(&mut own.accounted, accepted)))
+            .sum();
+        if lost > 0 {
+            self.delivery_check.count(&mut self.recorder, Failure::LOST, lost);
         }
+        self.delivery_check.closed_until = now;
+    }
+
+    /// How many events were lost, doubled or reordered, and subscribers dropped, since the last call.
+    pub fn take_delivery_errors(&mut self) -> u64 {
+        std::mem::take(&mut self.delivery_check.errors)
     }
 }
