@@ -3,6 +3,7 @@
 mod builds;
 mod files;
 mod manual;
+mod recipe;
 mod repeat;
 mod runs;
 mod secrets;
@@ -32,6 +33,7 @@ fn main() {
         files::trials(),
         manual::trials(),
         runs::trials(),
+        recipe::trials(),
         repeat::trials(),
         secrets::trials(),
         stored::trials(),

@@ -89,6 +89,11 @@ pub fn run(
             "This is a debug build, whose figures say little. Build with --release.".to_owned(),
         );
     }
+    if plan.points.iter().any(|point| point.settings.profile == Some(true))
+        && let Some(note) = crate::system::NO_FRAME_POINTERS
+    {
+        results.note(note.to_owned());
+    }
     survey::machines(&sides, &mut results)?;
     let folder = Folder::claim(out, &results)?;
     let mut runner = Runner {

@@ -12,6 +12,7 @@ use super::quota::Quota;
 use super::{Census, Host, profile};
 use crate::models;
 
+/// One line of `ioduel doctor`.
 pub struct Check {
     pub subject: &'static str,
     pub state: String,
@@ -19,6 +20,7 @@ pub struct Check {
     pub remedy: Option<String>,
 }
 
+/// Every check, in the order in which `ioduel doctor` prints them.
 pub fn examine() -> Result<Vec<Check>> {
     let host = Host::read()?;
     let fact = |name: &str| host.facts.get(name).cloned().flatten();
@@ -122,6 +124,9 @@ pub fn examine() -> Result<Vec<Check>> {
         && number("kernel.perf_event_paranoid").is_some_and(|level| level > 1);
     match (perf, user_only) {
         (false, _) => check("--profile", "missing".to_owned(), true, profile::INSTALL),
+        (true, false) if let Some(remedy) = profile::NO_FRAME_POINTERS => {
+            check("--profile", "no frame pointers".to_owned(), true, remedy)
+        }
         (true, limited) => check(
             "--profile",
             if limited {

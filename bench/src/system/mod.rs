@@ -18,6 +18,6 @@ pub use cores::CoreCounters;
 pub use counters::{Snapshot, tcp_counter};
 pub use facts::Host;
 pub use memory::settled_memory;
-pub use profile::Profiler;
+pub use profile::{NO_FRAME_POINTERS, Profiler};
 pub use syscalls::Census;
 pub use topology::Core;

@@ -15,6 +15,18 @@ use super::skid;
 const FREQUENCY: &str = "4999";
 pub const INSTALL: &str = "install perf (Debian: linux-perf; Ubuntu: linux-tools-generic)";
 
+/// What a run that is asked for a profile should say, if this build has no frame pointers.
+pub const NO_FRAME_POINTERS: Option<&str> = if cfg!(frame_pointers) {
+    None
+} else {
+    Some(
+        "This build has no frame pointers, so a profile names the right functions but not their callers \
+         in user space. Install it with `cargo install --locked --path bench` in a checkout, or with \
+         RUSTFLAGS='-C force-frame-pointers=yes'.",
+    )
+};
+
+/// A `perf record` of one server's processes.
 pub struct Profiler {
     perf: Child,
     acknowledgements: BufReader<ChildStdout>,
@@ -62,6 +74,7 @@ impl Profiler {
         Ok(profiler)
     }
 
+    /// Sends perf a control command, and waits for its acknowledgement.
     fn tell(&mut self, order: &str) -> Result<()> {
         let told = self
             .perf
