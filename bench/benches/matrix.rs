@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use ioduel_common::Routes;
-use ioduel_common::protocol::{Context, Event, Output, Protocol, UploadMemory};
+use ioduel_common::protocol::{Context, Event, MemoryBudget, Output, Protocol};
 use ioduel_load::{Flags, Generator, Request, Spec, Turn};
 use ioduel_report::{self as report, Block, Table, format};
 use ioduel_results::{Measurement, Unit};
@@ -178,13 +178,14 @@ fn handler_alone(criterion: &mut Criterion) {
         User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0\r\n\
         Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8\r\nAccept-Language: en-US,en;q=0.5\r\n\
         Accept-Encoding: gzip, deflate, br, zstd\r\nConnection: keep-alive\r\n\r\n";
-    static UPLOADS: UploadMemory = UploadMemory::new(0);
+    static UPLOADS: MemoryBudget = MemoryBudget::new(0);
     let context = Context {
         uploads: &UPLOADS,
         handler: &Routes,
         date: b"Thu, 01 Jan 2026 00:00:00 GMT",
         draining: false,
         has_events: true,
+        is_secure: false,
     };
     let mut group = criterion.benchmark_group("handler");
     for (name, request) in [

@@ -1,28 +1,32 @@
 //! Collects a body that is chunked, or that did not arrive with its head.
 
 use crate::head::{BODY_TOO_LARGE, Framing, Refusal};
-use crate::upload_memory::Claim;
+use crate::memory::Reservation;
 use crate::{headers, limits};
 
 const MALFORMED: Refusal = Refusal(400, "the chunked body is malformed");
-const OUT_OF_MEMORY: Refusal = Refusal(
+pub(crate) const OUT_OF_MEMORY: Refusal = Refusal(
     503,
     "unfinished request bodies have used up --upload-memory",
 );
 
-/// Never needs to see a byte twice, so any split of the input costs the same.
+/// Gathers a body from its pieces, and removes any chunk framing. It never needs to see a byte
+/// twice, so any split of the input costs the same.
 pub(crate) struct Collector {
     pub body: Vec<u8>,
-    /// For a request, covers the capacity of `body`.
-    pub claim: Option<Claim>,
-    place: Place,
-    /// Bytes of the current size line, or of all the trailers.
+    /// A request's share of `--upload-memory`, which covers the capacity of `body`.
+    pub reservation: Option<Reservation>,
+    expected: Expected,
+    /// Framing bytes seen since the last content: those of one size line, or of all the trailers.
     overhead: usize,
 }
 
+/// What the next byte of input belongs to. A number is a count of content bytes still to come.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Expected {
+    /// The content of a body that has a `Content-Length`.
     Whole(usize),
+    /// A chunk's size in hex, with the value of the digits so far.
     Size(Option<usize>),
     AfterSize(usize),
     Extension(usize),
@@ -39,48 +43,58 @@ enum Place {
 }
 
 impl Collector {
-    pub fn new(framing: Framing, claim: Option<Claim>) -> Self {
-        let place = match framing {
-            Framing::Length(length) => Place::Whole(length),
-            Framing::Chunked => Place::Size(None),
+    pub fn new(framing: Framing, reservation: Option<Reservation>) -> Self {
+        let expected = match framing {
+            Framing::Length(length) => Expected::Whole(length),
+            Framing::Chunked => Expected::Size(None),
         };
         Self {
             body: Vec::new(),
-            claim,
-            place,
+            reservation,
+            expected,
             overhead: 0,
         }
     }
 
     /// Takes what belongs to the body from the front of `input`. Returns whether it is complete.
     pub fn feed(&mut self, input: &mut &[u8]) -> Result<bool, Refusal> {
-        while let Some((&byte, rest)) = input.split_first().filter(|_| self.place != Place::Done) {
-            self.place = match self.place {
-                Place::Whole(left) => self.copy(input, left)?.map_or(Place::Done, Place::Whole),
-                Place::Chunk(left) => self.copy(input, left)?.map_or(Place::ChunkCr, Place::Chunk),
+        while let Some((&byte, rest)) = input
+            .split_first()
+            .filter(|_| self.expected != Expected::Done)
+        {
+            self.expected = match self.expected {
+                Expected::Whole(left) => self
+                    .copy(input, left)?
+                    .map_or(Expected::Done, Expected::Whole),
+                Expected::Chunk(left) => self
+                    .copy(input, left)?
+                    .map_or(Expected::ChunkCr, Expected::Chunk),
                 _ => {
                     *input = rest;
                     self.frame(byte)?
                 }
             };
         }
-        Ok(self.place == Place::Done)
+        Ok(self.expected == Expected::Done)
     }
 
-    /// Returns how many bytes are still to come, if any.
+    /// Copies up to `left` bytes of content. Returns how many are still to come, if any.
     fn copy(&mut self, input: &mut &[u8], left: usize) -> Result<Option<usize>, Refusal> {
         let (taken, rest) = input.split_at(left.min(input.len()));
         let needed = self.body.len() + taken.len();
         if needed > self.body.capacity() {
-            let most = match self.place {
-                Place::Whole(left) => self.body.len() + left,
+            let most = match self.expected {
+                Expected::Whole(left) => self.body.len() + left,
                 _ => limits::BODY,
             };
             // Memory follows the bytes that came, so that a declared length alone claims none.
             let doubled = (2 * self.body.capacity()).clamp(needed, most);
             let mut sizes = [doubled, needed].into_iter();
-            let size =
-                sizes.find(|&size| self.claim.as_mut().is_none_or(|claim| claim.grow_to(size)));
+            let size = sizes.find(|&size| {
+                self.reservation
+                    .as_mut()
+                    .is_none_or(|reservation| reservation.grow_to(size))
+            });
             self.body
                 .reserve_exact(size.ok_or(OUT_OF_MEMORY)? - self.body.len());
         }
@@ -90,18 +104,22 @@ impl Collector {
         Ok(Some(left - taken.len()).filter(|&left| left > 0))
     }
 
-    fn frame(&mut self, byte: u8) -> Result<Place, Refusal> {
-        use Place::*;
+    /// Takes one byte of chunk framing, and returns what must follow it.
+    fn frame(&mut self, byte: u8) -> Result<Expected, Refusal> {
+        use Expected::{
+            AfterSize, Chunk, ChunkCr, ChunkLf, Done, Extension, LastLf, Size, SizeLf, TrailerLf,
+            TrailerName, TrailerStart, TrailerValue,
+        };
         self.overhead += 1;
         if self.overhead > limits::HEAD {
             return Err(Refusal(431, "the trailers are larger than 16 KiB"));
         }
         if self.overhead > limits::CHUNK_LINE
-            && matches!(self.place, Size(_) | AfterSize(_) | Extension(_))
+            && matches!(self.expected, Size(_) | AfterSize(_) | Extension(_))
         {
             return Err(Refusal(400, "a chunk's size line is longer than 1 KiB"));
         }
-        if let (Size(size), Some(digit)) = (self.place, char::from(byte).to_digit(16)) {
+        if let (Size(size), Some(digit)) = (self.expected, char::from(byte).to_digit(16)) {
             let size = size.unwrap_or(0) * 16 + digit as usize;
             return if self.body.len() + size > limits::BODY {
                 Err(BODY_TOO_LARGE)
@@ -111,7 +129,7 @@ impl Collector {
         }
         let text = headers::is_value(&[byte]);
         let token = headers::is_token(&[byte]);
-        Ok(match (self.place, byte) {
+        Ok(match (self.expected, byte) {
             (Size(Some(size)) | AfterSize(size), b' ' | b'\t') => AfterSize(size),
             (Size(Some(size)) | AfterSize(size), b';') => Extension(size),
             (Size(Some(size)) | AfterSize(size) | Extension(size), b'\r') => SizeLf(size),

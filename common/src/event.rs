@@ -8,7 +8,7 @@ use crate::wire::chunk;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 
-/// What a model answers that cannot reach every subscriber.
+/// The failure that a model gives if its events could not reach every subscriber.
 pub fn no_events() -> Failure {
     let reason =
         "this model's workers are separate processes, so an event cannot reach every subscriber";
@@ -43,12 +43,12 @@ impl ServerEvent {
         }
     }
 
-    /// Clients ignore it. It keeps a quiet connection from being taken for a dead one.
+    /// A comment line, which clients ignore. It keeps a quiet connection from being taken for dead.
     pub fn heartbeat() -> Self {
         Self(Bytes::from_static(b"3\r\n:\n\n\r\n"))
     }
 
-    /// For a client of HTTP/1.1, and otherwise without the chunk's frame.
+    /// The bytes to send: framed as a chunk for an HTTP/1.1 client, and bare for an HTTP/1.0 one.
     pub fn bytes(&self, chunked: bool) -> Bytes {
         if chunked {
             return self.0.clone();

@@ -22,7 +22,7 @@ impl Failure {
         Self { status, reason }
     }
 
-    /// For example 507 if the log is full, 500 if the disk failed, and 501 if the model cannot.
+    /// The HTTP status: for example 507 if the log is full, 500 if the disk failed, and 501 if the model cannot.
     pub fn status(&self) -> u16 {
         self.status
     }

@@ -9,7 +9,7 @@ use futures_lite::Stream;
 use crate::event::EVENT_STREAM;
 use crate::headers::{self, Headers};
 use crate::io::Io;
-use crate::later::{Later, Pieces};
+use crate::later::{BodyStream, Later};
 
 /// An application. It runs on the worker that read the request, so it must not block. To wait,
 /// it returns [`Response::later`].
@@ -33,6 +33,7 @@ pub struct Request<'a> {
     pub query: &'a str,
     pub body: &'a [u8],
     pub(crate) headers: &'a [httparse::Header<'a>],
+    pub(crate) is_http11: bool,
 }
 
 impl<'a> Request<'a> {
@@ -55,13 +56,14 @@ impl<'a> Request<'a> {
 /// A status, headers, a body, and perhaps a wait before they are sent.
 pub struct Response {
     pub(crate) status: u16,
-    /// Empty if there is none.
+    /// The value of `Content-Type`, or empty if the response has none.
     pub(crate) content_type: &'static str,
     pub(crate) headers: Option<Box<Headers>>,
     pub(crate) body: Body,
     pub(crate) delay: Duration,
 }
 
+/// Where a response's content comes from.
 pub(crate) enum Body {
     Fixed(&'static [u8]),
     Memory(Bytes),
@@ -72,12 +74,12 @@ pub(crate) enum Body {
     },
     /// A file, relative to the server's root.
     File(PathBuf),
-    /// None, in place of this many bytes, if that is known: an upstream's reply to `HEAD`.
-    Withheld(Option<u64>),
+    /// An upstream's reply to `HEAD`: no content, but the length that it would have, if known.
+    HeadOnly(Option<u64>),
     /// The whole response is still to come.
     Later(Later),
-    Stream(Pieces),
-    /// All that is published from now on.
+    Stream(BodyStream),
+    /// Every event that is published from now on.
     Events,
 }
 
@@ -115,14 +117,14 @@ impl Response {
     /// only when the socket has taken the last. To wait through an [`Io`], make the stream inside
     /// [`Response::later`].
     ///
-    /// A client that has left is noticed at a write, so a stream without end should not fall silent.
+    /// The stream is dropped when its client leaves, even while it is silent.
     pub fn stream(
         content_type: &'static str,
         pieces: impl Stream<Item: Into<Bytes>> + Send + 'static,
     ) -> Self {
         match Self::new(content_type, "") {
             refusal @ Self { status: 500, .. } => refusal,
-            _ => Self::with(content_type, Body::Stream(Pieces::new(pieces))),
+            _ => Self::with(content_type, Body::Stream(BodyStream::new(pieces))),
         }
     }
 

@@ -5,11 +5,12 @@ use std::mem::MaybeUninit;
 use httparse::Header;
 
 use crate::handler::Request;
-use crate::wire::{Persistence, Terms};
+use crate::wire::{Persistence, ReplyMode};
 use crate::{headers, limits};
 
-/// Why a request is not served. The connection cannot be trusted after one.
-#[derive(Clone, Copy)]
+/// The status and reason with which a malformed or oversized message is rejected. Its connection
+/// is closed afterwards, since the next message's start cannot be found.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Refusal(pub u16, pub &'static str);
 
 pub(crate) const BODY_TOO_LARGE: Refusal = Refusal(413, "the body is larger than 16 MiB");
@@ -19,20 +20,24 @@ const TARGET_TOO_LONG: Refusal = Refusal(414, "the target is longer than 8 KiB")
 /// The longest target with a method and a version around it.
 const REQUEST_LINE: usize = limits::TARGET + 32;
 
+/// Room on the stack for the headers that `httparse` finds.
 pub(crate) type Slots<'a> = [MaybeUninit<Header<'a>>; limits::HEADERS];
 
+/// How the end of a message's body is found.
 #[derive(Clone, Copy)]
 pub(crate) enum Framing {
     Length(usize),
     Chunked,
 }
 
+/// A parsed request head.
 pub(crate) struct Head<'a> {
     /// The request, without its body.
     pub request: Request<'a>,
+    /// The bytes of input that the head takes.
     pub length: usize,
     pub framing: Framing,
-    pub terms: Terms,
+    pub mode: ReplyMode,
     pub expects_continue: bool,
 }
 
@@ -44,11 +49,13 @@ pub(crate) fn worth_parsing(input: &[u8], seen: usize) -> bool {
     seen < 1024 || crossed(REQUEST_LINE) || crossed(limits::HEAD) || input[seen..].contains(&b'\n')
 }
 
-/// Parses the head at the start of `input`; `None` if it is unfinished.
+/// Parses the head at the start of `input`; `None` if it is unfinished. `is_secure` says whether
+/// the connection has TLS.
 #[inline(always)]
 pub(crate) fn parse<'h, 'a: 'h>(
     input: &'a [u8],
     slots: &'h mut Slots<'a>,
+    is_secure: bool,
 ) -> Result<Option<Head<'h>>, Refusal> {
     // Looking no further than the limit gives the same answer however the input was split.
     let (limit, too_long) = match input.get(..REQUEST_LINE) {
@@ -71,20 +78,20 @@ pub(crate) fn parse<'h, 'a: 'h>(
     if target.len() > limits::TARGET {
         return Err(TARGET_TOO_LONG);
     }
-    let modern = parsed.version == Some(1);
+    let is_http11 = parsed.version == Some(1);
     let mut fields = Fields::default();
     for header in parsed.headers.iter() {
         fields.read(header)?;
     }
-    if modern && !fields.host {
+    if is_http11 && !fields.host {
         return Err(Refusal(400, "an HTTP/1.1 request needs a Host header"));
     }
-    let persistence = match (fields.close, modern, fields.keep_alive) {
+    let persistence = match (fields.close, is_http11, fields.keep_alive) {
         (false, true, _) => Persistence::KeepAlive,
         (false, false, true) => Persistence::ConfirmKeepAlive,
         _ => Persistence::Close,
     };
-    let (path, query) = split_target(method, target)?;
+    let (path, query) = split_target(method, target, is_secure)?;
     Ok(Some(Head {
         request: Request {
             method,
@@ -92,21 +99,24 @@ pub(crate) fn parse<'h, 'a: 'h>(
             query,
             body: &[],
             headers: parsed.headers,
+            is_http11,
         },
         length,
-        framing: fields.framing(modern)?,
-        terms: Terms {
+        framing: fields.framing(is_http11)?,
+        mode: ReplyMode {
             head_only: method == "HEAD",
             persistence,
-            takes_chunks: modern,
+            takes_chunks: is_http11,
         },
-        expects_continue: modern && fields.expects_continue,
+        expects_continue: is_http11 && fields.expects_continue,
     }))
 }
 
 #[cold]
 fn explain(error: httparse::Error) -> Refusal {
-    use httparse::Error::*;
+    use httparse::Error::{
+        HeaderName, HeaderValue, NewLine, Status, Token, TooManyHeaders, Version,
+    };
     match error {
         HeaderName => Refusal(
             400,
@@ -120,8 +130,13 @@ fn explain(error: httparse::Error) -> Refusal {
     }
 }
 
+/// The path and the query of a request target, which may be a whole URL (RFC 9112, section 3.2).
 #[inline(always)]
-fn split_target<'a>(method: &str, target: &'a str) -> Result<(&'a str, &'a str), Refusal> {
+fn split_target<'a>(
+    method: &str,
+    target: &'a str,
+    is_secure: bool,
+) -> Result<(&'a str, &'a str), Refusal> {
     let marked = any_byte(target.as_bytes(), |byte| byte == b'?');
     let halves = marked.then(|| target.split_once('?')).flatten();
     let (path, query) = halves.unwrap_or((target, ""));
@@ -131,16 +146,20 @@ fn split_target<'a>(method: &str, target: &'a str) -> Result<(&'a str, &'a str),
     if method == "CONNECT" {
         return Err(Refusal(501, "this server is not a proxy"));
     }
-    let malformed = Refusal(400, "the target is neither a path nor an http URL");
+    let malformed = Refusal(400, "the target is neither a path nor an http or https URL");
     let (scheme, rest) = path.split_once("://").ok_or(malformed)?;
     let (host, path) = rest
         .find('/')
         .map_or((rest, "/"), |slash| rest.split_at(slash));
-    let valid = scheme.eq_ignore_ascii_case("http") && !host.is_empty() && is_host(host.as_bytes());
-    if valid {
-        Ok((path, query))
-    } else {
+    let is_https = scheme.eq_ignore_ascii_case("https");
+    let is_known = is_https || scheme.eq_ignore_ascii_case("http");
+    if !is_known || host.is_empty() || !is_host(host.as_bytes()) {
         Err(malformed)
+    } else if is_https && !is_secure {
+        // RFC 9110, section 7.4.
+        Err(Refusal(421, "an https URL is served only over TLS"))
+    } else {
+        Ok((path, query))
     }
 }
 
@@ -172,7 +191,7 @@ fn any_byte(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
     }
 }
 
-/// Digits only, where `str::parse` would take `+5`.
+/// Parses a number of digits only, where `str::parse` would take `+5`.
 pub(crate) fn decimal(text: &[u8]) -> Option<u64> {
     let digit = |sum: u64, &byte: &u8| {
         sum.checked_mul(10)?
@@ -185,7 +204,7 @@ pub(crate) fn decimal(text: &[u8]) -> Option<u64> {
     }
 }
 
-/// The headers that bear on the protocol.
+/// What a message's headers say about its framing and its connection.
 #[derive(Default)]
 pub(crate) struct Fields {
     host: bool,
@@ -193,6 +212,7 @@ pub(crate) struct Fields {
     pub keep_alive: bool,
     expects_continue: bool,
     pub length: Option<u64>,
+    /// There is a `Transfer-Encoding` header.
     pub encoded: bool,
     chunked: bool,
     unknown_coding: bool,
@@ -243,7 +263,7 @@ impl Fields {
     }
 
     #[inline(always)]
-    pub fn framing(&self, modern: bool) -> Result<Framing, Refusal> {
+    pub fn framing(&self, is_http11: bool) -> Result<Framing, Refusal> {
         match self.length {
             None if !self.encoded => Ok(Framing::Length(0)),
             Some(_) if self.encoded => Err(Refusal(
@@ -252,7 +272,7 @@ impl Fields {
             )),
             Some(length) if length > limits::BODY as u64 => Err(BODY_TOO_LARGE),
             Some(length) => Ok(Framing::Length(length as usize)),
-            None if !modern => Err(Refusal(400, "HTTP/1.0 has no Transfer-Encoding")),
+            None if !is_http11 => Err(Refusal(400, "HTTP/1.0 has no Transfer-Encoding")),
             // The body's end cannot be found (RFC 9112, section 6.3).
             None if !self.chunked => Err(NOT_CHUNKED),
             None if self.unknown_coding => {

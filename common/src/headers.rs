@@ -8,16 +8,16 @@ pub(crate) const BAD_VALUE: &str = "a header's value holds a line end or another
 /// End-to-end headers, ready to be sent.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Headers {
-    /// Each one is a line end, a name, `: ` and a value.
+    /// The headers as sent: for each, a line end, a name, `: ` and a value.
     lines: Vec<u8>,
-    pub has: Has,
-    /// Why one was refused. The message must not be sent then.
+    pub present: Present,
+    /// Why a header was rejected, in which case the message must not be sent.
     pub fault: Option<&'static str>,
 }
 
-/// The headers that get a default where none is set.
+/// Which of the headers that have a default value were set explicitly.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Has {
+pub(crate) struct Present {
     pub host: bool,
     pub server: bool,
     pub date: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Has {
 }
 
 impl Headers {
-    /// The end-to-end ones among `parsed` that pass `keep`.
+    /// The headers of `parsed` that a proxy forwards, less those whose name fails `keep`.
     pub fn passed_on(parsed: &[Header<'_>], keep: impl Fn(&str) -> bool) -> Self {
         let length = |header: &Header<'_>| header.name.len() + header.value.len() + 4;
         let mut headers = Self {
@@ -35,7 +35,8 @@ impl Headers {
         let connection = parsed
             .iter()
             .filter(|header| is_named(header.name, "connection"));
-        // Nearly every message names only these, which need no list.
+        // `Connection` names further hop-by-hop headers. Leaving out its usual value, which is
+        // dropped anyway, keeps this list empty and so unallocated.
         let options: Vec<_> = connection
             .flat_map(|header| items(header.value))
             .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"))
@@ -49,7 +50,7 @@ impl Headers {
         headers
     }
 
-    /// Adds one that no parser has checked.
+    /// Checks a header that a handler gave, and adds it or notes why it is invalid.
     pub fn add(&mut self, name: &str, value: &[u8]) {
         if !is_token(name.as_bytes()) {
             self.fault = Some(BAD_NAME);
@@ -69,10 +70,10 @@ impl Headers {
         if is_hop_by_hop(name) {
             return;
         }
-        self.has.host |= is_named(name, "host");
-        self.has.server |= is_named(name, "server");
-        self.has.date |= is_named(name, "date");
-        self.has.content_type |= is_named(name, "content-type");
+        self.present.host |= is_named(name, "host");
+        self.present.server |= is_named(name, "server");
+        self.present.date |= is_named(name, "date");
+        self.present.content_type |= is_named(name, "content-type");
         self.lines.extend_from_slice(b"\r\n");
         self.lines.extend_from_slice(name.as_bytes());
         self.lines.extend_from_slice(b": ");

@@ -33,21 +33,30 @@ pub trait Services: Send + Sync {
     fn publish(&self, event: ServerEvent);
 }
 
-/// One wait.
+/// Something that a handler has asked the server to do, and waits for.
 #[expect(clippy::large_enum_variant, reason = "it is passed once, and not kept")]
 pub enum Job<'a> {
-    /// Makes the exchange on a connection to the upstream of this name.
+    /// Carries out the exchange on a connection to the upstream of this name.
     Call(&'a str, Exchange),
-    /// Sends once this much time has passed.
+    /// Signals the sender once this much time has passed.
     Sleep(Duration, oneshot::Sender<()>),
-    /// Appends to the log, and sends the outcome.
-    Append(
-        Bytes,
-        Durability,
-        oneshot::Sender<Result<Position, Failure>>,
-    ),
+    /// Appends the record to the log.
+    Append(Record),
     /// Runs this on a thread that may block.
     Blocking(Box<dyn FnOnce() + Send>),
+}
+
+/// One append to the log.
+pub struct Record {
+    /// What is written.
+    pub bytes: Bytes,
+    /// When it counts as written.
+    pub durability: Durability,
+    /// Published once the record is written. The log does that itself, so that subscribers get
+    /// such events in the order of the log.
+    pub event: Option<ServerEvent>,
+    /// Where the handler waits for the outcome.
+    pub outcome: oneshot::Sender<Result<Position, Failure>>,
 }
 
 /// When an append counts as done.
@@ -63,9 +72,9 @@ pub enum Durability {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Position {
-    /// A name in the folder of `--log-dir`.
+    /// The name of the log file, in the folder of `--log-dir`.
     pub file: String,
-    /// That of its first byte.
+    /// Offset of the record's first byte in that file.
     pub offset: u64,
 }
 
@@ -110,10 +119,25 @@ impl Io {
         record: impl Into<Bytes>,
         durability: Durability,
     ) -> Result<Position, Failure> {
-        let (sender, outcome) = oneshot::channel();
-        self.0.start(Job::Append(record.into(), durability, sender));
+        self.append_and_publish(record.into(), durability, None)
+            .await
+    }
+
+    pub(crate) async fn append_and_publish(
+        &self,
+        bytes: Bytes,
+        durability: Durability,
+        event: Option<ServerEvent>,
+    ) -> Result<Position, Failure> {
+        let (outcome, receiver) = oneshot::channel();
+        self.0.start(Job::Append(Record {
+            bytes,
+            durability,
+            event,
+            outcome,
+        }));
         let dropped = |_| Err(Failure::new(500, "the append was dropped"));
-        outcome.await.unwrap_or_else(dropped)
+        receiver.await.unwrap_or_else(dropped)
     }
 
     /// Sends `data`, which must be UTF-8, as one event to every client of

@@ -11,17 +11,18 @@ use futures_util::FutureExt;
 
 use crate::handler::Response;
 use crate::io::Io;
-use crate::upload_memory::Claim;
+use crate::memory::Reservation;
 
 type Running = Pin<Box<dyn Future<Output = Response> + Send>>;
 
-/// The mutex is never locked. It only keeps a [`Response`] `Sync`.
+/// The future of a [`Response::later`]. The mutex is never locked: it only keeps a [`Response`] `Sync`.
 pub(crate) struct Later(Mutex<Stage>);
 
 #[derive(Default)]
 enum Stage {
     Unstarted(Box<dyn FnOnce(Io) -> Running + Send>),
     Running(Running),
+    /// Stands in while a method has moved the real stage out.
     #[default]
     Starting,
 }
@@ -35,10 +36,10 @@ impl Later {
         Self(Mutex::new(Stage::Unstarted(Box::new(start))))
     }
 
-    /// Keeps a request body's claim until the response is there, as the future may have a copy.
-    pub fn hold(&mut self, claim: Option<Claim>) {
+    /// Keeps a request body's reservation until the response is there, as the future may have a copy.
+    pub fn hold(&mut self, reservation: Option<Reservation>) {
         if let Stage::Unstarted(start) = mem::take(self.stage()) {
-            *self = Self::new(move |io| start(io).inspect(move |_| drop(claim)));
+            *self = Self::new(move |io| start(io).inspect(move |_| drop(reservation)));
         }
     }
 
@@ -58,16 +59,16 @@ impl Later {
     }
 }
 
-/// As with [`Later`], the mutex is never locked.
-pub(crate) struct Pieces(Box<Mutex<Source>>);
+/// The stream of a [`Response::stream`]. As with [`Later`], the mutex is never locked.
+pub(crate) struct BodyStream(Box<Mutex<Source>>);
 
 struct Source {
     stream: Pin<Box<dyn Stream<Item = Bytes> + Send>>,
-    /// What the last poll gave; `None` at the end.
+    /// The piece that the last poll gave, or `None` if the stream has ended.
     next: Option<Bytes>,
 }
 
-impl Pieces {
+impl BodyStream {
     pub fn new(stream: impl Stream<Item: Into<Bytes>> + Send + 'static) -> Self {
         let stream = Box::pin(stream.map(Into::into));
         Self(Box::new(Mutex::new(Source { stream, next: None })))

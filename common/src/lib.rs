@@ -14,11 +14,11 @@ mod headers;
 mod io;
 mod later;
 pub mod limits;
+mod memory;
 mod output;
 pub mod protocol;
 mod routes;
 mod specimen;
-mod upload_memory;
 mod wire;
 
 pub use call::{Call, CallError, Reply};

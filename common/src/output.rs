@@ -8,8 +8,8 @@ pub(crate) const COPY_LIMIT: usize = 4 * 1024;
 /// With this much waiting, no further request is taken until it has been sent.
 const HIGH_WATER: usize = 64 * 1024;
 
-/// Heads and small bodies in one buffer, then at most one large body. The front-end owns it, so
-/// that it can move it into a write that outlives a future.
+/// Output that waits to be sent: heads and small bodies in one buffer, then at most one large body.
+/// The caller owns it, so that it can move it into a write that outlives a future.
 #[derive(Default)]
 pub struct Output {
     buffer: Vec<u8>,

@@ -1,11 +1,12 @@
 //! The handler that the black-box suite runs on a model: the routes, and under `/specimen/` one for
 //! each thing that a handler of one's own may do.
 
+use std::future::pending;
 use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::{block_on, or, yield_now, zip};
-use futures_lite::stream;
+use futures_lite::{StreamExt, stream};
 
 use crate::call::{Call, CallError};
 use crate::handler::{Handler, Request, Response, TEXT};
@@ -14,7 +15,8 @@ use crate::routes::Routes;
 
 const SHORT: Duration = Duration::from_millis(20);
 
-/// Some of its routes panic on purpose.
+/// A sample handler for tests, which uses every part of the handler's API. Some of its routes panic
+/// on purpose.
 pub struct Specimen;
 
 impl Handler for Specimen {
@@ -26,6 +28,12 @@ impl Handler for Specimen {
             "/impatient" => Response::later(impatient),
             "/web" => http(Call::get("/")),
             "/stream" => Response::later(|io| async { count_down(io) }),
+            "/silent" => {
+                let first = stream::once("begun");
+                Response::stream(TEXT, first.chain(stream::pending()))
+            }
+            "/never" => Response::later(|_| pending::<Response>()),
+            "/keep" => Response::later(keep),
             "/announce" => Response::later(announce),
             "/panic" => text(last_words()),
             "/panic-later" => Response::later(|io| async move {
@@ -109,7 +117,7 @@ async fn impatient(io: Io) -> Response {
     or(reply, timer).await
 }
 
-/// Pieces of 30,000 threes, 20,000 twos, 10,000 ones and nothing, each after a sleep.
+/// BodyStream of 30,000 threes, 20,000 twos, 10,000 ones and nothing, each after a sleep.
 fn count_down(io: Io) -> Response {
     let next = |(io, left): (Io, u8)| async move {
         io.sleep(SHORT).await;
@@ -117,6 +125,19 @@ fn count_down(io: Io) -> Response {
         Some((vec![b'0' + digit; usize::from(digit) * 10_000], (io, digit)))
     };
     Response::stream(TEXT, stream::unfold((io, 4), next))
+}
+
+/// Replies at once, and goes on using its `Io` from a thread: it sleeps, and then calls `web`.
+async fn keep(io: Io) -> Response {
+    thread::spawn(move || {
+        block_on(async {
+            for path in ["/first", "/second"] {
+                or(io.sleep(Duration::MAX), io.sleep(SHORT)).await;
+                let _ = io.http("web", Call::get(path)).await;
+            }
+        });
+    });
+    text("kept")
 }
 
 async fn announce(io: Io) -> Result<Response, Response> {

@@ -9,19 +9,21 @@ use crate::output::Output;
 /// What ends a chunked body.
 pub const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
-/// What the request decided about its response.
+/// How a response must be sent, as decided by its request.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct ReplyMode {
+    /// The request was `HEAD`, so the body is left out.
     pub head_only: bool,
     pub persistence: Persistence,
     /// The client can read a chunked body.
     pub takes_chunks: bool,
 }
 
+/// Whether the connection stays open after a response.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Persistence {
     KeepAlive,
-    /// An HTTP/1.0 client asked, and closes unless it is told yes.
+    /// An HTTP/1.0 client asked for keep-alive, and closes unless the response confirms it.
     ConfirmKeepAlive,
     Close,
 }
@@ -32,7 +34,7 @@ pub(crate) fn put_head(
     out: &mut Output,
     response: &Response,
     length: u64,
-    terms: Terms,
+    mode: ReplyMode,
     date: &[u8; 29],
 ) -> bool {
     let has_content = if response.status == 200 && response.headers.is_none() {
@@ -43,23 +45,24 @@ pub(crate) fn put_head(
         put_length(out, length);
         true
     } else {
-        put_fields(out, response, length, terms, date)
+        put_fields(out, response, length, mode, date)
     };
-    match terms.persistence {
+    match mode.persistence {
         Persistence::KeepAlive => out.put(b"\r\n\r\n"),
         Persistence::ConfirmKeepAlive => out.put(b"\r\nConnection: keep-alive\r\n\r\n"),
         Persistence::Close => out.put(b"\r\nConnection: close\r\n\r\n"),
     }
-    has_content && !terms.head_only && length > 0
+    has_content && !mode.head_only && length > 0
 }
 
-/// All but the end of any head. Returns whether its status allows content.
+/// Writes the status line and headers of a response that is not a plain 200, all but `Connection`.
+/// Returns whether its status allows content.
 #[inline(never)]
 fn put_fields(
     out: &mut Output,
     response: &Response,
     length: u64,
-    terms: Terms,
+    mode: ReplyMode,
     date: &[u8; 29],
 ) -> bool {
     out.put(b"HTTP/1.1 ");
@@ -68,26 +71,26 @@ fn put_fields(
     out.put(phrase(response.status).as_bytes());
     let none = Headers::default();
     let headers = response.headers.as_deref().unwrap_or(&none);
-    if !headers.has.server {
+    if !headers.present.server {
         out.put(b"\r\nServer: ioduel");
     }
-    if !headers.has.date {
+    if !headers.present.date {
         out.put(b"\r\nDate: ");
         out.put(date);
     }
     let has_content = !matches!(response.status, 204 | 304);
-    if has_content && !headers.has.content_type && !response.content_type.is_empty() {
+    if has_content && !headers.present.content_type && !response.content_type.is_empty() {
         out.put(b"\r\nContent-Type: ");
         out.put(response.content_type.as_bytes());
     }
     match response.body {
         _ if !has_content => {}
-        Body::Stream(_) | Body::Events if terms.takes_chunks => {
+        Body::Stream(_) | Body::Events if mode.takes_chunks => {
             out.put(b"\r\nTransfer-Encoding: chunked")
         }
         Body::Stream(_) | Body::Events => {}
-        Body::Withheld(Some(length)) if terms.head_only => put_length(out, length),
-        Body::Withheld(None) if terms.head_only => {}
+        Body::HeadOnly(Some(length)) if mode.head_only => put_length(out, length),
+        Body::HeadOnly(None) if mode.head_only => {}
         _ => put_length(out, length),
     }
     out.put(headers.lines());
@@ -122,6 +125,7 @@ fn phrase(status: u16) -> &'static str {
         413 => "Content Too Large",
         414 => "URI Too Long",
         417 => "Expectation Failed",
+        421 => "Misdirected Request",
         431 => "Request Header Fields Too Large",
         500 => "Internal Server Error",
         501 => "Not Implemented",

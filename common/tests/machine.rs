@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use ioduel_common::Routes;
 use ioduel_common::protocol::{
-    Context, Ending, Event, Output, Protocol, Step, UploadMemory, Waiting,
+    Context, Ending, Event, MemoryBudget, Output, Protocol, Step, Waiting,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
+static UPLOADS: MemoryBudget = MemoryBudget::new(usize::MAX);
 const CONTEXT: Context<'static> = Context {
     handler: &Routes,
     date: b"Thu, 01 Jan 2026 00:00:00 GMT",
     uploads: &UPLOADS,
     draining: false,
     has_events: true,
+    is_secure: false,
 };
 const PLAINTEXT: &[u8] = b"GET /plaintext HTTP/1.1\r\nHost: a\r\n\r\n";
 
@@ -183,7 +184,7 @@ fn a_final_coding_other_than_chunked_is_a_bad_request() {
 
 #[test]
 fn bodies_share_one_bound_until_they_are_dropped_or_their_echo_is_sent() {
-    static SCARCE: UploadMemory = UploadMemory::new(25_000);
+    static SCARCE: MemoryBudget = MemoryBudget::new(25_000);
     let context = Context {
         uploads: &SCARCE,
         ..CONTEXT

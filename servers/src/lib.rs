@@ -7,7 +7,7 @@ pub mod model;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use ioduel_common::{Handler, Routes};
 pub use ioduel_servers_core::{ServeArgs, front_end};
 use ioduel_sys::console::say;
@@ -32,16 +32,27 @@ pub fn serve(args: ServeArgs, model: &str, handler: &'static dyn Handler) -> Exi
 
 /// The whole of an `ioduel-MODEL` binary: reads the command line, and serves the built-in routes.
 pub fn main(model: &str) -> ExitCode {
-    /// Serve ioduel's routes on this program's model
     #[derive(Parser)]
     #[command(version)]
     struct Program {
         /// The model's options, as in trigger=level:accept=herd
+        #[arg(value_name = "OPTION=VALUE:...")]
         options: Option<String>,
         #[command(flatten)]
         args: ServeArgs,
     }
-    let Program { options, args } = Program::parse();
+    const IN_SHORT_HELP: [&str; 6] = ["options", "listen", "workers", "cpus", "root", "tls"];
+    let name = &*format!("ioduel-{model}").leak();
+    let command = Program::command()
+        .name(name)
+        .bin_name(name)
+        .about(format!("Serve ioduel's routes on {model}"))
+        .mut_args(|arg| {
+            let is_rare = !IN_SHORT_HELP.contains(&arg.get_id().as_str());
+            arg.hide_short_help(is_rare)
+        });
+    let parsed = Program::from_arg_matches(&command.get_matches());
+    let Program { options, args } = parsed.unwrap_or_else(|error| error.exit());
     serve(
         args,
         &options.map_or(model.to_owned(), |options| format!("{model}:{options}")),

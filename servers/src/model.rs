@@ -14,6 +14,7 @@ use ioduel_servers_core::{choice, readiness, uring};
 
 use crate::front_ends::blocking;
 
+/// A front-end's start function, or `None` if this build lacks its cargo feature.
 macro_rules! runtime {
     ($feature:literal, $layout:ident, $module:ident::$start:ident) => {
         cfg_select! {
@@ -23,7 +24,7 @@ macro_rules! runtime {
     };
 }
 
-/// A model whose runtime this build leaves out is still listed.
+/// Gives a model its start function, if it has one. A model without one is still listed.
 const fn started(model: Model, start: Option<Start>) -> Model {
     match start {
         Some(start) => model.start(start),

@@ -1,16 +1,9 @@
 //! Workloads that only some models can serve: a log, subscribers, files. And a model of one's own.
 
-use std::io::{self, Read, Write};
-use std::net::TcpStream;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{self, ExitCode};
-use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, fs, io, thread};
 
-use futures_lite::future::block_on;
-use ioduel::front_end::{
-    Family, Model, NoFile, Out, Reader, Settings, Start, Stream, Worker, Writer, serve,
-};
+use ioduel::front_end::{Family, Model, Start, Worker, run_blocking_worker};
 use libtest_mimic::Trial;
 
 use crate::run::{BRIEF, Run, assert_sound, cell, has, trials};
@@ -36,43 +29,10 @@ pub fn be_another_build_if_asked() {
 }
 
 fn accept(worker: Worker) -> io::Result<()> {
-    let hub = worker.hub;
-    worker.listener.set_nonblocking(false)?;
-    worker.ready.report(Settings::default());
-    loop {
-        let socket = Socket(worker.listener.accept()?.0);
-        thread::spawn(move || block_on(serve(hub, socket)));
-    }
-}
-
-struct Socket(TcpStream);
-
-impl Reader for Socket {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let mut bytes = vec![0; most];
-        let count = self.0.read(&mut bytes)?;
-        consume(&bytes[..count]);
+    run_blocking_worker(worker, |connection| {
+        thread::spawn(|| connection.serve());
         Ok(())
-    }
-}
-
-impl Writer for Socket {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        let count = self.0.write_vectored(&out.slices().map(io::IoSlice::new));
-        (count, out)
-    }
-}
-
-impl Stream for Socket {
-    type File = NoFile;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-
-    async fn sleep(duration: Duration) {
-        thread::sleep(duration);
-    }
+    })
 }
 
 fn a_log_is_timed_bare_and_then_removed() {

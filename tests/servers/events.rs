@@ -21,12 +21,16 @@ pub const CHECKS: &[Check] = &[
     check!(one_who_leaves_is_noticed_and_a_quiet_one_stays, per: Model, options: &["multishot", "direct"], only: has_events),
     check!(a_signal_ends_the_streams_cleanly, per: Model, only: has_events),
     check!(a_handler_returns_a_stream_of_its_own, per: Model),
+    check!(a_silent_stream_ends_when_its_client_leaves, per: Model, options: &["multishot", "trigger"]),
+    check!(one_who_reads_outlasts_a_burst, per: Model, only: has_events),
     check!(a_body_stays_data, per: Nothing, only: has_events),
 ];
 
 /// These are not repeated through TLS.
 pub const PLAIN_CHECKS: &[Check] = &[
     check!(a_record_is_appended_and_then_published, per: Model, only: has_events, ability: Some("log")),
+    check!(appended_events_come_in_the_order_of_the_log, per: Model, options: &["commit", "writes"],
+        only: has_events, ability: Some("log")),
     check!(separate_processes_say_that_they_cannot, per: Model, only: |model| !has_events(model)),
     check!(curl_reads_the_stream, per: Nothing, only: has_events, needs: &["curl"]),
 ];
@@ -119,7 +123,7 @@ fn everyone_gets_every_event_once_and_in_order(model: &Model) {
 
 fn one_who_stops_reading_is_dropped_and_holds_up_no_one(model: &Model) {
     const EVENTS: usize = 200;
-    let server = model.start(&[]);
+    let server = model.start(&["--event-memory", "6MiB"]);
     let (mut reader, mut publisher) = (Subscriber::join(&server), Client::connect(&server));
     publisher.hello();
     let (files, memory) = (observe::open_files(&server), observe::memory(&server));
@@ -136,6 +140,67 @@ fn one_who_stops_reading_is_dropped_and_holds_up_no_one(model: &Model) {
         let mut raw = Client::over(subscriber.client.stream().socket.try_clone().unwrap(), None);
         assert!(raw.rest().len() < EVENTS * data.len());
     }
+}
+
+fn one_who_reads_outlasts_a_burst(model: &Model) {
+    let server = model.start(&[]);
+    let (mut reader, data) = (Subscriber::join(&server), "x".repeat(1_000_000));
+    let mut publishers = [(); 16].map(|()| Client::connect(&server));
+    publishers.iter_mut().for_each(Client::hello);
+    let files = observe::open_files(&server);
+    let _stalled = Subscriber::join(&server);
+    let request = post("/publish", data.as_bytes());
+    let (most, last_byte) = request.split_at(request.len() - 1);
+    publishers
+        .iter_mut()
+        .for_each(|client| _ = client.send(most));
+    observe::rests(&server);
+    observe::while_stopped(&server, || {
+        publishers
+            .iter_mut()
+            .for_each(|client| _ = client.send(last_byte));
+    });
+    for _ in &publishers {
+        assert_eq!(chunk(&mut reader.client).len(), data.len() + 8);
+    }
+    wait_until("the one who does not read is dropped", || {
+        observe::open_files(&server) <= files
+    });
+}
+
+fn a_silent_stream_ends_when_its_client_leaves(model: &Model) {
+    let server = Server::spawn(&mut model.specimen(&["--idle-timeout", "1h"]));
+    observe::recovers(&server, || {
+        let [closed, _reset] = [(); 2].map(|()| {
+            let mut client = Client::connect(&server);
+            client.send(&get("/specimen/silent")).head();
+            assert_eq!(chunk(&mut client), b"begun");
+            client
+        });
+        closed.close();
+    });
+}
+
+fn appended_events_come_in_the_order_of_the_log(model: &Model) {
+    let folder = TempDir::new().unwrap();
+    let server = model.start(&["--log-dir", folder.path().to_str().unwrap()]);
+    let mut subscriber = Subscriber::join(&server);
+    let mut publishers = [(); 16].map(|()| Client::connect(&server));
+    for (number, client) in publishers.iter_mut().enumerate() {
+        let request = |turn| {
+            post(
+                "/publish?sync=data",
+                format!("<{number} {turn}>").as_bytes(),
+            )
+        };
+        client.send(&Vec::from_iter((0..8).flat_map(request)));
+    }
+    let data = |event: String| event["data: ".len()..].trim_end().to_owned();
+    let events: String = (0..16 * 8).map(|_| data(subscriber.event())).collect();
+    assert_eq!(
+        events,
+        fs::read_to_string(folder.path().join("000001.log")).unwrap()
+    );
 }
 
 fn one_who_leaves_is_noticed_and_a_quiet_one_stays(model: &Model) {

@@ -12,6 +12,7 @@ use crate::crowd::{Share, crowd};
 use crate::exercise::{exercise, small_file};
 use crate::model::Model;
 use crate::observe::{self, while_stopped};
+use crate::programs;
 use crate::root::LARGE;
 use crate::support::{self, PATIENCE, Server};
 
@@ -21,6 +22,7 @@ pub const CHECKS: &[Check] = &[
     check!(ten_thousand_slow_clients_are_cut_off_while_others_are_served, per: Nothing),
     check!(thousands_woken_together_are_all_answered, per: Loop, options: QUEUES),
     check!(unfinished_uploads_share_a_bounded_memory, per: Model, options: &["multishot", "buffers"]),
+    check!(unread_replies_of_an_upstream_share_a_bounded_memory, per: Model, options: &["multishot", "buffers"], ability: Some("calls")),
     // A process of prefork holds one connection, so it cannot run out.
     check!(running_out_of_descriptors_passes, per: Model, options: ACCEPTING, only: |model| model.name != "prefork"),
 ];
@@ -140,6 +142,7 @@ fn unfinished_uploads_share_a_bounded_memory(model: &Model) {
                 assert_eq!(refused.reply().status, 503);
             }
             assert!(!clients.is_empty(), "those that fit were refused too");
+            assert!(server.stderr().contains("limit reached: upload-memory=1"));
             Client::connect(&server).hello();
             // One finishes. If there is another, it vanishes.
             clients[0].send(last_byte).reply().is(body);
@@ -150,4 +153,48 @@ fn unfinished_uploads_share_a_bounded_memory(model: &Model) {
         .send(&echo(whole))
         .reply()
         .is(whole);
+}
+
+fn unread_replies_of_an_upstream_share_a_bounded_memory(model: &Model) {
+    const REPLY: usize = 12_000_000;
+    let upstream = Server::spawn(&mut programs::serve("epoll", &["--workers", "1"]));
+    let (address, request) = (
+        upstream.address.to_string(),
+        get(&format!("/proxy/bytes/{REPLY}")),
+    );
+    let server = model.start(&[
+        "--upstream",
+        &address,
+        "--upstream-timeout",
+        "1h",
+        "--reply-memory",
+        "32MiB",
+    ]);
+    let before = observe::memory(&server);
+    let mut clients = [(); 12].map(|()| Client::connect(&server));
+    clients
+        .iter_mut()
+        .for_each(|client| _ = client.send(&request));
+    let answered = |clients: &[Client]| clients.iter().filter(|client| !client.is_silent()).count();
+    support::wait_until("the memory is used up", || {
+        answered(&clients) >= 2 && server.stderr().contains("limit reached: reply-memory=1")
+    });
+    observe::rests(&upstream);
+    let grown = observe::memory(&server).saturating_sub(before);
+    assert!(
+        answered(&clients) == 2 && grown < 48 << 20,
+        "grew by {grown} bytes"
+    );
+    Client::connect(&server).get("/proxy/plaintext").is(HELLO);
+    // Each that reads or leaves makes room for another, and none is refused.
+    let mut clients = Vec::from(clients);
+    while !clients.is_empty() {
+        support::wait_until("another reply comes", || answered(&clients) > 0);
+        let next = clients.iter().position(|client| !client.is_silent());
+        let mut client = clients.remove(next.unwrap());
+        match clients.len() % 3 {
+            0 => assert_eq!(client.reply().body.len(), REPLY),
+            _ => assert_eq!(client.head().length(), REPLY),
+        }
+    }
 }

@@ -24,6 +24,7 @@ pub const CHECKS: &[Check] = &[
     check!(a_file_goes_to_its_socket_inside_the_kernel, per: Option, options: &["files"],
         only: |model| is(model, "sendfile") || is(model, "splice"), needs: &["strace"]),
     check!(pipes_are_pooled_and_none_passes_on_a_leavers_bytes, per: Option, options: &["files"], only: |model| is(model, "splice")),
+    check!(pipes_have_one_size_for_every_user, per: Option, options: &["files"], only: |model| is(model, "splice")),
     check!(nothing_outside_the_root_is_served, per: Nothing, options: &["files"]),
     check!(devices_are_not_served, per: Nothing, options: &["files"]),
     check!(without_a_root_no_file_is_served, per: Nothing),
@@ -130,6 +131,30 @@ fn pipes_are_pooled_and_none_passes_on_a_leavers_bytes(model: &Model) {
     }
     let most = before + 2 * 16.max(observe::processes(&server).len());
     wait_until("only the spare pipes are left", || pipes() <= most);
+}
+
+fn pipes_have_one_size_for_every_user(model: &Model) {
+    for is_unprivileged in [false, true] {
+        let mut command = model.command(&["--pipe-size", "128KiB"]);
+        if is_unprivileged {
+            crate::support::unprivileged(&mut command);
+        }
+        let server = Server::spawn(&mut command);
+        let before = observe::descriptors(&server, "pipe:");
+        let mut client = Client::connect(&server);
+        client.get("/files/1000003").is(&LARGE[..1_000_003]);
+        let mut pipes = observe::descriptors(&server, "pipe:").into_iter();
+        let new = pipes
+            .find(|pipe| before.iter().all(|old| old.target != pipe.target))
+            .unwrap();
+        let pipe =
+            std::fs::File::open(observe::directory(new.pid).join(format!("fd/{}", new.number)));
+        assert_eq!(
+            rustix::pipe::fcntl_getpipe_size(pipe.unwrap()),
+            Ok(128 << 10)
+        );
+        assert!(!server.stderr().contains("limit reached"));
+    }
 }
 
 fn refuses(server: &Server, names: &[&str]) {

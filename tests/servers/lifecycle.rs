@@ -22,6 +22,7 @@ pub const CHECKS: &[Check] = &[
     check!(a_port_in_use_is_an_error, per: Nothing, alone: true, options: &["accept"]),
     check!(a_restart_gets_the_same_port, per: Nothing),
     check!(it_starts_though_it_keeps_losing_its_core, per: Model, only: Model::uses_io_uring, needs: &["strace"]),
+    check!(a_program_names_itself_in_its_usage, per: Nothing, only: |model| !programs::is_foreign(&model.name)),
     check!(a_bad_option_is_refused, per: Model),
     check!(it_takes_every_flag, per: Model, ability: Some("files")),
     check!(a_dead_child_ends_the_process, per: Model, only: |model| model.name == "prefork"),
@@ -188,4 +189,17 @@ fn a_killed_server_leaves_nothing_listening(model: &Model) {
     wait_until("connections are refused", || {
         TcpStream::connect(address).is_err()
     });
+}
+
+fn a_program_names_itself_in_its_usage(model: &Model) {
+    let help = programs::command(&model.name)
+        .arg("-h")
+        .output()
+        .unwrap()
+        .stdout;
+    let help = String::from_utf8(help).unwrap();
+    assert!(
+        help.contains("Usage: ioduel-epoll [OPTIONS] [OPTION=VALUE:...]"),
+        "{help}"
+    );
 }

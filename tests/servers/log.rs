@@ -31,6 +31,9 @@ pub const CHECKS: &[Check] = &[
         only: |model| !writes_on_a_ring(model), needs: &["strace"]),
     check!(a_full_disk_tears_no_acknowledged_record, per: Model, options: WRITING),
     check!(the_limit_counts_the_logs_of_earlier_starts, per: Nothing),
+    check!(a_shortage_of_descriptors_passes, per: Model, options: WRITING, only: |model| model.name != "prefork"),
+    check!(a_ring_has_as_many_helper_threads_as_a_pool, per: Model, only: writes_on_a_ring, needs: &["strace"]),
+    check!(a_second_server_is_refused_the_folder, per: Nothing),
     check!(bad_appends_are_refused, per: Nothing),
 ];
 
@@ -231,7 +234,50 @@ fn the_limit_counts_the_logs_of_earlier_starts(model: &Model) {
             append(&mut Client::connect(&server), &LARGE[..512]).status,
             status
         );
+        assert_eq!(
+            server.stderr().contains("limit reached: log-limit=1"),
+            status == 507
+        );
     }
+}
+
+fn a_shortage_of_descriptors_passes(model: &Model) {
+    let folder = Folder::new();
+    let mut command = folder.command(model);
+    support::limit(&mut command, Resource::Nofile, 64);
+    let server = Server::spawn(&mut command);
+    let mut writers = [(); 3].map(|()| Client::connect(&server));
+    writers.iter_mut().for_each(Client::hello);
+    let crowd = [(); 80].map(|()| Client::connect(&server));
+    wait_until("no descriptor is left", || {
+        server.stderr().contains("limit reached: descriptors=1")
+    });
+    writers
+        .iter_mut()
+        .for_each(|client| _ = client.send(&post("/append", b"during")));
+    writers
+        .iter_mut()
+        .for_each(|client| folder.holds(&client.reply().body, b"during"));
+    drop(crowd);
+    folder.holds(&append(&mut writers[0], b"after").body, b"after");
+}
+
+/// Left alone, the kernel would give a thread as few helpers as its first ring has entries, which
+/// is two for the ring of a probe.
+fn a_ring_has_as_many_helper_threads_as_a_pool(model: &Model) {
+    let traced = Traced::with(model, &["--helper-threads", "77"], "io_uring_register", &[]);
+    let sets_limit = |call: &String| call.contains("IOWQ_MAX_WORKERS, [77, 0]");
+    wait_until("the limit is set", || traced.calls().iter().any(sets_limit));
+}
+
+fn a_second_server_is_refused_the_folder(model: &Model) {
+    let folder = Folder::new();
+    let _first = Server::spawn(&mut folder.command(model));
+    let (status, words) = Server::try_spawn(&mut folder.command(model)).err().unwrap();
+    assert!(
+        status.code() == Some(2) && words.contains("another server"),
+        "{words}"
+    );
 }
 
 fn bad_appends_are_refused(model: &Model) {

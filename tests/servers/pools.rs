@@ -15,8 +15,8 @@ use crate::model::Model;
 use crate::observe::{self, recovers};
 use crate::programs;
 use crate::replies::is_error;
-use crate::support::{Server, wait_until};
-use crate::upstream::{ok, proxy};
+use crate::support::{self, Server, wait_until};
+use crate::upstream::{Upstream, ok, proxy};
 
 pub const CHECKS: &[Check] = &[
     check!(no_client_gets_anothers_bytes_while_the_upstream_restarts, per: Model, options: TRANSFER),
@@ -29,6 +29,7 @@ pub const CHECKS: &[Check] = &[
     check!(requests_behind_a_slow_call_keep_their_order, per: Model, options: TRANSFER),
     check!(calls_are_made_at_once_up_to_the_limit, per: Model),
     check!(calls_queue_in_order_and_time_out_there, per: Model, only: |model| model.name != "prefork"),
+    check!(the_other_address_of_a_name_is_tried, per: Model, options: &["direct", "trigger"], needs: &["unshare"]),
     check!(it_sleeps_while_it_waits_for_the_upstream, per: Model, options: TRANSFER),
 ];
 
@@ -214,7 +215,7 @@ fn requests_behind_a_slow_call_keep_their_order(model: &Model) {
 }
 
 fn calls_are_made_at_once_up_to_the_limit(model: &Model) {
-    let (_server, upstream, mut client) = proxy(model, &["--upstream-connections", "3"]);
+    let (server, upstream, mut client) = proxy(model, &["--upstream-connections", "3"]);
     client.send(&get("/api?calls=6&delay=250&bytes=3"));
     let mut links = [(); 3].map(|()| upstream.accept());
     for _ in 0..2 {
@@ -225,6 +226,11 @@ fn calls_are_made_at_once_up_to_the_limit(model: &Model) {
         links.iter_mut().for_each(|link| _ = link.send(&ok(b"")));
     }
     assert_eq!(client.reply().body.len(), 3);
+    assert!(
+        server
+            .stderr()
+            .contains("limit reached: upstream-connections=1")
+    );
     client.send(&get("/api?calls=3"));
     for link in &mut links {
         link.request();
@@ -255,6 +261,28 @@ fn calls_queue_in_order_and_time_out_there(model: &Model) {
     for client in &mut clients[3..] {
         is_error(client.reply(), 504, "--upstream-timeout");
     }
+}
+
+/// The server gets a hosts file of its own, in which the name has two loopback addresses.
+fn the_other_address_of_a_name_is_tried(model: &Model) {
+    let upstream = Upstream::at(([127, 0, 0, 1], 0).into());
+    let name = format!("twice:{}", upstream.listener.local_addr().unwrap().port());
+    let plain = model.command(&["--upstream", &name]);
+    let mut hosts = tempfile::NamedTempFile::new().unwrap();
+    hosts
+        .write_all(b"127.0.0.2 twice\n127.0.0.1 twice\n")
+        .unwrap();
+    let mut command = support::tethered(support::program("unshare").unwrap());
+    let script = r#"mount --bind "$0" /etc/hosts && exec "$@""#;
+    command
+        .args(["--map-root-user", "--mount", "sh", "-c", script])
+        .arg(hosts.path());
+    command
+        .env("RESOLV_MULTI", "on")
+        .arg(plain.get_program())
+        .args(plain.get_args());
+    let server = Server::spawn(&mut command);
+    upstream.pooled(&mut Client::connect(&server));
 }
 
 fn it_sleeps_while_it_waits_for_the_upstream(model: &Model) {

@@ -18,6 +18,7 @@ pub const CHECKS: &[Check] = &[
     check!(a_second_reply_reaches_no_one, per: Model, options: TRANSFER),
     check!(a_reply_before_the_body_is_read_is_no_deadlock, per: Model, options: TRANSFER),
     check!(only_end_to_end_headers_are_passed_on, per: Nothing),
+    check!(via_names_the_version_received_and_spaces_before_a_colon_are_removed, per: Nothing),
     check!(only_the_configured_upstream_is_called, per: Nothing),
 ];
 
@@ -230,6 +231,17 @@ fn only_end_to_end_headers_are_passed_on(model: &Model) {
         reply.head,
         format!("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n{kept}\r\n")
     );
+}
+
+fn via_names_the_version_received_and_spaces_before_a_colon_are_removed(model: &Model) {
+    let (_server, upstream, mut client) = proxy(model, &[]);
+    client.send(b"GET /proxy/a HTTP/1.0\r\n\r\n");
+    let mut link = upstream.accept();
+    assert!(link.request().ends_with("\r\nVia: 1.0 ioduel\r\n\r\n"));
+    link.send(b"HTTP/1.1 200 OK\r\nName : value\r\nContent-Length : 2\r\n\r\nhi");
+    let reply = client.reply();
+    reply.is(b"hi");
+    assert_eq!(reply.header("Name"), Some("value"));
 }
 
 fn only_the_configured_upstream_is_called(model: &Model) {

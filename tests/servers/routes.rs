@@ -13,6 +13,7 @@ use crate::support::Server;
 use crate::{observe, programs, support};
 
 pub const CHECKS: &[Check] = &[
+    check!(an_https_target_is_served_only_over_tls, per: Nothing),
     check!(every_route_gives_its_reply, per: Model, alone: true, options: ALL),
     check!(replies_match_another_models_byte_for_byte, per: Model, alone: true, options: ALL),
     check!(head_gives_the_headers_of_get, per: Nothing),
@@ -211,4 +212,10 @@ fn idle_and_sleeping_clients_hold_up_no_one(model: &Model) {
     assert_eq!(client.get("/sleep/1").status, 200);
     client.hello();
     assert!(waiting.iter().all(Client::is_silent));
+}
+
+fn an_https_target_is_served_only_over_tls(model: &Model) {
+    let server = model.start(&[]);
+    let reply = Client::connect(&server).get("https://a/plaintext");
+    assert_eq!(reply.status, if model.tls { 200 } else { 421 }, "{reply:?}");
 }

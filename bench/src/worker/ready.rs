@@ -20,6 +20,7 @@ pub fn read(output: &str) -> Option<Announced> {
                 let port = address.port();
                 return Some(Announced::Ready { port, settings });
             }
+            Announcement::LimitReached { .. } => {}
             Announcement::Unavailable { reason, .. } => {
                 return Some(Announced::Unavailable(reason));
             }

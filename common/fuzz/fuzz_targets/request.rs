@@ -1,13 +1,13 @@
 //! The servers' state machine gives the same replies however the bytes are split.
 #![no_main]
 
-use ioduel_common::protocol::{Context, Event, Output, Protocol, Step, UploadMemory};
+use ioduel_common::protocol::{Context, Event, Output, Protocol, Step, MemoryBudget};
 use ioduel_common::{Handler, Request, Response, Routes};
 
 /// A few bytes of input can ask for a gigabyte.
 const ENOUGH: usize = 128 << 10;
 const FILE: &[u8] = b"the content of every file";
-static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
+static UPLOADS: MemoryBudget = MemoryBudget::new(usize::MAX);
 
 /// The real routes, but for those that would spend the run computing, or wait.
 struct Quick;
@@ -32,6 +32,7 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
         uploads: &UPLOADS,
         draining: false,
         has_events: true,
+    is_secure: false,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let (mut pieces, mut sent) = (stream.chunks(piece), Vec::new());

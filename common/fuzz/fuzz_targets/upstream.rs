@@ -7,11 +7,11 @@ use std::task::{self, Waker};
 
 use ioduel_common::protocol::{
     Context, Event, Exchange, Job, Output, Progress, Protocol, ServerEvent, Services, Step,
-    UploadMemory,
+    MemoryBudget,
 };
 use ioduel_common::{Failure, Routes};
 
-static UPLOADS: UploadMemory = UploadMemory::new(usize::MAX);
+static UPLOADS: MemoryBudget = MemoryBudget::new(usize::MAX);
 
 #[derive(Default)]
 struct OneCall(Mutex<Option<Exchange>>);
@@ -40,6 +40,7 @@ fn proxy(method: &str, stream: &[u8], piece: usize) -> Vec<u8> {
         uploads: &UPLOADS,
         draining: false,
         has_events: true,
+    is_secure: false,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let request = format!("{method} /proxy/a HTTP/1.1\r\nHost: a\r\n\r\n");

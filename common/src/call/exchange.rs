@@ -7,25 +7,30 @@ use bytes::Bytes;
 use futures_channel::oneshot::{self, Receiver, Sender};
 
 use super::error::CallError;
-use super::reader::Reader;
+use super::reader::{Reader, SMALL_BODY, into_bytes};
 use super::reply::Reply;
 use super::request::Call;
 use crate::head::Refusal;
 use crate::limits;
+use crate::memory::{MemoryBudget, Reservation};
 use crate::output::Output;
 
 pub(crate) type Outcome = Result<Reply, CallError>;
+/// A handler's function that finds the end of a reply in its own protocol.
 pub(crate) type Framer = Box<dyn FnMut(&[u8]) -> Result<Option<usize>, String> + Send>;
 
 /// One request and its reply. The caller sends what [`Exchange::put_request`] writes, and reports
 /// what comes until the exchange is over. The handler learns the outcome from the exchange itself.
 pub struct Exchange {
     kind: Kind,
-    /// Some of the reply has come.
-    heard: bool,
+    has_reply_begun: bool,
+    /// Where the handler waits. It is taken when the exchange is over.
     handler: Option<Sender<Outcome>>,
+    /// Covers a large reply, and passes to its body once that is whole.
+    reservation: Option<Reservation>,
 }
 
+/// The request, and the state of reading its reply.
 enum Kind {
     Http(Call, Reader),
     Framed(Bytes, Framer, Vec<u8>),
@@ -39,7 +44,7 @@ pub enum Progress {
     /// It is over, and its connection can carry another once the whole request has been sent.
     Reusable,
     /// It is over, and its connection must be closed.
-    Spent,
+    MustClose,
 }
 
 impl Exchange {
@@ -58,8 +63,9 @@ impl Exchange {
         let (sender, outcome) = oneshot::channel();
         let exchange = Self {
             kind,
-            heard: false,
+            has_reply_begun: false,
             handler: Some(sender),
+            reservation: None,
         };
         (exchange, outcome)
     }
@@ -72,9 +78,43 @@ impl Exchange {
         }
     }
 
+    /// Reserves memory for more of the reply. Call it before each read, and do not read while it
+    /// returns `false`. `budget` is asked for only if the reply is large, and gives `None` to make it
+    /// wait its turn. The budget must allow two of the largest replies.
+    #[inline]
+    pub fn reserve(&mut self, budget: impl FnOnce() -> Option<&'static MemoryBudget>) -> bool {
+        let body = match &mut self.kind {
+            Kind::Http(_, reader) => reader.body(),
+            Kind::Framed(.., kept) => Some((kept, None)),
+        };
+        let is_large = |(body, length): &(&mut Vec<u8>, Option<usize>)| {
+            length.unwrap_or(body.len()) > SMALL_BODY
+        };
+        let Some((body, length)) = body.filter(is_large) else {
+            return true;
+        };
+        if self.reservation.is_none() {
+            self.reservation = budget().map(Reservation::new);
+        }
+        let Some(reservation) = &mut self.reservation else {
+            return false;
+        };
+        let Some(length) = length else {
+            // Replies that each hold a part and wait for more could block one another for ever.
+            // So only half of the budget is given out in parts, and the rest in whole replies.
+            let part = (2 * body.len()).next_power_of_two().min(limits::BODY);
+            return reservation.grow_within_half(part) || reservation.grow_to(limits::BODY);
+        };
+        let granted = reservation.grow_to(length);
+        if granted {
+            body.reserve_exact(length - body.len());
+        }
+        granted
+    }
+
     /// Takes bytes from the upstream.
     pub fn receive(&mut self, mut input: &[u8]) -> Progress {
-        self.heard = true;
+        self.has_reply_begun = true;
         let whole = match &mut self.kind {
             Kind::Http(call, reader) => (reader.feed(&mut input, call.is_head()))
                 .map(|whole| whole.map(|(reply, persists)| (reply, persists && input.is_empty())))
@@ -87,8 +127,8 @@ impl Exchange {
         let (outcome, progress) = match whole {
             Ok(None) => return Progress::Unfinished,
             Ok(Some((reply, true))) => (Ok(reply), Progress::Reusable),
-            Ok(Some((reply, false))) => (Ok(reply), Progress::Spent),
-            Err(reason) => (Err(CallError::Failed(reason)), Progress::Spent),
+            Ok(Some((reply, false))) => (Ok(reply), Progress::MustClose),
+            Err(reason) => (Err(CallError::Failed(reason)), Progress::MustClose),
         };
         self.conclude(outcome);
         progress
@@ -102,7 +142,9 @@ impl Exchange {
         };
         let reason = match reply {
             Ok(Some(reply)) => return self.conclude(Ok(reply)),
-            Ok(None) if self.heard => "it closed the connection before the end of its reply",
+            Ok(None) if self.has_reply_begun => {
+                "it closed the connection before the end of its reply"
+            }
             Ok(None) => "it closed the connection without a reply",
             Err(Refusal(_, reason)) => reason,
         };
@@ -116,7 +158,7 @@ impl Exchange {
 
     /// Whether the request may be sent again, should its connection have failed just now.
     pub fn can_be_repeated(&self) -> bool {
-        !self.heard && matches!(&self.kind, Kind::Http(call, _) if call.is_idempotent())
+        !self.has_reply_begun && matches!(&self.kind, Kind::Http(call, _) if call.is_idempotent())
     }
 
     /// Whether the handler has stopped waiting. If not, `waker` is woken when it does.
@@ -125,7 +167,11 @@ impl Exchange {
         (self.handler.as_mut()).is_some_and(|handler| handler.poll_canceled(context).is_ready())
     }
 
-    fn conclude(&mut self, outcome: Outcome) {
+    fn conclude(&mut self, mut outcome: Outcome) {
+        if let (Ok(reply), Some(mut reservation)) = (&mut outcome, self.reservation.take()) {
+            reservation.shrink_to(reply.body.len());
+            reply.body = reservation.attach_to(mem::take(&mut reply.body));
+        }
         if let Some(handler) = self.handler.take() {
             let _ = handler.send(outcome);
         }
@@ -140,7 +186,8 @@ fn take_frame(frame: &mut Framer, kept: &mut Vec<u8>) -> Result<Option<(Reply, b
     }
     Ok(length.filter(|&length| length <= kept.len()).map(|length| {
         let (is_all, mut reply) = (length == kept.len(), Reply::default());
-        reply.body = Bytes::from(mem::take(kept)).slice(..length);
+        kept.truncate(length);
+        reply.body = into_bytes(mem::take(kept));
         (reply, is_all)
     }))
 }

@@ -2,21 +2,28 @@
 
 use std::mem::{self, MaybeUninit};
 
+use bytes::Bytes;
+
 use super::reply::Reply;
 use crate::body::Collector;
 use crate::head::{self, BODY_TOO_LARGE, Fields, Framing, Refusal};
 use crate::headers::{Headers, is_named};
 use crate::limits;
 
+/// A body of up to this size is read without a reservation, as a connection's own buffers are.
+pub(super) const SMALL_BODY: usize = 64 * 1024;
+
 /// A whole reply, and whether its connection can carry another.
 type Whole = (Reply, bool);
 
+/// The parser of one reply: first its head, then its body.
 pub(super) enum Reader {
     /// What has come of a head that is unfinished.
     Head(Vec<u8>),
     Body(Whole, Rest),
 }
 
+/// The body so far, by how its end is found.
 pub(super) enum Rest {
     Length(Vec<u8>, usize),
     Chunked(Collector),
@@ -70,11 +77,22 @@ impl Reader {
             }
         };
         let Some(body) = body else { return Ok(None) };
-        whole.0.body = mem::take(body).into();
+        whole.0.body = into_bytes(mem::take(body));
         let Self::Body(whole, _) = mem::take(self) else {
             unreachable!("it was a body")
         };
         Ok(Some(whole))
+    }
+
+    /// Once the head is over: the body so far, and its full length if the head gave that.
+    pub fn body(&mut self) -> Option<(&mut Vec<u8>, Option<usize>)> {
+        match self {
+            Self::Head(_) => None,
+            Self::Body(_, Rest::Length(body, length)) => Some((body, Some(*length))),
+            Self::Body(_, Rest::Chunked(Collector { body, .. }) | Rest::UntilClose(body)) => {
+                Some((body, None))
+            }
+        }
     }
 
     /// The reply, if the end of the connection is its end.
@@ -83,12 +101,20 @@ impl Reader {
             // A fault in a long unfinished line has not been looked for yet.
             Self::Head(kept) => parse(&kept, false).map(|_| None),
             Self::Body((reply, _), Rest::UntilClose(body)) => {
-                let body = body.into();
+                let body = into_bytes(body);
                 Ok(Some(Reply { body, ..reply }))
             }
             Self::Body(..) => Ok(None),
         }
     }
+}
+
+/// A body of unknown length has grown by doubling, and must not keep more than is reserved for it.
+pub(super) fn into_bytes(mut body: Vec<u8>) -> Bytes {
+    if body.len() > SMALL_BODY {
+        body.shrink_to_fit();
+    }
+    body.into()
 }
 
 /// The length of the head at the start of `bytes`, and what follows it; `None` if it is unfinished.
@@ -97,6 +123,8 @@ fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal
     let mut parsed = httparse::Response::new(&mut []);
     let within_limit = &bytes[..bytes.len().min(limits::HEAD)];
     let progress = httparse::ParserConfig::default()
+        // A proxy must remove such spaces, and not refuse the reply (RFC 9112, section 5.1).
+        .allow_spaces_after_header_name_in_responses(true)
         .parse_response_with_uninit_headers(&mut parsed, within_limit, &mut slots)
         .map_err(|error| match error {
             httparse::Error::TooManyHeaders => Refusal(502, "the reply has more than 100 headers"),
@@ -124,14 +152,16 @@ fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal
             fields.read(header)?;
         }
     }
-    let modern = parsed.version == Some(1);
+    let is_http11 = parsed.version == Some(1);
     let rest = if is_head || matches!(status, 204 | 304) {
         Rest::Length(Vec::new(), 0)
     } else if fields.length.is_none() && !fields.encoded {
         Rest::UntilClose(Vec::new())
     } else {
-        match fields.framing(modern)? {
-            Framing::Length(length) => Rest::Length(Vec::with_capacity(length), length),
+        match fields.framing(is_http11)? {
+            Framing::Length(length) => {
+                Rest::Length(Vec::with_capacity(length.min(SMALL_BODY)), length)
+            }
             Framing::Chunked => Rest::Chunked(Collector::new(Framing::Chunked, None)),
         }
     };
@@ -139,9 +169,9 @@ fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal
         status,
         body: Default::default(),
         headers: Box::new(Headers::passed_on(parsed.headers, |_| true)),
-        withheld: is_head.then_some(fields.length),
+        head_only_length: is_head.then_some(fields.length),
     };
-    let persists = !fields.close && (modern || fields.keep_alive);
+    let persists = !fields.close && (is_http11 || fields.keep_alive);
     Ok(Some((length, Reader::Body((reply, persists), rest))))
 }
 

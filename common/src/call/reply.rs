@@ -8,13 +8,13 @@ use crate::headers::Headers;
 /// An upstream's whole reply. It converts into the [`Response`] that passes it on.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
-    /// From 200 to 599.
+    /// The status, from 200 to 599.
     pub status: u16,
-    /// At most 16 MiB.
+    /// The content, of at most 16 MiB.
     pub body: Bytes,
     pub(super) headers: Box<Headers>,
     /// For `HEAD`: the length that the body would have had, if the upstream said.
-    pub(super) withheld: Option<Option<u64>>,
+    pub(super) head_only_length: Option<Option<u64>>,
 }
 
 impl Reply {
@@ -33,8 +33,8 @@ impl Reply {
 
 impl From<Reply> for Response {
     fn from(reply: Reply) -> Self {
-        let body = match reply.withheld {
-            Some(length) if reply.body.is_empty() => Body::Withheld(length),
+        let body = match reply.head_only_length {
+            Some(length) if reply.body.is_empty() => Body::HeadOnly(length),
             _ => Body::Memory(reply.body),
         };
         Self {

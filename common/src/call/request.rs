@@ -19,7 +19,8 @@ pub struct Call {
     headers: Headers,
     /// Its method gives meaning to a body, so even an empty one has a length.
     takes_body: bool,
-    is_forwarded: bool,
+    /// The `Via` line of a forwarded request, and otherwise empty.
+    via: &'static [u8],
     body: Bytes,
 }
 
@@ -41,7 +42,11 @@ impl Call {
         let keep = |name: &str| !is_named(name, "host") && !is_named(name, "expect");
         let headers = Headers::passed_on(request.headers, keep);
         Self {
-            is_forwarded: true,
+            // It names the version in which the request was received (RFC 9110, section 7.6.3).
+            via: match request.is_http11 {
+                true => b"\r\nVia: 1.1 ioduel",
+                false => b"\r\nVia: 1.0 ioduel",
+            },
             body: Bytes::copy_from_slice(request.body),
             ..Self::with(request.method, path, request.query, headers)
         }
@@ -73,7 +78,7 @@ impl Call {
             line: [method, " ", path, mark, query].concat().into_bytes(),
             headers,
             takes_body: matches!(method, "POST" | "PUT" | "PATCH"),
-            is_forwarded: false,
+            via: b"",
             body: Bytes::new(),
         }
     }
@@ -86,7 +91,7 @@ impl Call {
         self.line.starts_with(b"HEAD ")
     }
 
-    /// RFC 9110, section 9.2.2.
+    /// Whether sending it twice has the effect of sending it once (RFC 9110, section 9.2.2).
     pub(super) fn is_idempotent(&self) -> bool {
         let methods = ["GET ", "HEAD ", "PUT ", "DELETE ", "OPTIONS ", "TRACE "];
         methods
@@ -97,14 +102,12 @@ impl Call {
     pub(super) fn put(&self, authority: &str, out: &mut Output) {
         out.put(&self.line);
         out.put(b" HTTP/1.1");
-        if !self.headers.has.host {
+        if !self.headers.present.host {
             out.put(b"\r\nHost: ");
             out.put(authority.as_bytes());
         }
         out.put(self.headers.lines());
-        if self.is_forwarded {
-            out.put(b"\r\nVia: 1.1 ioduel");
-        }
+        out.put(self.via);
         if self.takes_body || !self.body.is_empty() {
             put_length(out, self.body.len() as u64);
         }

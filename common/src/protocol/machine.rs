@@ -19,11 +19,12 @@ const BACKLOG: usize = 64 * 1024;
 /// Input is parsed where it lies. Between requests a connection holds no memory of its own.
 #[derive(Default)]
 pub struct Protocol {
-    unfinished: Option<Box<Unfinished>>,
+    unfinished: Option<Box<Pending>>,
 }
 
+/// What a connection holds while a request or its reply is unfinished.
 #[derive(Default)]
-struct Unfinished {
+struct Pending {
     state: State,
     /// Input that has not been used, from `used` on.
     input: Vec<u8>,
@@ -55,14 +56,14 @@ impl Protocol {
     }
 
     fn set_aside(&mut self, state: State, input: &[u8]) {
-        self.unfinished = Some(Box::new(Unfinished {
+        self.unfinished = Some(Box::new(Pending {
             state,
             input: input.to_vec(),
             used: 0,
         }));
     }
 
-    /// Every event but new bytes on an idle connection.
+    /// Handles every event but the usual one, which is new bytes on an idle connection.
     fn advance_unfinished(
         &mut self,
         event: Event<'_>,
@@ -141,6 +142,11 @@ impl Protocol {
             .is_some_and(|kept| matches!(kept.state, State::File(_)))
     }
 
+    /// Whether it is sending a [`Response::stream`](crate::Response::stream).
+    pub fn is_streaming(&self) -> bool {
+        (self.unfinished.as_ref()).is_some_and(|kept| matches!(kept.state, State::Streaming(..)))
+    }
+
     /// What a [`Step::Read`] waits for.
     #[inline]
     pub fn waiting(&self) -> Waiting {
@@ -152,7 +158,7 @@ impl Protocol {
     }
 }
 
-impl Unfinished {
+impl Pending {
     fn append(&mut self, data: &[u8]) {
         self.input.drain(..mem::take(&mut self.used));
         self.input.extend_from_slice(data);

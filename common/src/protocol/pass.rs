@@ -5,39 +5,42 @@ use std::mem::{self, MaybeUninit};
 use std::time::Duration;
 
 use super::step::{Context, Ending, Event, Step};
-use crate::body::Collector;
+use crate::body::{Collector, OUT_OF_MEMORY};
 use crate::event::no_events;
 use crate::failure::UNAVAILABLE;
 use crate::handler::{Body, Request, Response};
 use crate::head::{self, Framing, Refusal};
-use crate::later::Pieces;
+use crate::later::BodyStream;
 use crate::limits;
+use crate::memory::Reservation;
 use crate::output::{COPY_LIMIT, Output};
-use crate::upload_memory::Claim;
-use crate::wire::{LAST_CHUNK, Persistence, Terms, chunk, put_head};
+use crate::wire::{LAST_CHUNK, Persistence, ReplyMode, chunk, put_head};
 
 const FILE_CHUNK: u64 = 64 * 1024;
 
+/// How far a connection has come with its current request or reply.
 pub(super) enum State {
     /// Before a head, of which `seen` bytes were found to be unfinished.
     Head {
         seen: usize,
     },
+    /// Collecting the body of the request whose head is `head`.
     Upload {
         head: Vec<u8>,
         upload: Collector,
     },
     /// Waiting for a timer, for the handler, or for a file to open.
-    Held(Response, Terms),
+    Held(Response, ReplyMode),
+    /// Sending `block` again and again, until `left` more bytes are out.
     Repeating {
         block: &'static [u8],
         left: u64,
-        terms: Terms,
+        mode: ReplyMode,
     },
     File(FileReply),
-    Streaming(Pieces, Terms),
-    /// The caller sends the body.
-    Bypassed(Terms),
+    Streaming(BodyStream, ReplyMode),
+    /// The caller sends a file's content itself, as with `sendfile`.
+    Bypassed(ReplyMode),
 }
 
 impl Default for State {
@@ -46,15 +49,15 @@ impl Default for State {
     }
 }
 
-/// The head goes out with the first chunk, in one write.
+/// A file that is being sent chunk by chunk. The head goes out with the first, in one write.
 pub(super) struct FileReply {
     response: Response,
-    terms: Terms,
+    mode: ReplyMode,
     offset: u64,
     size: u64,
 }
 
-/// One call's work. Its methods return the step to stop at, or `None` to take the next request.
+/// One run of the state machine over the input at hand. Its methods return the step to stop at, or `None` to take the next request.
 /// The usual path is inlined into one function, as moving its values between calls costs a quarter more.
 pub(super) struct Pass<'a> {
     pub state: State,
@@ -105,12 +108,10 @@ impl Pass<'_> {
             (State::Upload { head, upload }, Event::Data(_) | Event::Resume) => {
                 self.upload(head, upload)
             }
-            (State::Held(response, terms), Event::Resume) => self.answer(response, terms),
-            (State::Held(response, terms), Event::Opened(size)) => {
-                self.opened(response, terms, size)
-            }
-            (State::Repeating { block, left, terms }, Event::Resume) => {
-                self.repeat(block, left, terms)
+            (State::Held(response, mode), Event::Resume) => self.answer(response, mode),
+            (State::Held(response, mode), Event::Opened(size)) => self.opened(response, mode, size),
+            (State::Repeating { block, left, mode }, Event::Resume) => {
+                self.repeat(block, left, mode)
             }
             (State::File(file), Event::Resume) => self.read_file(file),
             (State::File(file), Event::FileData(chunk)) => self.file_data(file, chunk),
@@ -119,13 +120,13 @@ impl Pass<'_> {
                     self.out,
                     &file.response,
                     file.size,
-                    file.terms,
+                    file.mode,
                     self.context.date,
                 );
-                self.stop(State::Bypassed(file.terms), Step::Resume)
+                self.stop(State::Bypassed(file.mode), Step::Resume)
             }
-            (State::Bypassed(terms), Event::Resume) => self.finish(terms),
-            (State::Streaming(pieces, terms), Event::Resume) => self.stream(pieces, terms),
+            (State::Bypassed(mode), Event::Resume) => self.finish(mode),
+            (State::Streaming(pieces, mode), Event::Resume) => self.stream(pieces, mode),
             (_, event) => panic!("{event:?} is not an outcome of the last step"),
         }
     }
@@ -140,7 +141,7 @@ impl Pass<'_> {
         };
         let mut slots = [const { MaybeUninit::uninit() }; limits::HEADERS];
         let parsed = if head::worth_parsing(input, seen) {
-            head::parse(input, &mut slots)?
+            head::parse(input, &mut slots, self.context.is_secure)?
         } else {
             None
         };
@@ -159,12 +160,12 @@ impl Pass<'_> {
                 body,
                 ..head.request
             };
-            return Ok(self.answer(self.context.handler.handle(&request), head.terms));
+            return Ok(self.answer(self.context.handler.handle(&request), head.mode));
         }
         self.input = rest;
         Ok(self.upload(
             head_bytes.to_vec(),
-            Collector::new(head.framing, Some(Claim::new(self.context.uploads))),
+            Collector::new(head.framing, Some(Reservation::new(self.context.uploads))),
         ))
     }
 
@@ -174,124 +175,130 @@ impl Pass<'_> {
             Ok(false) => self.stop(State::Upload { head, upload }, Step::Read),
             Ok(true) => {
                 let mut slots = [const { MaybeUninit::uninit() }; limits::HEADERS];
-                let Ok(Some(head)) = head::parse(&head, &mut slots) else {
+                let Ok(Some(head)) = head::parse(&head, &mut slots, self.context.is_secure) else {
                     unreachable!("it parsed before")
                 };
                 let mut response = self.context.handler.handle(&Request {
                     body: &upload.body,
                     ..head.request
                 });
-                // Or clients that never read their echoes would hold memory without bound.
-                match (&mut response.body, upload.claim) {
-                    (Body::Memory(reply), Some(claim)) if reply.len() > COPY_LIMIT => {
-                        *reply = claim.attach_to(mem::take(reply));
+                // The reservation lasts until the reply is sent: otherwise clients that never read
+                // their echoes would hold memory without bound.
+                match (&mut response.body, upload.reservation) {
+                    (Body::Memory(reply), Some(reservation)) if reply.len() > COPY_LIMIT => {
+                        *reply = reservation.attach_to(mem::take(reply));
                     }
-                    (Body::Later(later), claim) => later.hold(claim),
+                    (Body::Later(later), reservation) => later.hold(reservation),
                     _ => {}
                 }
-                self.answer(response, head.terms)
+                self.answer(response, head.mode)
             }
             Err(refusal) => self.refuse(refusal, &head),
         }
     }
 
     #[inline(always)]
-    fn answer(&mut self, mut response: Response, terms: Terms) -> Option<Step> {
+    fn answer(&mut self, mut response: Response, mode: ReplyMode) -> Option<Step> {
         if let Some(reason) = response.headers.as_ref().and_then(|headers| headers.fault) {
             response = Response::error(500, reason);
         }
         match mem::take(&mut response.delay) {
-            Duration::ZERO => self.reply(response, terms),
-            delay => self.stop(State::Held(response, terms), Step::Sleep(delay)),
+            Duration::ZERO => self.reply(response, mode),
+            delay => self.stop(State::Held(response, mode), Step::Sleep(delay)),
         }
     }
 
     #[inline(always)]
-    fn reply(&mut self, mut response: Response, mut terms: Terms) -> Option<Step> {
+    fn reply(&mut self, mut response: Response, mut mode: ReplyMode) -> Option<Step> {
         if self.context.draining {
-            terms.persistence = Persistence::Close;
+            mode.persistence = Persistence::Close;
         }
         let length = match &mut response.body {
             Body::Fixed(body) => body.len() as u64,
             Body::Memory(body) => body.len() as u64,
             Body::Repeated { length, .. } => *length,
-            Body::Withheld(_) => 0,
-            Body::Later(_) => return self.stop(State::Held(response, terms), Step::AwaitHandler),
-            Body::Stream(_) | Body::Events => return self.start_stream(response, terms),
+            Body::HeadOnly(_) => 0,
+            Body::Later(_) => return self.stop(State::Held(response, mode), Step::AwaitHandler),
+            Body::Stream(_) | Body::Events => return self.start_stream(response, mode),
             Body::File(path) => {
                 let step = Step::Open(mem::take(path));
-                return self.stop(State::Held(response, terms), step);
+                return self.stop(State::Held(response, mode), step);
             }
         };
-        if put_head(self.out, &response, length, terms, self.context.date) {
+        if put_head(self.out, &response, length, mode, self.context.date) {
             match response.body {
                 Body::Fixed(body) => self.out.put_fixed(body),
                 Body::Memory(body) => self.out.put_body(body),
-                Body::Repeated { block, .. } => return self.repeat(block, length, terms),
+                Body::Repeated { block, .. } => return self.repeat(block, length, mode),
                 _ => {}
             }
         }
-        self.finish(terms)
+        self.finish(mode)
     }
 
     #[inline(never)]
-    fn start_stream(&mut self, mut response: Response, mut terms: Terms) -> Option<Step> {
+    fn start_stream(&mut self, mut response: Response, mut mode: ReplyMode) -> Option<Step> {
         let is_events = matches!(response.body, Body::Events);
         if is_events && !self.context.has_events {
-            return self.reply(no_events().into(), terms);
+            return self.reply(no_events().into(), mode);
         }
-        if (is_events || !terms.takes_chunks) && !terms.head_only {
-            terms.persistence = Persistence::Close;
+        if (is_events || !mode.takes_chunks) && !mode.head_only {
+            mode.persistence = Persistence::Close;
         }
-        // With headers, a head takes the path that knows of chunks.
+        // `put_head` has a fast path for responses without headers, which knows nothing of chunks.
         response.headers.get_or_insert_default();
-        let has_body = put_head(self.out, &response, u64::MAX, terms, self.context.date);
+        let has_body = put_head(self.out, &response, u64::MAX, mode, self.context.date);
         match response.body {
-            _ if !has_body => self.finish(terms),
-            Body::Stream(pieces) => self.stop(State::Streaming(pieces, terms), Step::AwaitHandler),
+            _ if !has_body => self.finish(mode),
+            Body::Stream(pieces) => self.stop(State::Streaming(pieces, mode), Step::AwaitHandler),
             _ => {
                 self.input = &[];
-                let chunked = terms.takes_chunks;
+                let chunked = mode.takes_chunks;
                 self.stop(State::default(), Step::Subscribe { chunked })
             }
         }
     }
 
-    fn stream(&mut self, mut pieces: Pieces, terms: Terms) -> Option<Step> {
+    fn stream(&mut self, mut pieces: BodyStream, mode: ReplyMode) -> Option<Step> {
         match pieces.take() {
             // An empty chunk would end the body.
             Some(piece) if piece.is_empty() => {}
-            Some(piece) if terms.takes_chunks => self.out.put_body(chunk(&piece)),
+            Some(piece) if mode.takes_chunks => self.out.put_body(chunk(&piece)),
             Some(piece) => self.out.put_body(piece),
             None => {
                 self.out
-                    .put(if terms.takes_chunks { LAST_CHUNK } else { b"" });
-                return self.finish(terms);
+                    .put(if mode.takes_chunks { LAST_CHUNK } else { b"" });
+                return self.finish(mode);
             }
         }
-        self.stop(State::Streaming(pieces, terms), Step::AwaitHandler)
+        self.stop(State::Streaming(pieces, mode), Step::AwaitHandler)
     }
 
-    fn repeat(&mut self, block: &'static [u8], left: u64, terms: Terms) -> Option<Step> {
+    fn repeat(&mut self, block: &'static [u8], left: u64, mode: ReplyMode) -> Option<Step> {
         let length = left.min(block.len() as u64);
         self.out.put_fixed(&block[..length as usize]);
         match left - length {
-            0 => self.finish(terms),
-            left => self.stop(State::Repeating { block, left, terms }, Step::Resume),
+            0 => self.finish(mode),
+            left => self.stop(State::Repeating { block, left, mode }, Step::Resume),
         }
     }
 
     #[inline(never)]
-    fn opened(&mut self, response: Response, terms: Terms, size: io::Result<u64>) -> Option<Step> {
+    fn opened(
+        &mut self,
+        response: Response,
+        mode: ReplyMode,
+        size: io::Result<u64>,
+    ) -> Option<Step> {
         use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound, PermissionDenied};
         match size {
-            Ok(size) if size == 0 || terms.head_only => {
-                put_head(self.out, &response, size, terms, self.context.date);
-                self.finish(terms)
+            Ok(size) if size == 0 || mode.head_only => {
+                put_head(self.out, &response, size, mode, self.context.date);
+                self.finish(mode)
             }
             Ok(size) => self.read_file(FileReply {
                 response,
-                terms,
+                mode,
                 offset: 0,
                 size,
             }),
@@ -303,17 +310,10 @@ impl Pass<'_> {
             {
                 self.reply(
                     Response::error(404, "no such readable file under --root"),
-                    terms,
+                    mode,
                 )
             }
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                let reason = format_args!("{UNAVAILABLE}this model has no file I/O");
-                self.reply(Response::error(501, reason), terms)
-            }
-            Err(error) => self.reply(
-                Response::error(503, format_args!("cannot open the file: {error}")),
-                terms,
-            ),
+            Err(error) => self.reply(file_error(503, "open", &error), mode),
         }
     }
 
@@ -328,8 +328,7 @@ impl Pass<'_> {
     fn file_data(&mut self, mut file: FileReply, chunk: io::Result<&[u8]>) -> Option<Step> {
         let chunk = match chunk {
             Err(error) if file.offset == 0 => {
-                let reason = format_args!("cannot read the file: {error}");
-                return self.reply(Response::error(500, reason), file.terms);
+                return self.reply(file_error(500, "read", &error), file.mode);
             }
             Err(_) => return self.end(Ending::FileUnreadable),
             Ok([]) => return self.end(Ending::FileShrank),
@@ -337,20 +336,20 @@ impl Pass<'_> {
         };
         if file.offset == 0 {
             let date = self.context.date;
-            put_head(self.out, &file.response, file.size, file.terms, date);
+            put_head(self.out, &file.response, file.size, file.mode, date);
         }
         self.out.put(chunk);
         file.offset += chunk.len() as u64;
         if file.offset < file.size {
             self.stop(State::File(file), Step::Resume)
         } else {
-            self.finish(file.terms)
+            self.finish(file.mode)
         }
     }
 
     #[inline(always)]
-    fn finish(&mut self, terms: Terms) -> Option<Step> {
-        if terms.persistence != Persistence::Close {
+    fn finish(&mut self, mode: ReplyMode) -> Option<Step> {
+        if mode.persistence != Persistence::Close {
             None
         } else if self.input.is_empty() && !self.context.draining {
             self.end(Ending::AsAsked)
@@ -360,14 +359,17 @@ impl Pass<'_> {
     }
 
     #[cold]
-    fn refuse(&mut self, Refusal(status, reason): Refusal, request: &[u8]) -> Option<Step> {
-        let terms = Terms {
+    fn refuse(&mut self, refusal: Refusal, request: &[u8]) -> Option<Step> {
+        let mode = ReplyMode {
             head_only: request.starts_with(b"HEAD "),
             persistence: Persistence::Close,
             takes_chunks: false,
         };
-        self.reply(Response::error(status, reason), terms);
-        self.end(Ending::Refused)
+        self.reply(Response::error(refusal.0, refusal.1), mode);
+        self.end(match refusal {
+            OUT_OF_MEMORY => Ending::OutOfMemory,
+            _ => Ending::Refused,
+        })
     }
 
     fn end(&mut self, ending: Ending) -> Option<Step> {
@@ -378,5 +380,14 @@ impl Pass<'_> {
     fn stop(&mut self, state: State, step: Step) -> Option<Step> {
         self.state = state;
         Some(step)
+    }
+}
+
+/// The reply when `action` on a file has failed. An `Unsupported` error that is not the kernel's
+/// means that the model has no file I/O.
+fn file_error(status: u16, action: &str, error: &io::Error) -> Response {
+    match error.kind() == io::ErrorKind::Unsupported && error.raw_os_error().is_none() {
+        true => Response::error(501, format_args!("{UNAVAILABLE}this model has no file I/O")),
+        false => Response::error(status, format_args!("cannot {action} the file: {error}")),
     }
 }

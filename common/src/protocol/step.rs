@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::handler::Handler;
-use crate::upload_memory::UploadMemory;
+use crate::memory::MemoryBudget;
 
 /// The outcome of the last [`Step`].
 #[derive(Debug)]
@@ -67,6 +67,8 @@ pub enum Ending {
     CutShort,
     /// A request was malformed or past a limit, and the reply says so.
     Refused,
+    /// A request's body did not fit into `--upload-memory`, and the reply says so.
+    OutOfMemory,
     /// A file ended before the length that its reply promised.
     FileShrank,
     /// Reading a file failed after its reply had begun.
@@ -90,10 +92,12 @@ pub struct Context<'a> {
     pub handler: &'a dyn Handler,
     /// The time, as the `Date` header spells it.
     pub date: &'a [u8; 29],
-    /// What unfinished request bodies may still take.
-    pub uploads: &'static UploadMemory,
+    /// The memory that unfinished request bodies share.
+    pub uploads: &'static MemoryBudget,
     /// The server is stopping: the next reply is the connection's last.
     pub draining: bool,
     /// Whether every subscriber can be reached.
     pub has_events: bool,
+    /// Whether the connection has TLS.
+    pub is_secure: bool,
 }

@@ -15,6 +15,7 @@ fn durability(request: &Request<'_>) -> Result<Option<Durability>, Response> {
     }
 }
 
+/// The reply that says where a record lies.
 fn placed(position: Position) -> Response {
     Response::new(TEXT, format!("{} {}\n", position.file, position.offset))
 }
@@ -28,16 +29,16 @@ pub(super) fn append(request: &Request<'_>) -> Result<Response, Response> {
 }
 
 pub(super) fn publish(request: &Request<'_>) -> Result<Response, Response> {
-    // First, so that nothing is appended that could not be published.
+    // The event is checked first, so that nothing is appended that could not be published.
     let event = ServerEvent::new(request.body)?;
     let record = durability(request)?.map(|how| (Bytes::copy_from_slice(request.body), how));
     Ok(Response::later(|io| async move {
         io.0.check_events()?;
-        let response = match record {
-            Some((record, durability)) => placed(io.append(record, durability).await?),
-            None => Response::text("published\n"),
+        let Some((record, durability)) = record else {
+            io.0.publish(event);
+            return Ok(Response::text("published\n"));
         };
-        io.0.publish(event);
-        Ok::<_, Response>(response)
+        let appended = io.append_and_publish(record, durability, Some(event));
+        appended.await.map(placed)
     }))
 }

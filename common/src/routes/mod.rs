@@ -41,6 +41,7 @@ impl Handler for Routes {
     }
 }
 
+/// A known path, before its method is checked.
 enum Route<'a> {
     Index,
     Plaintext,
@@ -50,6 +51,7 @@ enum Route<'a> {
     Append,
     Events,
     Publish,
+    /// `/NAME/AMOUNT`, which is short for `/api?NAME=AMOUNT`.
     Amount(&'a str, &'a str),
     File(&'a str),
 }
@@ -198,18 +200,19 @@ fn delay(text: &str) -> Result<Duration, Response> {
     })
 }
 
-/// One link of a chain that no core can run in parallel: five cycles on current ones.
+/// One step of a computation in which each step needs the last, so that no CPU can overlap them.
+/// It takes five cycles on current CPUs.
 #[inline]
 fn scramble(state: u64) -> u64 {
     (state ^ (state >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
 
 fn compute(micros: u64) {
-    const LINKS_PER_MICROSECOND: u64 = 600;
-    black_box((0..micros * LINKS_PER_MICROSECOND).fold(black_box(1), |state, _| scramble(state)));
+    const STEPS_PER_MICROSECOND: u64 = 600;
+    black_box((0..micros * STEPS_PER_MICROSECOND).fold(black_box(1), |state, _| scramble(state)));
 }
 
-/// Letters with no short period, so that a misplaced slice shows.
+/// The content of `/bytes/N`: letters with no short period, so that a misplaced slice shows.
 static BLOCK: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let states = std::iter::successors(Some(1), |&state| Some(scramble(state)));
     states

@@ -1,8 +1,10 @@
 //! `ioduel` with one more model, `glommio-ng`. docs/front-end.md walks through it.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::pin::Pin;
 use std::process::ExitCode;
@@ -11,12 +13,14 @@ use std::task::{Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
-use futures_lite::io::{ReadHalf, WriteHalf};
-use futures_lite::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use futures_lite::{AsyncRead, AsyncWrite};
 use glommio_ng::io::BufferedFile;
 use glommio_ng::net::{TcpListener, TcpStream};
-use glommio_ng::{LocalExecutorBuilder, spawn_local};
-use ioduel::front_end::*;
+use glommio_ng::LocalExecutorBuilder;
+use ioduel::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Tuning, Worker, Writer,
+    read_when_ready, run_worker, Ability, Choice, Family, Model, Need, Start,
+};
 
 static MODELS: &[Model] = &[Model::new(
     "glommio-ng",
@@ -53,61 +57,40 @@ fn start(worker: Worker) -> io::Result<()> {
             .with("preempt_timer", "10ms")
             .with("ring_depth", depth);
     }
-    builder.make()?.run(nudged(accept(worker, settings))?)
+    builder.make()?.run(nudged(run_worker::<GlommioNg>(worker, settings))?)
 }
 
-async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
-    // SAFETY: the descriptor is a listening socket, and its ownership passes to glommio,
-    // which sets it nonblocking.
-    let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
-    // A task that is not detached is cancelled when its handle drops.
-    let run = |errand: Errand| drop(spawn_local(errand.run::<Socket>()).detach());
-    spawn_local(errands(worker.hub, run)).detach();
-    spawn_local(keep_log::<Socket>(worker.hub)).detach();
-    worker.ready.report(settings);
-    loop {
-        match listener.accept().await {
-            Ok(stream) => drop(spawn_local(serve(worker.hub, Socket(stream))).detach()),
-            Err(error) => back_off::<Socket>(error.into()).await,
-        }
+struct GlommioNg;
+
+impl Runtime for GlommioNg {
+    type Listener = TcpListener;
+    /// Reads and writes each borrow it for one poll.
+    type Stream = RefCell<TcpStream>;
+    type Reader<'a> = Half<'a>;
+    type Writer<'a> = Half<'a>;
+    type File = GlommioNgFile;
+
+    fn spawn(task: Runnable<Self>) {
+        // A task that is not detached is cancelled when its handle drops.
+        glommio_ng::spawn_local(task.run()).detach();
     }
-}
 
-/// The stream, or a half of it.
-struct Socket<T = TcpStream>(T);
-
-impl<T: AsyncRead + Unpin> Reader for Socket<T> {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let mut consume = Some(consume);
-        // An unbuffered stream waits without a buffer, so all connections can share one.
-        poll_fn(|context| {
-            with_scratch(most, |scratch| {
-                let poll = Pin::new(&mut self.0).poll_read(context, scratch);
-                poll.map_ok(|count| {
-                    consume.take().expect("a read completes once")(&scratch[..count])
-                })
-            })
-        })
-        .await
+    fn listen(listener: std::net::TcpListener, _: &Server) -> io::Result<TcpListener> {
+        // SAFETY: the descriptor is a listening socket, and its ownership passes to glommio,
+        // which sets it nonblocking.
+        Ok(unsafe { TcpListener::from_raw_fd(listener.into_raw_fd()) })
     }
-}
 
-impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        let count = match out.slices() {
-            [only, []] => self.0.write(only).await,
-            both => self.0.write_vectored(&both.map(IoSlice::new)).await,
-        };
-        (count, out)
+    async fn accept(listener: &mut TcpListener) -> io::Result<Self::Stream> {
+        Ok(listener.accept().await?.into())
     }
-}
 
-impl Stream for Socket {
-    type File = Disk;
+    async fn connect(address: SocketAddr) -> io::Result<Self::Stream> {
+        Ok(TcpStream::connect(address).await?.into())
+    }
 
-    fn socket(&self) -> BorrowedFd<'_> {
-        // SAFETY: the stream keeps its socket open.
-        unsafe { BorrowedFd::borrow_raw(self.0.as_raw_fd()) }
+    fn split(stream: &mut Self::Stream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        (Half(stream), Half(stream))
     }
 
     async fn sleep(duration: Duration) {
@@ -119,39 +102,50 @@ impl Stream for Socket {
     }
 }
 
-impl Connect for Socket {
-    type Reader = Socket<ReadHalf<TcpStream>>;
-    type Writer = Socket<WriteHalf<TcpStream>>;
+/// The half of a stream that reads, or the half that writes.
+struct Half<'a>(&'a RefCell<TcpStream>);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        Ok(Self(TcpStream::connect(address).await?))
-    }
-
-    fn split(self) -> (Self::Reader, Self::Writer) {
-        let (reader, writer) = futures_lite::io::split(self.0);
-        (Socket(reader), Socket(writer))
+impl Reader for Half<'_> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        read_when_ready(most, |context, buffer| {
+            Pin::new(&mut *self.0.borrow_mut()).poll_read(context, buffer)
+        })
+        .await
     }
 }
 
-struct Disk(BufferedFile);
+impl Writer for Half<'_> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw(self.0.borrow().as_raw_fd()) }
+    }
 
-impl File for Disk {
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        let count = poll_fn(|context| {
+            let mut stream = self.0.borrow_mut();
+            match out.slices() {
+                [only, []] => Pin::new(&mut *stream).poll_write(context, only),
+                both => Pin::new(&mut *stream).poll_write_vectored(context, &both.map(IoSlice::new)),
+            }
+        });
+        (count.await, out)
+    }
+}
+
+struct GlommioNgFile(BufferedFile);
+
+impl File for GlommioNgFile {
     fn adopt(file: std::fs::File) -> Self {
         // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
         Self(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
     }
 
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        consume(&self.0.read_at(offset, length).await?);
-        Ok(())
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+        Ok(self.0.read_at(offset, length).await?)
     }
 
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+    /// glommio cannot link two operations, so the sync is submitted once the write has completed.
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
         let count = self.0.write_at(bytes.into(), offset).await?;
         if sync {
             self.0.fdatasync().await?;

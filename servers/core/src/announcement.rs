@@ -1,4 +1,4 @@
-//! The lines that a server prints as it starts, and that its launcher reads.
+//! The lines that a server prints for whatever launched it to read.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -8,31 +8,40 @@ use crate::options::ModelOption;
 /// One such line. `Display` prints it, and [`Announcement::parse`] reads it back.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Announcement {
-    /// `settings: KEY=VALUE...`, on stderr, just before the next.
+    /// `settings: KEY=VALUE...`, on stderr, just before the server says that it listens.
     Settings(Settings),
     /// `listening on http://ADDRESS`, on stdout, once every worker accepts.
     Listening {
-        /// Where.
+        /// The address that it listens on.
         address: SocketAddr,
-        /// Whether it says `https`.
+        /// Whether it speaks TLS, and so says `https`.
         tls: bool,
     },
-    /// `error: MODEL is unavailable: REASON`, on stderr, in place of both.
+    /// `error: MODEL is unavailable: REASON`, on stderr, if the model cannot start.
     Unavailable {
         /// The model's name.
         model: String,
         /// The cause, and the remedy.
         reason: String,
     },
+    /// `limit reached: LIMIT=COUNT`, on stderr: the first time that one of the server's own limits
+    /// holds something up or refuses it, whenever the count has doubled, and at the exit.
+    LimitReached {
+        /// The limit's flag without its dashes, or `descriptors`.
+        limit: String,
+        /// How often it has been reached since the server started.
+        count: u64,
+    },
 }
 
 const SETTINGS: &str = "settings: ";
 const LISTENING: &str = "listening on ";
+const LIMIT_REACHED: &str = "limit reached: ";
 const ERROR: &str = "error: ";
 const UNAVAILABLE: &str = " is unavailable: ";
 
 impl Announcement {
-    /// `None` for any other line.
+    /// Reads a line of the server's output. Returns `None` if it is no announcement.
     pub fn parse(line: &str) -> Option<Self> {
         let line = line.trim_end();
         if let Some(settings) = line.strip_prefix(SETTINGS) {
@@ -42,6 +51,11 @@ impl Announcement {
             let (scheme, address) = url.split_once("://")?;
             let (address, tls) = (address.parse().ok()?, scheme == "https");
             return Some(Self::Listening { address, tls });
+        }
+        if let Some(pair) = line.strip_prefix(LIMIT_REACHED) {
+            let (limit, count) = pair.split_once('=')?;
+            let (limit, count) = (limit.to_owned(), count.parse().ok()?);
+            return Some(Self::LimitReached { limit, count });
         }
         let (model, reason) = line.strip_prefix(ERROR)?.split_once(UNAVAILABLE)?;
         Some(Self::Unavailable {
@@ -58,6 +72,9 @@ impl fmt::Display for Announcement {
             Self::Listening { address, tls } => {
                 let scheme = if *tls { "https" } else { "http" };
                 write!(formatter, "{LISTENING}{scheme}://{address}")
+            }
+            Self::LimitReached { limit, count } => {
+                write!(formatter, "{LIMIT_REACHED}{limit}={count}")
             }
             Self::Unavailable { model, reason } => {
                 write!(formatter, "{ERROR}{model}{UNAVAILABLE}{reason}")
@@ -103,12 +120,6 @@ impl Settings {
         values.fold(self, |settings, (key, value)| settings.with(&key, value))
     }
 
-    /// Whether this option has this value.
-    pub fn is<O: ModelOption>(&self, value: O) -> bool {
-        let mut values = self.values.iter();
-        values.any(|(key, name)| key == O::KEY && name == value.name())
-    }
-
     fn parse(text: &str) -> Self {
         let mut parts = text.split(" (");
         let words = parts.next().unwrap_or_default().split_whitespace();
@@ -148,36 +159,21 @@ impl fmt::Display for Settings {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::options::{Direct, Taskrun};
+    use super::Announcement;
 
     #[test]
     fn each_line_prints_as_it_was_read() {
         for line in [
             "settings: workers=1 trigger=edge",
             "settings: direct=off (left off, as this kernel lacks it: direct)",
+            "settings: a=b (left off, as this kernel lacks them: taskrun=defer, direct)",
             "listening on http://[::1]:80",
             "listening on https://127.0.0.1:443",
+            "limit reached: upstream-connections=4",
             "error: uring is unavailable: io_uring is blocked: no; ask",
         ] {
             assert_eq!(Announcement::parse(line).unwrap().to_string(), line);
         }
         assert_eq!(Announcement::parse("error: cannot listen"), None);
-    }
-
-    #[test]
-    fn the_settings_of_the_first_release_are_read_whole() {
-        let line = "settings: direct=off taskrun=coop (left off, as this kernel lacks it: \
-                    taskrun=defer) (left off, as this kernel lacks them: buffers, direct)";
-        let settings = Settings::default()
-            .with_option(Direct::Off)
-            .with_option(Taskrun::Coop);
-        let lacks = ["taskrun=defer", "buffers", "direct"].into_iter();
-        let settings = lacks.fold(settings, Settings::lacking);
-        assert!(settings.is(Taskrun::Coop) && !settings.is(Direct::On));
-        assert_eq!(
-            Announcement::parse(line),
-            Some(Announcement::Settings(settings))
-        );
     }
 }

@@ -1,9 +1,11 @@
 //! The flags that every server takes.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ioduel_common::limits;
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Count, Size, Span, Usage};
 
@@ -36,6 +38,12 @@ pub struct ServeArgs {
     /// Memory for all unfinished request bodies together; a request that needs more gets a 503
     #[arg(long, value_name = "SIZE", default_value = "256MiB")]
     pub(crate) upload_memory: Size,
+    /// Memory for all upstream replies of over 64KiB together; a reply that needs more waits unread
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| size_within(2 * limits::BODY as u64..=u64::MAX, "32MiB or more", text))]
+    pub(crate) reply_memory: Size,
+    /// Memory for the events that subscribers are still owed; one that falls further behind is dropped
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = |text: &str| size_within(2 * limits::EVENT as u64..=u64::MAX, "2MiB or more", text))]
+    pub(crate) event_memory: Size,
     /// Speak TLS, with a certificate made at the start for localhost and the listening address
     #[arg(long)]
     pub(crate) tls: bool,
@@ -46,7 +54,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "FILE", requires = "cert")]
     pub(crate) key: Option<PathBuf>,
     /// A server that handlers may call (repeatable); without a name, the one that the routes call
-    #[arg(long, value_name = "[NAME=]HOST:PORT", value_parser = |text: &str| Upstream::parse(text, address))]
+    #[arg(long, value_name = "[NAME=]HOST:PORT", value_parser = |text: &str| Upstream::parse(text, addresses))]
     pub(crate) upstream: Vec<Upstream>,
     /// Give up a call after this long, its wait for a connection included
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = timeout)]
@@ -60,18 +68,44 @@ pub struct ServeArgs {
     /// The most that the log's files may hold together; an append past it gets a 507
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     pub(crate) log_limit: Size,
+    /// With commit=each, the commits that each worker may have in flight; further records queue
+    #[arg(long, value_name = "N", default_value = "64", value_parser = |text: &str| count_to(65_535, text))]
+    pub(crate) commits_in_flight: u32,
+    /// Threads that each worker may use for file I/O, in a pool or in the kernel; further jobs queue
+    #[arg(long, value_name = "N", default_value = "512", value_parser = |text: &str| count_to(10_000, text))]
+    pub(crate) helper_threads: u32,
+    /// With files=cached, the files that all workers keep open, up to a quarter of `ulimit -n`
+    #[arg(long, value_name = "N", default_value = "1024", value_parser = |text: &str| count_to(1 << 20, text))]
+    pub(crate) cached_files: u32,
+    /// With files=splice, the size of each pipe
+    #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = |text: &str| size_within(4096..=1 << 20, "4KiB to 1MiB", text))]
+    pub(crate) pipe_size: Size,
     /// Not HTTP: answer each read with the bytes of a /plaintext reply, to measure the loop alone
     #[arg(long)]
     pub(crate) floor: bool,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let addresses = text
-        .to_socket_addrs()
-        .map_err(|error| format!("{error}; expected HOST:PORT"))?;
-    addresses
-        .min_by_key(SocketAddr::is_ipv6)
-        .ok_or_else(|| "the name has no address".to_owned())
+    addresses(text).map(|addresses| addresses[0])
+}
+
+/// Every address of `HOST:PORT`, with those of IPv4 first. There is at least one.
+fn addresses(text: &str) -> Result<Vec<SocketAddr>, String> {
+    let resolved = text.to_socket_addrs();
+    let mut addresses =
+        Vec::from_iter(resolved.map_err(|error| format!("{error}; expected HOST:PORT"))?);
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    match addresses.is_empty() {
+        true => Err("the name has no address".to_owned()),
+        false => Ok(addresses),
+    }
+}
+
+fn size_within(range: RangeInclusive<u64>, in_words: &str, text: &str) -> Result<Size, Usage> {
+    match text.parse()? {
+        Size(bytes) if range.contains(&bytes) => Ok(Size(bytes)),
+        _ => Err(Usage(format!("expected a size of {in_words}"))),
+    }
 }
 
 fn count_to(most: u64, text: &str) -> Result<u32, Usage> {

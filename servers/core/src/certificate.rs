@@ -10,7 +10,7 @@ use crate::args::ServeArgs;
 
 const MAX_FILE: u64 = 1 << 20;
 
-/// `None` if the server speaks plain HTTP.
+/// The server's side of TLS, or `None` if it speaks plain HTTP.
 pub(crate) fn acceptor(args: &ServeArgs) -> Result<Option<Acceptor>> {
     if let Some((certificate, key)) = args.cert.as_deref().zip(args.key.as_deref()) {
         let acceptor = Acceptor::new(&read("--cert", certificate)?, &read("--key", key)?);

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
-/// Monotonic, and as fine as the kernel's tick.
+/// Milliseconds on a monotonic clock that advances with the kernel's tick.
 #[inline]
 pub(crate) fn millis() -> u64 {
     let now = clock_gettime(ClockId::MonotonicCoarse);

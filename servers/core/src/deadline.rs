@@ -1,41 +1,32 @@
-//! Timeouts that cost every model the same: a connection stamps its deadline here, and one coarse
-//! sweep shuts down the sockets that are past theirs. No runtime's timer is involved, and no
-//! operation in flight is ever dropped.
+//! Timeouts that cost every model the same. A task records when it expires, and one periodic sweep
+//! wakes the tasks that have. No runtime's timer is involved.
 
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::net::{Shutdown, TcpStream};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Weak};
 
-use crate::clock;
+use slab::Slab;
 
-pub(crate) const MAX_DESCRIPTORS: usize = 1 << 21;
-const CHUNK: usize = 256;
+use crate::wake::{Notifier, Waiter};
+use crate::{clock, lock};
 
-/// A slot per descriptor number, made as the numbers come into use.
-static TABLE: [OnceLock<Box<[Slot]>>; MAX_DESCRIPTORS / CHUNK] = [const { OnceLock::new() }; _];
+/// The sweep releases its lock after this many entries, so that it holds up no accept for long.
+const SWEEP_BATCH: usize = 256;
 
-/// A cache line each, as neighbouring descriptors belong to different workers.
-#[derive(Default)]
-#[repr(align(64))]
-struct Slot {
-    stamp: AtomicU64,
-    number: RawFd,
-    /// Held to shut the socket down and to leave, or a reused descriptor could kill a stranger.
-    lock: Mutex<()>,
-}
-
-/// A deadline, and whether a reply is in progress.
+/// When a task times out, and whether a server that is stopping should wait for it.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamp(u64);
+pub(crate) struct Expiry(u64);
 
-impl Stamp {
-    const VACANT: u64 = 0;
-    /// The server, not the peer, is taking its time.
+impl Expiry {
+    /// The task has no timeout, and owes no reply.
+    pub const NEVER: Self = Self(0);
+    /// The task has no timeout, since it is the server and not the peer that is taking its time.
     pub const WORKING: Self = Self(u64::MAX);
 
+    /// `millis` is a time of [`clock::millis`]. `is_busy` says that a reply is in progress.
     #[inline]
-    pub fn new(deadline_millis: u64, busy: bool) -> Self {
-        Self(deadline_millis << 1 | u64::from(busy))
+    pub fn at(millis: u64, is_busy: bool) -> Self {
+        Self(millis << 1 | u64::from(is_busy))
     }
 
     pub fn is_busy(self) -> bool {
@@ -43,88 +34,86 @@ impl Stamp {
     }
 
     pub fn is_past(self, now_millis: u64) -> bool {
-        self.0 != Self::VACANT && self.0 >> 1 < now_millis
+        self.0 != Self::NEVER.0 && self.0 >> 1 < now_millis
     }
 }
 
-/// One connection's deadline.
-pub(crate) struct Deadline(Place);
+/// The deadlines of one worker's tasks.
+#[derive(Default)]
+pub(crate) struct Deadlines(Mutex<Slab<Entry>>);
 
-enum Place {
-    Swept(&'static Slot),
-    Own(Stamp),
+struct Entry {
+    notifier: Arc<Notifier>,
+    /// The socket that the task's thread may be blocked in, where a notification cannot reach it.
+    blocking_socket: Weak<TcpStream>,
+}
+
+impl Deadlines {
+    pub fn add(&'static self, waiter: Waiter) -> Deadline {
+        let key = lock(&self.0).insert(Entry {
+            notifier: Arc::clone(waiter.notifier()),
+            blocking_socket: Weak::new(),
+        });
+        Deadline {
+            waiter,
+            deadlines: self,
+            key,
+        }
+    }
+
+    /// Notifies the tasks that have expired by `now_millis`. Returns whether any has a reply in
+    /// progress.
+    pub fn sweep(&self, now_millis: u64) -> bool {
+        let (mut is_any_busy, mut expired) = (false, Vec::new());
+        let capacity = lock(&self.0).capacity();
+        for first in (0..capacity).step_by(SWEEP_BATCH) {
+            let entries = lock(&self.0);
+            for entry in (first..first + SWEEP_BATCH).filter_map(|key| entries.get(key)) {
+                let expiry = Expiry(entry.notifier.expiry.load(Relaxed));
+                is_any_busy |= expiry.is_busy();
+                if expiry.is_past(now_millis) {
+                    expired.push((Arc::clone(&entry.notifier), entry.blocking_socket.upgrade()));
+                }
+            }
+            drop(entries);
+            for (notifier, blocking_socket) in expired.drain(..) {
+                let _ = blocking_socket.map(|socket| socket.shutdown(Shutdown::Both));
+                notifier.notify();
+            }
+        }
+        is_any_busy
+    }
+}
+
+/// One task's entry among the [`Deadlines`]. Once it has expired, each sweep notifies `waiter`.
+pub(crate) struct Deadline {
+    pub waiter: Waiter,
+    deadlines: &'static Deadlines,
+    key: usize,
 }
 
 impl Deadline {
-    /// A deadline that [`sweep`] enforces.
-    ///
-    /// # Safety
-    /// It is dropped before the socket is closed.
-    pub unsafe fn swept(socket: BorrowedFd<'_>) -> Self {
-        let number = socket.as_raw_fd() as usize;
-        let slot = |index| Slot {
-            number: (number / CHUNK * CHUNK + index) as RawFd,
-            ..Slot::default()
-        };
-        let chunk = TABLE[number / CHUNK].get_or_init(|| (0..CHUNK).map(slot).collect());
-        Self(Place::Swept(&chunk[number % CHUNK]))
-    }
-
-    /// For a socket that `shutdown` cannot reach, such as a direct descriptor: its loop checks.
-    pub fn own() -> Self {
-        Self(Place::Own(Stamp::WORKING))
-    }
-
     #[inline]
-    pub fn set(&mut self, stamp: Stamp) {
-        match &mut self.0 {
-            Place::Swept(slot) => slot.stamp.store(stamp.0, Relaxed),
-            Place::Own(own) => *own = stamp,
-        }
+    pub fn set(&self, expiry: Expiry) {
+        self.waiter.notifier().expiry.store(expiry.0, Relaxed);
     }
 
-    /// The descriptor, if it is one that the sweep can reach.
-    pub fn socket(&self) -> Option<RawFd> {
-        match self.0 {
-            Place::Swept(slot) => Some(slot.number),
-            Place::Own(_) => None,
-        }
+    pub fn get(&self) -> Expiry {
+        Expiry(self.waiter.notifier().expiry.load(Relaxed))
     }
 
-    pub fn get(&self) -> Stamp {
-        match self.0 {
-            Place::Swept(slot) => Stamp(slot.stamp.load(Relaxed)),
-            Place::Own(own) => own,
-        }
+    pub fn is_past(&self) -> bool {
+        self.get().is_past(clock::millis())
+    }
+
+    /// Has the sweep shut `socket` down as well, which ends any call that is blocked in it.
+    pub fn interrupt(&self, socket: &Arc<TcpStream>) {
+        lock(&self.deadlines.0)[self.key].blocking_socket = Arc::downgrade(socket);
     }
 }
 
 impl Drop for Deadline {
     fn drop(&mut self) {
-        if let Place::Swept(slot) = self.0 {
-            let _held = slot.lock.lock();
-            slot.stamp.store(Stamp::VACANT, Relaxed);
-        }
+        lock(&self.deadlines.0).remove(self.key);
     }
-}
-
-/// Shuts down expired sockets, which ends whatever their owners wait in. Returns whether any
-/// connection has a reply in progress.
-pub(crate) fn sweep() -> bool {
-    let (now, mut busy) = (clock::millis(), false);
-    for chunk in TABLE.iter().filter_map(OnceLock::get) {
-        for slot in chunk {
-            let stamp = || Stamp(slot.stamp.load(Relaxed));
-            busy |= stamp().is_busy();
-            if stamp().is_past(now)
-                && let _held = slot.lock.lock()
-                && stamp().is_past(now)
-            {
-                // SAFETY: the slot is taken, and its owner cannot leave and close while we hold the lock.
-                let socket = unsafe { BorrowedFd::borrow_raw(slot.number) };
-                let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
-            }
-        }
-    }
-    busy
 }

@@ -1,8 +1,9 @@
 //! All that ioduel's servers share. [`front_end`] is the API that a runtime is put under it with.
 //!
-//! One *session* per connection decides what is to be done, as operations: receive, send, sleep,
-//! wait, read or send a file, shut down, close. Three loops execute them and know no HTTP: one on a
-//! runtime or on blocking calls, [`readiness`] on epoll, poll or select, and [`uring`] on a ring.
+//! Everything that a worker runs is a *task*: a client's session, a connection to an upstream, a
+//! writer of the log. A task does no I/O. It asks for *operations*, such as receive, send, sleep or
+//! write, and is told their outcomes. Four loops execute them, and know no HTTP: one on any async
+//! runtime, one on blocking calls, [`readiness`] on epoll, poll or select, and [`uring`] on a ring.
 //! [`run`] does the rest: listeners, CPUs, timeouts and signals.
 //!
 //! The items outside [`front_end`] serve ioduel's own crates, and may change in any release.
@@ -12,26 +13,33 @@
 
 mod announcement;
 mod args;
+mod blocking;
 mod buffers;
 mod certificate;
 mod clock;
+mod context;
+mod counters;
 mod deadline;
-mod feed;
+mod events;
 mod files;
 pub mod front_end;
-mod hub;
+mod keyed;
 mod launch;
-mod ledger;
 mod listen;
 mod log;
 mod model;
+mod model_info;
+mod op;
 pub mod options;
-mod party;
 pub mod readiness;
 mod ring;
+mod runtime;
+mod scheduler;
 mod server;
 mod session;
-mod stream;
+mod task;
+#[cfg(test)]
+mod tests;
 mod upstream;
 pub mod uring;
 mod wake;
@@ -41,7 +49,7 @@ pub use announcement::Announcement;
 pub use args::ServeArgs;
 pub use launch::run;
 
-/// No lock can be found poisoned, as a panic ends the process.
+/// Locks a mutex. None can be found poisoned, as a panic ends the process.
 #[inline]
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     (mutex.lock()).unwrap_or_else(std::sync::PoisonError::into_inner)

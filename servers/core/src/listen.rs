@@ -28,7 +28,7 @@ pub(crate) fn listeners(
     let listen = |socket: Socket| {
         // Accepted sockets inherit this, so no model pays for it per connection.
         socket.set_tcp_nodelay(true)?;
-        // And this, which ends a connection whose peer has vanished with our bytes unacknowledged.
+        // They inherit this too, which ends a connection whose peer has vanished with our bytes unacknowledged.
         let patience = (2 * server.idle_millis).clamp(2000, i32::MAX as u64);
         socket.set_tcp_user_timeout(Some(Duration::from_millis(patience)))?;
         if server.options.is(DeferAccept::On) {
@@ -37,7 +37,7 @@ pub(crate) fn listeners(
         socket.listen(backlog as i32)?;
         io::Result::Ok(TcpListener::from(socket))
     };
-    // Without SO_REUSEPORT, so that this fails on a stale server instead of sharing its load.
+    // The first bind lacks SO_REUSEPORT, so that it fails beside a stale server instead of sharing its load.
     let first = bound(address, false)?;
     if server.workers == 1 || server.shares_listener() {
         let shared = listen(first)?;
@@ -80,17 +80,15 @@ fn defer_accept(socket: &Socket, seconds: libc::c_int) -> io::Result<()> {
 
 /// How long to stop accepting after `error`. Out of descriptors, accept fails at once and leaves
 /// the connection queued, so retrying at once would spin.
-pub(crate) fn pause_after(error: &io::Error) -> Option<Duration> {
-    let passing = matches!(
-        error.kind(),
-        io::ErrorKind::ConnectionAborted | io::ErrorKind::Interrupted
-    );
-    (!passing).then_some(ACCEPT_PAUSE)
+pub(crate) fn pause_after(server: &Server, error: &io::Error) -> Option<Duration> {
+    use io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
+    server.counters.note_shortage(error);
+    (!matches!(error.kind(), ConnectionAborted | Interrupted | WouldBlock)).then_some(ACCEPT_PAUSE)
 }
 
 pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
-/// `flock` on one file, opened once per worker. It excludes threads and processes alike.
+/// With `accept=lock`, each worker's own handle to one file. `flock` on it excludes threads and processes alike.
 pub(crate) fn accept_locks(server: &Server) -> io::Result<Vec<Option<File>>> {
     let shared = server
         .options

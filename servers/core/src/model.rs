@@ -1,9 +1,10 @@
 //! What a front-end declares about itself.
 
-use std::{fmt, io};
+use std::io;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::model_info::{Ability, Family, ModelInfo};
 use crate::options::Choice;
 use crate::ring::probe;
 use crate::worker::Worker;
@@ -12,7 +13,7 @@ use crate::worker::Worker;
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Model {
-    /// As in `ioduel serve NAME`.
+    /// Its name, as in `ioduel serve NAME`.
     pub name: &'static str,
     /// How it waits.
     pub family: Family,
@@ -26,63 +27,8 @@ pub struct Model {
     pub twin: Option<&'static str>,
     /// What it cannot run without, besides the io_uring that its family may imply.
     pub needs: &'static [Need],
-    /// `None` if this build leaves its runtime out.
+    /// How it is run, or `None` if this build leaves its runtime out.
     pub start: Option<Start>,
-}
-
-/// Something that a front-end may leave out. Its model is then unavailable for just the workloads
-/// that need it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Ability {
-    /// It serves files: its stream's `File` can read.
-    Files,
-    /// It calls other servers: its stream implements `Connect`, and each worker spawns `errands`.
-    Calls,
-    /// It keeps a log: its stream's `File` can write, and each worker spawns `keep_log`.
-    Log,
-}
-
-impl Ability {
-    /// As listings spell it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Files => "files",
-            Self::Calls => "calls",
-            Self::Log => "log",
-        }
-    }
-}
-
-/// How a model waits.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Family {
-    /// The kernel says when a call would not block.
-    Readiness,
-    /// A ring does the I/O, and says when it is done.
-    Completion,
-    /// A ring says when, and plain calls do the I/O.
-    Hybrid,
-    /// Each call blocks its thread.
-    Blocking,
-}
-
-impl Family {
-    /// As results and listings spell it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Readiness => "readiness",
-            Self::Completion => "completion",
-            Self::Hybrid => "hybrid",
-            Self::Blocking => "blocking",
-        }
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
-    }
 }
 
 /// Something that is checked before a model starts, as its runtime would panic or hang.
@@ -127,7 +73,7 @@ pub enum Start {
 }
 
 impl Model {
-    /// With no options and no abilities. `mechanism` says what it asks of the kernel, in a phrase.
+    /// A model with no options and no abilities. `mechanism` says what it asks of the kernel, in a phrase.
     pub const fn new(name: &'static str, family: Family, mechanism: &'static str) -> Self {
         Self {
             name,
@@ -189,6 +135,14 @@ impl Model {
     /// Why it cannot run here, with the remedy.
     pub fn obstacle(&self) -> Option<String> {
         self.usable_start().err()
+    }
+
+    pub(crate) fn info(&self) -> ModelInfo {
+        ModelInfo {
+            family: self.family,
+            abilities: self.abilities,
+            has_processes: self.one_connection_per_worker(),
+        }
     }
 
     pub(crate) fn usable_start(&self) -> Result<Start, String> {

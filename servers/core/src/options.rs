@@ -136,15 +136,15 @@ impl Choice {
     pub const DEFER_ACCEPT: Self = choice!(DeferAccept: Off, On);
     /// `tuning=best|stock`, as [`Tuning`](crate::front_end::Tuning) reads it.
     pub const TUNING: Self = choice!(Preset: Best, Stock);
-    /// `taskrun=defer|coop|interrupt`, likewise.
+    /// `taskrun=defer|coop|interrupt`, which [`Tuning`](crate::front_end::Tuning) reads too.
     pub const TASKRUN: Self = choice!(Taskrun: Defer, Coop, Interrupt);
     /// `files=offload|inline|cached`, for a model with file I/O of its own.
     pub const FILES: Self = choice!(Files: Offload, Inline, Cached);
-    /// Those and `sendfile|splice`, for one that implements `send_file` too.
+    /// `files=offload|inline|cached|sendfile|splice`, for a model that also implements `send_file`.
     pub const FILES_AND_TRANSFERS: Self = choice!(Files: Offload, Inline, Cached, Sendfile, Splice);
     /// `writes=offload|inline`, for a model with a log.
     pub const WRITES: Self = choice!(Writes: Offload, Inline);
-    /// `commit=group|each`, likewise.
+    /// `commit=group|each`, for a model with a log.
     pub const COMMIT: Self = choice!(Commits: Group, Each);
 }
 
@@ -197,7 +197,7 @@ impl Options {
         O::named(self.value(O::KEY)?)
     }
 
-    /// The same by its key, for an option of a front-end's own.
+    /// The value or the default of the option with this key, for an option of a front-end's own.
     pub fn value(&self, key: &str) -> Option<&'static str> {
         Some(self.pairs().find(|pair| pair.0 == key)?.1)
     }

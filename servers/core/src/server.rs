@@ -1,53 +1,60 @@
 //! What the workers share.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::ensure;
 use ioduel_common::protocol::{Context, Event, Output, Protocol};
 use ioduel_common::{Handler, Routes};
 use ioduel_sys::cpus::CpuList;
+use ioduel_sys::units::Size;
 use ioduel_tls::Acceptor;
+use rustix::process::{Resource, getrlimit};
 
 use crate::args::ServeArgs;
-use crate::feed::Feed;
+use crate::counters::Counters;
+use crate::events::{Broker, Feed};
 use crate::files::Root;
-use crate::ledger::Ledger;
-use crate::model::{Ability, Model};
-use crate::options::{Accept, Files, Options, Writes};
+use crate::log::CommitPolicy;
+use crate::model_info::{Ability, Family, ModelInfo};
+use crate::options::{Accept, Commits, Files, Options, Writes};
+use crate::scheduler::Scheduler;
 use crate::upstream::Upstreams;
 use crate::{certificate, clock};
 
 const DEFAULT_PROCESSES: u32 = 64;
+/// The most threads that the shared pool allows.
+const MOST_POOL_THREADS: usize = 10_000;
 
 /// One running server: its handler, its settings, and its state as a whole.
 pub struct Server {
     /// The model's options.
     pub options: Options,
+    /// How many threads each worker may use for file I/O. Give a runtime's own pool this limit.
+    pub helper_threads: usize,
     pub(crate) handler: &'static dyn Handler,
+    pub(crate) model: ModelInfo,
     pub(crate) workers: usize,
     pub(crate) cpus: CpuList,
     pub(crate) root: Root,
     pub(crate) tls: Option<Acceptor>,
     pub(crate) upstreams: Upstreams,
-    pub(crate) model: Model,
-    /// `None` if the model cannot serve files.
+    /// How files are really read, or `None` if the model cannot serve them.
     pub(crate) files: Option<Files>,
-    pub(crate) writes_inline: bool,
-    /// One for each worker.
-    pub(crate) feeds: Vec<Feed>,
-    /// Held to publish, so that all subscribers get the events in one order.
-    pub(crate) publishing: Mutex<()>,
+    pub(crate) cached_files: usize,
+    pub(crate) pipe_size: usize,
+    pub(crate) commits: CommitPolicy,
+    /// Each worker's scheduler, by its index.
+    pub(crate) schedulers: Vec<&'static Scheduler>,
+    pub(crate) broker: Broker,
     /// With `--floor`, what each read is answered with.
     pub(crate) floor: Option<Vec<u8>>,
     pub(crate) idle_millis: u64,
     pub(crate) header_millis: u64,
-    pub(crate) ledger: &'static Ledger,
+    pub(crate) counters: &'static Counters,
     /// A signal has asked the server to stop.
     pub(crate) draining: AtomicBool,
-    /// Workers that sweep their own connections, and may still owe a reply.
-    pub(crate) undrained_workers: AtomicUsize,
 }
 
 impl Server {
@@ -55,7 +62,7 @@ impl Server {
     /// or a fixed number of processes.
     pub(crate) fn new(
         args: &ServeArgs,
-        model: Model,
+        model: ModelInfo,
         options: Options,
         handler: &'static dyn Handler,
     ) -> anyhow::Result<&'static Self> {
@@ -66,39 +73,59 @@ impl Server {
             pinned,
             "--cpus {cpus} names a CPU that this process cannot use; it has {allowed}"
         );
-        let processes = model
-            .one_connection_per_worker()
-            .then_some(DEFAULT_PROCESSES);
-        let workers = args
+        let asked = args
             .workers
-            .or(processes)
-            .map_or(cpus.0.len(), |count| count as usize);
-        let own_files = || options.get().unwrap_or(Files::Offload);
-        let ledger = Ledger::new(args.upload_memory.0.try_into().unwrap_or(usize::MAX))?;
+            .or(model.has_processes.then_some(DEFAULT_PROCESSES));
+        let workers = asked.map_or(cpus.0.len(), |count| count as usize);
+        let helper_threads = args.helper_threads as usize;
+        let pool_threads = match model.family {
+            // Calls run on the pool too, and their own limit is the one that must hold.
+            Family::Blocking => MOST_POOL_THREADS,
+            _ => MOST_POOL_THREADS.min(helper_threads * workers),
+        };
+        blocking::set_max_blocking_threads(NonZeroUsize::try_from(pool_threads)?);
+
+        let bytes = |Size(bytes)| bytes.try_into().unwrap_or(usize::MAX);
+        let counters = Counters::new(bytes(args.upload_memory), bytes(args.reply_memory))?;
+        let schedulers = Vec::from_iter((0..workers).map(|_| &*Box::leak(Box::default())));
+        let feed = |&scheduler| Feed::start(scheduler, args.event_memory.0, counters);
+        let tls = certificate::acceptor(args)?;
+        let files = match options.get() {
+            // What is to be encrypted has to be read.
+            Some(Files::Sendfile | Files::Splice) if tls.is_some() => Files::Inline,
+            files => files.unwrap_or(Files::Offload),
+        };
+        let descriptors = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
         Ok(Box::leak(Box::new(Self {
+            helper_threads,
             handler,
+            model,
             workers,
             cpus,
             root: Root::new(args.root.as_deref())?,
-            tls: certificate::acceptor(args)?,
+            tls,
             upstreams: Upstreams {
                 named: args.upstream.clone(),
                 timeout_millis: args.upstream_timeout.as_millis() as u64,
                 connections: args.upstream_connections as usize,
             }
             .checked()?,
-            model,
-            files: model.abilities.contains(&Ability::Files).then(own_files),
-            writes_inline: options.is(Writes::Inline),
-            feeds: (0..workers).map(|_| Feed::default()).collect(),
-            publishing: Mutex::default(),
-            floor: args.floor.then(|| plaintext_reply(ledger)),
+            files: model.abilities.contains(&Ability::Files).then_some(files),
+            cached_files: u64::from(args.cached_files).min(descriptors / 4) as usize,
+            pipe_size: bytes(args.pipe_size),
+            commits: CommitPolicy {
+                is_grouped: !options.is(Commits::Each),
+                is_inline: options.is(Writes::Inline),
+                most_in_flight: args.commits_in_flight as usize,
+            },
+            broker: Broker::new(schedulers.iter().map(feed).collect()),
+            schedulers,
+            floor: args.floor.then(|| plaintext_reply(counters)),
             options,
             idle_millis: args.idle_timeout.as_millis() as u64,
             header_millis: args.header_timeout.as_millis() as u64,
-            ledger,
+            counters,
             draining: AtomicBool::new(false),
-            undrained_workers: AtomicUsize::new(0),
         })))
     }
 
@@ -115,7 +142,7 @@ impl Server {
     /// Whether an event can reach every subscriber.
     #[inline]
     pub(crate) fn has_events(&self) -> bool {
-        !self.model.one_connection_per_worker()
+        !self.model.has_processes
     }
 
     #[inline]
@@ -133,13 +160,14 @@ impl Server {
     }
 }
 
-fn plaintext_reply(ledger: &'static Ledger) -> Vec<u8> {
+fn plaintext_reply(counters: &'static Counters) -> Vec<u8> {
     let context = Context {
         handler: &Routes,
         date: &clock::date(clock::millis()),
-        uploads: &ledger.uploads,
+        uploads: &counters.upload_memory,
         draining: false,
         has_events: true,
+        is_secure: false,
     };
     let request = Event::Data(b"GET /plaintext HTTP/1.1\r\nHost: floor\r\n\r\n");
     let mut out = Output::default();

@@ -2,24 +2,26 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use compio::buf::{BufResult, IoBuf, IoVectoredBuf};
 use compio::driver::{DriverType, ProactorBuilder};
-use compio::fs;
 use compio::io::{AsyncRead, AsyncReadAt, AsyncWrite, AsyncWriteAt};
-use compio::net::{TcpListener, TcpStream};
-use compio::runtime::{Runtime, spawn};
+use compio::net::{TcpIncoming, TcpListener, TcpStream};
+use compio::{fs, runtime};
 use futures_lite::StreamExt;
-use ioduel_servers_core::front_end::*;
+use ioduel_servers_core::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Taskrun,
+    Tuning, Worker, Writer, read_at, read_buffer, run_worker, write_at,
+};
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     let (tuning, mut proactor) = (Tuning::new(worker.server)?, ProactorBuilder::new());
-    let (defer, coop) = (
-        tuning.taskrun == Taskrun::Defer,
-        tuning.taskrun == Taskrun::Coop,
-    );
+    let defer = tuning.taskrun == Taskrun::Defer;
+    let coop = tuning.taskrun == Taskrun::Coop;
     proactor
         .single_issuer(defer)
         .defer_taskrun(defer)
@@ -32,7 +34,6 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
 }
 
 pub(crate) fn start_epoll(worker: Worker) -> io::Result<()> {
-    worker.listener.set_nonblocking(true)?;
     run(
         worker,
         ProactorBuilder::new(),
@@ -49,144 +50,160 @@ fn run(
 ) -> io::Result<()> {
     // Unless the driver is named, compio falls back to epoll without a word.
     proactor.driver_type(driver);
-    let runtime = Runtime::builder().with_proactor(proactor).build()?;
+    proactor.thread_pool_limit(worker.server.helper_threads);
+    let runtime = runtime::Runtime::builder()
+        .with_proactor(proactor)
+        // A thread that wakes a task spins while this queue is full, and by default it holds 64.
+        .sync_queue_size(1024)
+        .build()?;
     assert_eq!(
         runtime.driver_type(),
         driver,
         "compio chose the other driver"
     );
-    // As a task it takes turns with the connections, where the main future would wait for them.
-    let accept = accept(worker, settings);
-    runtime.block_on(async { spawn(accept).await.expect("a panic ends the process") })
+    runtime.block_on(run_worker::<Compio>(worker, settings))
 }
 
-async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
-    let listener = TcpListener::from_std(worker.listener)?;
-    // Wakes from other threads would need the feature `sync`, which taxes every sleep.
-    let adopt = |socket: std::net::TcpStream| {
-        socket.set_nonblocking(Runtime::with_current(|runtime| {
-            runtime.driver_type().is_polling()
-        }))?;
-        TcpStream::from_std(socket).map(Socket::new)
-    };
-    spawn(relay_wakes(worker.hub, adopt)?).detach();
-    let run = |errand: Errand| spawn(errand.run::<Socket>()).detach();
-    spawn(errands(worker.hub, run)).detach();
-    spawn(keep_log::<Socket>(worker.hub)).detach();
-    worker.ready.report(settings);
-    let mut incoming = listener.incoming();
-    let multishot = !worker.server.shares_listener();
-    loop {
-        let accepted = if multishot {
-            incoming.next().await.expect("the stream is endless")
-        } else {
-            listener.accept().await.map(|(stream, _)| stream)
-        };
-        match accepted {
-            Ok(stream) => spawn(serve(worker.hub, Socket::new(stream))).detach(),
-            Err(error) => back_off::<Socket>(error).await,
+struct Compio;
+
+/// How connections are accepted. Workers that share a listener must take them one by one.
+enum Listener {
+    Multishot(TcpIncoming<'static>),
+    OneByOne(TcpListener),
+}
+
+impl Runtime for Compio {
+    type Listener = Listener;
+    type Stream = TcpStream;
+    type Reader<'a> = Half<'a>;
+    type Writer<'a> = Half<'a>;
+    type File = CompioFile;
+
+    fn spawn(task: Runnable<Self>) {
+        runtime::spawn(task.run()).detach();
+    }
+
+    fn listen(listener: std::net::TcpListener, server: &Server) -> io::Result<Listener> {
+        let listener = TcpListener::from_std(listener)?;
+        Ok(match server.shares_listener() {
+            true => Listener::OneByOne(listener),
+            false => Listener::Multishot(Box::leak(Box::new(listener)).incoming()),
+        })
+    }
+
+    async fn accept(listener: &mut Listener) -> io::Result<TcpStream> {
+        match listener {
+            Listener::Multishot(incoming) => incoming.next().await.expect("the stream is endless"),
+            Listener::OneByOne(listener) => Ok(listener.accept().await?.0),
         }
     }
-}
 
-struct Socket {
-    stream: TcpStream,
-    buffer: Vec<u8>,
-}
-
-impl Socket {
-    fn new(stream: TcpStream) -> Self {
-        let buffer = Vec::new();
-        Self { stream, buffer }
+    async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+        TcpStream::connect(address).await
     }
-}
 
-impl Reader for Socket {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let count;
-        BufResult(count, self.buffer) = self.stream.read(lend(&mut self.buffer, most)).await;
-        count.map(|_| consume(&self.buffer))
-    }
-}
-
-impl Writer for Socket {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        let BufResult(count, Owned(out)) = if out.slices()[1].is_empty() {
-            self.stream.write(Owned(out)).await
-        } else {
-            self.stream.write_vectored(Owned(out)).await
-        };
-        (count, out)
-    }
-}
-
-impl Stream for Socket {
-    type File = Disk;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.stream.as_fd()
+    fn split(stream: &mut TcpStream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        (Half(stream), Half(stream))
     }
 
     async fn sleep(duration: Duration) {
         compio::time::sleep(duration).await;
     }
 
-    /// Tasks that only yield pass the turn among themselves, and no one looks for I/O or timers.
+    /// Tasks that only yield pass the turn among themselves, so this looks for I/O and timers first.
     async fn yield_now() {
-        Runtime::with_current(|runtime| runtime.poll_with(Some(Duration::ZERO)));
+        runtime::Runtime::with_current(|runtime| runtime.poll_with(Some(Duration::ZERO)));
         futures_lite::future::yield_now().await;
     }
 }
 
-impl Connect for Socket {
-    type Reader = Self;
-    type Writer = Self;
+/// The half of a stream that reads, or the half that writes.
+struct Half<'a>(&'a TcpStream);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        TcpStream::connect(address).await.map(Self::new)
-    }
-
-    fn split(self) -> (Self, Self) {
-        (Self::new(self.stream.clone()), self)
+impl Reader for Half<'_> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        let BufResult(count, buffer) = self.0.read(read_buffer(most)).await;
+        count.map(|_| buffer.into())
     }
 }
 
-struct Disk(fs::File);
+impl Writer for Half<'_> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
 
-impl File for Disk {
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        let BufResult(count, Slices(out)) = match out.slices()[1].is_empty() {
+            true => self.0.write(Slices(out)).await,
+            false => self.0.write_vectored(Slices(out)).await,
+        };
+        (count, out)
+    }
+}
+
+/// A file on either driver. On epoll, `compio::fs` would make one trip to the pool for a write and
+/// another for its sync, so this makes one for both, as the other pools do.
+enum CompioFile {
+    OnRing(fs::File),
+    OnPool(Arc<std::fs::File>),
+}
+
+impl File for CompioFile {
     fn adopt(file: std::fs::File) -> Self {
-        // SAFETY: the descriptor is an open file, and its ownership passes to compio.
-        Self(unsafe { fs::File::from_raw_fd(file.into_raw_fd()) })
-    }
-
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        let BufResult(count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| consume(&chunk))
-    }
-
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
-        let count = (&self.0).write_at(bytes, offset).await.0?;
-        if sync {
-            self.0.sync_data().await?;
+        match runtime::Runtime::with_current(|runtime| runtime.driver_type().is_polling()) {
+            true => Self::OnPool(Arc::new(file)),
+            // SAFETY: the descriptor is an open file, and its ownership passes to compio.
+            false => Self::OnRing(unsafe { fs::File::from_raw_fd(file.into_raw_fd()) }),
         }
-        Ok(count)
+    }
+
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+        match self {
+            Self::OnPool(file) => on_pool(file, move |file| read_at(file, offset, length)).await,
+            Self::OnRing(file) => {
+                let BufResult(count, chunk) =
+                    file.read_at(Vec::with_capacity(length), offset).await;
+                count.map(|_| chunk)
+            }
+        }
+    }
+
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+        match self {
+            Self::OnPool(file) => {
+                on_pool(file, move |file| write_at(file, &bytes, offset, sync)).await
+            }
+            // compio's driver can link two operations, but its runtime has no way to ask for that.
+            Self::OnRing(file) => {
+                let count = { file }.write_at(bytes, offset).await.0?;
+                if sync {
+                    file.sync_data().await?;
+                }
+                Ok(count)
+            }
+        }
     }
 }
 
-struct Owned(Out);
+async fn on_pool<T: Send + 'static>(
+    file: &Arc<std::fs::File>,
+    job: impl FnOnce(&std::fs::File) -> T + Send + 'static,
+) -> T {
+    let file = Arc::clone(file);
+    let outcome = runtime::spawn_blocking(move || job(&file)).await;
+    outcome.expect("a panic ends the process")
+}
 
-impl IoBuf for Owned {
+/// Output as a buffer: its first slice for `write`, and both for `write_vectored`.
+struct Slices(SendBuffer);
+
+impl IoBuf for Slices {
     fn as_init(&self) -> &[u8] {
         self.0.slices()[0]
     }
 }
 
-impl IoVectoredBuf for Owned {
+impl IoVectoredBuf for Slices {
     fn iter_slice(&self) -> impl Iterator<Item = &[u8]> {
         self.0.slices().into_iter()
     }

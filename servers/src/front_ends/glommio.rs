@@ -1,18 +1,22 @@
 //! `glommio`: the ring says when, then plain system calls.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
+use std::ops::Deref;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::pin::Pin;
 use std::time::Duration;
 
-use futures_lite::io::{ReadHalf, WriteHalf};
-use futures_lite::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use futures_lite::{AsyncRead, AsyncWrite};
+use glommio::LocalExecutorBuilder;
 use glommio::io::BufferedFile;
 use glommio::net::{TcpListener, TcpStream};
-use glommio::{LocalExecutorBuilder, spawn_local};
-use ioduel_servers_core::front_end::*;
+use ioduel_servers_core::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Tuning, Worker,
+    Writer, read_when_ready, run_worker,
+};
 use socket2::SockRef;
 
 use super::glommio_nudge::nudged;
@@ -33,84 +37,44 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
             .with("preempt_timer", "10ms")
             .with("ring_depth", depth);
     }
-    builder.make()?.run(nudged(accept(worker, settings))?)
+    builder.make()?.run(nudged(async {
+        // The first sleep takes up to 80 ms, so it is taken before any client waits.
+        Glommio::sleep(Duration::from_millis(1)).await;
+        run_worker::<Glommio>(worker, settings).await
+    })?)
 }
 
-async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
-    if worker.server.options.is(Accept::Exclusive) {
+struct Glommio;
+
+impl Runtime for Glommio {
+    type Listener = TcpListener;
+    /// Reads and writes each borrow it for one poll.
+    type Stream = RefCell<TcpStream>;
+    type Reader<'a> = Half<'a>;
+    type Writer<'a> = Half<'a>;
+    type File = GlommioFile;
+
+    fn spawn(task: Runnable<Self>) {
+        glommio::spawn_local(task.run()).detach();
+    }
+
+    fn listen(listener: std::net::TcpListener, server: &Server) -> io::Result<TcpListener> {
         // Each accept sets this flag and restores it, which races on a shared blocking listener.
-        worker.listener.set_nonblocking(true)?;
+        listener.set_nonblocking(server.shares_listener())?;
+        // SAFETY: the descriptor is a listening socket, and its ownership passes to glommio.
+        Ok(unsafe { TcpListener::from_raw_fd(listener.into_raw_fd()) })
     }
-    // SAFETY: the descriptor is a listening socket, and its ownership passes to glommio.
-    let listener = unsafe { TcpListener::from_raw_fd(worker.listener.into_raw_fd()) };
-    // The first sleep takes up to 80 ms: take it before any client waits.
-    Socket::sleep(Duration::from_millis(1)).await;
-    let run = |errand: Errand| drop(spawn_local(errand.run::<Socket>()).detach());
-    spawn_local(errands(worker.hub, run)).detach();
-    spawn_local(keep_log::<Socket>(worker.hub)).detach();
-    worker.ready.report(settings);
-    loop {
-        match listener.accept().await {
-            Ok(stream) => drop(spawn_local(serve(worker.hub, Socket::new(stream))).detach()),
-            Err(error) => back_off::<Socket>(error.into()).await,
-        }
+
+    async fn accept(listener: &mut TcpListener) -> io::Result<Self::Stream> {
+        Ok(listener.accept().await?.into())
     }
-}
 
-/// The stream or a half of it, and its descriptor.
-struct Socket<T = TcpStream>(T, RawFd);
-
-impl Socket {
-    fn new(stream: TcpStream) -> Self {
-        let descriptor = stream.as_raw_fd();
-        Self(stream, descriptor)
+    async fn connect(address: SocketAddr) -> io::Result<Self::Stream> {
+        Ok(TcpStream::connect(address).await?.into())
     }
-}
 
-impl<T> AsFd for Socket<T> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        // SAFETY: the stream keeps its socket open.
-        unsafe { BorrowedFd::borrow_raw(self.1) }
-    }
-}
-
-impl<T: AsyncRead + Unpin> Reader for Socket<T> {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let mut consume = Some(consume);
-        poll_fn(|context| {
-            with_scratch(most, |scratch| {
-                let poll = Pin::new(&mut self.0).poll_read(context, scratch);
-                poll.map_ok(|count| {
-                    consume.take().expect("a read completes once")(&scratch[..count])
-                })
-            })
-        })
-        .await
-    }
-}
-
-impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        let slices = out.slices();
-        // glommio has no vectored write, and would send a head and its body as two packets.
-        // Its own writes try the socket first too, and wait on the ring only when that is full.
-        if !slices[1].is_empty() {
-            match SockRef::from(&*self)
-                .send_vectored_with_flags(&slices.map(IoSlice::new), libc::MSG_DONTWAIT)
-            {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                count => return (count, out),
-            }
-        }
-        (self.0.write(slices[0]).await, out)
-    }
-}
-
-impl Stream for Socket {
-    type File = Disk;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.as_fd()
+    fn split(stream: &mut Self::Stream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        (Half(stream), Half(stream))
     }
 
     async fn sleep(duration: Duration) {
@@ -122,39 +86,55 @@ impl Stream for Socket {
     }
 }
 
-impl Connect for Socket {
-    type Reader = Socket<ReadHalf<TcpStream>>;
-    type Writer = Socket<WriteHalf<TcpStream>>;
+/// The half of a stream that reads, or the half that writes.
+struct Half<'a>(&'a RefCell<TcpStream>);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        Ok(Self::new(TcpStream::connect(address).await?))
-    }
-
-    fn split(self) -> (Self::Reader, Self::Writer) {
-        let (reader, writer) = futures_lite::io::split(self.0);
-        (Socket(reader, self.1), Socket(writer, self.1))
+impl Reader for Half<'_> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        read_when_ready(most, |context, buffer| {
+            Pin::new(&mut *self.0.borrow_mut()).poll_read(context, buffer)
+        })
+        .await
     }
 }
 
-struct Disk(BufferedFile);
+impl Writer for Half<'_> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw(self.0.borrow().as_raw_fd()) }
+    }
 
-impl File for Disk {
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        let slices = out.slices();
+        // glommio has no vectored write, and would send a head and its body as two packets.
+        // Its own writes try the socket first too, and wait on the ring only when that is full.
+        if !slices[1].is_empty() {
+            let (socket, both) = (self.socket(), slices.map(IoSlice::new));
+            match SockRef::from(&socket).send_vectored_with_flags(&both, libc::MSG_DONTWAIT) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                count => return (count, out),
+            }
+        }
+        let count =
+            poll_fn(|context| Pin::new(&mut *self.0.borrow_mut()).poll_write(context, slices[0]));
+        (count.await, out)
+    }
+}
+
+struct GlommioFile(BufferedFile);
+
+impl File for GlommioFile {
     fn adopt(file: std::fs::File) -> Self {
         // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
         Self(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
     }
 
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
-        consume(&self.0.read_at(offset, length).await?);
-        Ok(())
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+        Ok(self.0.read_at(offset, length).await?)
     }
 
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+    /// glommio cannot link two operations, so the sync is submitted once the write has completed.
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
         let count = self.0.write_at(bytes.into(), offset).await?;
         if sync {
             self.0.fdatasync().await?;

@@ -1,5 +1,5 @@
-//! A front-end is a `start` that builds its runtime and accepts, and implementations of the
-//! traits of `front_end`. They have the same functions in the same order: lay two side by side.
+//! A front-end is a `start` that builds its runtime, and an implementation of `Runtime` that
+//! describes it. All have the same functions in the same order, so two can be read side by side.
 
 pub(crate) mod blocking;
 #[cfg(feature = "compio")]

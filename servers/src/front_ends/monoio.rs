@@ -1,15 +1,20 @@
 //! `monoio` and `monoio-epoll`: the same code, and only the driver differs.
 
+use std::cell::UnsafeCell;
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-use ioduel_servers_core::front_end::*;
+use ioduel_servers_core::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
+    Tuning, Worker, Writer, iovec, read_buffer, run_worker, tune, yield_through_wake_socket,
+};
 use monoio::buf::{IoBuf, IoVecBuf};
-use monoio::io::{AsyncReadRent, AsyncWriteRent, OwnedReadHalf, OwnedWriteHalf, Splitable};
-use monoio::net::{TcpListener, TcpStream, UnixStream};
-use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder, fs, spawn};
+use monoio::io::{AsyncReadRent, AsyncWriteRent};
+use monoio::net::{TcpListener, TcpStream};
+use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder, fs};
 
 // Each names its driver: the default one falls back to epoll without a word.
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -22,83 +27,45 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
     builder
         .enable_timer()
         .build()?
-        .block_on(accept(worker, tuning.settings(), false))
+        .block_on(run_worker::<Monoio>(worker, tuning.settings()))
 }
 
 /// This driver has nothing to tune.
 pub(crate) fn start_epoll(worker: Worker) -> io::Result<()> {
-    worker.listener.set_nonblocking(true)?;
     RuntimeBuilder::<LegacyDriver>::new()
         .enable_timer()
         .build()?
-        .block_on(accept(worker, Settings::default(), true))
+        .block_on(run_worker::<Monoio>(worker, Settings::default()))
 }
 
-async fn accept(worker: Worker, settings: Settings, on_epoll: bool) -> io::Result<()> {
-    assert_eq!(
-        monoio::utils::is_legacy(),
-        on_epoll,
-        "monoio chose the other driver"
-    );
-    let listener = TcpListener::from_std(worker.listener)?;
-    // Wakes from other threads would need the feature `sync`, which taxes every sleep.
-    spawn(relay_wakes(worker.hub, move |socket| {
-        socket.set_nonblocking(on_epoll)?;
-        TcpStream::from_std(socket).map(Socket::new)
-    })?);
-    spawn(errands(worker.hub, |errand| {
-        drop(spawn(errand.run::<Socket>()))
-    }));
-    spawn(keep_log::<Socket>(worker.hub));
-    worker.ready.report(settings);
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(spawn(serve(worker.hub, Socket::new(stream)))),
-            Err(error) => back_off::<Socket>(error).await,
-        }
+struct Monoio;
+
+impl Runtime for Monoio {
+    type Listener = TcpListener;
+    type Stream = TcpStream;
+    type Reader<'a> = Half<'a>;
+    type Writer<'a> = Half<'a>;
+    type File = MonoioFile;
+
+    fn spawn(task: Runnable<Self>) {
+        monoio::spawn(task.run());
     }
-}
 
-struct Socket<T = TcpStream> {
-    stream: T,
-    buffer: Vec<u8>,
-}
-
-impl<T> Socket<T> {
-    fn new(stream: T) -> Self {
-        let buffer = Vec::new();
-        Self { stream, buffer }
+    fn listen(listener: std::net::TcpListener, _: &Server) -> io::Result<TcpListener> {
+        TcpListener::from_std(listener)
     }
-}
 
-impl<T: AsyncReadRent> Reader for Socket<T> {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let count;
-        (count, self.buffer) = self.stream.read(lend(&mut self.buffer, most)).await;
-        count.map(|_| consume(&self.buffer))
+    async fn accept(listener: &mut TcpListener) -> io::Result<TcpStream> {
+        Ok(listener.accept().await?.0)
     }
-}
 
-impl<T: AsyncWriteRent> Writer for Socket<T> {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        if out.slices()[1].is_empty() {
-            let (count, First(out)) = self.stream.write(First(out)).await;
-            return (count, out);
-        }
-        let (count, Both(_, out)) = self
-            .stream
-            .writev(Both(Box::new(out.slices().map(iovec)), out))
-            .await;
-        (count, out)
+    async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+        TcpStream::connect_addr(address).await
     }
-}
 
-impl Stream for Socket {
-    type File = Disk;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        // SAFETY: the stream keeps its socket open.
-        unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
+    fn split(stream: &mut TcpStream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        let stream = UnsafeCell::from_mut(stream);
+        (Half(stream), Half(stream))
     }
 
     async fn sleep(duration: Duration) {
@@ -106,22 +73,60 @@ impl Stream for Socket {
     }
 
     /// On the ring, every operation has waited already. On epoll, a task that wakes itself runs
-    /// again at once, and timers fire only when no task is queued: so wait for a real event.
+    /// again at once, and timers fire only when no task is queued, so it waits for a real event.
     async fn yield_now() {
         if monoio::utils::is_legacy() {
-            match UnixStream::pair() {
-                Ok((fresh, _peer)) => drop(fresh.writable(true).await),
-                Err(_) => Self::sleep(Duration::from_millis(1)).await,
-            }
+            yield_through_wake_socket().await;
         }
     }
 
-    /// Offered on epoll only, where the socket does not block.
+    /// Wakes from other threads would need the feature `sync`, which taxes every sleep.
+    fn adopt_wake_socket(socket: std::net::TcpStream) -> io::Result<Option<TcpStream>> {
+        TcpStream::from_std(socket).map(Some)
+    }
+}
+
+/// The half of a stream that reads, or the half that writes. monoio's `into_split` shares a stream
+/// in the same way, but allocates, and adds a `shutdown` to every close.
+struct Half<'a>(&'a UnsafeCell<TcpStream>);
+
+impl Half<'_> {
+    fn get(&mut self) -> &mut TcpStream {
+        // SAFETY: monoio implements its unsafe trait `Split` for `TcpStream`, which promises that a
+        // reader and a writer may each hold one of these. The stream never leaves its thread.
+        unsafe { &mut *self.0.get() }
+    }
+}
+
+impl Reader for Half<'_> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        let (count, buffer) = self.get().read(read_buffer(most)).await;
+        count.map(|_| buffer.into())
+    }
+}
+
+impl Writer for Half<'_> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: neither half changes the stream, which keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw((*self.0.get()).as_raw_fd()) }
+    }
+
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        if out.slices()[1].is_empty() {
+            let (count, FirstSlice(out)) = self.get().write(FirstSlice(out)).await;
+            return (count, out);
+        }
+        let both = BothSlices(Box::new(out.slices().map(iovec)), out);
+        let (count, BothSlices(_, out)) = self.get().writev(both).await;
+        (count, out)
+    }
+
+    /// It is offered on epoll only, where the socket does not block.
     async fn send_file(&mut self, transfer: &mut Transfer) -> io::Result<()> {
         loop {
             match transfer.attempt(self.socket()) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    self.stream.writable(false).await?
+                    self.get().writable(false).await?;
                 }
                 result => return result,
             }
@@ -129,38 +134,20 @@ impl Stream for Socket {
     }
 }
 
-impl Connect for Socket {
-    type Reader = Socket<OwnedReadHalf<TcpStream>>;
-    type Writer = Socket<OwnedWriteHalf<TcpStream>>;
+struct MonoioFile(fs::File);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        TcpStream::connect_addr(address).await.map(Self::new)
-    }
-
-    fn split(self) -> (Self::Reader, Self::Writer) {
-        let (reader, writer) = self.stream.into_split();
-        (Socket::new(reader), Socket::new(writer))
-    }
-}
-
-struct Disk(fs::File);
-
-impl File for Disk {
+impl File for MonoioFile {
     fn adopt(file: std::fs::File) -> Self {
         Self(fs::File::from_std(file).expect("it only wraps the descriptor"))
     }
 
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
         let (count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| consume(&chunk))
+        count.map(|_| chunk)
     }
 
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+    /// monoio cannot link two operations, so the sync is submitted once the write has completed.
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
         let count = self.0.write_at(bytes, offset).await.0?;
         if sync {
             self.0.sync_data().await?;
@@ -169,10 +156,11 @@ impl File for Disk {
     }
 }
 
-struct First(Out);
+/// Output that is all in its first slice, as a buffer for `write`.
+struct FirstSlice(SendBuffer);
 
 // SAFETY: the bytes are on the heap, and nothing can change the output while this holds it.
-unsafe impl IoBuf for First {
+unsafe impl IoBuf for FirstSlice {
     fn read_ptr(&self) -> *const u8 {
         self.0.slices()[0].as_ptr()
     }
@@ -182,10 +170,11 @@ unsafe impl IoBuf for First {
     }
 }
 
-struct Both(Box<[libc::iovec; 2]>, Out);
+/// Both slices of the output, as a buffer for `writev`.
+struct BothSlices(Box<[libc::iovec; 2]>, SendBuffer);
 
 // SAFETY: the list is on the heap, and points into the output that this holds.
-unsafe impl IoVecBuf for Both {
+unsafe impl IoVecBuf for BothSlices {
     fn read_iovec_ptr(&self) -> *const libc::iovec {
         self.0.as_ptr()
     }

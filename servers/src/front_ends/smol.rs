@@ -1,15 +1,21 @@
 //! `smol`: epoll says when, then plain system calls. Each wait arms its socket anew.
 
-use std::future::{pending, poll_fn};
+use std::future::pending;
 use std::io::{self, IoSlice};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::num::NonZeroU64;
+use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::ready;
 use std::time::Duration;
-use std::{fs, thread};
+use std::{fs, mem, thread};
 
-use ioduel_servers_core::front_end::*;
+use ioduel_servers_core::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
+    Worker, Writer, read_at, read_when_ready, run_workers, write_at,
+};
 use smol::io::{AsyncRead, AsyncWriteExt};
 use smol::{Async, Executor, Timer, block_on, unblock};
 
@@ -17,69 +23,98 @@ static EXECUTOR: Executor<'_> = Executor::new();
 
 /// One executor that several threads run, as smol's own `main!` lays it out.
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
+    start_reactor_thread()?;
     for _ in 1..workers.len() {
         let run = || block_on(EXECUTOR.run(pending::<()>()));
         thread::Builder::new()
             .name("worker".to_owned())
             .spawn(run)?;
     }
-    for worker in workers {
-        let (hub, listener) = (worker.hub, Async::new(worker.listener)?);
-        let run = |errand: Errand| EXECUTOR.spawn(errand.run::<Socket>()).detach();
-        EXECUTOR.spawn(errands(hub, run)).detach();
-        EXECUTOR.spawn(keep_log::<Socket>(hub)).detach();
-        EXECUTOR.spawn(accept(hub, listener)).detach();
-        worker.ready.report(Settings::default());
-    }
-    block_on(EXECUTOR.run(pending()))
+    block_on(EXECUTOR.run(run_workers::<Smol>(workers, Settings::default())))
 }
 
-async fn accept(hub: &'static Hub, listener: Async<TcpListener>) {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => EXECUTOR.spawn(serve(hub, Socket(stream.into()))).detach(),
-            Err(error) => back_off::<Socket>(error).await,
+fn start_reactor_thread() -> io::Result<()> {
+    let mode = std::env::var("SMOL_MODE").unwrap_or_default();
+    let slack: u64 = std::env::var("SMOL_SLACK").map_or(50_000, |s| s.parse().unwrap());
+    let start = move || {
+        rustix::thread::set_current_timer_slack(NonZeroU64::new(slack))?;
+        if mode == "batch" {
+            unsafe {
+                libc::sched_setscheduler(
+                    0,
+                    libc::SCHED_BATCH,
+                    &libc::sched_param { sched_priority: 0 },
+                )
+            };
         }
+        block_on(async {});
+        Ok(())
+    };
+    thread::spawn(start).join().unwrap()
+}
+
+struct Smol;
+
+impl Runtime for Smol {
+    type Listener = Async<TcpListener>;
+    type Stream = Async<TcpStream>;
+    type Reader<'a> = Half<'a>;
+    type Writer<'a> = Half<'a>;
+    type File = SmolFile;
+
+    fn spawn(task: Runnable<Self>) {
+        EXECUTOR.spawn(task.run()).detach();
+    }
+
+    fn listen(listener: TcpListener, _: &Server) -> io::Result<Self::Listener> {
+        Async::new_nonblocking(listener)
+    }
+
+    async fn accept(listener: &mut Self::Listener) -> io::Result<Self::Stream> {
+        Ok(listener.accept().await?.0)
+    }
+
+    async fn connect(address: SocketAddr) -> io::Result<Self::Stream> {
+        Async::<TcpStream>::connect(address).await
+    }
+
+    fn split(stream: &mut Self::Stream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        (Half(stream), Half(stream))
+    }
+
+    async fn sleep(duration: Duration) {
+        Timer::after(duration).await;
     }
 }
 
-/// Shared, as in `smol::net::TcpStream`.
-struct Socket(Arc<Async<TcpStream>>);
+/// The half of a stream that reads, or the half that writes.
+struct Half<'a>(&'a Async<TcpStream>);
 
-impl Reader for Socket {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let mut consume = Some(consume);
-        poll_fn(|context| {
-            with_scratch(most, |scratch| {
-                let poll = Pin::new(&mut &*self.0).poll_read(context, scratch);
-                poll.map_ok(|count| {
-                    consume.take().expect("a read completes once")(&scratch[..count])
-                })
-            })
+impl Reader for Half<'_> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        let mut is_waiting = false;
+        read_when_ready(most, |context, buffer| {
+            // `poll_read` tries the socket on every poll, also when the task was woken for something else.
+            if mem::replace(&mut is_waiting, true) {
+                ready!(self.0.poll_readable(context))?;
+            }
+            Pin::new(&mut self.0).poll_read(context, buffer)
         })
         .await
     }
 }
 
-impl Writer for Socket {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        let count = match out.slices() {
-            [only, []] => (&*self.0).write(only).await,
-            both => (&*self.0).write_vectored(&both.map(IoSlice::new)).await,
-        };
-        (count, out)
-    }
-}
-
-impl Stream for Socket {
-    type File = Disk;
-
+impl Writer for Half<'_> {
     fn socket(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 
-    async fn sleep(duration: Duration) {
-        Timer::after(duration).await;
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        let count = match out.slices() {
+            [only, []] => self.0.write(only).await,
+            both => self.0.write_vectored(&both.map(IoSlice::new)).await,
+        };
+        (count, out)
     }
 
     async fn send_file(&mut self, transfer: &mut Transfer) -> io::Result<()> {
@@ -89,39 +124,20 @@ impl Stream for Socket {
     }
 }
 
-impl Connect for Socket {
-    type Reader = Self;
-    type Writer = Self;
+/// Does what `smol::fs` does, less its seek and its pipe.
+struct SmolFile(Arc<fs::File>);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        Ok(Self(Async::<TcpStream>::connect(address).await?.into()))
-    }
-
-    fn split(self) -> (Self, Self) {
-        (Self(Arc::clone(&self.0)), self)
-    }
-}
-
-/// What `smol::fs` does, less its seek and its pipe.
-struct Disk(Arc<fs::File>);
-
-impl File for Disk {
+impl File for SmolFile {
     fn adopt(file: fs::File) -> Self {
         Self(Arc::new(file))
     }
 
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
         let file = Arc::clone(&self.0);
-        consume(&unblock(move || read_at(&file, offset, length)).await?);
-        Ok(())
+        unblock(move || read_at(&file, offset, length)).await
     }
 
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
         let file = Arc::clone(&self.0);
         unblock(move || write_at(&file, &bytes, offset, sync)).await
     }

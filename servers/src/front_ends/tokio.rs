@@ -1,16 +1,19 @@
 //! `tokio` and `tokio-local`: epoll says when, then plain system calls.
 
-use std::future::{pending, poll_fn};
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ioduel_servers_core::front_end::*;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use ioduel_servers_core::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
+    Worker, Writer, read_at, read_when_ready, run_worker, run_workers, write_at,
+};
+use tokio::io::{AsyncRead, AsyncWriteExt, Interest, ReadBuf};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::{spawn_blocking, spawn_local};
@@ -19,87 +22,53 @@ use tokio::task::{spawn_blocking, spawn_local};
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
     Builder::new_multi_thread()
         .worker_threads(workers.len())
+        .max_blocking_threads(workers.len() * workers[0].server.helper_threads)
         .enable_io()
         .enable_time()
         .build()?
-        .block_on(async {
-            for worker in workers {
-                let (hub, listener) = listen(worker)?;
-                tokio::spawn(errands(hub, |errand| {
-                    drop(tokio::spawn(errand.run::<Socket>()))
-                }));
-                tokio::spawn(keep_log::<Socket>(hub));
-                tokio::spawn(accept(listener, move |socket| {
-                    drop(tokio::spawn(serve(hub, socket)))
-                }));
-            }
-            pending().await
-        })
+        .block_on(run_workers::<Tokio<true>>(workers, Settings::default()))
 }
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     Builder::new_current_thread()
+        .max_blocking_threads(worker.server.helper_threads)
         .enable_io()
         .enable_time()
         .build_local(LocalOptions::default())?
-        .block_on(async {
-            let (hub, listener) = listen(worker)?;
-            spawn_local(errands(hub, |errand| {
-                drop(spawn_local(errand.run::<Socket>()))
-            }));
-            spawn_local(keep_log::<Socket>(hub));
-            accept(listener, |socket| drop(spawn_local(serve(hub, socket)))).await
-        })
+        .block_on(run_worker::<Tokio<false>>(worker, Settings::default()))
 }
 
-fn listen(worker: Worker) -> io::Result<(&'static Hub, TcpListener)> {
-    worker.listener.set_nonblocking(true)?;
-    let listener = TcpListener::from_std(worker.listener)?;
-    worker.ready.report(Settings::default());
-    Ok((worker.hub, listener))
-}
+struct Tokio<const STEALS_WORK: bool>;
 
-async fn accept(listener: TcpListener, spawn: impl Fn(Socket)) -> io::Result<()> {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => spawn(Socket(stream)),
-            Err(error) => back_off::<Socket>(error).await,
-        }
-    }
-}
+impl<const STEALS_WORK: bool> Runtime for Tokio<STEALS_WORK> {
+    type Listener = TcpListener;
+    type Stream = TcpStream;
+    type Reader<'a> = Half<ReadHalf<'a>>;
+    type Writer<'a> = Half<WriteHalf<'a>>;
+    type File = TokioFile;
 
-struct Socket<T = TcpStream>(T);
-
-impl<T: AsyncRead + Unpin> Reader for Socket<T> {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let mut consume = Some(consume);
-        // Unlike `try_read`, `poll_read` takes a short read as drained, which saves a system call.
-        poll_fn(|context| {
-            with_scratch(most, |scratch| {
-                let mut buffer = ReadBuf::new(scratch);
-                let poll = Pin::new(&mut self.0).poll_read(context, &mut buffer);
-                poll.map_ok(|()| consume.take().expect("a read completes once")(buffer.filled()))
-            })
-        })
-        .await
-    }
-}
-
-impl<T: AsyncWrite + Unpin> Writer for Socket<T> {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        let count = match out.slices() {
-            [only, []] => self.0.write(only).await,
-            both => self.0.write_vectored(&both.map(IoSlice::new)).await,
+    fn spawn(task: Runnable<Self>) {
+        match STEALS_WORK {
+            true => tokio::spawn(task.run()),
+            false => spawn_local(task.run()),
         };
-        (count, out)
     }
-}
 
-impl Stream for Socket {
-    type File = Disk;
+    fn listen(listener: std::net::TcpListener, _: &Server) -> io::Result<TcpListener> {
+        TcpListener::from_std(listener)
+    }
 
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+    async fn accept(listener: &mut TcpListener) -> io::Result<TcpStream> {
+        Ok(listener.accept().await?.0)
+    }
+
+    async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+        TcpStream::connect(address).await
+    }
+
+    fn split(stream: &mut TcpStream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        let (reader, writer) = stream.split();
+        (Half(reader), Half(writer))
     }
 
     async fn sleep(duration: Duration) {
@@ -109,48 +78,58 @@ impl Stream for Socket {
     async fn yield_now() {
         tokio::task::yield_now().await;
     }
+}
+
+/// The half of a stream that reads, or the half that writes.
+struct Half<T>(T);
+
+impl Reader for Half<ReadHalf<'_>> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        // Unlike `try_read`, `poll_read` takes a short read as drained, which saves a system call.
+        read_when_ready(most, |context, buffer| {
+            let mut buffer = ReadBuf::new(buffer);
+            let poll = Pin::new(&mut self.0).poll_read(context, &mut buffer);
+            poll.map_ok(|()| buffer.filled().len())
+        })
+        .await
+    }
+}
+
+impl Writer for Half<WriteHalf<'_>> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.0.as_ref().as_fd()
+    }
+
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        let count = match out.slices() {
+            [only, []] => self.0.write(only).await,
+            both => self.0.write_vectored(&both.map(IoSlice::new)).await,
+        };
+        (count, out)
+    }
 
     async fn send_file(&mut self, transfer: &mut Transfer) -> io::Result<()> {
-        let attempt = || transfer.attempt(self.0.as_fd());
-        self.0.async_io(Interest::WRITABLE, attempt).await
+        let stream = self.0.as_ref();
+        let attempt = || transfer.attempt(stream.as_fd());
+        stream.async_io(Interest::WRITABLE, attempt).await
     }
 }
 
-impl Connect for Socket {
-    type Reader = Socket<OwnedReadHalf>;
-    type Writer = Socket<OwnedWriteHalf>;
+/// Does what `tokio::fs` does, less its seek and its second copy, and with one trip to the pool for
+/// a write and its sync.
+struct TokioFile(Arc<std::fs::File>);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        TcpStream::connect(address).await.map(Self)
-    }
-
-    fn split(self) -> (Self::Reader, Self::Writer) {
-        let (reader, writer) = self.0.into_split();
-        (Socket(reader), Socket(writer))
-    }
-}
-
-/// What `tokio::fs` does, less its seek and its second copy, and with one trip to the pool for a
-/// write and its sync.
-struct Disk(Arc<std::fs::File>);
-
-impl File for Disk {
+impl File for TokioFile {
     fn adopt(file: std::fs::File) -> Self {
         Self(Arc::new(file))
     }
 
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
         let file = Arc::clone(&self.0);
-        consume(&spawn_blocking(move || read_at(&file, offset, length)).await??);
-        Ok(())
+        spawn_blocking(move || read_at(&file, offset, length)).await?
     }
 
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
         let file = Arc::clone(&self.0);
         spawn_blocking(move || write_at(&file, &bytes, offset, sync)).await?
     }

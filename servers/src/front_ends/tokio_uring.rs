@@ -3,14 +3,18 @@
 use std::borrow::Borrow;
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use ioduel_servers_core::front_end::*;
+use ioduel_servers_core::front_end::{
+    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Tuning, Worker, Writer,
+    read_buffer, run_worker, tune,
+};
 use tokio_uring::buf::IoBuf;
+use tokio_uring::fs;
 use tokio_uring::net::{TcpListener, TcpStream};
-use tokio_uring::{fs, spawn};
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     let tuning = Tuning::new(worker.server)?;
@@ -19,73 +23,37 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
     if let Some((submissions, _)) = tuning.entries {
         builder.entries(submissions);
     }
-    tokio_uring::Runtime::new(&builder)?.block_on(accept(worker, tuning.settings()))
+    tokio_uring::Runtime::new(&builder)?
+        .block_on(run_worker::<TokioUring>(worker, tuning.settings()))
 }
 
-async fn accept(worker: Worker, settings: Settings) -> io::Result<()> {
-    let listener = TcpListener::from_std(worker.listener);
-    spawn(errands(worker.hub, |errand| {
-        drop(spawn(errand.run::<Socket>()))
-    }));
-    spawn(keep_log::<Socket>(worker.hub));
-    worker.ready.report(settings);
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(spawn(serve(worker.hub, Socket::new(stream)))),
-            Err(error) => back_off::<Socket>(error).await,
-        }
+struct TokioUring;
+
+impl Runtime for TokioUring {
+    type Listener = TcpListener;
+    type Stream = TcpStream;
+    type Reader<'a> = Half<'a>;
+    type Writer<'a> = Half<'a>;
+    type File = TokioUringFile;
+
+    fn spawn(task: Runnable<Self>) {
+        tokio_uring::spawn(task.run());
     }
-}
 
-struct Socket<T = TcpStream> {
-    stream: T,
-    buffer: Vec<u8>,
-}
-
-impl<T> Socket<T> {
-    fn new(stream: T) -> Self {
-        let buffer = Vec::new();
-        Self { stream, buffer }
+    fn listen(listener: std::net::TcpListener, _: &Server) -> io::Result<TcpListener> {
+        Ok(TcpListener::from_std(listener))
     }
-}
 
-impl<T: Borrow<TcpStream>> Reader for Socket<T> {
-    async fn read(&mut self, most: usize, consume: impl FnOnce(&[u8])) -> io::Result<()> {
-        let count;
-        (count, self.buffer) = self
-            .stream
-            .borrow()
-            .read(lend(&mut self.buffer, most))
-            .await;
-        count.map(|_| consume(&self.buffer))
+    async fn accept(listener: &mut TcpListener) -> io::Result<TcpStream> {
+        Ok(listener.accept().await?.0)
     }
-}
 
-impl<T: Borrow<TcpStream>> Writer for Socket<T> {
-    async fn write(&mut self, out: Out) -> (io::Result<usize>, Out) {
-        if out.slices()[1].is_empty() {
-            let (count, Slice(out, _)) = self.stream.borrow().write(Slice(out, 0)).submit().await;
-            return (count, out);
-        }
-        let out = Rc::new(out);
-        let (count, _) = self
-            .stream
-            .borrow()
-            .writev(vec![Slice(Rc::clone(&out), 0), Slice(Rc::clone(&out), 1)])
-            .await;
-        (
-            count,
-            Rc::into_inner(out).expect("the write has given both slices back"),
-        )
+    async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+        TcpStream::connect(address).await
     }
-}
 
-impl Stream for Socket {
-    type File = Disk;
-
-    fn socket(&self) -> BorrowedFd<'_> {
-        // SAFETY: the stream keeps its socket open.
-        unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
+    fn split(stream: &mut TcpStream) -> (Self::Reader<'_>, Self::Writer<'_>) {
+        (Half(stream), Half(stream))
     }
 
     async fn sleep(duration: Duration) {
@@ -96,38 +64,51 @@ impl Stream for Socket {
     async fn yield_now() {}
 }
 
-impl Connect for Socket {
-    type Reader = Socket<Rc<TcpStream>>;
-    type Writer = Socket<Rc<TcpStream>>;
+/// The half of a stream that reads, or the half that writes.
+struct Half<'a>(&'a TcpStream);
 
-    async fn connect(address: SocketAddr) -> io::Result<Self> {
-        TcpStream::connect(address).await.map(Self::new)
-    }
-
-    fn split(self) -> (Self::Reader, Self::Writer) {
-        let stream = Rc::new(self.stream);
-        (Socket::new(Rc::clone(&stream)), Socket::new(stream))
+impl Reader for Half<'_> {
+    async fn read(&mut self, most: usize) -> io::Result<Received> {
+        let (count, buffer) = self.0.read(read_buffer(most)).await;
+        count.map(|_| buffer.into())
     }
 }
 
-struct Disk(fs::File);
+impl Writer for Half<'_> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream keeps its socket open.
+        unsafe { BorrowedFd::borrow_raw(self.0.as_raw_fd()) }
+    }
 
-impl File for Disk {
+    async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
+        if out.slices()[1].is_empty() {
+            let (count, Slice(out, _)) = self.0.write(Slice(out, 0)).submit().await;
+            return (count, out);
+        }
+        let out = Rc::new(out);
+        let both = vec![Slice(Rc::clone(&out), 0), Slice(Rc::clone(&out), 1)];
+        let count = self.0.writev(both).await.0;
+        (
+            count,
+            Rc::into_inner(out).expect("the write has given both slices back"),
+        )
+    }
+}
+
+struct TokioUringFile(fs::File);
+
+impl File for TokioUringFile {
     fn adopt(file: std::fs::File) -> Self {
         Self(fs::File::from_std(file))
     }
 
-    async fn read(
-        &self,
-        offset: u64,
-        length: usize,
-        consume: impl FnOnce(&[u8]),
-    ) -> io::Result<()> {
+    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
         let (count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| consume(&chunk))
+        count.map(|_| chunk)
     }
 
-    async fn write(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
+    /// tokio-uring cannot link two operations, so the sync is submitted once the write has completed.
+    async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
         let count = self.0.write_at(bytes, offset).submit().await.0?;
         if sync {
             self.0.sync_data().await?;
@@ -140,7 +121,7 @@ impl File for Disk {
 struct Slice<T>(T, usize);
 
 // SAFETY: the bytes are on the heap, and nothing can change the output while this holds it.
-unsafe impl<T: Borrow<Out> + Unpin + 'static> IoBuf for Slice<T> {
+unsafe impl<T: Borrow<SendBuffer> + Unpin + 'static> IoBuf for Slice<T> {
     fn stable_ptr(&self) -> *const u8 {
         self.0.borrow().slices()[self.1].as_ptr()
     }

@@ -27,7 +27,7 @@ const WAIT_TIMEOUT: u64 = 3;
 pub struct Ticket(NonZeroU64);
 
 impl Ticket {
-    /// That of an operation queued by [`Ring::push`].
+    /// The ticket of the operation that [`Ring::push`] queued with this tag.
     #[inline]
     pub fn of_tag(tag: u64) -> Self {
         Self::new(tag, TAG)
@@ -46,11 +46,11 @@ impl Ticket {
 
 /// What became of an operation.
 pub struct Completion<M> {
-    /// As it was queued with, less its top two bits.
+    /// The tag that it was queued with, less its top two bits.
     pub tag: u64,
     /// A count or a descriptor, or a negated `errno`.
     pub result: i32,
-    /// For the functions of [`cqueue`].
+    /// The completion's flags, which the functions of [`cqueue`] read.
     pub flags: u32,
     /// The provided buffer that a receive took.
     pub filled: Option<Filled>,
@@ -93,6 +93,7 @@ pub struct Ring<M = ()> {
     lent: Lent<M>,
 }
 
+/// All the memory that the kernel may be using.
 struct Lent<M> {
     /// Each operation's tag and memory.
     held: Slab<(u64, M)>,
@@ -137,12 +138,12 @@ impl<M> Ring<M> {
         self.registered
     }
 
-    /// For registrations.
+    /// The submitter, with which files and the like are registered.
     pub fn submitter(&self) -> &Submitter<'_> {
         &self.submitter
     }
 
-    /// What the kernel granted.
+    /// The sizes and features that the kernel granted.
     pub fn params(&self) -> &Parameters {
         self.ring.params()
     }
@@ -191,6 +192,28 @@ impl<M> Ring<M> {
         unsafe { self.queue(entry, Ticket::new(key as u64, HELD_KEY)) }
     }
 
+    /// As [`Ring::push_holding`], followed by an operation that starts only if the first succeeds
+    /// in full, and is otherwise cancelled. Both enter the queue at once: the kernel would end the
+    /// link if a submission fell between them.
+    ///
+    /// # Safety
+    /// `first` points to nothing but heap memory that `memory` owns, and `then` points to nothing.
+    pub unsafe fn push_linked(
+        &mut self,
+        (first, first_tag): (squeue::Entry, u64),
+        memory: M,
+        (then, then_tag): (squeue::Entry, u64),
+    ) {
+        let key = self.lent.held.insert((first_tag, memory));
+        let first = first.user_data(Ticket::new(key as u64, HELD_KEY).0.get());
+        let then = then.user_data(Ticket::of_tag(then_tag).0.get());
+        let pair = [first.flags(squeue::Flags::IO_LINK), then];
+        // SAFETY: nothing can reach the memory until `next` hands it back.
+        while unsafe { self.submissions().push_multiple(&pair) }.is_err() {
+            self.make_room(pair.len()).expect("io_uring_enter failed");
+        }
+    }
+
     /// # Safety
     /// The entry points only into `self.lent`.
     #[inline]
@@ -198,21 +221,22 @@ impl<M> Ring<M> {
         let entry = entry.user_data(ticket.0.get());
         // SAFETY: what is lent outlives the operation.
         while unsafe { self.submissions().push(&entry) }.is_err() {
-            self.make_room().expect("io_uring_enter failed");
+            self.make_room(1).expect("io_uring_enter failed");
         }
         ticket
     }
 
     #[cold]
-    fn make_room(&mut self) -> io::Result<()> {
-        forgive(self.submitter.submit())?;
-        if self.submissions().is_full() {
+    fn make_room(&mut self, entries: usize) -> io::Result<()> {
+        ignore_early_return(self.submitter.submit())?;
+        let capacity = self.params().sq_entries() as usize;
+        if self.submissions().len() + entries > capacity {
             // Older kernels take nothing while completions overflow.
             while let Some(completion) = self.pop() {
                 self.reaped.push_back(completion);
             }
             if self.params().is_setup_sqpoll() {
-                forgive(self.submitter.squeue_wait())?;
+                ignore_early_return(self.submitter.squeue_wait())?;
             }
         }
         Ok(())
@@ -230,7 +254,7 @@ impl<M> Ring<M> {
                 None => SubmitArgs::new(),
             };
             let flags = self.wait_flags;
-            return forgive(
+            return ignore_early_return(
                 self.submitter
                     .submit_with_args_and_flags(want, &args, flags),
             );
@@ -241,7 +265,7 @@ impl<M> Ring<M> {
             // SAFETY: the timespec is part of what is lent.
             unsafe { self.queue(entry.build(), Ticket::new(0, WAIT_TIMEOUT)) };
         }
-        forgive(self.submitter.submit_and_wait(want))
+        ignore_early_return(self.submitter.submit_and_wait(want))
     }
 
     /// How many completions have come and wait for [`Ring::next`].
@@ -321,9 +345,9 @@ impl<M> Drop for Ring<M> {
     }
 }
 
-/// These errors only say that the call ended early.
+/// Ignores the errors which only say that `io_uring_enter` ended early.
 #[inline]
-fn forgive(result: io::Result<usize>) -> io::Result<()> {
+fn ignore_early_return(result: io::Result<usize>) -> io::Result<()> {
     result
         .map(drop)
         .or_else(|error| match error.raw_os_error() {

@@ -8,26 +8,26 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::root::Root;
+use crate::counters::{Counters, Limit};
 use crate::{clock, lock};
 
 /// After this long a path is opened again, which finds a file that was replaced or deleted. The
 /// content is never kept, so a change to it shows at once.
 const FRESH_MILLIS: u64 = 750;
-/// For all workers together.
-const MOST_FILES: usize = 1024;
 
+/// The files that one worker keeps open.
 pub(crate) struct Cache {
     most: usize,
+    counters: &'static Counters,
+    /// Each path's file, and the time at which it becomes stale.
     open: Mutex<HashMap<OsString, (Arc<File>, u64)>>,
 }
 
 impl Cache {
-    /// It takes at most a quarter of the descriptors that the process may have.
-    pub fn new(workers: usize) -> Self {
-        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        let all = limit.map_or(MOST_FILES, |limit| MOST_FILES.min(limit as usize / 4));
+    pub fn new(most: usize, counters: &'static Counters) -> Self {
         Self {
-            most: (all / workers).max(1),
+            most: most.max(1),
+            counters,
             open: Mutex::default(),
         }
     }
@@ -44,6 +44,8 @@ impl Cache {
         let mut open = lock(&self.open);
         if open.len() < self.most || open.contains_key(path.as_os_str()) {
             open.insert(path.into(), (Arc::clone(&file), now + FRESH_MILLIS));
+        } else {
+            self.counters.reach(Limit::CachedFiles);
         }
         Ok(file)
     }

@@ -6,6 +6,6 @@ mod transfer;
 
 pub(crate) use self::cache::Cache;
 pub(crate) use self::root::Root;
-pub use self::root::read_at;
-pub(crate) use self::transfer::Splice;
+pub use self::root::{read_at, write_at};
 pub use self::transfer::Transfer;
+pub(crate) use self::transfer::{Pipe, Splice};

@@ -1,14 +1,16 @@
-//! Opening and reading files. Every model opens them this way.
+//! Opening files, which every model does this way, and blocking reads and writes.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Context;
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+/// The folder of `--root`, if one was given.
 pub(crate) struct Root(Option<OwnedFd>);
 
 impl Root {
@@ -32,7 +34,7 @@ impl Root {
     /// A regular file beneath the root, and its size. Anything else is not found.
     pub fn open(&self, path: &Path) -> io::Result<(File, u64)> {
         let root = self.0.as_ref().ok_or(Errno::NOENT)?;
-        // Nonblocking, or opening a FIFO would wait for a writer.
+        // Without `NONBLOCK`, opening a FIFO would wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
         let file =
@@ -57,4 +59,13 @@ pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
     let mut chunk = Vec::with_capacity(length);
     rustix::io::pread(file, rustix::buffer::spare_capacity(&mut chunk), offset)?;
     Ok(chunk)
+}
+
+/// One blocking write, and after it an `fdatasync` if `sync` is set. Returns the count of the write.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64, sync: bool) -> io::Result<usize> {
+    let count = file.write_at(bytes, offset)?;
+    if sync {
+        file.sync_data()?;
+    }
+    Ok(count)
 }

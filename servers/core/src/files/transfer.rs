@@ -2,14 +2,15 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::net::SendFlags;
 use rustix::net::sockopt::set_tcp_cork;
-use rustix::net::{SendAncillaryBuffer, SendFlags};
 use rustix::pipe::{PipeFlags, SpliceFlags};
 
-use crate::buffers::{self, Out};
+use crate::buffers::{self, SendBuffer};
+use crate::counters::{Counters, Limit};
 
 /// The most that one call moves, so that the other connections get their turn.
 const PIECE: u64 = 1 << 20;
@@ -19,25 +20,47 @@ thread_local! {
     static PIPES: RefCell<Vec<Pipe>> = const { RefCell::new(Vec::new()) };
 }
 
-struct Pipe {
+/// The pipe that `files=splice` moves a file through.
+pub(crate) struct Pipe {
     reader: OwnedFd,
     writer: OwnedFd,
+    /// The kernel gave it less than `--pipe-size`, so it is not kept for another transfer.
+    is_undersized: bool,
+}
+
+impl Pipe {
+    /// An empty pipe of `size` bytes. The kernel gives a smaller one to a user other than root whose
+    /// pipes are past `fs.pipe-user-pages-soft`, which is counted since it changes the results.
+    pub fn take(size: usize, counters: &Counters) -> io::Result<Self> {
+        if let Some(spare) = PIPES.with_borrow_mut(Vec::pop) {
+            return Ok(spare);
+        }
+        let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+        let is_undersized = rustix::pipe::fcntl_setpipe_size(&writer, size).is_err();
+        if is_undersized {
+            counters.reach(Limit::PipeSize);
+        }
+        Ok(Self {
+            reader,
+            writer,
+            is_undersized,
+        })
+    }
 }
 
 /// A reply's head and its file, on their way to a socket.
 pub struct Transfer {
-    head: Out,
+    head: SendBuffer,
     file: File,
     offset: u64,
     size: u64,
-    /// With `files=splice`.
     pipe: Option<Pipe>,
     /// Bytes that have left the file, and not yet the pipe.
     piped: u64,
     has_shrunk: bool,
 }
 
-/// What a ring is to do next for a transfer that splices.
+/// The next step of a transfer that splices: send the head, fill the pipe, or drain it.
 pub(crate) enum Splice<'a> {
     Head(&'a [u8]),
     Fill {
@@ -53,23 +76,17 @@ pub(crate) enum Splice<'a> {
 }
 
 impl Transfer {
-    pub(crate) fn new(file: File, size: u64, splices: bool) -> io::Result<Self> {
-        let pipe = || {
-            let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-            // Where that is refused, the pieces are only smaller.
-            let _ = rustix::pipe::fcntl_setpipe_size(&writer, PIECE as usize);
-            io::Result::Ok(Pipe { reader, writer })
-        };
-        let spare = || PIPES.with_borrow_mut(Vec::pop).map_or_else(pipe, Ok);
-        Ok(Self {
+    /// With a `pipe` it splices, and without one it calls `sendfile`.
+    pub(crate) fn new(file: File, size: u64, pipe: Option<Pipe>) -> Self {
+        Self {
             head: buffers::take(),
             file,
             offset: 0,
             size,
-            pipe: splices.then(spare).transpose()?,
+            pipe,
             piped: 0,
             has_shrunk: false,
-        })
+        }
     }
 
     /// Makes the next system calls, which block only if `socket` does. If it fails with
@@ -80,9 +97,7 @@ impl Transfer {
                 set_tcp_cork(socket, true)?;
             }
             // The head waits in the socket for the body, so that both can share a packet.
-            let (slices, flags) = (self.head.slices(), SendFlags::MORE | SendFlags::NOSIGNAL);
-            let no_control = &mut SendAncillaryBuffer::default();
-            let count = rustix::net::sendmsg(socket, &slices.map(IoSlice::new), no_control, flags)?;
+            let count = buffers::send(socket, &self.head, SendFlags::MORE)?;
             self.moved(count);
             return Ok(());
         }
@@ -123,16 +138,21 @@ impl Transfer {
     }
 
     /// Whether it takes several pieces. Its socket is then corked, so that the end of a piece
-    /// makes no short packet, and it gives way after each.
-    pub(crate) fn is_large(&self) -> bool {
+    /// makes no short packet.
+    fn is_large(&self) -> bool {
         self.size > PIECE
     }
 
-    pub(crate) fn head(&mut self) -> &mut Out {
+    /// Whether one step may move a whole piece, after which other connections should get a turn.
+    pub(crate) fn sends_large_pieces(&self) -> bool {
+        self.is_large() && self.pipe.is_none()
+    }
+
+    pub(crate) fn head(&mut self) -> &mut SendBuffer {
         &mut self.head
     }
 
-    /// `None` unless it splices.
+    /// The next step, or `None` if it does not splice.
     pub(crate) fn next_splice(&self) -> Option<Splice<'_>> {
         let pipe = self.pipe.as_ref()?;
         Some(match self.piped {
@@ -150,7 +170,7 @@ impl Transfer {
         })
     }
 
-    /// Takes the count of the last call.
+    /// Notes that the last step moved `count` bytes.
     pub(crate) fn moved(&mut self, count: usize) {
         if !self.head.is_empty() {
             self.head.advance(count);
@@ -167,16 +187,16 @@ impl Transfer {
         self.offset == self.size && self.piped == 0
     }
 
-    /// The file ended before the length that its reply promised.
+    /// Whether the file ended before the length that its reply promised.
     pub(crate) fn has_shrunk(&self) -> bool {
         self.has_shrunk
     }
 
-    /// For one that is done. Keeps what the next can use.
+    /// Keeps the buffer and the pipe of a transfer that is done, for the next to use.
     pub(crate) fn finish(self) {
         buffers::give_back(self.head);
-        PIPES
-            .with_borrow_mut(|pipes| pipes.extend(self.pipe.filter(|_| pipes.len() < SPARE_PIPES)));
+        let pipe = self.pipe.filter(|pipe| !pipe.is_undersized);
+        PIPES.with_borrow_mut(|pipes| pipes.extend(pipe.filter(|_| pipes.len() < SPARE_PIPES)));
     }
 
     fn piece(&self) -> u32 {

@@ -19,13 +19,14 @@ use rustix::process::{Resource, Rlimit};
 use self::signals::Signals;
 use crate::announcement::{Announcement, Settings};
 use crate::args::ServeArgs;
-use crate::hub::Hub;
+use crate::context::WorkerContext;
+use crate::listen;
 use crate::log::{self, LogFile};
-use crate::model::{Ability, Model, Start};
-use crate::options::Options;
+use crate::model::{Model, Start};
+use crate::model_info::Ability;
+use crate::options::{Files, Options};
 use crate::server::Server;
-use crate::worker::{Reporter, Worker};
-use crate::{deadline, listen};
+use crate::worker::Worker;
 
 /// Serves `handler` on `model` until SIGTERM or SIGINT. It takes over the process's signals, so
 /// call it before starting any thread.
@@ -46,7 +47,7 @@ pub fn run(
     {
         return fail(1, format_args!("error: {error:#}"));
     }
-    let server = match Server::new(args, *model, options, handler) {
+    let server = match Server::new(args, model.info(), options, handler) {
         Ok(server) => server,
         Err(error) => return fail(2, format_args!("error: {error:#}")),
     };
@@ -67,12 +68,10 @@ pub fn run(
         Ok(logs) => logs,
         Err(error) => return fail(2, format_args!("error: {error:#}")),
     };
-    if let Err(error) = serve(server, args, start, logs) {
+    if let Err(error) = serve(server, args, start, model.uses_ring(), logs) {
         return fail(1, format_args!("error: {error:#}"));
     }
-    if let Some(faults) = server.ledger.faults() {
-        say(format_args!("connections that ended in an error: {faults}"));
-    }
+    server.counters.report();
     ExitCode::SUCCESS
 }
 
@@ -80,9 +79,10 @@ fn serve(
     server: &'static Server,
     args: &ServeArgs,
     start: Start,
+    uses_ring: bool,
     logs: Vec<LogFile>,
 ) -> anyhow::Result<()> {
-    let (uses_ring, mut logs) = (server.model.uses_ring(), logs.into_iter());
+    let mut logs = logs.into_iter();
     keep_freed_memory();
     // A write past `ulimit -f` is to fail, and not to end the process.
     Signals::block(&[libc::SIGXFSZ]);
@@ -104,14 +104,14 @@ fn serve(
         .enumerate()
         .map(|(index, (listener, accept_lock))| Worker {
             server,
-            hub: Hub::new(server, index, logs.next()),
+            context: WorkerContext::new(server, index, logs.next()),
             listener,
             accept_lock,
-            ready: Reporter(sender.clone()),
+            ready: sender.clone(),
             index,
         })
         .collect();
-    let hubs: Vec<_> = workers.iter().map(|worker| worker.hub).collect();
+    let contexts: Vec<_> = workers.iter().map(|worker| worker.context).collect();
 
     match start {
         Start::Processes(run) => {
@@ -138,7 +138,7 @@ fn serve(
     }
     let reported = reports.iter().take(server.workers).last();
     announce(server, reported.unwrap_or_default(), address);
-    threads::supervise(server, &hubs, &signals, &handles);
+    threads::supervise(server, &contexts, &signals, &handles);
     Ok(())
 }
 
@@ -158,14 +158,13 @@ fn open_logs(server: &Server, args: &ServeArgs) -> anyhow::Result<Vec<LogFile>> 
     let (files, held) =
         created.with_context(|| format!("cannot write to --log-dir {}", folder.display()))?;
     let room = args.log_limit.0.saturating_sub(held);
-    server.ledger.log_room.store(room, Ordering::Relaxed);
+    server.counters.log_room.store(room, Ordering::Relaxed);
     Ok(files)
 }
 
 fn raise_descriptor_limit() -> io::Result<()> {
     let limit = rustix::process::getrlimit(Resource::Nofile);
-    let most = limit.maximum.unwrap_or(u64::MAX);
-    let current = Some(most.min(deadline::MAX_DESCRIPTORS as u64));
+    let current = limit.maximum;
     Ok(rustix::process::setrlimit(
         Resource::Nofile,
         Rlimit { current, ..limit },
@@ -176,10 +175,16 @@ fn announce(server: &Server, reported: Settings, address: SocketAddr) {
     let workers = Settings::default().with("workers", server.workers);
     let asked =
         (server.options.pairs()).fold(workers, |asked, (key, value)| asked.with(key, value));
-    say(format_args!(
-        "{}",
-        Announcement::Settings(asked.and(reported))
-    ));
+    let mut settings = asked.and(reported);
+    if let Some(files) = server.files.filter(|&files| {
+        server
+            .options
+            .get::<Files>()
+            .is_some_and(|asked| asked != files)
+    }) {
+        settings = settings.with_option(files);
+    }
+    say(format_args!("{}", Announcement::Settings(settings)));
     let tls = server.tls.is_some();
     // A reader that has gone away is no reason to stop serving.
     let _ = console::print(format!("{}\n", Announcement::Listening { address, tls }));

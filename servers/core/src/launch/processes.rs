@@ -46,12 +46,12 @@ pub(super) fn fork_all(
                     rustix::process::getppid() == Some(parent),
                     "the server ended while it was starting"
                 );
-                let (server, hub) = (worker.server, worker.hub);
+                let (server, context) = (worker.server, worker.context);
                 threads::spawn(server, false, server.cpus.clone(), move || start(worker))?;
                 reports.recv()?;
                 announce.write_all(&[1])?;
                 drop((ready, announce));
-                threads::supervise(server, &[hub], signals, &[]);
+                threads::supervise(server, &[context], signals, &[]);
                 process::exit(0);
             }
             child => children.extend(Pid::from_raw(child)),

@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::time::Duration;
 
+/// A set of signals that are blocked, and can be waited for.
 pub(crate) struct Signals(libc::sigset_t);
 
 impl Signals {

@@ -11,10 +11,10 @@ use ioduel_sys::console::say;
 use ioduel_sys::cpus::CpuList;
 
 use super::signals::Signals;
-use crate::hub::Hub;
+use crate::context::WorkerContext;
+use crate::listen;
 use crate::ring::{helpers, probe};
 use crate::server::Server;
-use crate::{deadline, listen};
 
 /// How long replies in progress get after a signal.
 pub(super) const DRAIN: Duration = Duration::from_secs(4);
@@ -36,7 +36,7 @@ pub(super) fn spawn(
         // By default the kernel may end any timed wait 50 µs late, except for a ring's.
         rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN))?;
         if uses_ring {
-            helpers::pin(&server.cpus)?;
+            helpers::configure(&server.cpus, server.helper_threads)?;
         }
         run()
     };
@@ -56,14 +56,12 @@ pub(super) fn spawn(
 /// worker has no `listeners` to stop.
 pub(super) fn supervise(
     server: &Server,
-    hubs: &[&Hub],
+    contexts: &[&WorkerContext],
     signals: &Signals,
     listeners: &[TcpListener],
 ) {
-    let sweep = || {
-        hubs.iter().for_each(|hub| hub.sweep());
-        deadline::sweep()
-    };
+    // It returns how many workers have a reply in progress.
+    let sweep = || contexts.iter().filter(|context| context.sweep()).count();
     while signals.wait(server.sweep_period()).is_none() {
         sweep();
     }
@@ -74,7 +72,7 @@ pub(super) fn supervise(
     let is_child = listeners.is_empty();
     // The first wait lets a worker pick up what has already arrived. A second signal ends it all.
     while (signals.wait(Duration::from_millis(20)).is_none() || is_child) && Instant::now() < end {
-        if !sweep() && server.undrained_workers.load(Ordering::Relaxed) == 0 {
+        if sweep() == 0 {
             break;
         }
     }

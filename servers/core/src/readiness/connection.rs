@@ -1,32 +1,40 @@
-//! One connection's operations on a nonblocking socket.
+//! Executes one task's operations on a nonblocking socket.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
-use std::mem;
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::{io, mem};
 
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown};
+use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
+use super::disk::{DiskPool, FinishedJob, Outcome};
 use super::poller::{FIRST_CONNECTION, Interest, Poller, Readiness};
-use crate::buffers::Out;
-use crate::deadline::Deadline;
-use crate::files::Transfer;
-use crate::hub::Hub;
-use crate::party::Party;
-use crate::session::{Done, Op, Session, Streak};
-use crate::upstream::Link;
+use crate::keyed::{self, Timers};
+use crate::op::{Done, Op, TurnBudget};
+use crate::task::Task;
+use crate::{buffers, files, upstream};
 
+/// What all of a loop's tasks execute their operations with.
+pub(super) struct Resources<P> {
+    pub poller: P,
+    pub timers: Timers,
+    pub disk: DiskPool,
+    /// Every read goes into this buffer.
+    pub scratch: Vec<u8>,
+}
+
+/// A task, with its socket and file if it has them, and its operations that would have blocked.
 pub(super) struct Connection {
-    /// Before `socket`, so that it drops first.
-    party: Party,
-    socket: OwnedFd,
+    pub task: Task,
+    socket: Option<OwnedFd>,
+    /// It is `None` while the disk pool has it, too.
     file: Option<File>,
+    has_disk_job: bool,
     /// The size of the receive that would have blocked, or 0.
-    wanted: u32,
-    /// The send that would have blocked.
-    unsent: Option<Unsent>,
+    blocked_receive: u32,
+    /// The connect or send that would have blocked.
+    blocked_write: Option<Op>,
     interest: Interest,
     /// A read may find something.
     readable: bool,
@@ -35,186 +43,185 @@ pub(super) struct Connection {
     hung_up: bool,
 }
 
-enum Unsent {
-    Bytes(Out),
-    File(Box<Transfer>),
-}
-
-/// Why a connection stopped.
+/// Why [`Connection::run`] returned.
 pub(super) enum Stop {
-    /// Until its socket is ready, or its bell rings.
-    Idle,
-    /// The same, or until this time.
-    Alarm(Instant),
-    Sleep(Duration),
-    ReadFile {
-        file: File,
-        offset: u64,
-        length: usize,
-    },
-    Budget,
+    /// It waits for its socket, its timer, the disk or its waker.
+    Wait,
+    /// It can go on, once the others have had a turn.
+    Yield,
     Close,
 }
 
 impl Connection {
-    /// It is read before it is watched: one that brought its only request never is.
-    pub fn accepted(hub: &'static Hub, socket: OwnedFd) -> Self {
-        // SAFETY: the session drops before the socket.
-        let session = Session::new(hub, unsafe { Deadline::swept(socket.as_fd()) });
-        Self::new(Party::Client(session), socket, true)
-    }
-
-    /// Starts to connect. Until that is done a send would block, and its failure fails the send.
-    pub fn dial(mut link: Link, key: usize) -> Option<Self> {
-        let upstream = link.needs_socket().then(|| link.upstream())?;
-        let connecting = upstream.socket(true).and_then(|socket| {
-            match rustix::net::connect(&socket, &upstream.address) {
-                Ok(()) | Err(Errno::INPROGRESS) => Ok(socket.into()),
-                Err(errno) => Err(errno.into()),
-            }
-        });
-        let socket = connecting
-            .map_err(|error| link.fail_to_connect(error))
-            .ok()?;
-        link.ear.listen_as_key(key);
-        Some(Self::new(Party::Upstream(Box::new(link)), socket, false))
-    }
-
-    fn new(party: Party, socket: OwnedFd, readable: bool) -> Self {
+    /// A socket is read before it is watched, so one that brought its only request never is.
+    pub fn new(task: Task, socket: Option<OwnedFd>) -> Self {
         Self {
-            party,
+            task,
+            readable: socket.is_some(),
             socket,
             file: None,
-            wanted: 0,
-            unsent: None,
+            has_disk_job: false,
+            blocked_receive: 0,
+            blocked_write: None,
             interest: Interest::Nothing,
-            readable,
             writable: true,
             hung_up: false,
         }
     }
 
-    /// Returns whether it waits for its socket, and not for its handler, a timer, a file or its
-    /// next turn.
+    /// Takes an event of its socket. Returns whether an operation was waiting for one.
     #[inline]
     pub fn notice(&mut self, event: &Readiness) -> bool {
         self.readable |= event.readable;
         self.hung_up |= event.hung_up;
         self.writable = true;
-        self.wanted > 0 || self.unsent.is_some()
+        self.blocked_receive > 0 || self.blocked_write.is_some()
     }
 
-    pub fn slept(&mut self) {
-        self.party.complete(Done::Slept);
+    pub fn is_at_rest(&self) -> bool {
+        self.socket.is_none() && !self.has_disk_job
     }
 
-    pub fn file_read(&mut self, file: File, chunk: io::Result<Vec<u8>>) {
-        self.file = Some(file);
-        match chunk {
-            Ok(chunk) => self.party.complete(Done::FileRead(Ok(&chunk))),
-            Err(error) => self.party.complete(Done::FileRead(Err(error))),
+    pub fn take_back(&mut self, job: FinishedJob) {
+        (self.file, self.has_disk_job) = (Some(job.file), false);
+        match job.outcome {
+            Outcome::Read(Ok(chunk)) => self.task.complete(Done::Read(Ok(&chunk))),
+            Outcome::Read(Err(error)) => self.task.complete(Done::Read(Err(error))),
+            Outcome::Written(count) => self.task.complete(Done::Written(count)),
         }
     }
 
-    /// Executes operations until one has to wait.
+    /// Executes operations until the task has to wait.
     #[inline(always)]
-    pub fn run(&mut self, key: usize, poller: &mut impl Poller, scratch: &mut [u8]) -> Stop {
-        let mut streak = Streak::default();
-        while !streak.is_long() {
-            let op = if self.wanted > 0 && self.readable {
-                let most = mem::take(&mut self.wanted) as usize;
+    pub fn run(&mut self, key: usize, resources: &mut Resources<impl Poller>) -> Stop {
+        let (mut budget, waker) = (TurnBudget::default(), keyed::waker(key));
+        while !budget.is_spent() {
+            let op = if self.blocked_receive > 0 && self.readable {
+                let most = mem::take(&mut self.blocked_receive) as usize;
                 Op::Receive { most }
-            } else if let Some(unsent) = self.unsent.take_if(|_| self.writable) {
-                match unsent {
-                    Unsent::Bytes(out) => Op::Send(out),
-                    Unsent::File(transfer) => Op::SendFile(transfer),
-                }
-            } else if let Some(op) = self.party.poll_op() {
+            } else if let Some(op) = self.blocked_write.take_if(|_| self.writable) {
                 op
-            } else if self.await_socket(key, poller) {
-                return Stop::Idle;
+            } else if let Some(op) = self.task.poll_op(&waker) {
+                op
+            } else if self.await_socket(key, &mut resources.poller) {
+                return Stop::Wait;
             } else {
                 continue;
             };
-            streak.count(&op);
+            budget.spend(&op);
             match op {
-                Op::Receive { most } => match self.receive(&mut scratch[..most]) {
-                    Err(Errno::AGAIN) => self.wanted = most as u32,
-                    bytes => (self.party).complete(Done::Received(bytes.map_err(Into::into))),
-                },
-                Op::Send(out) => match self.send(&out) {
-                    Err(Errno::AGAIN) => {
-                        (self.unsent, self.writable) = (Some(Unsent::Bytes(out)), false)
+                Op::Connect(address) => match self.connect(address) {
+                    Err(Errno::INPROGRESS | Errno::ALREADY) => self.block(op),
+                    result => {
+                        self.connected(key, &mut resources.poller, result.map_err(Into::into))
                     }
-                    count => (self.party).complete(Done::Sent(out, count.map_err(Into::into))),
                 },
-                Op::SendFile(mut transfer) => match transfer.attempt(self.socket.as_fd()) {
+                Op::Receive { most } => match self.receive(&mut resources.scratch[..most]) {
+                    Err(Errno::AGAIN) => self.blocked_receive = most as u32,
+                    bytes => self
+                        .task
+                        .complete(Done::Received(bytes.map_err(Into::into))),
+                },
+                Op::Send(out) => match buffers::send(self.socket(), &out, SendFlags::empty()) {
+                    Err(Errno::AGAIN) => self.block(Op::Send(out)),
+                    count => self
+                        .task
+                        .complete(Done::Sent(out, count.map_err(Into::into))),
+                },
+                Op::SendFile(mut transfer) => match transfer.attempt(self.socket()) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                        (self.unsent, self.writable) = (Some(Unsent::File(transfer)), false);
+                        self.block(Op::SendFile(transfer));
                     }
-                    result => self.party.complete(Done::FileSent(transfer, result)),
+                    result => self.task.complete(Done::FileSent(transfer, result)),
                 },
-                Op::Wait => {
-                    return self
-                        .party
-                        .listen_as_key(key)
-                        .map_or(Stop::Idle, Stop::Alarm);
-                }
-                Op::Sleep(duration) => return Stop::Sleep(duration),
-                Op::HoldFile(file) => self.file = file,
-                Op::ReadFile { offset, length } => {
-                    let file = self.file.take().expect("a file is held");
-                    return Stop::ReadFile {
-                        file,
-                        offset,
-                        length,
-                    };
-                }
                 Op::Shutdown => {
-                    let result = rustix::net::shutdown(&self.socket, Shutdown::Write);
-                    self.party
+                    let result = rustix::net::shutdown(self.socket(), Shutdown::Write);
+                    self.task
                         .complete(Done::ShutDown(result.map_err(Into::into)));
                 }
+                Op::HoldFile(file) => self.file = file,
+                Op::ReadAt { offset, length } => {
+                    resources.disk.start(key, self.lend_file(), move |file| {
+                        Outcome::Read(files::read_at(file, offset, length))
+                    })
+                }
+                Op::WriteAt(write) => resources.disk.start(key, self.lend_file(), move |file| {
+                    Outcome::Written(files::write_at(
+                        file,
+                        &write.bytes,
+                        write.offset,
+                        write.sync,
+                    ))
+                }),
+                Op::Sleep(duration) => resources.timers.start(key, duration),
+                Op::CancelSleep => resources.timers.cancel(key),
+                Op::Yield => break,
                 Op::Close => return Stop::Close,
             }
         }
-        Stop::Budget
+        Stop::Yield
     }
 
     #[inline]
     pub fn watch(&mut self, key: usize, poller: &mut impl Poller, new: Interest) -> io::Result<()> {
-        let old = mem::replace(&mut self.interest, new);
-        if old == new {
-            Ok(())
-        } else {
-            poller.watch(self.socket.as_fd(), key + FIRST_CONNECTION, old, new)
+        match mem::replace(&mut self.interest, new) {
+            old if old == new => Ok(()),
+            old => poller.watch(self.socket(), key + FIRST_CONNECTION, old, new),
         }
     }
 
-    /// Watches for what would have blocked. If that fails, so do those operations.
+    /// Watches for what would have blocked. If that fails, so do those operations, and it returns
+    /// `false`.
     #[inline]
     fn await_socket(&mut self, key: usize, poller: &mut impl Poller) -> bool {
-        let interest = match (self.wanted > 0, self.unsent.is_some()) {
+        let interest = match (self.blocked_receive > 0, self.blocked_write.is_some()) {
             (false, false) => return true,
             (true, false) => Interest::Read,
             (false, true) => Interest::Write,
             (true, true) => Interest::Both,
         };
         let watched = self.watch(key, poller, interest);
-        watched.map_err(|error| self.fail_blocked(error)).is_ok()
+        watched
+            .map_err(|error| self.fail_blocked(key, poller, error))
+            .is_ok()
     }
 
     #[cold]
-    fn fail_blocked(&mut self, error: io::Error) {
+    fn fail_blocked(&mut self, key: usize, poller: &mut impl Poller, error: io::Error) {
         let same = || error.kind().into();
-        match self.unsent.take() {
-            Some(Unsent::Bytes(out)) => self.party.complete(Done::Sent(out, Err(same()))),
-            Some(Unsent::File(file)) => self.party.complete(Done::FileSent(file, Err(same()))),
+        match self.blocked_write.take() {
+            Some(Op::Send(out)) => self.task.complete(Done::Sent(out, Err(same()))),
+            Some(Op::SendFile(file)) => self.task.complete(Done::FileSent(file, Err(same()))),
+            Some(_) => self.connected(key, poller, Err(same())),
             None => {}
         }
-        if mem::take(&mut self.wanted) > 0 {
-            self.party.complete(Done::Received(Err(error)));
+        if mem::take(&mut self.blocked_receive) > 0 {
+            self.task.complete(Done::Received(Err(error)));
         }
+    }
+
+    fn block(&mut self, op: Op) {
+        (self.blocked_write, self.writable) = (Some(op), false);
+    }
+
+    /// The first call starts to connect, and each further one says what has become of that.
+    fn connect(&mut self, address: &SocketAddr) -> Result<(), Errno> {
+        if self.socket.is_none() {
+            let socket = upstream::new_socket(address, true);
+            self.socket =
+                Some(socket.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?);
+        }
+        rustix::net::connect(self.socket(), address)
+    }
+
+    /// After a failure the task may try another address, on a new socket.
+    fn connected(&mut self, key: usize, poller: &mut impl Poller, result: io::Result<()>) {
+        if result.is_err() {
+            poller.forget(key + FIRST_CONNECTION);
+            (self.socket, self.interest) = (None, Interest::Nothing);
+            (self.readable, self.hung_up) = (false, false);
+        }
+        self.task.complete(Done::Connected(result));
     }
 
     #[inline(always)]
@@ -222,7 +229,7 @@ impl Connection {
         if !self.readable {
             return Err(Errno::AGAIN);
         }
-        let result = rustix::net::recv(&self.socket, &mut *buffer, RecvFlags::empty());
+        let result = rustix::net::recv(self.socket(), &mut *buffer, RecvFlags::empty());
         // A hangup that leaves nothing to read was that of an earlier holder of this token.
         let (count, _) = result.inspect_err(|_| (self.readable, self.hung_up) = (false, false))?;
         // A short read has drained the socket, which saves the read that would say so.
@@ -231,15 +238,12 @@ impl Connection {
     }
 
     #[inline(always)]
-    fn send(&self, out: &Out) -> Result<usize, Errno> {
-        match out.slices() {
-            [only, []] => rustix::net::send(&self.socket, only, SendFlags::NOSIGNAL),
-            both => rustix::net::sendmsg(
-                &self.socket,
-                &both.map(IoSlice::new),
-                &mut SendAncillaryBuffer::default(),
-                SendFlags::NOSIGNAL,
-            ),
-        }
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.socket.as_ref().expect("the task has a socket").as_fd()
+    }
+
+    fn lend_file(&mut self) -> File {
+        self.has_disk_job = true;
+        self.file.take().expect("the task has a file")
     }
 }

@@ -11,6 +11,7 @@ use super::poller::{FIRST_CONNECTION, Interest, LISTENER, Poller, Readiness, tim
 use crate::announcement::Settings;
 use crate::options::{Accept, Options, Trigger};
 
+/// An epoll instance, as a [`Poller`].
 pub(super) struct Epoll {
     epoll: OwnedFd,
     events: Vec<Event>,
@@ -71,7 +72,7 @@ impl Poller for Epoll {
         let edge = self.edge && token >= FIRST_CONNECTION;
         let flags = match new {
             Interest::Nothing => return Ok(epoll::delete(&self.epoll, fd)?),
-            // Edges in both directions were asked for the first time.
+            // An edge-triggered socket is registered once, for both directions.
             _ if edge && old != Interest::Nothing => return Ok(()),
             _ if edge => EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET,
             Interest::Read if self.exclusive && token == LISTENER => {

@@ -2,14 +2,12 @@
 //! and waits only for those that would block.
 
 mod connection;
+mod disk;
 mod epoll;
-mod offload;
 mod poll;
 mod poller;
 mod select;
 
-use std::cmp::Reverse;
-use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
 use std::io;
 use std::net::TcpListener;
@@ -20,30 +18,21 @@ use rustix::io::Errno;
 use rustix::net::SocketFlags;
 use slab::Slab;
 
-use self::connection::{Connection, Stop};
-use self::offload::Offload;
-use self::poller::{DOOR, FIRST_CONNECTION, Interest, LISTENER, OFFLOAD, Poller, Readiness};
+use self::connection::{Connection, Resources, Stop};
+use self::disk::{DISK, DiskPool};
+use self::poller::{FIRST_CONNECTION, Interest, LISTENER, Poller, Readiness, WAKE_SOCKET};
 use crate::announcement::Settings;
 use crate::buffers::LARGE_READ;
-use crate::hub::Hub;
+use crate::context::WorkerContext;
+use crate::keyed::{self, SPAWNED, Timers, Wakes};
 use crate::listen::{self, ACCEPT_PAUSE};
-use crate::options::Files;
-use crate::wake;
+use crate::op::Done;
+use crate::session::Session;
+use crate::task::Task;
 use crate::worker::Worker;
 
-/// Accepts for the listener, before the connections get a turn.
+/// The most connections that are accepted before the others get a turn.
 const ACCEPT_BUDGET: usize = 64;
-// The keys that the hub's and the log's bells wake, which no connection can have.
-const HUB: usize = usize::MAX;
-const LOG: usize = HUB - 1;
-
-#[derive(Eq, Ord, PartialEq, PartialOrd)]
-enum Timer {
-    ResumeAccepting,
-    Sleep(usize),
-    /// Only wakes the key, whose connection may be another by then.
-    Alarm(usize),
-}
 
 /// Runs one worker of the model `epoll`.
 pub fn start_epoll(worker: Worker) -> io::Result<()> {
@@ -61,72 +50,66 @@ pub fn start_select(worker: Worker) -> io::Result<()> {
     start(worker, select::Select::default(), Settings::default())
 }
 
+/// One worker's tasks, and all that they wait on.
 struct Loop<P> {
-    hub: &'static Hub,
-    poller: P,
+    context: &'static WorkerContext,
+    resources: Resources<P>,
+    wakes: Wakes,
     listener: TcpListener,
     listening: Interest,
-    accept_paused: bool,
+    accept_paused_until: Option<Instant>,
     connections: Slab<Connection>,
+    /// Keys of the tasks that run after this batch of events, without waiting for one of their own.
     runnable: Vec<usize>,
-    timers: BinaryHeap<Reverse<(Instant, Timer)>>,
-    offload: Option<Offload>,
-    scratch: Vec<u8>,
 }
 
 fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Result<()> {
-    let (server, listener) = (worker.server, worker.listener);
+    let (context, listener) = (worker.context, worker.listener);
     listener.set_nonblocking(true)?;
-    let offload = (server.files == Some(Files::Offload))
-        .then(Offload::new)
-        .transpose()?;
-    if let Some(offload) = &offload {
-        poller.watch(offload.as_fd(), OFFLOAD, Interest::Nothing, Interest::Read)?;
-    }
-    let (hub, door) = (worker.hub, worker.hub.door.open()?);
-    poller.watch(door.as_fd(), DOOR, Interest::Nothing, Interest::Read)?;
-    hub.ear.listen_as_key(HUB);
-    hub.log.iter().for_each(|log| log.ear.listen_as_key(LOG));
+    let wakes = Wakes::new(context.scheduler)?;
+    poller.watch(
+        wakes.socket.as_fd(),
+        WAKE_SOCKET,
+        Interest::Nothing,
+        Interest::Read,
+    )?;
     let mut this = Loop {
-        hub,
-        poller,
+        context,
+        resources: Resources {
+            poller,
+            timers: Timers::default(),
+            disk: DiskPool::new(context.scheduler.waiter()),
+            scratch: vec![0; LARGE_READ],
+        },
+        wakes,
         listener,
         listening: Interest::Nothing,
-        accept_paused: false,
+        accept_paused_until: None,
         connections: Slab::new(),
         runnable: Vec::new(),
-        timers: BinaryHeap::new(),
-        offload,
-        scratch: vec![0; LARGE_READ],
     };
-    worker.ready.report(settings);
+    let _ = worker.ready.send(settings);
     let (mut events, mut turn) = (Vec::new(), Vec::new());
     loop {
         this.wait_and_accept(worker.accept_lock.as_ref(), &mut events)?;
-        // A turn for each event, and a last one for whatever else can run.
+        // There is a turn for each event, and a last one for whatever else can run.
         for event in events.drain(..).map(Some).chain([None]) {
             match event {
-                Some(Readiness {
-                    token: LISTENER, ..
-                }) => {}
-                Some(Readiness { token: OFFLOAD, .. }) => this.take_file_reads(),
-                Some(Readiness { token: DOOR, .. }) => {
-                    let _ = rustix::io::read(&door, &mut [0; 64]);
-                    hub.door.answer();
-                }
-                Some(event) => turn.extend(this.notice(&event)),
+                Some(event) if event.token >= FIRST_CONNECTION => turn.extend(this.notice(&event)),
+                Some(event) if event.token == WAKE_SOCKET => this.wakes.take_remote(),
+                Some(_) => {}
                 None => {
                     this.fire_timers();
                     std::mem::swap(&mut this.runnable, &mut turn);
                 }
             }
-            // Then those that these wake, while what they were handed is still in cache.
+            // The tasks that a turn wakes run right after it, while what they were handed is in cache.
             for are_woken in [false, true] {
-                if are_woken && wake::has_woken_keys() {
-                    this.take_woken(&mut turn);
+                if are_woken && this.wakes.are_pending() {
+                    this.wakes.take(&mut turn);
                 }
                 for key in turn.drain(..) {
-                    this.drive(key);
+                    this.run(key);
                 }
             }
         }
@@ -134,25 +117,23 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
 }
 
 impl<P: Poller> Loop<P> {
+    /// With `accept=lock`, the listener is watched only while `lock` is held.
     fn wait_and_accept(
         &mut self,
         lock: Option<&File>,
         events: &mut Vec<Readiness>,
     ) -> io::Result<()> {
-        let next_timer = self
-            .timers
-            .peek()
-            .map(|Reverse((due, _))| due.saturating_duration_since(Instant::now()));
-        let mut timeout = if self.runnable.is_empty() && !wake::has_woken_keys() {
-            next_timer
-        } else {
-            Some(Duration::ZERO)
+        let mut timeout = match self.runnable.is_empty() && !self.wakes.are_pending() {
+            true => self.resources.timers.time_left(),
+            false => Some(Duration::ZERO),
         };
+        self.accept_paused_until
+            .take_if(|until| *until <= Instant::now());
         let my_turn = match lock {
-            _ if self.accept_paused => false,
+            _ if self.accept_paused_until.is_some() => false,
             None => true,
-            Some(lock) if self.connections.is_empty() => lock.lock().is_ok(),
-            // A worker with connections cannot block on the lock, so it comes back to try again.
+            Some(lock) if timeout.is_none() && self.is_unused() => lock.lock().is_ok(),
+            // A worker with sockets to serve cannot block on the lock, so it comes back to try again.
             Some(lock) => lock.try_lock().is_ok(),
         };
         if !my_turn {
@@ -163,7 +144,7 @@ impl<P: Poller> Loop<P> {
         } else {
             Interest::Nothing
         })?;
-        match self.poller.wait(timeout, events) {
+        match self.resources.poller.wait(timeout, events) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => {}
         }
@@ -177,12 +158,18 @@ impl<P: Poller> Loop<P> {
         Ok(())
     }
 
+    /// Whether it has no socket and no disk job, and so nothing to do until it accepts.
+    fn is_unused(&self) -> bool {
+        (self.connections.iter()).all(|(_, connection)| connection.is_at_rest())
+    }
+
     fn listen(&mut self, interest: Interest) -> io::Result<()> {
         let old = std::mem::replace(&mut self.listening, interest);
         if old == interest {
             Ok(())
         } else {
-            self.poller
+            self.resources
+                .poller
                 .watch(self.listener.as_fd(), LISTENER, old, interest)
         }
     }
@@ -194,21 +181,21 @@ impl<P: Poller> Loop<P> {
                 SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
             ) {
                 Ok(socket) => {
-                    let connection = Connection::accepted(self.hub, socket);
+                    let connection =
+                        Connection::new(Task::Client(Session::new(self.context)), Some(socket));
                     self.runnable.push(self.connections.insert(connection));
                 }
                 Err(Errno::AGAIN) => return,
                 Err(errno) => {
-                    if let Some(pause) = listen::pause_after(&errno.into()) {
-                        self.accept_paused = true;
-                        return self.set_timer(Instant::now() + pause, Timer::ResumeAccepting);
+                    if let Some(pause) = listen::pause_after(self.context.server, &errno.into()) {
+                        return self.accept_paused_until = Some(Instant::now() + pause);
                     }
                 }
             }
         }
     }
 
-    /// The connection's key, if it waits for this.
+    /// Passes an event on to its connection. Returns the connection's key if it was waiting for one.
     #[inline]
     fn notice(&mut self, event: &Readiness) -> Option<usize> {
         let key = event.token - FIRST_CONNECTION;
@@ -217,92 +204,50 @@ impl<P: Poller> Loop<P> {
         if connection.notice(event) {
             return Some(key);
         }
-        // A level-triggered poller would keep saying so. Failing to stop it costs only time.
-        let _ = connection.watch(key, &mut self.poller, Interest::Nothing);
+        // A level-triggered poller would keep reporting it. Failing to stop that costs only time.
+        let _ = connection.watch(key, &mut self.resources.poller, Interest::Nothing);
         None
     }
 
-    fn set_timer(&mut self, due: Instant, timer: Timer) {
-        self.timers.push(Reverse((due, timer)));
-    }
-
     fn fire_timers(&mut self) {
-        while let Some(first) = self.timers.peek_mut()
-            && first.0.0 <= Instant::now()
-        {
-            match PeekMut::pop(first).0.1 {
-                Timer::ResumeAccepting => self.accept_paused = false,
-                Timer::Sleep(key) => {
-                    self.connections[key].slept();
-                    self.runnable.push(key);
-                }
-                Timer::Alarm(key) => self.runnable.push(key),
-            }
+        while let Some(key) = self.resources.timers.pop_due() {
+            self.connections[key].task.complete(Done::Slept);
+            self.runnable.push(key);
         }
     }
 
-    fn take_woken(&mut self, keys: &mut Vec<usize>) {
-        wake::take_woken_keys(keys);
-        // After the other connections, whose records can then join the group.
-        self.runnable.extend(keys.extract_if(.., |key| *key == LOG));
-    }
-
-    fn commit(&mut self) {
-        let Some(log) = self.hub.log.as_ref().filter(|log| log.ear.heard()) else {
-            return;
-        };
-        while let Some(commit) = log.begin() {
-            match self.hub.server.writes_inline {
-                true => commit.block(),
-                false => blocking::unblock(|| commit.block()).detach(),
-            }
-        }
-    }
-
-    fn dial(&mut self) {
-        for link in self.hub.take_new_links() {
-            let entry = self.connections.vacant_entry();
-            if let Some(connection) = Connection::dial(link, entry.key()) {
-                self.runnable.push(entry.key());
-                entry.insert(connection);
-            }
-        }
-    }
-
-    fn take_file_reads(&mut self) {
-        for read in self.offload.iter().flat_map(Offload::finished) {
-            self.connections[read.key].file_read(read.file, read.chunk);
-            self.runnable.push(read.key);
-        }
-    }
-
-    /// Inlined down to its system calls, so that no function returns across one. Where the kernel
-    /// guards its own returns (AMD's Safe RET), such a return costs more than the call itself.
+    /// Runs the task with this key. It is inlined down to its system calls, so that no function
+    /// returns across one. Where the kernel guards its own returns (AMD's Safe RET), such a return
+    /// costs more than the call itself.
     #[inline(always)]
-    fn drive(&mut self, key: usize) {
+    fn run(&mut self, key: usize) {
         let Some(connection) = self.connections.get_mut(key) else {
-            return match key {
-                HUB => self.dial(),
-                LOG => self.commit(),
-                _ => {}
-            };
+            return self.run_own_work(key);
         };
-        match connection.run(key, &mut self.poller, &mut self.scratch) {
-            Stop::Idle => {}
-            Stop::Alarm(due) => self.set_timer(due, Timer::Alarm(key)),
-            Stop::Sleep(duration) => self.set_timer(Instant::now() + duration, Timer::Sleep(key)),
-            Stop::ReadFile {
-                file,
-                offset,
-                length,
-            } => {
-                let offload = self.offload.as_ref().expect("files are not read inline");
-                offload.read(key, file, offset, length);
-            }
-            Stop::Budget => self.runnable.push(key),
+        match connection.run(key, &mut self.resources) {
+            Stop::Wait => {}
+            Stop::Yield => self.runnable.push(key),
             Stop::Close => {
-                self.poller.forget(key + FIRST_CONNECTION);
+                self.resources.poller.forget(key + FIRST_CONNECTION);
+                self.resources.timers.cancel(key);
                 self.connections.remove(key);
+            }
+        }
+    }
+
+    /// Handles a key that names no task: one of the loop's own, or that of a task that has ended.
+    #[inline(never)]
+    fn run_own_work(&mut self, key: usize) {
+        if key == SPAWNED {
+            for task in self.wakes.take_spawned() {
+                self.runnable
+                    .push(self.connections.insert(Connection::new(task, None)));
+            }
+        } else if key == DISK {
+            for job in self.resources.disk.finished() {
+                // As a woken task it runs next, so the log's next commit is not held up.
+                keyed::waker(job.key).wake();
+                self.connections[job.key].take_back(job);
             }
         }
     }

@@ -13,7 +13,7 @@ const VACANT: libc::pollfd = libc::pollfd {
     revents: 0,
 };
 
-/// Indexed by token.
+/// The list that `ppoll` takes, indexed by token.
 #[derive(Default)]
 pub(super) struct Poll(Vec<libc::pollfd>);
 

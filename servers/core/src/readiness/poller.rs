@@ -6,11 +6,11 @@ use std::time::Duration;
 
 // The tokens that name what is watched.
 pub(super) const LISTENER: usize = 0;
-pub(super) const OFFLOAD: usize = 1;
-pub(super) const DOOR: usize = 2;
+pub(super) const WAKE_SOCKET: usize = 1;
 /// A connection's token is its key plus this.
-pub(super) const FIRST_CONNECTION: usize = 3;
+pub(super) const FIRST_CONNECTION: usize = 2;
 
+/// What a descriptor is watched for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Interest {
     Nothing,
@@ -19,6 +19,7 @@ pub(super) enum Interest {
     Both,
 }
 
+/// One event from a wait. Any event may also mean that there is room to write.
 pub(super) struct Readiness {
     pub token: usize,
     /// Errors and hangups count as readable.
@@ -27,6 +28,7 @@ pub(super) struct Readiness {
     pub hung_up: bool,
 }
 
+/// One of the kernel's ways to wait until any of many descriptors is ready.
 pub(super) trait Poller {
     /// Changes what is waited for on `fd`.
     fn watch(

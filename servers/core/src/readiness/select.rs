@@ -11,6 +11,7 @@ use rustix::event::{
 
 use super::poller::{Interest, Poller, Readiness};
 
+/// The sets that `select` takes, as a [`Poller`].
 #[derive(Default)]
 pub(super) struct Select {
     /// Descriptors by token, and tokens by descriptor.

@@ -16,6 +16,7 @@ pub struct Tuning {
     pub entries: Option<(u32, u32)>,
     /// When the kernel runs completion work.
     pub taskrun: Taskrun,
+    /// What `taskrun` would be if the kernel had it.
     wanted: Taskrun,
 }
 
@@ -41,8 +42,8 @@ macro_rules! tune {
 }
 
 impl Tuning {
-    /// A default that the kernel lacks gives way to the next best. A value that the user chose
-    /// is an error then.
+    /// Works out the settings. A default that the kernel lacks gives way to the next best, but a
+    /// value that the user chose is then an error.
     pub fn new(server: &Server) -> io::Result<Self> {
         let options = &server.options;
         let (stock, given) = (options.is(Preset::Stock), options.given());

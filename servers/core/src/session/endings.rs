@@ -7,40 +7,56 @@ use ioduel_common::protocol::Ending;
 
 use super::{Next, Session};
 use crate::clock;
-use crate::deadline::Stamp;
-use crate::ledger::Fault;
+use crate::counters::{Fault, Limit};
+use crate::deadline::Expiry;
+use crate::op::Expecting;
 
+/// How long a connection that has sent its last reply waits for the client to hang up.
 const LINGER_MILLIS: u64 = 2000;
 
 impl Session {
-    /// Gives up on the peer, whose deadline has passed. The loop cancels what is in flight.
-    pub fn time_out(&mut self) {
-        let owes_nothing = !self.stamp().is_busy() && !self.is_mid_stream();
+    /// Gives up on the peer, whose deadline has passed. That is an error unless it was idle.
+    pub(super) fn time_out(&mut self) {
+        let owes_nothing =
+            !self.deadline.get().is_busy() && self.expecting() != Expecting::OwedBytes;
         self.abort((!owes_nothing).then_some(Fault::Timeout));
     }
 
-    /// The shared sweep ends a wait by shutting the socket down, which looks like the peer's doing.
+    /// Takes the end of the input. On a blocking model a timeout looks the same, since the sweep
+    /// ends a blocked call by shutting its socket down.
     pub(super) fn peer_finishes(&mut self) {
         self.peer_finished = true;
-        if self.stamp().is_past(clock::millis()) {
+        if self.deadline.is_past() {
             self.time_out();
         }
     }
 
     #[cold]
+    pub(super) fn receive_failed(&mut self, error: &io::Error) {
+        self.receive_in_flight = false;
+        let (next, is_streaming) = (self.next, self.protocol.is_streaming());
+        self.fail(error);
+        // A handler that has yet to answer runs on, so that a reset cannot cut its work in half.
+        if matches!(next, Next::AwaitHandler) && !is_streaming {
+            (self.next, self.peer_finished) = (next, true);
+        }
+    }
+
+    /// Aborts after an error on the socket, and counts it by its cause.
+    #[cold]
     pub(super) fn fail(&mut self, error: &io::Error) {
         use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
         match error.kind() {
-            _ if self.drop_if_past_backlog() => {}
-            _ if self.stamp().is_past(clock::millis()) => self.time_out(),
-            // That is how a subscriber leaves.
-            ConnectionReset | BrokenPipe if self.is_subscriber() => self.abort(None),
+            _ if self.deadline.is_past() => self.time_out(),
+            // A subscriber has no other way to leave.
+            ConnectionReset | BrokenPipe if self.subscription.is_some() => self.abort(None),
             ErrorKind::TimedOut => self.abort(Some(Fault::Timeout)),
             ConnectionReset | BrokenPipe | NotConnected => self.abort(Some(Fault::Reset)),
             _ => self.abort(Some(Fault::Socket)),
         }
     }
 
+    /// Closes the connection at once, and drops what it has yet to send.
     pub(super) fn abort(&mut self, fault: Option<Fault>) {
         // A lingering connection has sent all that it owed.
         if !matches!(self.next, Next::Linger | Next::Close) {
@@ -51,21 +67,23 @@ impl Session {
 
     pub(super) fn count(&mut self, fault: Option<Fault>) {
         if let Some(fault) = fault
-            && !mem::replace(&mut self.faulted, true)
+            && !mem::replace(&mut self.is_fault_counted, true)
         {
-            self.hub.server.ledger.count(fault);
+            self.context.server.counters.count(fault);
         }
     }
 
+    /// Takes the outcome of the shutdown, and starts to discard input.
     pub(super) fn linger(&mut self) {
-        if !self.goes_on() {
+        if !self.finish_op() {
             return;
         }
         self.next = Next::Linger;
         self.deadline
-            .set(Stamp::new(clock::millis() + LINGER_MILLIS, true));
+            .set(Expiry::at(clock::millis() + LINGER_MILLIS, true));
     }
 
+    /// Takes the protocol's reason for ending the connection.
     pub(super) fn end(&mut self, ending: Ending) -> Next {
         if ending != Ending::AsAsked {
             self.at_risk = u16::MAX;
@@ -74,6 +92,10 @@ impl Session {
             Ending::AsAsked | Ending::Early | Ending::HungUp => None,
             Ending::CutShort => Some(Fault::CutShort),
             Ending::Refused => Some(Fault::Refused),
+            Ending::OutOfMemory => {
+                self.context.server.counters.reach(Limit::UploadMemory);
+                Some(Fault::Refused)
+            }
             Ending::FileShrank => Some(Fault::FileShrank),
             Ending::FileUnreadable => Some(Fault::FileUnreadable),
         });

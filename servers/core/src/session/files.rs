@@ -8,24 +8,30 @@ use std::path::Path;
 
 use ioduel_common::protocol::{Context, Event, Step};
 
-use super::{Aside, Next, Session};
-use crate::buffers::{LARGE_READ, Out};
-use crate::files::{self, Transfer};
-use crate::ledger::Fault;
+use super::{Next, Session};
+use crate::buffers::{LARGE_READ, SendBuffer};
+use crate::counters::Fault;
+use crate::files::{self, Pipe, Transfer};
 use crate::options::Files;
 
 thread_local! {
-    /// One byte more than is sent from it, to tell a file that fills it from a longer one.
+    /// Takes a small cached file whole. It has one byte to spare, to tell a file that just fits from
+    /// a longer one.
     static WHOLE: RefCell<Vec<u8>> = RefCell::new(vec![0; LARGE_READ + 1]);
 }
 
 impl Session {
     /// Does [`Step::Open`], and returns the next step.
-    pub(super) fn open_file(&mut self, path: &Path, out: &mut Out, context: &Context<'_>) -> Step {
-        let server = self.hub.server;
+    pub(super) fn open_file(
+        &mut self,
+        path: &Path,
+        out: &mut SendBuffer,
+        context: &Context<'_>,
+    ) -> Step {
+        let server = self.context.server;
         let opened = match server.files {
             None => Err(io::ErrorKind::Unsupported.into()),
-            Some(Files::Cached) => match self.hub.cache.open(&server.root, path) {
+            Some(Files::Cached) => match self.context.cache.open(&server.root, path) {
                 Ok(file) => return self.serve_cached(&file, out, context),
                 Err(error) => Err(error),
             },
@@ -34,8 +40,8 @@ impl Session {
         self.opened(opened, out, context)
     }
 
-    /// A small file takes one call, whose count is its size of this moment.
-    fn serve_cached(&mut self, file: &File, out: &mut Out, context: &Context<'_>) -> Step {
+    /// Serves a file that is already open. A small one takes a single read, whose count is its size.
+    fn serve_cached(&mut self, file: &File, out: &mut SendBuffer, context: &Context<'_>) -> Step {
         let served = WHOLE.with_borrow_mut(|buffer| {
             let size = file
                 .read_at(buffer, 0)
@@ -62,29 +68,31 @@ impl Session {
         })
     }
 
+    /// Reports the file to the protocol, and sets up a transfer if the kernel is to send it.
     fn opened(
         &mut self,
         opened: io::Result<(File, u64)>,
-        out: &mut Out,
+        out: &mut SendBuffer,
         context: &Context<'_>,
     ) -> Step {
+        let server = self.context.server;
+        let opened = opened.inspect_err(|error| server.counters.note_shortage(error));
         let size = opened.as_ref().map_or(0, |(_, size)| *size);
         let event = Event::Opened(opened.map(|(file, size)| {
             self.file = Some(file);
             size
         }));
         let step = self.protocol.advance(event, out, context);
-        // What is to be encrypted has to be read.
-        let splices = match self.hub.server.files {
-            _ if self.tls.is_some() || !matches!(step, Step::ReadFile { .. }) => return step,
-            Some(Files::Sendfile) => false,
-            Some(Files::Splice) => true,
+        let pipe = match server.files {
+            _ if !matches!(step, Step::ReadFile { .. }) => return step,
+            Some(Files::Sendfile) => Ok(None),
+            Some(Files::Splice) => Pipe::take(server.pipe_size, server.counters).map(Some),
             _ => return step,
         };
         let file = self.file.take().expect("it has just been opened");
-        match Transfer::new(file, size, splices) {
-            Ok(transfer) => {
-                self.aside = Aside::Transfer(Box::new(transfer));
+        match pipe.inspect_err(|error| server.counters.note_shortage(error)) {
+            Ok(pipe) => {
+                self.transfer = Some(Box::new(Transfer::new(file, size, pipe)));
                 self.protocol.advance(Event::FileBypassed, out, context)
             }
             Err(error) => self
@@ -98,13 +106,13 @@ impl Session {
         &mut self,
         offset: u64,
         length: usize,
-        out: &mut Out,
+        out: &mut SendBuffer,
         context: &Context<'_>,
     ) -> Option<Step> {
         let file = self
             .file
             .as_ref()
-            .filter(|_| self.hub.server.files != Some(Files::Offload))?;
+            .filter(|_| self.context.server.files != Some(Files::Offload))?;
         Some(match files::read_at(file, offset, length) {
             Ok(chunk) => self
                 .protocol
@@ -116,7 +124,7 @@ impl Session {
     }
 
     pub(super) fn transferred(&mut self, transfer: Box<Transfer>, result: io::Result<()>) {
-        if !self.goes_on() {
+        if !self.finish_op() {
             return;
         }
         self.at_risk = u16::MAX;
@@ -138,8 +146,8 @@ impl Session {
                 self.next = Next::Resume;
             }
             Ok(()) => {
-                self.aside = Aside::Transfer(transfer);
-                self.stamp_send();
+                self.transfer = Some(transfer);
+                self.set_send_deadline();
             }
         }
     }

@@ -1,39 +1,40 @@
-//! The one interpreter of the protocol. Everything that must cost the same on every model is
-//! decided here: read sizes, deadlines, opening files, and how a connection ends.
+//! A client's connection, as a task. Everything that must cost the same on every model is decided
+//! here: read sizes, deadlines, opening files, and how a connection ends.
 
 mod endings;
 mod files;
-mod op;
-#[cfg(test)]
-mod tests;
+mod handler;
 mod tls;
-mod waiter;
 mod waits;
 
 use std::fs::File;
 use std::mem;
 use std::num::NonZeroU64;
+use std::ops::ControlFlow;
+use std::task::Waker;
 use std::time::Duration;
 
 use ioduel_common::protocol::{Context, Event, Protocol, Step, Waiting};
 
-pub(crate) use self::op::{Done, Op, Streak};
+use self::handler::HandlerRunner;
 use self::tls::Tls;
-use self::waiter::Waiter;
-use crate::buffers::{self, Out, ReadSize};
+use crate::buffers::{self, ReadSize, SendBuffer};
 use crate::clock;
-use crate::deadline::{Deadline, Stamp};
-use crate::feed::Subscription;
+use crate::context::WorkerContext;
+use crate::deadline::{Deadline, Expiry};
+use crate::events::Subscription;
 use crate::files::Transfer;
-use crate::hub::Hub;
+use crate::op::{Done, Expecting, Op};
 
-/// This much has left the socket before a stray byte from the client could reset it.
+/// A reply of up to this size has left the socket before a stray byte from the client could reset
+/// the connection, so a close after it need not linger.
 const PROMPT_BYTES: u16 = 8 * 1024;
 
-/// What comes once the output has been sent.
+/// What the session does once its output has been sent.
 #[derive(Clone, Copy)]
 enum Next {
     Read,
+    /// Let the protocol go on with a reply, or with requests that have already come.
     Resume,
     Sleep(Duration),
     AwaitHandler,
@@ -50,39 +51,31 @@ enum Next {
     Close,
 }
 
-/// What a reply that is out of the ordinary keeps while it lasts.
-#[derive(Default)]
-enum Aside {
-    #[default]
+/// The operation in flight, other than a receive or the timer of a handler.
+#[derive(Clone, Copy, PartialEq)]
+enum InFlight {
     Nothing,
-    Handler(Box<Waiter>),
-    Events(Box<Subscription>),
-    Transfer(Box<Transfer>),
+    /// A send or a sleep, which [`Op::Close`] cancels.
+    Cancellable,
+    /// A file read or a shutdown, which must end before the session closes.
+    Uncancellable,
 }
 
-impl Aside {
-    fn take_waiter(&mut self) -> Option<Box<Waiter>> {
-        match mem::take(self) {
-            Self::Handler(waiter) => return Some(waiter),
-            other => *self = other,
-        }
-        None
-    }
-}
-
-/// One connection, as a source of operations. Its loop calls [`Session::poll_op`] until that
-/// gives `None`, reports each outcome to [`Session::complete`], and polls again.
-///
-/// A receive and one other operation may be in flight together, and complete in either order.
-/// Bytes may also be reported unasked, as a multishot receive delivers them.
+/// One client's connection. It feeds the HTTP [`Protocol`], and turns that protocol's steps into
+/// [operations](crate::op) for a loop to execute.
 pub(crate) struct Session {
-    hub: &'static Hub,
+    context: &'static WorkerContext,
     protocol: Protocol,
-    aside: Aside,
+    /// Made for the first handler that waits, and kept for later ones.
+    handler: Option<Box<HandlerRunner>>,
+    subscription: Option<Box<Subscription>>,
+    /// A file on its way to the socket, unless the loop has been given it.
+    transfer: Option<Box<Transfer>>,
     tls: Option<Box<Tls>>,
-    /// Never encrypted.
-    output: Option<Out>,
+    /// Bytes to send, before any encryption.
+    output: Option<SendBuffer>,
     next: Next,
+    /// Its waiter is also the one that the handler and the events notify.
     deadline: Deadline,
     /// When the head must be complete. Progress does not renew it.
     head_deadline: Option<NonZeroU64>,
@@ -90,47 +83,58 @@ pub(crate) struct Session {
     file: Option<File>,
     loop_holds_file: bool,
     receive_in_flight: bool,
-    other_in_flight: bool,
-    /// Bytes came unasked, and wait in the protocol.
+    in_flight: InFlight,
+    /// Bytes came while a reply was in progress, and wait in the protocol.
     has_early_input: bool,
+    /// The client will send nothing more.
     peer_finished: bool,
-    /// An error has been counted.
-    faulted: bool,
-    /// Bytes sent, any of which a reset could lose; the maximum where more input is likely.
+    /// A connection counts as an error at most once.
+    is_fault_counted: bool,
+    /// How many bytes have been sent, any of which a reset could lose. It is set to the maximum
+    /// where more input, and so a reset, is likely.
     at_risk: u16,
     reads: ReadSize,
 }
 
 impl Session {
     #[inline]
-    pub fn new(hub: &'static Hub, deadline: Deadline) -> Self {
+    pub fn new(context: &'static WorkerContext) -> Self {
         let mut session = Self {
-            hub,
+            context,
             protocol: Protocol::default(),
-            aside: Aside::Nothing,
-            tls: hub.server.tls.as_ref().map(|tls| Tls::new(tls.accept())),
+            handler: None,
+            subscription: None,
+            transfer: None,
+            tls: context
+                .server
+                .tls
+                .as_ref()
+                .map(|tls| Tls::new(tls.accept())),
             output: None,
             next: Next::Read,
-            deadline,
+            deadline: context.scheduler.deadline(),
             head_deadline: None,
             file: None,
             loop_holds_file: false,
             receive_in_flight: false,
-            other_in_flight: false,
+            in_flight: InFlight::Nothing,
             has_early_input: false,
             peer_finished: false,
-            faulted: false,
+            is_fault_counted: false,
             at_risk: 0,
             reads: ReadSize::default(),
         };
-        session.stamp_wait();
+        session.set_wait_deadline();
         session
     }
 
-    /// The next operation to start; `None` until one that is in flight has completed.
+    /// The next operation to start; `None` until one has completed, or `waker` has been woken.
     #[inline(always)]
-    pub fn poll_op(&mut self) -> Option<Op> {
-        while !self.other_in_flight {
+    pub fn poll_op(&mut self, waker: &Waker) -> Option<Op> {
+        if self.deadline.waiter.poll(waker) {
+            self.notified();
+        }
+        while self.in_flight == InFlight::Nothing {
             if self.loop_holds_file && !self.protocol.needs_file() {
                 self.loop_holds_file = false;
                 return Some(Op::HoldFile(None));
@@ -151,25 +155,25 @@ impl Session {
                 Next::Resume => self.advance(Event::Resume),
                 Next::Sleep(duration) => return self.start(Op::Sleep(duration)),
                 Next::AwaitHandler => {
-                    if let Some(wait) = self.poll_handler() {
-                        return Some(wait);
+                    if let ControlFlow::Break(op) = self.poll_handler() {
+                        return op;
                     }
                 }
                 Next::Events => {
-                    if let Some(wait) = self.poll_events() {
-                        return Some(wait);
+                    if let ControlFlow::Break(op) = self.poll_events() {
+                        return op;
                     }
                 }
-                Next::SendFile => match mem::take(&mut self.aside) {
-                    Aside::Transfer(transfer) => return self.start(Op::SendFile(transfer)),
-                    _ => unreachable!("a transfer is under way"),
-                },
+                Next::SendFile => {
+                    let transfer = self.transfer.take().expect("a transfer is under way");
+                    return self.start(Op::SendFile(transfer));
+                }
                 Next::ReadFile { .. } if self.file.is_some() => {
                     self.loop_holds_file = true;
                     return Some(Op::HoldFile(self.file.take()));
                 }
                 Next::ReadFile { offset, length } => {
-                    return self.start(Op::ReadFile { offset, length });
+                    return self.start(Op::ReadAt { offset, length });
                 }
                 Next::Finish if self.at_risk > PROMPT_BYTES && !self.peer_finished => {
                     return self.start(Op::Shutdown);
@@ -180,7 +184,10 @@ impl Session {
                 }
             }
         }
-        None
+        match (self.next, self.in_flight) {
+            (Next::Close, InFlight::Cancellable) => self.start(Op::Close),
+            _ => None,
+        }
     }
 
     /// Takes the outcome of an operation.
@@ -188,22 +195,26 @@ impl Session {
     pub fn complete(&mut self, done: Done<'_>) {
         match done {
             Done::Received(Ok(data)) => self.received(data),
-            Done::Received(Err(error)) => self.fail(&error),
+            Done::Received(Err(error)) => self.receive_failed(&error),
             Done::Sent(out, Ok(count)) => self.sent(out, count),
             Done::Sent(_, Err(error)) | Done::ShutDown(Err(error)) => {
-                self.other_in_flight = false;
+                self.in_flight = InFlight::Nothing;
                 self.fail(&error);
             }
-            Done::Slept => self.waited(Event::Resume),
-            Done::FileRead(chunk) => self.waited(Event::FileData(chunk)),
+            Done::Slept => match (self.next, &mut self.handler) {
+                (Next::AwaitHandler, Some(handler)) => handler.timer_fired(),
+                (Next::Sleep(_), _) => self.waited(Event::Resume),
+                _ => {}
+            },
+            Done::Read(chunk) => self.waited(Event::FileData(chunk)),
             Done::FileSent(transfer, result) => self.transferred(transfer, result),
             Done::ShutDown(Ok(())) => self.linger(),
+            Done::Connected(_) | Done::Written(_) => unreachable!("it asks for no such operation"),
         }
     }
 
-    /// Its deadline, for a loop that sweeps its own connections.
-    pub fn stamp(&self) -> Stamp {
-        self.deadline.get()
+    pub fn deadline(&self) -> &Deadline {
+        &self.deadline
     }
 
     /// Whether so much came unasked that the loop should stop receiving until it is asked again.
@@ -212,15 +223,19 @@ impl Session {
         self.protocol.is_backlogged()
     }
 
-    /// Whether it waits for more of what the peer has begun to send.
-    pub fn is_mid_stream(&self) -> bool {
-        match self.next {
-            Next::Read => !self.other_in_flight && self.waiting() != Waiting::Request,
-            next => matches!(next, Next::Linger),
+    /// Why its receive, if it has one, is in flight.
+    #[inline]
+    pub fn expecting(&self) -> Expecting {
+        match (self.next, self.in_flight) {
+            (Next::Read, InFlight::Nothing) if self.waiting() == Waiting::Request => {
+                Expecting::NewRequest
+            }
+            (Next::Read | Next::Linger, InFlight::Nothing) => Expecting::OwedBytes,
+            _ => Expecting::Nothing,
         }
     }
 
-    /// A handshake has the time that a head has.
+    /// What the next read waits for. A TLS handshake counts as part of a head, and has its timeout.
     #[inline]
     fn waiting(&self) -> Waiting {
         match self.is_handshaking() {
@@ -231,7 +246,10 @@ impl Session {
 
     #[inline(always)]
     fn start(&mut self, op: Op) -> Option<Op> {
-        self.other_in_flight = true;
+        self.in_flight = match op {
+            Op::ReadAt { .. } | Op::Shutdown | Op::Close => InFlight::Uncancellable,
+            _ => InFlight::Cancellable,
+        };
         Some(op)
     }
 
@@ -258,9 +276,9 @@ impl Session {
     #[inline(always)]
     fn take_input(&mut self, data: &[u8]) {
         match self.next {
-            Next::Read if !self.other_in_flight && self.output.is_none() => {
+            Next::Read if self.in_flight == InFlight::Nothing && self.output.is_none() => {
                 self.has_early_input = false;
-                match &self.hub.server.floor {
+                match &self.context.server.floor {
                     None => self.advance(Event::Data(data)),
                     Some(reply) => self.output.insert(buffers::take()).put(reply),
                 }
@@ -274,8 +292,8 @@ impl Session {
     }
 
     #[inline]
-    fn sent(&mut self, mut out: Out, count: usize) {
-        if !self.goes_on() {
+    fn sent(&mut self, mut out: SendBuffer, count: usize) {
+        if !self.finish_op() {
             return;
         }
         out.advance(count);
@@ -289,28 +307,30 @@ impl Session {
     }
 
     fn waited(&mut self, event: Event<'_>) {
-        if self.goes_on() {
+        if self.finish_op() {
             self.advance(event);
         }
     }
 
-    /// Notes that the operation other than a receive is over. An error may have come meanwhile.
+    /// Notes that the operation in flight is over. Returns `false` if the session has been aborted
+    /// meanwhile, so that its outcome no longer matters.
     #[inline]
-    fn goes_on(&mut self) -> bool {
-        self.other_in_flight = false;
+    fn finish_op(&mut self) -> bool {
+        self.in_flight = InFlight::Nothing;
         !matches!(self.next, Next::Close)
     }
 
     /// Runs the protocol up to a step that needs the loop.
     fn advance(&mut self, event: Event<'_>) {
-        self.deadline.set(Stamp::WORKING);
-        let (server, mut out) = (self.hub.server, buffers::take());
+        self.deadline.set(Expiry::WORKING);
+        let (server, mut out) = (self.context.server, buffers::take());
         let context = Context {
             handler: server.handler,
             date: &clock::date(clock::millis()),
-            uploads: &server.ledger.uploads,
+            uploads: &server.counters.upload_memory,
             draining: server.is_draining(),
             has_events: server.has_events(),
+            is_secure: self.tls.is_some(),
         };
         let mut step = self.protocol.advance(event, &mut out, &context);
         self.next = loop {
@@ -339,7 +359,7 @@ impl Session {
                 }
                 Step::Open(path) => {
                     let step = self.open_file(&path, &mut out, &context);
-                    if let Aside::Transfer(transfer) = &mut self.aside {
+                    if let Some(transfer) = &mut self.transfer {
                         mem::swap(transfer.head(), &mut out);
                         break Next::SendFile;
                     }
@@ -356,36 +376,36 @@ impl Session {
     /// Keeps what is left to send, and sets the deadline of what comes next. It reads the clock
     /// afresh, as the handler may have taken longer than a timeout.
     #[inline]
-    fn settle(&mut self, out: Out) {
+    fn settle(&mut self, out: SendBuffer) {
         if out.is_empty() {
             buffers::give_back(out);
-            return self.stamp_wait();
+            return self.set_wait_deadline();
         }
         (self.output, self.head_deadline) = (Some(out), None);
-        self.stamp_send();
+        self.set_send_deadline();
     }
 
     #[inline]
-    fn stamp_send(&mut self) {
-        self.deadline.set(Stamp::new(
-            clock::millis() + self.hub.server.idle_millis,
+    fn set_send_deadline(&mut self) {
+        self.deadline.set(Expiry::at(
+            clock::millis() + self.context.server.idle_millis,
             true,
         ));
     }
 
     #[inline]
-    fn stamp_wait(&mut self) {
-        let (now, idle) = (clock::millis(), self.hub.server.idle_millis);
-        let stamp = match (self.next, self.waiting()) {
-            (Next::Read, Waiting::Request) => Stamp::new(now + idle, false),
-            (Next::Read, Waiting::Body) => Stamp::new(now + idle, true),
+    fn set_wait_deadline(&mut self) {
+        let (now, idle) = (clock::millis(), self.context.server.idle_millis);
+        let expiry = match (self.next, self.waiting()) {
+            (Next::Read, Waiting::Request) => Expiry::at(now + idle, false),
+            (Next::Read, Waiting::Body) => Expiry::at(now + idle, true),
             (Next::Read, Waiting::RestOfHead) => {
-                let due = NonZeroU64::MIN.saturating_add(now + self.hub.server.header_millis);
-                Stamp::new(self.head_deadline.get_or_insert(due).get(), false)
+                let due = NonZeroU64::MIN.saturating_add(now + self.context.server.header_millis);
+                Expiry::at(self.head_deadline.get_or_insert(due).get(), false)
             }
-            (Next::SendFile, _) => Stamp::new(now + idle, true),
-            _ => Stamp::WORKING,
+            (Next::SendFile, _) => Expiry::at(now + idle, true),
+            _ => Expiry::WORKING,
         };
-        self.deadline.set(stamp);
+        self.deadline.set(expiry);
     }
 }

@@ -2,14 +2,16 @@
 
 use ioduel_tls::Channel;
 
-use super::{Next, Op, Session};
-use crate::buffers::{self, Out};
-use crate::ledger::Fault;
+use super::{Next, Session};
+use crate::buffers::{self, SendBuffer};
+use crate::counters::Fault;
+use crate::op::Op;
 
+/// One connection's TLS state.
 pub(super) struct Tls {
     channel: Channel,
-    /// Encrypted, and not yet taken by the socket.
-    unsent: Option<Out>,
+    /// Encrypted bytes that the socket has yet to take.
+    unsent: Option<SendBuffer>,
 }
 
 impl Tls {
@@ -35,12 +37,12 @@ impl Session {
         else {
             return self.at_risk = u16::MAX;
         };
-        // All of one read, so that its replies go out in one write.
+        // The whole read is decrypted first, so that its replies go out in one write.
         let (mut plain, was_handshaking) = (buffers::take(), tls.channel.is_handshaking());
         let outcome = tls.channel.receive(data, |chunk| plain.put(chunk));
         if was_handshaking && !tls.channel.is_handshaking() {
             self.head_deadline = None;
-            self.stamp_wait();
+            self.set_wait_deadline();
         }
         if !plain.is_empty() {
             self.take_input(plain.slices()[0]);
@@ -79,8 +81,9 @@ impl Session {
             && !tls.channel.is_handshaking()
         {
             tls.channel.close();
-            // A client that has gone without waiting for that has lost nothing.
-            self.faulted |= !had_output && self.peer_finished;
+            // A client that has left without waiting for `close_notify` has lost nothing, so a failure
+            // to send that is no error.
+            self.is_fault_counted |= !had_output && self.peer_finished;
         }
         if !tls.channel.wants_flush() {
             // A broken channel encrypts nothing.
@@ -90,13 +93,13 @@ impl Session {
         let mut wire = buffers::take();
         tls.channel.flush(|bytes| wire.put(bytes));
         if matches!(self.next, Next::Finish) {
-            self.stamp_send();
+            self.set_send_deadline();
         }
         self.start(Op::Send(wire))
     }
 
     #[inline(never)]
-    pub(super) fn sent_encrypted(&mut self, wire: Out) {
+    pub(super) fn sent_encrypted(&mut self, wire: SendBuffer) {
         let Some(tls) = &mut self.tls else { return };
         match wire.is_empty() {
             true => buffers::give_back(wire),
@@ -104,9 +107,9 @@ impl Session {
         }
         // The handshake's deadline stands, whatever progress it makes.
         if (tls.unsent.is_some() || self.output.is_some()) && !tls.channel.is_handshaking() {
-            self.stamp_send();
+            self.set_send_deadline();
         } else {
-            self.stamp_wait();
+            self.set_wait_deadline();
         }
     }
 }

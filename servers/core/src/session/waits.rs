@@ -1,117 +1,112 @@
 //! A session that waits for something other than its socket: for its handler, or for events.
+//! It keeps a receive in flight meanwhile, which is how it learns that the client has left.
 
-use std::time::Instant;
+use std::ops::ControlFlow;
+use std::time::Duration;
 
 use ioduel_common::protocol::{Event, LAST_CHUNK};
 
-use super::waiter::Waiter;
-use super::{Aside, Next, Op, Session};
+use super::handler::{HandlerRunner, HandlerStep};
+use super::{InFlight, Next, Session};
 use crate::buffers;
-use crate::feed::Delivery;
-use crate::ledger::Fault;
-use crate::wake::Ear;
+use crate::counters::Fault;
+use crate::events::Delivery;
+use crate::op::Op;
+
+/// How long a stream may stay silent after its client has stopped sending. Only a write could tell
+/// whether that client has left, or has shut down writing and still reads.
+const SILENCE_AFTER_HANGUP: Duration = Duration::from_secs(2);
 
 impl Session {
-    /// For [`Op::Wait`]: what rings when there is something to do, and a time at which there is.
-    pub fn awaited(&self) -> (&Ear, Option<Instant>) {
-        match &self.aside {
-            Aside::Handler(waiter) => (&waiter.ear, waiter.alarm()),
-            Aside::Events(subscription) => (&subscription.ear, None),
-            Aside::Nothing | Aside::Transfer(_) => unreachable!("it does not wait"),
-        }
+    /// Whether its handler may be waiting for `Io::blocking`.
+    pub fn has_used_thread_pool(&self) -> bool {
+        (self.handler.as_ref()).is_some_and(|handler| handler.has_used_thread_pool())
     }
 
-    /// [`Op::Wait`] in a hand-written loop. Returns any alarm that the loop has not been told of.
-    #[inline]
-    pub fn listen_as_key(&mut self, key: usize) -> Option<Instant> {
-        self.awaited().0.listen_as_key(key);
-        match &mut self.aside {
-            Aside::Handler(waiter) => waiter.new_alarm(),
-            _ => None,
-        }
-    }
-
-    /// [`Op::Wait`] on a blocking model.
-    pub fn block(&self) {
-        if let Aside::Handler(waiter) = &self.aside {
-            waiter.work_here();
-        }
-        let (ear, alarm) = self.awaited();
-        ear.park(alarm);
-    }
-
-    /// If so, a loop whose sockets the feed cannot see keeps a receive in flight, to find a hangup.
-    #[inline]
-    pub fn is_subscriber(&self) -> bool {
-        matches!(self.next, Next::Events)
-    }
-
-    /// For such a loop's sweep. The loop then ends the send that is in flight.
-    pub fn drop_if_past_backlog(&mut self) -> bool {
-        let is_past = matches!(&self.aside, Aside::Events(own) if own.is_past_backlog());
-        if is_past {
-            self.abort(Some(Fault::Backlog));
-        }
-        is_past
-    }
-
+    /// Looks at each thing that the session can have been notified of.
     #[inline(never)]
-    pub(super) fn poll_handler(&mut self) -> Option<Op> {
-        if !matches!(self.aside, Aside::Handler(_)) {
-            self.aside = Aside::Handler(Waiter::new(self.hub));
+    pub(super) fn notified(&mut self) {
+        if self.deadline.is_past() {
+            return self.time_out();
         }
-        if let Aside::Handler(waiter) = &mut self.aside
-            && waiter.poll(&mut self.protocol).is_pending()
-        {
-            return Some(Op::Wait);
+        if let Some(handler) = &mut self.handler {
+            handler.is_asleep = false;
         }
-        self.advance(Event::Resume);
-        // What the handler gave may wait in its turn, through the same `Io`.
-        if !matches!(self.next, Next::AwaitHandler | Next::Sleep(_))
-            && let Some(waiter) = self.aside.take_waiter()
-        {
-            waiter.retire();
+        if let Some(subscription) = &mut self.subscription {
+            subscription.is_caught_up = false;
+            // Nothing else would end a send to a subscriber that has stopped reading.
+            if self.in_flight != InFlight::Nothing && subscription.is_dropped() {
+                self.abort(Some(Fault::Backlog));
+            }
         }
-        None
+    }
+
+    /// Breaks with what `poll_op` returns, or continues if the session has moved on.
+    #[inline(never)]
+    pub(super) fn poll_handler(&mut self) -> ControlFlow<Option<Op>> {
+        let patience = self
+            .peer_finished
+            .then(|| match self.protocol.is_streaming() {
+                true => SILENCE_AFTER_HANGUP,
+                false => Duration::from_millis(self.context.server.idle_millis),
+            });
+        let waiter = &self.deadline.waiter;
+        let handler =
+            (self.handler).get_or_insert_with(|| HandlerRunner::new(self.context, waiter));
+        match handler.poll(&mut self.protocol, waiter, patience) {
+            HandlerStep::Execute(op) => return ControlFlow::Break(Some(op)),
+            HandlerStep::Wait => return ControlFlow::Break(self.watch_for_hangup()),
+            HandlerStep::GiveUp => self.abort(None),
+            HandlerStep::Ready => {
+                let stop_timer = handler.stop_timer();
+                self.advance(Event::Resume);
+                // What the handler gave may wait in its turn, through the same `Io`.
+                if !matches!(self.next, Next::AwaitHandler | Next::Sleep(_)) {
+                    self.handler = self.handler.take().and_then(HandlerRunner::recycle);
+                }
+                if stop_timer.is_some() {
+                    return ControlFlow::Break(stop_timer);
+                }
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     pub(super) fn subscribe(&mut self, chunked: bool) {
-        let ear = Ear::new(self.hub.door);
-        // SAFETY: a session is dropped before its socket is closed.
-        let subscription = unsafe {
-            self.hub
-                .feed
-                .subscribe(ear, self.deadline.socket(), chunked)
-        };
-        self.aside = Aside::Events(Box::new(subscription));
+        let notifier = self.deadline.waiter.notifier().clone();
+        self.subscription = Some(Box::new(self.context.feed.subscribe(notifier, chunked)));
+        self.handler = None;
     }
 
+    /// Breaks with what `poll_op` returns, or continues if the session has moved on.
     #[inline(never)]
-    pub(super) fn poll_events(&mut self) -> Option<Op> {
-        let Aside::Events(subscription) = &self.aside else {
-            unreachable!("it has subscribed")
-        };
+    pub(super) fn poll_events(&mut self) -> ControlFlow<Option<Op>> {
+        let subscription = self.subscription.as_mut().expect("it has subscribed");
         match subscription.next() {
             Delivery::Dropped => self.abort(Some(Fault::Backlog)),
-            Delivery::Left => self.abort(None),
             _ if self.peer_finished => self.abort(None),
             Delivery::Send(bytes) => {
                 let mut out = buffers::take();
                 out.put_shared(bytes);
                 self.settle(out);
             }
-            Delivery::Wait if self.hub.server.is_draining() => {
+            Delivery::Wait if self.context.server.is_draining() => {
                 let mut out = buffers::take();
-                out.put(if subscription.chunked {
-                    LAST_CHUNK
-                } else {
-                    b""
-                });
-                (self.aside, self.next, self.at_risk) = (Aside::Nothing, Next::Finish, u16::MAX);
+                if subscription.chunked {
+                    out.put(LAST_CHUNK);
+                }
+                (self.subscription, self.next, self.at_risk) = (None, Next::Finish, u16::MAX);
                 self.settle(out);
             }
-            Delivery::Wait => return Some(Op::Wait),
+            Delivery::Wait => return ControlFlow::Break(self.watch_for_hangup()),
         }
-        None
+        ControlFlow::Continue(())
+    }
+
+    fn watch_for_hangup(&mut self) -> Option<Op> {
+        match self.peer_finished || self.is_backlogged() {
+            true => None,
+            false => self.start_receive(),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 
 use anyhow::ensure;
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
@@ -11,28 +12,29 @@ use socket2::{Domain, Socket, Type};
 #[derive(Clone, Debug)]
 pub(crate) struct Upstream {
     pub name: String,
-    /// As it was given, for the `Host` header.
+    /// `HOST:PORT` as it was given, for the `Host` header.
     pub authority: String,
-    /// Resolved at start, as some runtimes would do that on the worker.
-    pub address: SocketAddr,
+    /// Every address of its host. They are resolved at the start, as some runtimes would do that on
+    /// the worker, and would try only the first.
+    pub addresses: Vec<SocketAddr>,
+}
+
+/// An unconnected socket for an upstream at `address`.
+pub(crate) fn new_socket(address: &SocketAddr, nonblocking: bool) -> io::Result<OwnedFd> {
+    let kind = match nonblocking {
+        true => Type::STREAM.nonblocking(),
+        false => Type::STREAM,
+    };
+    let socket = Socket::new(Domain::for_address(*address), kind, None)?;
+    socket.set_tcp_nodelay(true)?;
+    Ok(socket.into())
 }
 
 impl Upstream {
-    /// An unconnected socket for it.
-    pub fn socket(&self, nonblocking: bool) -> io::Result<Socket> {
-        let kind = match nonblocking {
-            true => Type::STREAM.nonblocking(),
-            false => Type::STREAM,
-        };
-        let socket = Socket::new(Domain::for_address(self.address), kind, None)?;
-        socket.set_tcp_nodelay(true)?;
-        Ok(socket)
-    }
-
     /// Reads `[NAME=]HOST:PORT`.
     pub fn parse(
         text: &str,
-        resolve: impl Fn(&str) -> Result<SocketAddr, String>,
+        resolve: impl Fn(&str) -> Result<Vec<SocketAddr>, String>,
     ) -> Result<Self, String> {
         let (name, authority) = text.split_once('=').unwrap_or((UNNAMED_UPSTREAM, text));
         if name.is_empty() || authority.contains('/') {
@@ -41,19 +43,21 @@ impl Upstream {
         Ok(Self {
             name: name.to_owned(),
             authority: authority.to_owned(),
-            address: resolve(authority)?,
+            addresses: resolve(authority)?,
         })
     }
 }
 
+/// Every `--upstream`, and the limits on calls to them.
 pub(crate) struct Upstreams {
     pub named: Vec<Upstream>,
     pub timeout_millis: u64,
-    /// For each worker and upstream.
+    /// The most connections that each worker may have to each upstream.
     pub connections: usize,
 }
 
 impl Upstreams {
+    /// Fails if two have the same name.
     pub fn checked(self) -> anyhow::Result<Self> {
         for (index, Upstream { name, .. }) in self.named.iter().enumerate() {
             ensure!(

@@ -3,20 +3,23 @@
 
 use std::fs::File;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::ptr::null_mut;
 use std::time::Duration;
 
 use io_uring::squeue::{Entry, Flags};
-use io_uring::types::{DestinationSlot, Fd, Fixed, Timespec};
+use io_uring::types::{DestinationSlot, Fd, Fixed, FsyncFlags};
 use io_uring::{cqueue, opcode};
 use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket, count};
 use socket2::SockAddr;
 
-use super::disk::Committing;
-use crate::buffers::{self, Out};
-use crate::files::Transfer;
+use super::event::{Event, OwnBuffer, Socket};
+use crate::buffers::{self, SendBuffer};
+use crate::files::{Splice, Transfer};
+use crate::op::{Done, FileWrite};
 
+/// The optional features of io_uring that are in use.
 #[derive(Clone, Copy)]
 pub(super) struct Features {
     pub multishot_accept: bool,
@@ -26,63 +29,30 @@ pub(super) struct Features {
     pub direct_slots: Option<u32>,
 }
 
-/// A connected socket: a descriptor, or an index of the direct table. Open until [`Ops::close`].
-pub(super) struct Socket(pub i32);
-
-/// Who is told of completions. `key` is what the request was made with, and `more` says that a
-/// multishot request goes on. These are calls, as moving each through an enum has a measurable cost.
-pub(super) trait Completions {
-    fn accepted(&mut self, ops: &mut Ops, socket: io::Result<Socket>, more: bool);
-    fn connected(&mut self, ops: &mut Ops, key: usize, socket: io::Result<Socket>);
-    fn received(&mut self, ops: &mut Ops, key: usize, bytes: &[u8], more: bool);
-    fn received_into(&mut self, ops: &mut Ops, key: usize, buffer: OwnBuffer);
-    fn receive_failed(&mut self, ops: &mut Ops, key: usize, error: io::Error);
-    fn sent(&mut self, ops: &mut Ops, key: usize, out: Out, count: io::Result<usize>);
-    fn file_read(&mut self, ops: &mut Ops, key: usize, file: File, chunk: io::Result<&[u8]>);
-    fn file_sent(
-        &mut self,
-        ops: &mut Ops,
-        key: usize,
-        transfer: Box<Transfer>,
-        result: io::Result<()>,
-    );
-    fn shut_down(&mut self, ops: &mut Ops, key: usize, result: io::Result<()>);
-    fn slept(&mut self, ops: &mut Ops, key: usize);
-    /// The time of [`Ops::alarm`] has come.
-    fn alarmed(&mut self, ops: &mut Ops, key: usize);
-    /// The descriptor of [`Ops::await_readable`] is.
-    fn readable(&mut self, ops: &mut Ops);
-    /// A cancel did not find its request: that had ended, or the kernel was just retrying it.
-    fn cancel_missed(&mut self, ops: &mut Ops, key: usize);
-}
-
-/// A connection's own receive buffer.
-pub(super) type OwnBuffer = Box<Vec<u8>>;
-
-/// What a request is, for one that has memory or state. One word each, to travel in registers.
+/// The memory that a request has lent to the kernel. Each is one word, to travel in registers.
 pub(super) enum Held {
     Receive(OwnBuffer),
-    Send(Out),
+    Send(SendBuffer),
     SendMessage(Box<Message>),
-    Sleep(#[expect(dead_code, reason = "the kernel reads it")] Box<Timespec>),
-    Alarm(#[expect(dead_code, reason = "the kernel reads it")] Box<Timespec>),
     Connect(Box<(OwnedFd, SockAddr)>),
     /// Making a direct descriptor of a socket. The kernel replaces the number with the index.
     Register(Box<(OwnedFd, i32)>),
-    Commit(Box<Committing>),
     Transfer(Box<Transfer>),
-    ReadFile(Box<(File, Vec<u8>)>),
+    Read(OwnBuffer),
+    Write(#[expect(dead_code, reason = "the kernel reads it")] Box<FileWrite>),
     /// Making a descriptor of the direct one at this index, in order to shut it down.
     Install(usize),
 }
 
+/// The arguments of a `sendmsg`, which sends a head and a large body together.
 pub(super) struct Message {
     header: libc::msghdr,
     slices: [libc::iovec; 2],
-    out: Out,
+    out: SendBuffer,
 }
 
-/// What any other request is: the low bits of its tag, above which lies the key.
+/// The kinds of request that hold no memory. A kind is the low bits of a request's tag, and the key
+/// of its task is the rest.
 mod kind {
     pub const BITS: u32 = 3;
     pub const RECEIVE: u64 = 0;
@@ -90,7 +60,8 @@ mod kind {
     pub const SHUTDOWN: u64 = 2;
     pub const CANCEL: u64 = 3;
     pub const READABLE: u64 = 4;
-    pub const OTHER: u64 = 5;
+    pub const SYNC: u64 = 5;
+    pub const OTHER: u64 = 6;
 }
 
 #[inline]
@@ -98,12 +69,14 @@ fn tag(key: usize, kind: u64) -> u64 {
     (key as u64) << kind::BITS | kind
 }
 
+/// A ring, with one method for each request that the loop makes. `key` names the task that is told
+/// of the request's completion.
 pub(super) struct Ops {
     ring: Ring<Held>,
     features: Features,
     /// Marks a socket as a direct descriptor's index, where it is one.
-    pub on_socket: Flags,
-    /// For requests whose success tells us nothing.
+    on_socket: Flags,
+    /// Suppresses the completion of a request whose success tells us nothing.
     quiet: Flags,
 }
 
@@ -187,7 +160,7 @@ impl Ops {
     }
 
     #[inline]
-    pub fn send(&mut self, key: usize, socket: &Socket, out: Out) -> Ticket {
+    pub fn send(&mut self, key: usize, socket: &Socket, out: SendBuffer) -> Ticket {
         let (entry, held) = if let [only, []] = out.slices() {
             let send = opcode::Send::new(Fd(socket.0), only.as_ptr(), only.len() as u32);
             (send.flags(libc::MSG_NOSIGNAL).build(), Held::Send(out))
@@ -210,55 +183,75 @@ impl Ops {
         unsafe { self.hold(entry.flags(self.on_socket), key, held) }
     }
 
-    pub fn sleep(&mut self, key: usize, duration: Duration) {
-        self.timeout(key, duration, Held::Sleep);
+    /// The next step of a transfer that splices. The kernel gives each splice to a helper thread.
+    pub fn transfer(&mut self, key: usize, socket: &Socket, transfer: Box<Transfer>) -> Ticket {
+        let fd = |fd: BorrowedFd<'_>| Fd(fd.as_raw_fd());
+        let entry = match (transfer.next_splice()).expect("this model offers only splice") {
+            Splice::Head(head) => opcode::Send::new(Fd(socket.0), head.as_ptr(), head.len() as u32)
+                .flags(libc::MSG_NOSIGNAL | libc::MSG_MORE)
+                .build()
+                .flags(self.on_socket),
+            Splice::Fill {
+                file,
+                offset,
+                pipe,
+                length,
+            } => opcode::Splice::new(fd(file), offset as i64, fd(pipe), -1, length).build(),
+            Splice::Drain { pipe, length } => {
+                let splice = opcode::Splice::new(fd(pipe), -1, Fd(socket.0), -1, length);
+                splice.build().flags(self.on_socket)
+            }
+        };
+        // SAFETY: it points to nothing but the transfer's head.
+        unsafe { self.hold(entry, key, Held::Transfer(transfer)) }
     }
 
-    pub fn alarm(&mut self, key: usize, duration: Duration) {
-        self.timeout(key, duration, Held::Alarm);
-    }
-
-    fn timeout(&mut self, key: usize, duration: Duration, held: fn(Box<Timespec>) -> Held) {
-        let timespec = Box::new(Timespec::from(duration));
-        let entry = opcode::Timeout::new(&*timespec).build();
-        // SAFETY: it points to the boxed timespec.
-        unsafe { self.hold(entry, key, held(timespec)) };
-    }
-
-    pub fn connect(&mut self, key: usize, socket: OwnedFd, address: SockAddr) -> Ticket {
-        let held = Box::new((socket, address));
+    pub fn connect(&mut self, key: usize, socket: OwnedFd, address: SocketAddr) -> Ticket {
+        let held = Box::new((socket, SockAddr::from(address)));
         let (socket, address) = (Fd(held.0.as_raw_fd()), &held.1);
         let entry = opcode::Connect::new(socket, address.as_ptr().cast(), address.len()).build();
         // SAFETY: it points to the boxed address.
         unsafe { self.hold(entry, key, Held::Connect(held)) }
     }
 
-    fn register(&mut self, key: usize, socket: OwnedFd) {
+    /// Moves a connected socket into the direct descriptor table.
+    pub fn register(&mut self, key: usize, socket: OwnedFd) -> Ticket {
         const ANY_FREE_SLOT: i32 = -1;
         let number = socket.as_raw_fd();
         let mut held = Box::new((socket, number));
         let entry = opcode::FilesUpdate::new(&raw mut held.1, 1).offset(ANY_FREE_SLOT);
         // SAFETY: it points to the boxed number.
-        unsafe { self.hold(entry.build(), key, Held::Register(held)) };
+        unsafe { self.hold(entry.build(), key, Held::Register(held)) }
     }
 
+    /// Completes once, when `descriptor` is readable.
     pub fn await_readable(&mut self, descriptor: BorrowedFd<'static>) {
         let entry = opcode::PollAdd::new(Fd(descriptor.as_raw_fd()), libc::POLLIN as u32);
         // SAFETY: it points to nothing.
         unsafe { self.ring.push(entry.build(), kind::READABLE) };
     }
 
-    pub fn read_file(&mut self, key: usize, file: File, offset: u64, length: usize) {
-        let mut chunk = Vec::with_capacity(length);
+    pub fn read_at(&mut self, key: usize, file: &File, offset: u64, length: usize) {
+        let mut chunk = Box::new(Vec::with_capacity(length));
         let read = opcode::Read::new(Fd(file.as_raw_fd()), chunk.as_mut_ptr(), length as u32);
         // SAFETY: it points into the chunk.
-        unsafe {
-            self.hold(
-                read.offset(offset).build(),
-                key,
-                Held::ReadFile(Box::new((file, chunk))),
-            )
-        };
+        unsafe { self.hold(read.offset(offset).build(), key, Held::Read(chunk)) };
+    }
+
+    /// Any sync is linked to the write, so that the kernel starts it without a trip to this loop.
+    pub fn write_at(&mut self, key: usize, file: &File, write: Box<FileWrite>) {
+        let file = Fd(file.as_raw_fd());
+        let entry = opcode::Write::new(file, write.bytes.as_ptr(), write.bytes.len() as u32);
+        let entry = entry.offset(write.offset).build();
+        if !write.sync {
+            // SAFETY: it points to the write's bytes.
+            unsafe { self.hold(entry, key, Held::Write(write)) };
+            return;
+        }
+        let sync = opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC).build();
+        let (first, then) = ((entry, tag(key, kind::OTHER)), (sync, tag(key, kind::SYNC)));
+        // SAFETY: the first points to the write's bytes, and the second to nothing.
+        unsafe { self.ring.push_linked(first, Held::Write(write), then) };
     }
 
     /// Shuts down writing, and returns the result if there is one at once. The ring's own
@@ -280,6 +273,7 @@ impl Ops {
         None
     }
 
+    /// If it does not find the request, the task gets [`Event::CancelMissed`].
     pub fn cancel(&mut self, key: usize, request: Ticket) {
         // SAFETY: it points to nothing.
         unsafe {
@@ -290,7 +284,7 @@ impl Ops {
         };
     }
 
-    /// No one is told if it misses.
+    /// As [`Ops::cancel`], but no one is told if it misses.
     pub fn cancel_quietly(&mut self, request: Ticket) {
         // SAFETY: it points to nothing.
         unsafe { (self.ring).push(request.cancellation().flags(self.quiet), kind::OTHER) };
@@ -308,15 +302,16 @@ impl Ops {
     /// # Safety
     /// The entry points to nothing but heap memory of `held`.
     #[inline(always)]
-    pub unsafe fn hold(&mut self, entry: Entry, key: usize, held: Held) -> Ticket {
+    unsafe fn hold(&mut self, entry: Entry, key: usize, held: Held) -> Ticket {
         // SAFETY: the caller vouches for the entry.
         unsafe { self.ring.push_holding(entry, tag(key, kind::OTHER), held) }
     }
 
-    /// Hands over the completions that have come so far, without a system call. Unless task work
-    /// is deferred, a flood can add more without end, and what is queued would never be submitted.
-    #[inline]
-    pub fn reap(&mut self, to: &mut impl Completions) {
+    /// Gives `handle` the completions that have come so far, each with its key, and makes no system
+    /// call. It stops at those: unless task work is deferred, a flood can add more without end, and
+    /// what is queued would never be submitted.
+    #[inline(always)]
+    pub fn reap(&mut self, mut handle: impl FnMut(&mut Self, usize, Event<'_>)) {
         for _ in 0..self.ring.completed() {
             let Some(Completion {
                 tag,
@@ -329,69 +324,93 @@ impl Ops {
                 return;
             };
             let (key, more) = ((tag >> kind::BITS) as usize, cqueue::more(flags));
-            if let Some(filled) = filled {
-                to.received(self, key, &filled, more);
+            // The usual request's two completions each have a call of their own, which inlining
+            // reduces to the code for that event.
+            if let Some(bytes) = filled.as_deref() {
+                handle(
+                    self,
+                    key,
+                    Event::Received {
+                        bytes: Ok(bytes),
+                        more,
+                    },
+                );
             } else if let Some(Held::Send(out)) = memory {
-                to.sent(self, key, out, count(result));
-            } else if let Some(held) = memory {
-                self.give_back(to, key, held, result);
+                handle(self, key, Event::Done(Done::Sent(out, count(result))));
             } else {
-                match (tag % (1 << kind::BITS), count(result)) {
-                    (kind::RECEIVE, Ok(_)) => to.received(self, key, &[], more),
-                    (kind::RECEIVE, Err(error)) => to.receive_failed(self, key, error),
-                    (kind::ACCEPT, count) => to.accepted(self, count.map(|_| Socket(result)), more),
-                    (kind::SHUTDOWN, count) => to.shut_down(self, key, count.map(drop)),
-                    (kind::CANCEL, Err(_)) => to.cancel_missed(self, key),
-                    (kind::READABLE, _) => to.readable(self),
-                    _ => {}
-                }
+                self.reap_other(&mut handle, tag, memory, result, more);
             }
         }
     }
 
     #[inline(never)]
-    fn give_back(&mut self, to: &mut impl Completions, key: usize, held: Held, result: i32) {
-        match (held, count(result)) {
-            (Held::Receive(mut buffer), Ok(count)) => {
-                // SAFETY: the kernel has written this many bytes of the buffer that it was given.
-                unsafe { buffer.set_len(count) };
-                to.received_into(self, key, buffer);
+    fn reap_other(
+        &mut self,
+        handle: &mut impl FnMut(&mut Self, usize, Event<'_>),
+        tag: u64,
+        memory: Option<Held>,
+        result: i32,
+        more: bool,
+    ) {
+        let (key, count) = ((tag >> kind::BITS) as usize, count(result));
+        let fill = |mut buffer: OwnBuffer, count: io::Result<usize>| {
+            // SAFETY: the kernel has written this many bytes of the buffer that it was given.
+            count
+                .map(|count| unsafe { buffer.set_len(count) })
+                .map(|()| buffer)
+        };
+        let event = match memory {
+            None => match tag % (1 << kind::BITS) {
+                kind::RECEIVE => Event::Received {
+                    bytes: count.map(|_| &[][..]),
+                    more,
+                },
+                kind::ACCEPT => Event::Accepted {
+                    socket: count.map(|_| Socket(result)),
+                    more,
+                },
+                kind::SHUTDOWN => Event::Done(Done::ShutDown(count.map(drop))),
+                kind::CANCEL if count.is_err() => Event::CancelMissed,
+                kind::READABLE => Event::Readable,
+                kind::SYNC => Event::Synced(count.map(drop)),
+                _ => return,
+            },
+            Some(Held::Receive(buffer)) => match fill(buffer, count) {
+                Ok(buffer) => Event::ReceivedInto(buffer),
+                Err(error) => Event::Received {
+                    bytes: Err(error),
+                    more,
+                },
+            },
+            Some(Held::Send(out)) => Event::Done(Done::Sent(out, count)),
+            Some(Held::SendMessage(message)) => Event::Done(Done::Sent(message.out, count)),
+            Some(Held::Connect(held)) if count.is_ok() && self.features.direct_slots.is_some() => {
+                Event::ConnectedUnregistered(held.0)
             }
-            (Held::Receive(_), Err(error)) => to.receive_failed(self, key, error),
-            (Held::Send(out), count) => to.sent(self, key, out, count),
-            (Held::SendMessage(message), count) => to.sent(self, key, message.out, count),
-            (Held::Sleep(_), _) => to.slept(self, key),
-            (Held::Alarm(_), _) => to.alarmed(self, key),
-            (Held::Connect(held), Ok(_)) if self.features.direct_slots.is_some() => {
-                self.register(key, held.0);
+            Some(Held::Connect(held)) => {
+                Event::Connected(count.map(|_| Socket(held.0.into_raw_fd())))
             }
-            (Held::Connect(held), done) => {
-                to.connected(self, key, done.map(|_| Socket(held.0.into_raw_fd())));
-            }
-            (Held::Register(held), done) => to.connected(self, key, done.map(|_| Socket(held.1))),
-            (Held::Commit(held), result) => self.committed(held, result),
-            (Held::Transfer(mut transfer), count) => {
+            Some(Held::Register(held)) => Event::Connected(count.map(|_| Socket(held.1))),
+            Some(Held::Transfer(mut transfer)) => {
                 let result = count.map(|count| transfer.moved(count));
-                to.file_sent(self, key, transfer, result);
+                Event::Done(Done::FileSent(transfer, result))
             }
-            (Held::ReadFile(read), count) => {
-                let (file, mut chunk) = *read;
-                // SAFETY: as for a receive.
-                let filled = count.map(|count| unsafe { chunk.set_len(count) });
-                to.file_read(self, key, file, filled.map(|()| &chunk[..]));
-            }
-            (Held::Install(_), Ok(_)) => {
+            Some(Held::Read(chunk)) => Event::Read(fill(chunk, count)),
+            Some(Held::Write(_)) => Event::Written(count),
+            Some(Held::Install(_)) if count.is_ok() => {
                 // SAFETY: the descriptor is new, and no one else has seen it.
                 let socket = unsafe { OwnedFd::from_raw_fd(result) };
-                to.shut_down(self, key, shut_down(socket.as_fd()));
+                Event::Done(Done::ShutDown(shut_down(socket.as_fd())))
             }
-            // Before Linux 6.8, or out of descriptors.
-            (Held::Install(slot), Err(_)) => {
+            // Installing fails before Linux 6.8, or when no descriptor is left.
+            Some(Held::Install(slot)) => {
                 let shutdown = opcode::Shutdown::new(Fixed(slot as u32), libc::SHUT_WR).build();
                 // SAFETY: it points to nothing.
-                unsafe { self.ring.push(shutdown, tag(key, kind::SHUTDOWN)) };
+                unsafe { self.ring.push(shutdown, self::tag(key, kind::SHUTDOWN)) };
+                return;
             }
-        }
+        };
+        handle(self, key, event);
     }
 }
 

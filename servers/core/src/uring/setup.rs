@@ -13,9 +13,10 @@ use crate::ring::probe;
 use crate::ring::tuning::Tuning;
 use crate::server::Server;
 
-/// A small request touches only the start of one, so these stay in cache.
+/// How many receive buffers the ring has. A small request touches only the start of one, so this
+/// many stay in cache.
 pub(super) const BUFFERS: u16 = 256;
-/// One peer's multishot receive can fill them all before it is cancelled, which bounds their size.
+/// The size of each. One peer's multishot receive can fill them all before it is cancelled, which bounds their size.
 /// The odd cache line keeps their first bytes out of each other's cache sets.
 pub(super) const BUFFER_SIZE: usize = 16 * 1024 + 64;
 

@@ -1,0 +1,62 @@
+//! File reads and writes on a pool of threads, since no poller can wait for a disk.
+
+use std::fs::File;
+use std::io;
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use crate::keyed;
+use crate::wake::Waiter;
+
+/// The key that is woken when [`DiskPool::finished`] has jobs.
+pub(super) const DISK: usize = keyed::SPAWNED - 1;
+
+/// One loop's way to the pool, and back.
+pub(super) struct DiskPool {
+    sender: Sender<FinishedJob>,
+    finished: Receiver<FinishedJob>,
+    waiter: Waiter,
+}
+
+/// A job's outcome, with the file and the key of the task that it was for.
+pub(super) struct FinishedJob {
+    pub key: usize,
+    pub file: File,
+    pub outcome: Outcome,
+}
+
+pub(super) enum Outcome {
+    Read(io::Result<Vec<u8>>),
+    Written(io::Result<usize>),
+}
+
+impl DiskPool {
+    pub fn new(mut waiter: Waiter) -> Self {
+        let (sender, finished) = mpsc::channel();
+        waiter.poll(&keyed::waker(DISK));
+        Self {
+            sender,
+            finished,
+            waiter,
+        }
+    }
+
+    pub fn start(
+        &self,
+        key: usize,
+        file: File,
+        job: impl FnOnce(&File) -> Outcome + Send + 'static,
+    ) {
+        let (sender, notifier) = (self.sender.clone(), self.waiter.notifier().clone());
+        let work = move || {
+            let outcome = job(&file);
+            let _ = sender.send(FinishedJob { key, file, outcome });
+            notifier.notify();
+        };
+        blocking::unblock(work).detach();
+    }
+
+    pub fn finished(&self) -> impl Iterator<Item = FinishedJob> {
+        self.waiter.take();
+        self.finished.try_iter()
+    }
+}
