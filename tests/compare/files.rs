@@ -13,7 +13,7 @@ trials![
     a_mistake_gets_its_line_and_a_remedy,
     every_built_in_scenario_runs_from_its_printed_text,
     a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs,
-    a_question_about_more_cores_gets_no_finding,
+    a_question_about_more_cores_is_refused_before_the_run,
     a_large_mix_runs_under_a_short_title,
     a_body_from_a_pipe_reaches_every_point,
 ];
@@ -109,6 +109,14 @@ fn a_mistake_gets_its_line_and_a_remedy() {
             "format = 1\n[[files]]\nname = 'a'\nsize = '1GiB'\ncount = 5",
             "at most 100,000 files and 4 GiB",
         ),
+        (
+            "format = 1\n[[answer]]\nbets = 'runtime'",
+            "line 3: unknown key `bets`; did you mean `best`?",
+        ),
+        (
+            "format = 1\npart = [{ name = 'one' }]\nanswer = [{ parts = ['on'] }]",
+            "did you mean `one`?",
+        ),
         ("connections = 4", "put `format = 1` on its first line"),
         ("format = 2", "upgrade ioduel"),
         ("format = '1'", "write `format = 1`"),
@@ -140,7 +148,7 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         let text = ioduel(&format!("scenarios {name}"), &[])
             .exits(0)
             .stdout
-            .replace("profile = true", "")
+            .replace("needs-cores =", "# needs-cores =")
             // A peak that is added for it would run for a time, and not for the 30 requests.
             .replace("of-peak = \"30%\"", "rate = 1000");
         let line = "compare copy.toml --models epoll -c 8 --idle 20 -n 30 --rounds 1 --warmup 0";
@@ -189,15 +197,25 @@ fn a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs() {
     );
 }
 
-fn a_question_about_more_cores_gets_no_finding() {
-    let text = b"format = 1\nmodels = ['epoll', 'poll']\nneeds-cores = 4096\nconnections = 4\nrequests = 50\nrounds = 2";
-    let results = ioduel("compare cores.toml", &[("cores.toml", text)])
+fn a_question_about_more_cores_is_refused_before_the_run() {
+    let text = "format = 1\nmodels = ['epoll']\nneeds-cores = 4096\nconnections = 4\nrequests = 50\nrounds = 1\n";
+    let run = |more: &str| {
+        ioduel(
+            "compare cores.toml",
+            &[("cores.toml", (text.to_owned() + more).as_bytes())],
+        )
+    };
+    let refused = run("")
+        .exits(2)
+        .says("this machine cannot answer the question: it needs 4096 cores");
+    assert!(!refused.folder.path().join("results").exists());
+    // A point needs no more cores than it has workers, and the others are left out.
+    let partly = run("workers = [1, 4096]\npart = [{ name = 'a' }, { name = 'b' }]")
         .exits(0)
-        .says("Not answerable here")
-        .results();
+        .says("Left out");
     assert_eq!(
-        each(&results["comparisons"], "/verdict"),
-        json!(["unclear", "unclear"])
+        each(&partly.results()["points"], "/needs_cores"),
+        json!([1, 1])
     );
 }
 

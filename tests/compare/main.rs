@@ -1,5 +1,6 @@
 //! `ioduel compare` and the commands around it, as a user meets them.
 
+mod budget;
 mod builds;
 mod files;
 mod manual;
@@ -29,6 +30,7 @@ use trials;
 fn main() {
     support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let trials = [
+        budget::trials(),
         builds::trials(),
         files::trials(),
         manual::trials(),

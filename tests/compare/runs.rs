@@ -11,9 +11,7 @@ trials![
     entries_that_send_different_bytes_get_no_verdict,
     error_statuses_win_nothing,
     a_sweep_measures_each_value_and_sums_them_up,
-    a_point_needs_no_more_cores_than_it_has_workers,
     a_latency_target_gives_a_rate_or_says_that_none_held,
-    precision_adds_rounds_until_its_budget_ends,
     a_gate_that_cannot_tell_exits_4,
     absurd_flags_are_refused_before_anything_runs,
 ];
@@ -22,9 +20,8 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
     let ran = ioduel("--rounds 2 -d 30ms --warmup 10ms --seed 5", &[])
         .exits(0)
         .says("Answer");
-    assert!(ran.stdout.lines().count() <= 60, "{}", ran.stdout);
     assert!(
-        ran.stdout.lines().all(|line| line.chars().count() <= 100),
+        ran.stdout.lines().all(|line| line.chars().count() <= 80),
         "{}",
         ran.stdout
     );
@@ -61,13 +58,7 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
     for cell in cells {
         let rate = |bound: &str| cell["rate"][bound].as_f64().unwrap();
         assert!(rate("low") <= rate("value") && rate("value") <= rate("high"));
-        assert_eq!(
-            (
-                &cell["point"]["connections"],
-                each(&cell["rounds"], "/round")
-            ),
-            (&json!(256), json!([1, 2]))
-        );
+        assert_eq!(each(&cell["rounds"], "/round"), json!([1, 2]));
         for round in items(&cell["rounds"]) {
             let length = if cell["point"]["path"] == "/plaintext" {
                 13
@@ -186,7 +177,7 @@ fn a_sweep_measures_each_value_and_sums_them_up() {
         &[],
     )
     .exits(0)
-    .says("bytes from 10 to 2KiB");
+    .says("bytes from 10B to 2KiB");
     assert_eq!(
         each(&ran.results()["cells"], "/point/bytes"),
         json!([10, 10, 2048, 2048])
@@ -194,16 +185,6 @@ fn a_sweep_measures_each_value_and_sums_them_up() {
     assert_eq!(
         each(&ran.results()["cells"], "/rounds/1/body_bytes"),
         json!([500, 500, 102_400, 102_400])
-    );
-}
-
-fn a_point_needs_no_more_cores_than_it_has_workers() {
-    let results = ioduel("compare workers --models epoll --rounds 1 -c 4 -n 20", &[])
-        .exits(0)
-        .results();
-    assert_eq!(
-        each(&results["points"], "/needs_cores"),
-        json!([1, 2, 4, 8])
     );
 }
 
@@ -224,19 +205,6 @@ fn a_latency_target_gives_a_rate_or_says_that_none_held() {
         .says("no rate held the target")
         .results();
     assert!(results["cells"][0]["slo_rate"].is_null());
-}
-
-fn precision_adds_rounds_until_its_budget_ends() {
-    let line = "compare --models a=epoll,b=epoll -c 4 --rounds 2 -d 10ms --warmup 0 --precision 0.001% --budget 6s";
-    let results = ioduel(line, &[])
-        .exits(0)
-        .says("after 2 rounds; going on to 8")
-        .says("The budget ended")
-        .results();
-    assert!(
-        items(&results["cells"][0]["rounds"]).len() > 2
-            && results["points"][0]["looks"].as_u64().unwrap() > 1
-    );
 }
 
 fn a_gate_that_cannot_tell_exits_4() {
@@ -276,6 +244,19 @@ fn absurd_flags_are_refused_before_anything_runs() {
             "--models epoll --fail-over 3",
             "needs an entry besides the baseline",
         ),
+        (
+            "-R 100 --metric p99.9",
+            "too few requests of a round lie beyond it",
+        ),
+        (
+            "-R 100k --sleep 10 -c 64",
+            "64 connections would be the limit",
+        ),
+        (
+            "--calls 64 -c 2000",
+            "keeps at most 65535 connections to an upstream",
+        ),
+        ("--turn 0", "--turn must be above 0"),
         ("--server-cpus 1000", "names a CPU that cannot be used"),
         ("--syscall-tax 21us", "at most 20us"),
         ("--sleep 500ns", "whole microseconds"),

@@ -9,7 +9,8 @@ trials![
     labels_stay_text_in_every_format,
     a_flip_in_the_ranking_is_named,
     a_sweep_ends_with_what_rose_and_what_did_not,
-    points_short_of_cores_stay_out_of_a_finding,
+    points_short_of_cores_get_no_verdict,
+    the_files_of_both_releases_keep_their_ratios,
     another_build_is_named_by_what_differs,
     too_few_clock_ticks_give_no_cpu_split,
     user_time_that_system_calls_explain_is_not_given_as_a_reason,
@@ -92,7 +93,7 @@ fn a_format_1_run_opens_whole() {
     }
     on("report new.json", &run)
         .exits(0)
-        .says("At 2000 idle connections, poll served 91% less than epoll (90% to 92%).");
+        .says("At 2000 idle connections, poll serves 91% fewer requests a second than epoll (90% to 92%).");
     on("report new.json --baseline poll --format markdown", &run)
         .exits(0)
         .says("| epoll against poll \\* |")
@@ -135,8 +136,8 @@ fn a_flip_in_the_ranking_is_named() {
         }
     });
     on("report new.json", &run).exits(0).says(
-        "With idle connections between 0 and 2000, the ranking flips: poll served 50% more than epoll (50% to 50%) at 0, \
-        and 33% less (33% to 33%) at 2000.",
+        "At 0 idle connections, poll serves 50% more requests a second than epoll (50% to 50%). \
+        At 2000 idle connections, poll serves 33% fewer (33% to 33%). The ranking flips between 0 and 2000.",
     );
 }
 
@@ -148,23 +149,42 @@ fn a_sweep_ends_with_what_rose_and_what_did_not() {
         },
     );
     on("report new.json", &run).exits(0).says(
-        "With idle connections from 0 to 2000, the rate fell by 90% for poll (90% to 90%); \
-        it showed no clear change for epoll.",
+        "From 0 to 2000 idle connections, the rate falls 90% for poll; it shows no clear change for epoll.",
     );
 }
 
-fn points_short_of_cores_stay_out_of_a_finding() {
+fn points_short_of_cores_get_no_verdict() {
     let mut run = run();
-    let mut point = run["points"][1].clone();
-    (point["point"]["idle"], point["needs_cores"]) = (json!(9000), json!(4));
-    run["points"].as_array_mut().unwrap().push(point);
-    on("report new.json", &run)
-        .exits(0)
-        .says("With idle connections from 0 to 2000, the rate")
-        .says("At 9000 idle connections: Not answerable here: the question needs 4 server cores");
-    run["points"][1]["needs_cores"] = json!(2);
-    let ran = on("report new.json", &run).says("Not answerable here");
-    assert!(!ran.stdout.contains("With idle connections"));
+    run["points"][1]["needs_cores"] = json!(4);
+    on("report new.json", &run).exits(0).says(
+        "There is no verdict on poll at 2000 idle connections: the question needs 4 server cores, and the run had 1.",
+    );
+}
+
+fn the_files_of_both_releases_keep_their_ratios() {
+    let later = include_bytes!("../fixtures/results-1-precision.json");
+    for bytes in [RUN, later] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let opened = json!(
+            ioduel_results::Results::open(file.path())
+                .unwrap()
+                .comparisons
+        );
+        let stored: Value = serde_json::from_slice(bytes).unwrap();
+        for was in items(&stored["comparisons"]) {
+            let is_same = |now: &&Value| {
+                ["a", "b", "point", "metric"]
+                    .iter()
+                    .all(|key| now[key] == was[key])
+            };
+            let now = items(&opened).iter().find(is_same).unwrap();
+            for bound in ["value", "low", "high"] {
+                let [now, was] = [now, was].map(|pair| pair["ratio"][bound].as_f64().unwrap());
+                assert!((now / was - 1.0).abs() < 1e-9, "{now} was {was}");
+            }
+        }
+    }
 }
 
 fn another_build_is_named_by_what_differs() {
@@ -289,7 +309,7 @@ fn a_stored_gate_has_its_verdict_in_every_format() {
         }
     });
     run["scenario"]["fail-over"] = json!(3);
-    let verdict = "REGRESSION: poll is more than 3% worse than the baseline on rate.";
+    let verdict = "REGRESSION: poll is over 3% worse than the baseline on rate.";
     let report = |flags: &str| {
         on(&format!("report new.json {flags}"), &run)
             .exits(0)

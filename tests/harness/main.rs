@@ -10,6 +10,7 @@ mod servers;
 mod surroundings;
 mod tls;
 mod upstreams;
+mod verdicts;
 
 use ioduel_test_support::{self as support, certificates, daemon};
 use ioduel_tests::{mock, run};
@@ -30,6 +31,7 @@ fn main() {
         endings::all(),
         surroundings::all(),
         instruments::all(),
+        verdicts::all(),
     ];
     let trials = trials.into_iter().flatten().collect();
     // They mostly wait.

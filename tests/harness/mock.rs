@@ -80,7 +80,11 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
     static LAST_WORDS: Once = Once::new();
     stream.set_nodelay(true)?;
     for line in BufReader::new(stream).lines() {
-        if !line?.is_empty() {
+        let line = line?;
+        if mode == "drops" && line.starts_with("GET /events") {
+            return drop_subscriber(stream);
+        }
+        if !line.is_empty() {
             continue;
         }
         // A few more replies first, so that the fault comes within a turn and not between two.
@@ -99,11 +103,41 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
             }),
             _ => {}
         }
+        if let Some(fault) = injected_fault() {
+            match fault {
+                "exit" => process::exit(7),
+                "hang" => thread::sleep(Duration::from_secs(3600)),
+                "garbage" => stream.write_all(b"no reply\r\n\r\n")?,
+                status => write!(stream, "HTTP/1.1 {status} x\r\nContent-Length: 0\r\n\r\n")?,
+            }
+            continue;
+        }
         // First, as the server may be ended as soon as its reply is out.
         log.write_all(BODY.as_bytes())?;
         stream.write_all(reply(mode).as_bytes())?;
+        if mode == "closes" {
+            break;
+        }
     }
     Ok(())
+}
+
+/// Begins an event stream, and ends it at the next request on any other connection.
+fn drop_subscriber(mut stream: &TcpStream) -> io::Result<()> {
+    let before = REPLIES.load(Ordering::Relaxed);
+    stream.write_all(b"HTTP/1.1 200 x\r\nContent-Type: text/event-stream\r\n\r\n")?;
+    while REPLIES.load(Ordering::Relaxed) == before {
+        thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+/// With `FAULT=KIND@N` in its environment, the kind of fault for the Nth request of this process.
+fn injected_fault() -> Option<&'static str> {
+    static FAULT: LazyLock<Option<String>> = LazyLock::new(|| env::var("FAULT").ok());
+    static REQUESTS: AtomicU64 = AtomicU64::new(1);
+    let (kind, number) = FAULT.as_ref()?.split_once('@')?;
+    (number.parse() == Ok(REQUESTS.fetch_add(1, Ordering::Relaxed))).then_some(kind)
 }
 
 /// Only load warms it, as with a real compiler, however long the checks before the load take.
@@ -133,9 +167,14 @@ fn reply(mode: &str) -> String {
         _ => BODY.to_owned(),
     };
     let starting = mode == "starting" && STARTED.elapsed() < START_UP;
-    let status = if starting { 503 } else { 200 };
+    let (status, header) = match mode {
+        _ if starting => (503, ""),
+        "moved" => (301, "Location: /elsewhere\r\n"),
+        "closes" => (200, "Connection: close\r\n"),
+        _ => (200, ""),
+    };
     format!(
-        "HTTP/1.1 {status} x\r\nContent-Length: {}\r\n\r\n{body}",
+        "HTTP/1.1 {status} x\r\n{header}Content-Length: {}\r\n\r\n{body}",
         body.len()
     )
 }

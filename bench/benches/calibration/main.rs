@@ -9,12 +9,14 @@ use std::process::ExitCode;
 
 use ioduel_test_process as support;
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 14] = [
     ("default", chance::default_run),
     ("itself", chance::itself),
     ("neighbour", chance::neighbour),
     ("tails", planted::tails),
     ("planted", planted::cpu),
+    ("gate", planted::gate),
+    ("turns", chance::turns),
     ("tax", planted::tax),
     ("limits", generator::limits),
     ("freeze", generator::freeze),

@@ -1,6 +1,8 @@
 //! Differences of a known size, planted in a server, and whether a run finds them.
 
+use std::fs::{self, Permissions};
 use std::hint::black_box;
+use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -10,7 +12,7 @@ use ioduel::{Handler, Request, Routes};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::run::{compare, comparison, items, median, number};
+use crate::run::{self, compare, comparison, items, median, number};
 
 const VARIABLE: &str = "IODUEL_PLANTED";
 const PAUSE: Duration = Duration::from_millis(20);
@@ -66,15 +68,60 @@ fn entry(label: &str, fault: Fault) -> String {
     )
 }
 
-/// Doubles the planted difference until it is found nine times in ten.
-pub fn cpu() {
-    let plain = || entry("plain", Fault::Work(0));
-    let micros = number(
-        &compare("-c 256 --rounds 4", &[plain()])["cells"][0]["cpu_us_per_request"]["value"],
-    );
+/// The CPU time of a plain request in microseconds, and how many links of the chain take one.
+fn prices() -> (f64, f64) {
+    let plain = compare("-c 256 --rounds 4", &[entry("plain", Fault::Work(0))]);
     let start = Instant::now();
     chain(500_000_000);
-    let links_per_micro = 500.0 / start.elapsed().as_secs_f64();
+    (
+        number(&plain["cells"][0]["cpu_us_per_request"]["value"]),
+        500.0 / start.elapsed().as_secs_f64(),
+    )
+}
+
+/// `--fail-over 3` with no other tuning, on an equal build and on one that needs 6% more CPU.
+pub fn gate() {
+    let (micros, links_per_micro) = prices();
+    let folder = tempfile::tempdir().expect("a folder");
+    let build = |name: &str, percent: f64| {
+        let fault = serde_json::json!(Fault::Work(
+            (micros * percent / 100.0 * links_per_micro).round() as u64
+        ));
+        let (path, exe) = (
+            folder.path().join(name),
+            std::env::current_exe().expect("this program"),
+        );
+        fs::write(
+            &path,
+            format!(
+                "#!/bin/sh\n{VARIABLE}='{fault}' exec '{}' \"$@\"\n",
+                exe.display()
+            ),
+        )
+        .expect("a script");
+        fs::set_permissions(&path, Permissions::from_mode(0o755)).expect("our own file");
+        format!("{name}=epoll@{}", path.display())
+    };
+    for percent in [0.0, 6.0] {
+        let models = format!("--models={},{}", build("old", 0.0), build("new", percent));
+        let runs: Vec<_> = (0..10)
+            .map(|_| run::gate("--fail-over 3", std::slice::from_ref(&models)))
+            .collect();
+        let count = |code| runs.iter().filter(|run| run.0 == Some(code)).count();
+        let seconds: Vec<_> = runs.iter().map(|run| format!("{:.0}", run.1)).collect();
+        println!(
+            "  {percent}% more CPU: {} passes, {} regressions, {} cannot tell; seconds: {}",
+            count(0),
+            count(3),
+            count(4),
+            seconds.join(", ")
+        );
+    }
+}
+
+/// Doubles the planted difference until it is found nine times in ten.
+pub fn cpu() {
+    let (plain, (micros, links_per_micro)) = (|| entry("plain", Fault::Work(0)), prices());
     for percent in [1.0, 2.0, 4.0, 8.0] {
         let links = (micros * percent / 100.0 * links_per_micro).round() as u64;
         let (mut ratios, mut missed, start) = (Vec::new(), 0, Instant::now());
@@ -108,7 +155,7 @@ pub fn tails() {
     ];
     let start = Instant::now();
     let runs: Vec<_> = (0..10)
-        .map(|_| compare("-R 25k --rounds 8 -d 1s --warmup 50ms", &entries))
+        .map(|_| compare("-R 25k --warmup 50ms --budget 30s", &entries))
         .collect();
     println!(
         "  ten runs of {:.0} s",

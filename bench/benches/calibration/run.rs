@@ -2,6 +2,7 @@
 
 use std::process::{Command, Stdio};
 use std::thread;
+use std::time::Instant;
 
 use ioduel_sys::cpus::CpuList;
 use serde_json::Value;
@@ -25,6 +26,22 @@ pub fn compare(flags: &str, more: &[String]) -> Value {
     );
     serde_json::from_slice(&std::fs::read(out.path().join("results.json")).expect("the results"))
         .expect("JSON")
+}
+
+/// The exit code of a gate, and the seconds that it took.
+pub fn gate(flags: &str, more: &[String]) -> (Option<i32>, f64) {
+    let (out, start) = (tempfile::tempdir().expect("a folder"), Instant::now());
+    let mut command = ioduel();
+    command
+        .arg("compare")
+        .args(flags.split(' '))
+        .args(more)
+        .arg("--out")
+        .arg(out.path());
+    (
+        command.output().expect("ioduel runs").status.code(),
+        start.elapsed().as_secs_f64(),
+    )
 }
 
 pub fn comparison<'a>(results: &'a Value, metric: &str) -> &'a Value {

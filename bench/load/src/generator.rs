@@ -148,6 +148,7 @@ impl Generator {
             0
         };
         let even_rate = turn.rate.filter(|_| turn.arrivals == Arrivals::Uniform);
+        let is_scored = !turn.unscored;
         let (turn, measured, early_end) = (turn.clone(), self.measured, EarlyEnd::new());
         let mut total = Totals::default();
         for part in
@@ -161,7 +162,9 @@ impl Generator {
                 .seconds
                 .max((total.replies + total.errors) as f64 / rate);
         }
-        self.measured += (total.seconds * SECOND as f64).round() as Nanos;
+        if is_scored {
+            self.measured += (total.seconds * SECOND as f64).round() as Nanos;
+        }
         Ok(total)
     }
 

@@ -106,6 +106,24 @@ impl LoadThread {
         turn: &Turn,
         start: Nanos,
         measured: Nanos,
+        early_end: EarlyEnd,
+    ) -> io::Result<Totals> {
+        if !turn.unscored {
+            return self.run(turn, start, measured, early_end);
+        }
+        let spent = (self.cpu, self.spun, self.stalled, self.queued);
+        self.client.swap_records();
+        let totals = self.run(turn, start, measured, early_end);
+        self.client.swap_records();
+        (self.cpu, self.spun, self.stalled, self.queued) = spent;
+        totals
+    }
+
+    fn run(
+        &mut self,
+        turn: &Turn,
+        start: Nanos,
+        measured: Nanos,
         mut early_end: EarlyEnd,
     ) -> io::Result<Totals> {
         self.settle()?;

@@ -73,6 +73,11 @@ impl Schedule {
         self.rate.is_some()
     }
 
+    /// The mean time from one arrival to the next, over all threads; 0 in closed loop.
+    pub fn mean_gap(&self) -> Nanos {
+        self.rate.map_or(0, |rate| (SECOND as f64 / rate) as Nanos)
+    }
+
     /// When the next request is due, unless the turn has no more.
     #[inline]
     pub fn due(&self, now: Nanos) -> Option<Nanos> {

@@ -64,6 +64,8 @@ pub struct Turn {
     pub phase: f64,
     /// In open loop: end at the first moment after this at which no request is late.
     pub enough: Option<Duration>,
+    /// Its requests and its time stay out of the tally. Only what goes wrong in it is kept.
+    pub unscored: bool,
 }
 
 impl Spec {
@@ -201,6 +203,7 @@ impl Turn {
             handicap: flags.handicap.map_or(Duration::ZERO, |span| span.0),
             phase: 0.0,
             enough: None,
+            unscored: false,
         }
     }
 

@@ -1,8 +1,14 @@
 //! What every format draws. It is plain text throughout: each format escapes what it must.
 
+use ioduel_results::Interval;
+
+use crate::reading::Reading;
+
 pub enum Block {
     Heading(String),
     Paragraph(String),
+    /// A paragraph that stands out: the answer's first sentence.
+    Lead(String),
     List(Vec<String>),
     Table(Table),
     /// A command line, which must not be wrapped.
@@ -13,6 +19,19 @@ pub enum Block {
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
+    /// The fields that hold a gap, which a terminal colours and draws as a bar.
+    pub(crate) gaps: Vec<Gap>,
+    /// The columns that a terminal leaves out while the table is too wide, the first first.
+    pub(crate) spare: Vec<usize>,
+}
+
+/// A field of a table that compares two entries.
+pub(crate) struct Gap {
+    pub row: usize,
+    pub column: usize,
+    pub reading: Reading,
+    /// Signed shares, where above 0 is better.
+    pub gain: Interval,
 }
 
 impl Table {
@@ -23,13 +42,15 @@ impl Table {
         Self {
             header: header.into_iter().map(|name| name.to_string()).collect(),
             rows: rows.into_iter().collect(),
+            gaps: Vec::new(),
+            spare: Vec::new(),
         }
     }
 
     /// Whether a column holds figures, and so is aligned right.
     pub fn is_numeric(&self, column: usize) -> bool {
         let is_figure = |field: &String| {
-            field.starts_with(|c: char| c.is_ascii_digit() || c == '-')
+            field.starts_with(|c: char| c.is_ascii_digit() || "+-=?".contains(c))
                 && field.len() < 17
                 && !field.contains(',')
                 && !field.ends_with(['r', 'e'])
@@ -49,14 +70,5 @@ impl Table {
             self.rows.truncate(MOST);
             self.rows.push(vec!["and more, below".to_owned()]);
         }
-    }
-
-    /// The same rows, with the first column and those that `keep` accepts.
-    pub(crate) fn select(&self, keep: impl Fn(usize) -> bool) -> Self {
-        let fields = |row: &Vec<String>| {
-            let kept = (0..row.len()).filter(|&column| column == 0 || keep(column));
-            kept.map(|column| row[column].clone()).collect::<Vec<_>>()
-        };
-        Self::new(fields(&self.header), self.rows.iter().map(fields))
     }
 }

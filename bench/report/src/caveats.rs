@@ -4,13 +4,13 @@ use ioduel_results::{Cell, Limit, Results, Workload, stats};
 use ioduel_sys::task_clock::TASK_CLOCK_REMEDY;
 
 use crate::format::{self, list};
-use crate::{describe, figures};
+use crate::{describe, figures, remarks};
 
 pub const OWN_RATES: &str = "Each entry's latencies and costs are at the rate that it held, so they do not rank the entries.";
 
 /// What sets this run apart, and that its answer does not say.
 pub fn particular(results: &Results) -> Vec<String> {
-    let mut notes = results.notes.clone();
+    let mut notes = [results.notes.clone(), remarks::all(results)].concat();
     let fact = |name| describe::fact(&results.environment.facts, name).unwrap_or_default();
     let ours = format!("ioduel {}; {}", fact("ioduel"), fact("crates"));
     let altered: Vec<_> = versions(&ours)
@@ -21,7 +21,7 @@ pub fn particular(results: &Results) -> Vec<String> {
         let left_off = cell
             .settings
             .as_ref()
-            .filter(|settings| settings.contains("left off"))
+            .filter(|_| cell.lacks_features())
             .map(|settings| format!("{} ran with {settings}.", cell.model));
         let build = cell.build.as_ref().map(|build| {
             let theirs: Vec<_> = versions(build)
@@ -48,11 +48,7 @@ pub fn particular(results: &Results) -> Vec<String> {
 
 pub fn of_run(results: &Results) -> Vec<String> {
     let mut notes = particular(results);
-    if !results.finished
-        && !notes
-            .iter()
-            .any(|note| note.starts_with("The run ended early"))
-    {
+    if !results.finished {
         notes.push("The run did not finish. These are the rounds that it had saved.".to_owned());
     }
     for missing in results.unavailable.chunk_by(|a, b| a.reason == b.reason) {
@@ -141,7 +137,7 @@ fn versions(text: &str) -> impl Iterator<Item = String> {
 
 /// It met an offered rate, with no idle time left.
 pub fn is_saturated(cell: &Cell) -> bool {
-    cell.summary.limited_by == Some(Limit::Rate)
+    cell.summary.bottleneck == Some(Limit::Rate)
         && figures::server_busy(cell).is_some_and(|busy| busy >= 0.98)
 }
 
@@ -155,6 +151,12 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
                 "{} had {}, so it wins nothing.",
                 cell.model,
                 list(&cell.summary.faults)
+            ));
+        }
+        if let Some(limit) = &cell.limit_reached {
+            notes.push(format!(
+                "{} reached a limit of ioduel's own: {limit}.",
+                cell.model
             ));
         }
         if let Some(why) = &cell.costs_unknown {
@@ -176,10 +178,7 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
             .as_ref()
             .is_some_and(|traits| traits.process_per_connection)
         {
-            let workers = cell
-                .settings
-                .as_ref()
-                .and_then(|settings| settings.strip_prefix("workers=")?.split(' ').next());
+            let workers = cell.setting("workers");
             notes.extend(workers.map(|workers| format!("{} ran {workers} processes.", cell.model)));
         }
     }
@@ -193,27 +192,24 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
         notes.extend((!models.is_empty()).then(|| format!("{before}{}{after}", list(&models))));
     };
     note(
-        &|cell| cell.summary.limited_by == Some(Limit::Load),
+        &|cell| cell.summary.bottleneck == Some(Limit::Load),
         "The load generator, not the server, limited ",
         ": the rates are lower bounds.",
     );
     note(
-        &|cell| cell.summary.limited_by == Some(Limit::Upstream),
+        &|cell| cell.summary.bottleneck == Some(Limit::Upstream),
         "The upstream, not the server, limited ",
         ": the rates are lower bounds.",
     );
     note(
-        &|cell| cell.summary.limited_by == Some(Limit::Both),
+        &|cell| cell.summary.bottleneck == Some(Limit::Both),
         "The load generator was at its limit too for ",
         ", so the true lead may be larger.",
     );
     note(
         &|cell| {
             workload.offered_rate.is_some()
-                && !matches!(
-                    cell.summary.limited_by,
-                    None | Some(Limit::Rate | Limit::Contended)
-                )
+                && !matches!(cell.summary.bottleneck, None | Some(Limit::Rate))
         },
         "The offered rate was missed by ",
         ", whose latencies grow with the length of the turn.",
@@ -268,8 +264,8 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<String> {
     }
     notes.extend(stats::drift(results, workload).map(|drift| {
         format!(
-            "The machine's speed drifted by {} between rounds.",
-            format::share(drift)
+            "The machine was {} as slow in its slowest round as in its fastest. The entries took turns, so the gaps allow for that.",
+            format::times(1.0 + drift)
         )
     }));
     notes

@@ -29,11 +29,7 @@ pub fn render(results: &Results) -> Result<String> {
     keys.retain(|key| *key != "rate");
     let gate = gate::of(results).map_or_else(String::new, |outcome| outcome.gate.to_string());
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let cells = results
-        .points
-        .iter()
-        .flat_map(|workload| results.cells_of(workload).map(move |cell| (workload, cell)));
-    for (index, (workload, cell)) in cells.enumerate() {
+    for (index, (workload, cell)) in results.shown_cells().enumerate() {
         let setting = |key: &&String| {
             (
                 key.to_string(),

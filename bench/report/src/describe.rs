@@ -56,8 +56,24 @@ pub fn tls(results: &Results) -> String {
     }
 }
 
-/// What an entry is, in one short line. Its options are in its label or its settings.
-pub fn entry(cell: &Cell) -> String {
+/// Each label with what it stands for, in the order of their first appearance.
+pub fn entries(results: &Results) -> Vec<String> {
+    let labels = format::distinct(results.shown_cells().map(|(_, cell)| &cell.model));
+    let first = |label: &String| results.cells.iter().find(|cell| cell.model == *label);
+    labels
+        .into_iter()
+        .filter_map(first)
+        .map(|cell| labelled(results, cell))
+        .collect()
+}
+
+/// `LABEL: what it is`
+pub fn labelled(results: &Results, cell: &Cell) -> String {
+    format!("{}: {}", cell.model, entry(results, cell))
+}
+
+/// What an entry is, with the options that set it apart from the run's others.
+pub fn entry(results: &Results, cell: &Cell) -> String {
     let Program::Model { model, build } = &cell.program else {
         return "an outside server".to_owned();
     };
@@ -69,8 +85,8 @@ pub fn entry(cell: &Cell) -> String {
         "glommio" => "thread-per-core runtime; waits with io_uring",
         "monoio" | "compio" => "thread-per-core runtime, on io_uring",
         "monoio-epoll" | "compio-epoll" => "thread-per-core runtime, on epoll",
-        "uring" => "hand-written loop on io_uring, with no runtime",
-        call if is_hand_written(cell) => &format!("hand-written loop on {call}, with no runtime"),
+        "uring" => "hand-written loop on io_uring, no runtime",
+        call if is_hand_written(cell) => &format!("hand-written loop on {call}, no runtime"),
         "threads" => "a blocking thread for each connection",
         "prefork" => "a blocking process for each connection",
         _ => cell
@@ -79,21 +95,78 @@ pub fn entry(cell: &Cell) -> String {
             .and_then(|traits| traits.mechanism.as_deref())
             .unwrap_or(model),
     };
-    format!(
-        "{what}{}",
-        if build.is_some() {
-            "; another build"
-        } else {
-            ""
-        }
-    )
+    // Where one entry chooses how it accepts, reads or writes, the others' defaults are choices too.
+    let asked = results.cells.iter().flat_map(|cell| cell.program.options());
+    let shared = asked
+        .map(|(key, _)| key)
+        .filter(|key| ["accept", "files", "writes", "commit"].contains(key));
+    let defaults = shared.filter_map(|key| Some((key, cell.setting(key)?)));
+    let defaults = defaults.filter(|(key, _)| cell.program.options().all(|(own, _)| own != *key));
+    let options = format::distinct(
+        cell.program
+            .options()
+            .chain(defaults)
+            .map(|choice| option(cell, choice)),
+    );
+    let name = cell
+        .program
+        .model_name()
+        .filter(|name| !cell.model.starts_with(name) && !is_hand_written(cell));
+    let what = name.map_or(what.to_owned(), |name| format!("{name}, {what}"));
+    let build = build.as_ref().map(|_| "another build".to_owned());
+    [what]
+        .into_iter()
+        .chain(options)
+        .chain(build)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
-pub fn is_hand_written(cell: &Cell) -> bool {
+/// What an option's value means. One that this release does not know is shown as it was written.
+fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
+    let on_ring = matches!(cell.family, Family::Completion | Family::Hybrid);
+    let words = match (key, value) {
+        ("trigger", "level") => "level-triggered",
+        ("trigger", "edge") => "edge-triggered",
+        ("accept", "reuseport") => "a listener per worker",
+        ("accept", "herd") => "a connection wakes every worker",
+        ("accept", "exclusive") => "a connection wakes one worker",
+        ("accept", "lock") => "accepts under a lock",
+        ("defer-accept", "on") => "accepts only once data has come",
+        ("multishot", "off") => "submits each accept and receive anew",
+        ("buffers", "off") => "a receive buffer for each connection",
+        ("direct", "off") => "ordinary descriptors",
+        ("sqpoll", "on") => "a kernel thread polls for submissions",
+        ("taskrun", "coop") => "completions run at the next system call",
+        ("taskrun", "interrupt") => "completions interrupt the worker",
+        ("files", "offload") if on_ring => "reads files through the ring",
+        ("files", "offload") => "reads files on a thread pool",
+        ("files", "inline") => "reads files on the worker",
+        ("files", "cached") => "keeps files open",
+        ("files", "sendfile") => "sends files with sendfile",
+        ("files", "splice") => "sends files with splice",
+        ("writes", "offload") if on_ring => "writes through the ring",
+        ("writes", "offload") => "writes on a thread pool",
+        ("writes", "inline") => "writes on the worker",
+        ("commit", "group") => "one sync for all who wait",
+        ("commit", "each") => "a sync for each record",
+        ("tuning", "stock") => "the runtime's own defaults",
+        _ => return format!("{key}={value}"),
+    };
+    words.to_owned()
+}
+
+fn is_hand_written(cell: &Cell) -> bool {
     matches!(
         cell.program.model_name(),
         Some("epoll" | "uring" | "poll" | "select")
     )
+}
+
+/// Whether it is a model with no runtime. Those show what the I/O alone costs, and nobody would
+/// choose one for a service.
+pub fn is_control(cell: &Cell) -> bool {
+    is_hand_written(cell) || cell.family == Family::Blocking
 }
 
 pub fn fact<'a>(facts: &'a Facts, name: &str) -> Option<&'a str> {

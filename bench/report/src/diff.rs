@@ -1,7 +1,7 @@
 //! Two runs side by side: what changed in the figures, and what else differed.
 
-use ioduel_results::stats::diff::{self, Change};
-use ioduel_results::{Comparison, Metric, Results, Verdict};
+use ioduel_results::stats::diff::{self, Change, Scope};
+use ioduel_results::{Comparison, Interval, Results, Verdict};
 
 use crate::block::{Block, Table};
 use crate::describe::heading;
@@ -30,12 +30,11 @@ pub fn gate(
     old: &Results,
     new: &Results,
     changes: &[Change<'_>],
-    metric: &Metric,
+    scope: Scope<'_>,
     percent: f64,
 ) -> Outcome {
     Outcome::new(
-        diff::gate(old, new, changes, metric, percent),
-        metric,
+        diff::gate(old, new, changes, scope, percent),
         percent,
         "before",
     )
@@ -70,7 +69,9 @@ pub fn render(
                 .chain(rest)
                 .chain([Block::Heading("Answer".to_owned()), answer]);
             text::render(&blocks.collect::<Vec<_>>())
-                + &gate.map(Outcome::ending).unwrap_or_default()
+                + &gate
+                    .map(|outcome| outcome.ending("", false))
+                    .unwrap_or_default()
         }
         Format::Markdown => {
             let blocks = [title]
@@ -102,7 +103,7 @@ fn points<'a, 'b>(changes: &'a [Change<'b>]) -> impl Iterator<Item = &'a [Change
 }
 
 fn field(comparison: &Comparison) -> String {
-    Reading::of(comparison).field(comparison.ratio)
+    Reading::of(comparison).field(&comparison.metric, comparison.ratio)
 }
 
 fn tables(changes: &[Change<'_>]) -> Vec<Block> {
@@ -165,8 +166,13 @@ fn sentences(changes: &[Change<'_>]) -> Vec<String> {
                 "sped up"
             };
             let sentence = format!(
-                "Every server {way} alike, with {label} at about {}{place}: most likely the machine {way}, unless code that they all share did.",
-                format::percent(ratio)
+                "Every server {way} alike, by about {} in {label}{place}: most likely the machine {way}, unless code that they all share did.",
+                format::unsigned(Interval {
+                    value: ratio,
+                    low: None,
+                    high: None
+                })
+                .0
             );
             moved.push((ratio.ln().abs(), sentence));
             continue;

@@ -29,7 +29,7 @@ pub fn all(old: &Results, new: &Results) -> Vec<String> {
         prices(old, new).map(|(was, now)| format!("an empty system call: took {was}, now {now}")),
     );
     for (which, ours, theirs) in [("old", old, new), ("new", new, old)] {
-        let points = ours.points.iter().filter(|workload| {
+        let points = ours.shown_points().filter(|workload| {
             theirs
                 .points
                 .iter()

@@ -4,101 +4,69 @@ use ioduel_results::{Results, Workload};
 
 use crate::answer::{self, Answer};
 use crate::block::Block;
-use crate::measure::Measure;
-use crate::{caveats, describe, figures, gate, legend, peers, profile, sweep, tables, text};
+use crate::{caveats, describe, figures, gate, legend, peers, profile, sweep, tables};
 
-/// What the short form should fit.
-const SCREEN: usize = 60;
-/// The least that the answer gets, where the tables alone outgrow the screen.
-const LEAST_ROOM: usize = 8;
-/// Of a large sweep, the short form shows this many tables, and points in each.
-const SWEEP_TABLES: usize = 4;
+/// Of a long sweep, the short form shows this many points.
 const SWEEP_POINTS: usize = 7;
 
-/// The side-by-side tables and the answer.
-pub fn brief(results: &Results) -> Vec<Block> {
+/// The short table of a point or a sweep, under a heading that starts with `prefix`. Nothing if it
+/// has no figures.
+pub fn brief_table(results: &Results, series: &[&Workload], prefix: &str) -> Vec<Block> {
+    let (heading, table) = match series {
+        _ if series
+            .iter()
+            .all(|workload| results.measured(workload).is_empty()) =>
+        {
+            return Vec::new();
+        }
+        [workload] => (
+            describe::heading(workload),
+            tables::brief(results, workload),
+        ),
+        _ => {
+            let count = series.len().min(SWEEP_POINTS);
+            let shown: Vec<_> = (0..count)
+                .map(|index| series[index * (series.len() - 1) / (count - 1)])
+                .collect();
+            let some =
+                (count < series.len()).then(|| format!(", {count} of {} points", series.len()));
+            (
+                format!(
+                    "{}{}{}",
+                    sweep::title(series),
+                    some.unwrap_or_default(),
+                    sweep::constants(series)
+                ),
+                tables::across(results, &shown, series[0].judged_metric()),
+            )
+        }
+    };
+    vec![
+        Block::Heading(format!("{prefix}{heading}")),
+        Block::Table(table),
+    ]
+}
+
+/// What follows the short tables: their terms, the run's notes, and the answer.
+pub fn closing(results: &Results) -> Vec<Block> {
     let mut blocks = vec![
-        Block::Heading(describe::title(results)),
-        Block::Paragraph(describe::machine(results) + &describe::tls(results)),
+        Block::Paragraph(legend::brief(results) + &describe::tls(results)),
+        Block::List(caveats::particular(results)),
     ];
-    blocks.extend(brief_tables(results));
-    blocks.push(Block::List(caveats::particular(results)));
     blocks.extend(peers::section(results));
     blocks.push(Block::Heading("Answer".to_owned()));
-    let usual = answer::of(results);
-    let ending = gate::of(results).map_or(0, |outcome| outcome.ending().lines().count());
-    let lines = |blocks: &[Block]| text::render(blocks).lines().count();
-    let room = SCREEN.checked_sub(lines(&blocks) + 1 + lines(&[trust(&usual)]) + ending);
-    let answer = room
-        .filter(|&room| room >= LEAST_ROOM)
-        .map_or(usual, |room| answer::within(results, room));
-    blocks.extend([Block::List(answer.sentences.clone()), trust(&answer)]);
+    blocks.extend(said(&answer::of(results)));
     blocks
 }
 
-/// One table for each point or sweep, and their terms.
-pub fn brief_tables(results: &Results) -> Vec<Block> {
-    let (mut blocks, mut sweeps, mut names) = (Vec::new(), 0, Vec::new());
-    for series in sweep::all(results) {
-        let measure = Measure::of(results, &series);
-        sweeps += usize::from(series.len() > 1);
-        let (heading, table) = match series[..] {
-            _ if series
-                .iter()
-                .all(|workload| results.measured(workload).is_empty()) =>
-            {
-                continue;
-            }
-            [workload] => (
-                describe::heading(workload),
-                tables::brief(results, workload, &measure),
-            ),
-            _ if sweeps > SWEEP_TABLES => continue,
-            _ => {
-                let count = series.len().min(SWEEP_POINTS);
-                let shown: Vec<_> = (0..count)
-                    .map(|index| series[index * (series.len() - 1) / (count - 1)])
-                    .collect();
-                let some = if count < series.len() {
-                    format!(", {count} of {} points", series.len())
-                } else {
-                    String::new()
-                };
-                (
-                    format!(
-                        "{}{some}{}",
-                        sweep::title(&series),
-                        sweep::constants(&series)
-                    ),
-                    tables::across(results, &shown, &measure),
-                )
-            }
-        };
-        names.extend(table.header.iter().cloned());
-        blocks.extend([Block::Heading(heading), Block::Table(table)]);
-    }
-    if !blocks.is_empty() {
-        let hidden = sweeps.saturating_sub(SWEEP_TABLES);
-        let rest = if hidden > 0 {
-            format!("{hidden} more sweeps, and the rest")
-        } else {
-            "the rest".to_owned()
-        };
-        blocks.push(Block::Paragraph(format!(
-            "{} --detail has {rest}.",
-            legend::brief(results, &names)
-        )));
-    }
-    blocks
-}
-
-pub fn trust(answer: &Answer) -> Block {
-    let sentences: Vec<_> = [&answer.trust]
-        .into_iter()
-        .chain(&answer.advice)
-        .map(String::as_str)
-        .collect();
-    Block::Paragraph(sentences.join(" "))
+/// The first sentence, the points that follow it, and the line on trust.
+pub fn said(answer: &Answer) -> [Block; 3] {
+    let trust = [&answer.trust].into_iter().chain(&answer.advice);
+    [
+        Block::Lead(answer.sentences[0].clone()),
+        Block::List(answer.sentences[1..].to_vec()),
+        Block::Paragraph(trust.map(String::as_str).collect::<Vec<_>>().join(" ")),
+    ]
 }
 
 /// Everything, ending with the answer, which is where a terminal stops.
@@ -141,11 +109,8 @@ fn opening(results: &Results) -> Vec<Block> {
 
 fn conclusion(results: &Results) -> Vec<Block> {
     let answer = answer::of(results);
-    let mut blocks = vec![
-        Block::Heading("Answer".to_owned()),
-        Block::List(answer.sentences.clone()),
-        trust(&answer),
-    ];
+    let mut blocks = vec![Block::Heading("Answer".to_owned())];
+    blocks.extend(said(&answer));
     if !answer.more.is_empty() {
         blocks.extend([
             Block::Heading("Lesser findings".to_owned()),
@@ -156,15 +121,11 @@ fn conclusion(results: &Results) -> Vec<Block> {
 }
 
 fn evidence(results: &Results) -> Vec<Block> {
-    let entries = results
-        .cells
-        .iter()
-        .map(|cell| format!("{}: {}", cell.model, describe::entry(cell)));
     let mut blocks = vec![Block::Paragraph(describe::machine(results))];
     blocks.extend(describe::prices(results).map(Block::Paragraph));
     blocks.extend([
         Block::Command(describe::command(results)),
-        Block::List(crate::format::distinct(entries)),
+        Block::List(describe::entries(results)),
         Block::Paragraph([&legend::of(results), legend::RATIOS, legend::COSTS].join(" ")),
     ]);
     for part in results.parts() {

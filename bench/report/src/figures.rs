@@ -1,6 +1,6 @@
 //! A cell's figures that its summary does not hold. Each is `None` where it was not seen.
 
-use ioduel_results::{Cell, Costs, Results, Workload, stats};
+use ioduel_results::{Cell, Costs, Results, Workload, is_refusal};
 
 /// With fewer, the split of CPU time into user and kernel is off by over a tenth of the total.
 const MIN_TICKS: f64 = 100.0;
@@ -27,7 +27,7 @@ pub fn refusals(cell: &Cell) -> f64 {
         .iter()
         .flat_map(|round| &round.measurement.tally.statuses);
     statuses
-        .filter(|(status, _)| stats::is_refusal(status))
+        .filter(|(status, _)| is_refusal(status))
         .fold(0.0, |sum, (_, &count)| sum + count as f64)
 }
 

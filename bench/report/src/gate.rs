@@ -1,11 +1,11 @@
 //! A gate's verdict in words.
 
+use ioduel_results::Results;
 use ioduel_results::stats::gate::{self, Doubt, Gate, Ruling};
-use ioduel_results::{Metric, Results};
 
 use crate::block::Block;
 use crate::format::{self, few, printable};
-use crate::{describe, text};
+use crate::{describe, reading, text};
 
 pub struct Outcome {
     pub gate: Gate,
@@ -13,16 +13,13 @@ pub struct Outcome {
     pub line: String,
     /// What the verdict rests on.
     pub grounds: Vec<String>,
-    /// The line, then the grounds.
-    pub sentence: String,
 }
 
 /// `None` if the run had no `--fail-over`.
 pub fn of(results: &Results) -> Option<Outcome> {
-    let (metric, percent) = gate::asked(results)?;
+    let percent = gate::percent(results)?;
     Some(Outcome::new(
-        gate::gate(results, &metric, percent),
-        &metric,
+        gate::gate(results, percent),
         percent,
         "the baseline",
     ))
@@ -31,14 +28,19 @@ pub fn of(results: &Results) -> Option<Outcome> {
 impl Outcome {
     pub(crate) fn new(
         (gate, rulings): (Gate, Vec<Ruling<'_>>),
-        metric: &Metric,
         percent: f64,
         reference: &str,
     ) -> Self {
         let labels = format::distinct(rulings.iter().filter_map(|ruling| ruling.entry));
+        let metrics = rulings
+            .iter()
+            .filter_map(|ruling| Some(ruling.ratio.as_ref()?.0.label()));
+        let on = Some(few(metrics))
+            .filter(|metrics| !metrics.is_empty())
+            .map(|metrics| format!(" on {metrics}"));
         let worse = format!(
-            "more than {percent}% worse than {reference} on {}",
-            metric.label()
+            "over {percent}% worse than {reference}{}",
+            on.unwrap_or_default()
         );
         let line = |subject: &str, verb: &str| match gate {
             Gate::Pass => format!("{gate}: nothing is {worse}."),
@@ -59,7 +61,6 @@ impl Outcome {
         };
         Self {
             gate,
-            sentence: [std::slice::from_ref(&line), &grounds].concat().join(" "),
             line,
             grounds,
         }
@@ -73,21 +74,29 @@ impl Outcome {
         ]
     }
 
-    /// For the end of a terminal's output, where scripts read the last line.
-    pub fn ending(&self) -> String {
-        let heading = if self.grounds.is_empty() {
-            ""
-        } else {
-            "== Gate\n"
+    /// For the end of a terminal's output, where scripts read the last line. `before` stands just
+    /// above that line.
+    pub fn ending(&self, before: &str, styled: bool) -> String {
+        let grounds = match self.grounds.is_empty() {
+            true => String::new(),
+            false => {
+                text::draw(
+                    &[
+                        Block::Heading("Gate".to_owned()),
+                        Block::List(self.grounds.clone()),
+                    ],
+                    styled,
+                ) + "\n"
+            }
         };
-        let grounds = self
-            .grounds
-            .iter()
-            .map(|ground| text::bullet(ground) + "\n");
+        let colour = match self.gate {
+            Gate::Pass => text::BETTER,
+            Gate::CannotTell => text::OPEN,
+            Gate::Regression => text::WORSE,
+        };
         format!(
-            "\n{heading}{}{}\n",
-            grounds.collect::<String>(),
-            printable(&self.line)
+            "\n{grounds}{before}{}\n",
+            text::paint(&printable(&self.line), colour.bold(), styled)
         )
     }
 }
@@ -95,19 +104,23 @@ impl Outcome {
 /// One sentence for each reason, with the entries and points that it concerns.
 fn grounds(rulings: &[Ruling<'_>]) -> Vec<String> {
     const MOST: usize = 4;
-    let reason = |ruling: &Ruling<'_>| match (&ruling.doubt, ruling.ratio) {
-        (Some(Doubt::Stated(why)), _) => why.clone(),
-        (Some(Doubt::Contended(contention)), _) => {
-            format!("contended, as {}", describe::contention(*contention))
+    let reason = |ruling: &Ruling<'_>| {
+        let gain = (ruling.ratio.as_ref()).map(|(metric, ratio)| reading::gain(metric, *ratio));
+        let gap = gain.map(|gain| format::gain(gain.value) + &format::signed_range(gain));
+        match (
+            &ruling.doubt,
+            gap.filter(|_| gain.is_some_and(|gain| gain.bounds().is_some())),
+        ) {
+            (Some(Doubt::Stated(why)), _) => why.clone(),
+            (Some(Doubt::Contended(contention)), _) => {
+                format!("contended, as {}", describe::contention(*contention))
+            }
+            (Some(Doubt::TooWide), Some(gap)) => {
+                format!("{gap}, a range that lies on both sides of the limit")
+            }
+            (Some(Doubt::TooWide), None) => "one round gives no range".to_owned(),
+            (None, gap) => gap.unwrap_or_default(),
         }
-        (Some(Doubt::TooWide), Some(ratio)) if ratio.bounds().is_some() => {
-            format!(
-                "{}, a range that lies on both sides of the limit",
-                format::change(ratio)
-            )
-        }
-        (Some(Doubt::TooWide), _) => "one round gives no range".to_owned(),
-        (None, ratio) => ratio.map(format::change).unwrap_or_default(),
     };
     let reasons: Vec<_> = rulings.iter().map(reason).collect();
     let sentence = |why: &String| {

@@ -18,21 +18,24 @@ pub mod gate;
 mod html;
 mod legend;
 mod markdown;
-mod measure;
 mod peers;
 mod profile;
 mod reading;
+mod remarks;
 mod render;
 pub mod repeat;
 mod sweep;
 mod tables;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
 
+pub use answer::{Answer, Focus};
 pub use block::{Block, Table};
 pub use describe::{cell_title, scenario_toml};
 pub use flame::flame_graph;
 pub use format::printable;
-pub use render::{Format, ending, render, terminal};
+pub use render::{Format, render};
+pub use terminal::{Terminal, first_figures};
 pub use text::render as text;

@@ -7,6 +7,7 @@ pub fn render(blocks: &[Block]) -> String {
     let drawn = blocks.iter().map(|block| match block {
         Block::Heading(text) => format!("### {}", escape(text)),
         Block::Paragraph(text) => escape(text),
+        Block::Lead(text) => format!("**{}**", escape(text)),
         Block::List(items) => items
             .iter()
             .map(|item| format!("- {}", escape(item)))

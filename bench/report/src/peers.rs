@@ -1,10 +1,11 @@
 //! One table for a run with other people's servers: at each point, our best against theirs.
 
+use std::fmt;
+
 use ioduel_results::stats::verdict;
-use ioduel_results::{Cell, Comparison, Interval, Program, Results, Verdict, Workload};
+use ioduel_results::{Cell, Comparison, Interval, Metric, Program, Results, Verdict, Workload};
 
 use crate::block::{Block, Table};
-use crate::measure::Measure;
 use crate::{format, sweep};
 
 pub const TITLE: &str = "Our best against the best peer";
@@ -13,9 +14,66 @@ const TERMS: &str = "Above 1x, ours is better: it does that many times as much, 
     that many times as much. Each 95% interval allows for both having been picked as the best. \
     An entry with errors is never picked, and an external that runs ioduel is no peer.";
 
+/// At how many points the best model is ahead of the best peer, level with it, and behind.
+pub struct Standing {
+    ahead: usize,
+    level: usize,
+    /// The names of those points.
+    behind: Vec<String>,
+    all: usize,
+}
+
+impl Standing {
+    pub fn of(results: &Results) -> Option<Self> {
+        let duels = duels(results);
+        let with = |verdict| {
+            duels.iter().filter(move |duel| {
+                duel.comparison
+                    .as_ref()
+                    .is_some_and(|pair| pair.verdict == verdict)
+            })
+        };
+        (!duels.is_empty()).then(|| Self {
+            ahead: with(Verdict::A).count(),
+            level: with(Verdict::Tie).count(),
+            behind: with(Verdict::B)
+                .map(|duel| format!("\"{}\"", duel.place))
+                .collect(),
+            all: duels.len(),
+        })
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            ahead,
+            level,
+            behind,
+            all,
+        } = self;
+        let open = all - ahead - level - behind.len();
+        let clauses = [
+            Some(format!(
+                "ahead of the best of the other servers in {ahead} of {}",
+                format::counted(*all as u64, "workload")
+            )),
+            (*level > 0).then(|| format!("level in {level}")),
+            (!behind.is_empty()).then(|| format!("behind in {}", format::few(behind))),
+            (open > 0).then(|| format!("without a verdict in {open}")),
+        ];
+        write!(
+            formatter,
+            "The best model is {}.",
+            format::list(&clauses.into_iter().flatten().collect::<Vec<_>>())
+        )
+    }
+}
+
+/// The best model against the best peer, at one point.
 struct Duel<'a> {
     place: String,
-    measure: Measure,
+    metric: &'a Metric,
     ours: Option<&'a Cell>,
     peer: Option<&'a Cell>,
     comparison: Option<Comparison>,
@@ -30,25 +88,33 @@ pub fn section(results: &Results) -> Vec<Block> {
     blocks
 }
 
-/// None, unless models and peers met at several points.
+fn duels(results: &Results) -> Vec<Duel<'_>> {
+    results
+        .shown_points()
+        .filter_map(|workload| Duel::at(results, workload))
+        .collect()
+}
+
+/// The table and its terms; nothing unless the scenario asks about peers.
 pub fn blocks(results: &Results) -> Vec<Block> {
-    if !results.cells.iter().any(is_peer) {
-        return Vec::new();
-    }
-    let mut duels = Vec::new();
-    for series in sweep::all(results) {
-        let measure = Measure::of(results, &series);
-        let each = series.iter();
-        duels.extend(each.filter_map(|workload| Duel::at(results, workload, &measure)));
-    }
-    if duels.len() < 2 {
+    let is_asked = results
+        .scenario
+        .asks
+        .iter()
+        .any(|ask| ask.peers == Some(true));
+    let duels = if is_asked { duels(results) } else { Vec::new() };
+    if duels.is_empty() {
         return Vec::new();
     }
     let mut rows = Vec::new();
-    for measure in format::distinct(duels.iter().map(|duel| &duel.measure)) {
-        rows.push(vec![format!("by {}", measure.label())]);
-        let judged = duels.iter().filter(|duel| duel.measure == *measure);
-        rows.extend(judged.map(Duel::row));
+    for metric in format::distinct(duels.iter().map(|duel| duel.metric)) {
+        rows.push(vec![format!("by {}", metric.label())]);
+        rows.extend(
+            duels
+                .iter()
+                .filter(|duel| duel.metric == metric)
+                .map(Duel::row),
+        );
     }
     let header = ["workload", "ours", "peer", "ratio", "ours is"];
     vec![
@@ -64,14 +130,14 @@ fn is_peer(cell: &Cell) -> bool {
 }
 
 impl<'a> Duel<'a> {
-    fn at(results: &'a Results, workload: &'a Workload, measure: &Measure) -> Option<Self> {
+    fn at(results: &'a Results, workload: &'a Workload) -> Option<Self> {
         let (peers, mut models): (Vec<_>, Vec<_>) =
             (results.measured(workload).into_iter()).partition(|cell| is_peer(cell));
         models.retain(|cell| cell.program.model_name().is_some());
         if peers.is_empty() || models.is_empty() {
             return None;
         }
-        let metric = measure.metric();
+        let metric = workload.judged_metric();
         let best = |cells| verdict::leaders(workload, metric, cells).first().copied();
         let (ours, peer) = (best(&models), best(&peers));
         // Any model might have been held against any peer.
@@ -81,7 +147,7 @@ impl<'a> Duel<'a> {
         let names = [sweep::name(workload), place.unwrap_or_default()];
         Some(Self {
             place: names.join(" ").trim().to_owned(),
-            measure: measure.clone(),
+            metric,
             ours,
             peer,
             comparison: (ours.zip(peer))

@@ -4,9 +4,10 @@ use anyhow::Result;
 use ioduel_results::Results;
 
 use crate::block::Block;
-use crate::{answer, csv, describe, document, gate, html, legend, markdown, tables, text};
+use crate::terminal::Terminal;
+use crate::{answer, csv, describe, document, gate, html, legend, markdown, sweep, tables};
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// For a terminal
     #[default]
@@ -25,7 +26,9 @@ pub enum Format {
 
 pub fn render(results: &Results, format: Format) -> Result<String> {
     Ok(match format {
-        Format::Table => terminal(results, false) + &ending(results),
+        Format::Table => {
+            Terminal::default().whole(results, false) + &Terminal::default().ending(results, None)
+        }
         Format::Markdown => {
             markdown::render(&document::article(results))
                 + "\n### Scenario\n\n"
@@ -38,20 +41,6 @@ pub fn render(results: &Results, format: Format) -> Result<String> {
     })
 }
 
-/// The side-by-side tables and the answer, or with `detail` every table. [`ending`] follows it.
-pub fn terminal(results: &Results, detail: bool) -> String {
-    text::render(&if detail {
-        document::detail(results)
-    } else {
-        document::brief(results)
-    })
-}
-
-/// The gate's verdict, if the run has one.
-pub fn ending(results: &Results) -> String {
-    gate::of(results).map_or_else(String::new, |outcome| outcome.ending())
-}
-
 fn scenario(results: &Results) -> String {
     markdown::listing(&describe::scenario_toml(results))
 }
@@ -62,10 +51,7 @@ fn comment(results: &Results) -> String {
         .iter()
         .flat_map(gate::Outcome::blocks)
         .collect();
-    top.extend([
-        Block::List(answer.sentences.clone()),
-        document::trust(&answer),
-    ]);
+    top.extend(document::said(&answer));
     let mut overview = tables::overview(results);
     overview.shorten();
     let latency = results
@@ -83,7 +69,11 @@ fn comment(results: &Results) -> String {
         Block::Paragraph(describe::machine(results)),
         Block::Command(describe::command(results)),
     ];
-    rest.extend(document::brief_tables(results));
+    rest.push(Block::List(describe::entries(results)));
+    for series in sweep::all(results) {
+        rest.extend(document::brief_table(results, &series, ""));
+    }
+    rest.push(Block::Paragraph(legend::brief(results)));
     rest.push(Block::List(crate::caveats::of_run(results)));
     let rest = markdown::render(&rest) + "\nThe scenario:\n\n" + &scenario(results);
     markdown::render(&top) + &markdown::folded("Tables, machine and scenario", &rest)

@@ -1,12 +1,11 @@
 //! A stored run beside its repeat: whether the gaps agree, and the likely cause where they do not.
 
 use ioduel_results::stats::diff;
-use ioduel_results::{Limit, Results, Workload};
+use ioduel_results::{Limit, Metric, Results, Workload};
 
 use crate::block::{Block, Table};
 use crate::describe::{self, fact};
 use crate::format::{self, MISSING, few, list};
-use crate::measure::Measure;
 use crate::reading::Pair;
 use crate::{differences, figures, sweep, text};
 
@@ -15,22 +14,21 @@ type Both<'a> = (Pair<'a>, Pair<'a>);
 
 pub fn render(stored: &Results, here: &Results) -> String {
     let (mut rows, mut both) = (Vec::new(), Vec::new());
-    for now in &here.points {
+    for now in here.shown_points() {
         let Some(then) = stored.points.iter().find(|then| is_same_point(then, now)) else {
             continue;
         };
         // The stored run may be from before the metric that is judged here.
-        let measures = [Measure::at(stored, then), Measure::at(here, now)];
-        let measure = measures
-            .iter()
-            .find(|&measure| *measure == Measure::PerCpuSecond)
-            .unwrap_or(&measures[0]);
+        let metric = match now.judged_metric() {
+            Metric::Cpu if then.metric == Metric::Rate => &Metric::Cpu,
+            _ => then.judged_metric(),
+        };
         let (before, after) = (
-            Pair::all(stored, then, measure),
-            Pair::all(here, now, measure),
+            Pair::all(stored, then, metric),
+            Pair::all(here, now, metric),
         );
         let place = (!now.axes.is_empty()).then(|| sweep::at(now, &sweep::place(now)));
-        let name: Vec<_> = [Some(sweep::name(now)), place, Some(measure.label())]
+        let name: Vec<_> = [Some(sweep::name(now)), place, Some(metric.label())]
             .into_iter()
             .flatten()
             .filter(|words| !words.is_empty())
@@ -121,8 +119,8 @@ fn conclusion(stored: &Results, here: &Results, both: &[Both<'_>]) -> String {
         format::counted(both.len() as u64, "gap"),
         was.a.model,
         was.b.model,
-        format::percent(was.ratio.value),
-        format::percent(is.ratio.value)
+        format::gain(was.gain().value),
+        format::gain(is.gain().value)
     )
 }
 
@@ -151,7 +149,7 @@ fn causes(stored: &Results, here: &Results, (was, is): &Both<'_>) -> Vec<String>
     let limited = runs.map(|(pair, _)| {
         [pair.a, pair.b]
             .iter()
-            .any(|cell| cell.summary.limited_by == Some(Limit::Load))
+            .any(|cell| cell.summary.bottleneck == Some(Limit::Load))
     });
     let resolved = [(was.a, is.a), (was.b, is.b)]
         .into_iter()
@@ -201,7 +199,7 @@ fn causes(stored: &Results, here: &Results, (was, is): &Both<'_>) -> Vec<String>
 fn explains(stored: &Results, here: &Results, was: &Pair<'_>, is: &Pair<'_>) -> Option<f64> {
     let calls = figures::syscalls(is.a)? - figures::syscalls(is.b)?;
     let dearer = here.machine?.syscall_ns - stored.machine?.syscall_ns;
-    let rose = is.comparison.ratio.value > was.comparison.ratio.value;
-    let lost_ground = rose != is.comparison.metric.higher_is_better();
+    let rose = is.ratio.value > was.ratio.value;
+    let lost_ground = rose != is.metric.higher_is_better();
     (calls.abs() >= 0.3 && (calls * dearer > 0.0) == lost_ground).then_some(calls.abs())
 }

@@ -24,12 +24,19 @@ pub struct Cell {
     #[serde(flatten)]
     pub summary: Summary,
     pub program: Program,
-    /// As the server reported them.
+    /// The `KEY=VALUE` words that the server announced, then any features that it had to do
+    /// without, in brackets.
     pub settings: Option<String>,
     /// The versions of the runtimes, for a model from another build.
     pub build: Option<String>,
     /// Why it was taken out, with its last words.
     pub failure: Option<String>,
+    /// What went wrong with it in the probe that found this point's rate.
+    #[serde(default)]
+    pub probe_faults: Vec<String>,
+    /// The limit of ioduel's own that it ran into, in words. Its figures then get no verdict.
+    #[serde(default)]
+    pub limit_reached: Option<String>,
     /// Why what the server spent could not be seen, if it could not.
     #[serde(default)]
     pub costs_unknown: Option<String>,
@@ -143,12 +150,32 @@ impl Cell {
             settings: None,
             build: None,
             failure: None,
+            probe_faults: Vec::new(),
+            limit_reached: None,
             replies: Vec::new(),
             tls: None,
             syscalls: None,
             profile: None,
             rounds: Vec::new(),
         }
+    }
+
+    /// The value that the server announced for one of its settings.
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        let mut words = self.settings.as_deref()?.split(' ');
+        words.find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    /// Whether the server had to do without a feature that it uses by default.
+    pub fn lacks_features(&self) -> bool {
+        self.settings
+            .as_ref()
+            .is_some_and(|settings| settings.ends_with(')'))
+    }
+
+    /// Whether it failed, or had anything else that bars it from winning.
+    pub fn is_faulty(&self) -> bool {
+        !self.summary.faults.is_empty()
     }
 
     pub fn total(&self, of: impl Fn(&Round) -> f64) -> f64 {
@@ -175,6 +202,11 @@ impl Cell {
     pub fn resumed_share(&self) -> Option<f64> {
         let all = self.total(|round| round.measurement.tally.histograms.handshake.len() as f64);
         (all > 0.0).then(|| self.total(|round| round.measurement.tally.resumed as f64) / all)
+    }
+
+    /// The connections that were opened on the clock, for each request.
+    pub fn connects_per_request(&self) -> Option<f64> {
+        self.per_request(|round| Some(round.measurement.tally.connects as f64))
     }
 
     pub fn syscalls_per_request(&self) -> Option<f64> {

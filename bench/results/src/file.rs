@@ -7,7 +7,7 @@ use ioduel_sys::units::Usage;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cell::Traits;
+use crate::migrate;
 use crate::results::Results;
 use crate::secrets::Secrets;
 use crate::stats;
@@ -58,13 +58,7 @@ impl Results {
         let mut results: Self = serde_json::from_str(&concealed).map_err(unreadable)?;
         drop(concealed);
         results.command = secrets.conceal_command_line(&command);
-        for cell in results
-            .cells
-            .iter_mut()
-            .filter(|cell| cell.traits.is_none())
-        {
-            cell.traits = cell.program.model_name().map(first_traits);
-        }
+        migrate::fill_in(&mut results);
         (0..results.points.len()).for_each(|index| stats::summarise(&mut results, index));
         Ok(results)
     }
@@ -81,20 +75,5 @@ impl Read for Tee {
         let count = self.file.read(buffer)?;
         self.copy.extend_from_slice(&buffer[..count]);
         Ok(count)
-    }
-}
-
-/// The models' traits in the releases whose files do not hold them.
-fn first_traits(model: &str) -> Traits {
-    let twin = match model {
-        "poll" | "select" | "uring" => Some("epoll"),
-        "monoio" => Some("monoio-epoll"),
-        "compio" => Some("compio-epoll"),
-        _ => None,
-    };
-    Traits {
-        twin: twin.map(str::to_owned),
-        process_per_connection: model == "prefork",
-        mechanism: None,
     }
 }

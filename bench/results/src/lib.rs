@@ -6,6 +6,7 @@
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
+mod ask;
 mod cell;
 mod comparison;
 mod costs;
@@ -14,6 +15,7 @@ mod histogram;
 mod interval;
 mod machine;
 mod metric;
+mod migrate;
 mod profile;
 mod reply;
 mod results;
@@ -24,6 +26,7 @@ mod summary;
 mod tally;
 mod workload;
 
+pub use ask::{Ask, Change};
 pub use cell::{Cell, Family, Round, SloRate, Tls, Traits};
 pub use comparison::{Comparison, Verdict};
 pub use costs::{Cores, Costs, Memory, UpstreamCosts};
@@ -37,5 +40,5 @@ pub use reply::{Body, Check, Lengths, Reply, Sample};
 pub use results::{Results, Unavailable};
 pub use scenario::{Layer, Part, Program, Scenario, nearest};
 pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};
-pub use tally::{Histograms, Holdup, Measurement, Tally};
-pub use workload::{Slo, UpstreamPlace, Workload};
+pub use tally::{Histograms, Holdup, Measurement, Tally, is_refusal};
+pub use workload::{Background, Slo, UpstreamPlace, Workload};

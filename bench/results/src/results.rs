@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::cell::Cell;
 use crate::comparison::Comparison;
 use crate::machine::{Environment, Machine};
+use crate::metric::Metric;
 use crate::scenario::{Layer, Scenario};
 use crate::workload::Workload;
 
@@ -48,6 +49,28 @@ impl Unavailable {
 }
 
 impl Results {
+    /// Every point but the probes.
+    pub fn shown_points(&self) -> impl Iterator<Item = &Workload> {
+        self.points.iter().filter(|workload| !workload.probe)
+    }
+
+    /// The cells of [`Self::shown_points`], each with its point.
+    pub fn shown_cells(&self) -> impl Iterator<Item = (&Workload, &Cell)> {
+        self.shown_points()
+            .flat_map(|workload| self.cells_of(workload).map(move |cell| (workload, cell)))
+    }
+
+    /// The comparisons of one metric at one point.
+    pub fn comparisons_of<'a>(
+        &'a self,
+        workload: &'a Workload,
+        metric: &Metric,
+    ) -> impl Iterator<Item = &'a Comparison> + use<'a> {
+        let metric = metric.clone();
+        (self.comparisons.iter())
+            .filter(move |pair| pair.metric == metric && pair.point == workload.point)
+    }
+
     pub fn cells_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Cell> {
         self.cells
             .iter()
@@ -65,10 +88,10 @@ impl Results {
         self.cells_of(workload).find(|cell| cell.model == model)
     }
 
-    /// The points of each part, in order.
+    /// The shown points of each part, in order.
     pub fn parts(&self) -> Vec<Vec<&Workload>> {
         let mut parts: Vec<Vec<&Workload>> = Vec::new();
-        for workload in &self.points {
+        for workload in self.shown_points() {
             match parts.iter_mut().find(|part| part[0].part == workload.part) {
                 Some(part) => part.push(workload),
                 None => parts.push(vec![workload]),

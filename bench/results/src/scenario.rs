@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::ask::Ask;
+
 /// Settings by key, as a file or the command line gave them. A list under a key that can be swept
 /// is an axis.
 pub type Layer = Map<String, Value>;
@@ -20,6 +22,8 @@ pub struct Scenario {
     pub settings: Layer,
     #[serde(default, rename = "part")]
     pub parts: Vec<Part>,
+    #[serde(default, rename = "answer", skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<Ask>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -44,6 +48,15 @@ pub enum Program {
 }
 
 impl Program {
+    /// The `OPTION=VALUE` pairs that follow a model's name.
+    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
+        let model = match self {
+            Self::Model { model, .. } => model.as_str(),
+            Self::External { .. } => "",
+        };
+        model.split(':').filter_map(|word| word.split_once('='))
+    }
+
     /// The model's name, without its options. `None` for an external.
     pub fn model_name(&self) -> Option<&str> {
         match self {

@@ -26,6 +26,9 @@ pub struct Summary {
     pub machine_tail: Option<Percentile>,
     pub contention: Option<Contention>,
     pub errors: BTreeMap<String, u64>,
+    /// What held the rate back, whether or not other work did too. It is never `Contended`.
+    pub bottleneck: Option<Limit>,
+    /// `bottleneck`, or `Contended` where there was contention.
     pub limited_by: Option<Limit>,
     /// Shares of each side's CPUs, from 0 to 1.
     pub server_busy: Option<f64>,
@@ -47,6 +50,13 @@ pub enum Limit {
     Neither,
     /// Other work, or a CPU quota, held a side back.
     Contended,
+}
+
+impl Limit {
+    /// Whether the generator or the upstream had no time to spare.
+    pub fn is_outside_the_server(self) -> bool {
+        matches!(self, Self::Load | Self::Both | Self::Upstream)
+    }
 }
 
 /// The shares of each side's time that the machine took from it, from 0 to 1.

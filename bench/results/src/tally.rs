@@ -44,6 +44,10 @@ pub struct Tally {
     pub statuses: BTreeMap<String, u64>,
     /// By kind. Kinds that are the generator's own fault start with `client-`.
     pub errors: BTreeMap<String, u64>,
+    /// What went wrong in turns that were not scored, such as the warm-up: errors by kind, and
+    /// refusals by their status.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unscored_errors: BTreeMap<String, u64>,
     /// By whole second of measured time.
     pub replies_per_second: Vec<u64>,
     pub histograms: Histograms,
@@ -106,6 +110,7 @@ impl Tally {
         for (ours, theirs) in [
             (&mut self.statuses, &other.statuses),
             (&mut self.errors, &other.errors),
+            (&mut self.unscored_errors, &other.unscored_errors),
         ] {
             for (name, count) in theirs {
                 *ours.entry(name.clone()).or_default() += count;
@@ -131,9 +136,26 @@ impl Tally {
         }
     }
 
+    /// All that went wrong in it, scored or not, in the form of `unscored_errors`.
+    pub fn into_all_errors(self) -> BTreeMap<String, u64> {
+        let refusals = (self.statuses.into_iter())
+            .filter(|(status, _)| is_refusal(status))
+            .map(|(status, count)| (format!("status {status}"), count));
+        let mut all = self.unscored_errors;
+        for (kind, count) in self.errors.into_iter().chain(refusals) {
+            *all.entry(kind).or_default() += count;
+        }
+        all
+    }
+
     pub fn error_count(&self) -> u64 {
         self.errors.values().sum()
     }
+}
+
+/// Whether a reply with this status counts as an error.
+pub fn is_refusal(status: &str) -> bool {
+    !status.starts_with(['2', '3'])
 }
 
 /// A tally with the figures that people read off it.

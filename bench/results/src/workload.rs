@@ -10,21 +10,40 @@ use crate::scenario::Layer;
 /// One point of the plan: what its cells were given, and how they are to be judged.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Workload {
+    /// The settings that tell this point from the run's others. Cells and comparisons repeat it.
     pub point: Layer,
     pub part: String,
+    /// Parts with the same group share a chart.
+    #[serde(default)]
+    pub group: Option<String>,
+    /// The part as a phrase for the answer's sentences, such as `with TLS`.
+    #[serde(default)]
+    pub when: Option<String>,
     /// The keys of `point` that this part sweeps.
     pub axes: Vec<String>,
     pub title: String,
+    /// It only finds the peak rate for a later point, and is neither shown nor judged.
+    #[serde(default)]
+    pub probe: bool,
+    /// Why it got no rounds although it was planned.
+    #[serde(default)]
+    pub skipped: Option<String>,
     pub open_loop: bool,
     pub offered_rate: Option<u64>,
     /// Connections times pipeline depth.
     pub in_flight: u64,
+    /// The connections that the load means to open for each request; `None` in older files.
+    #[serde(default)]
+    pub connects_per_request: Option<f64>,
     pub idle: u64,
     #[serde(default)]
     pub subscribers: u64,
     /// For a point with a log: before each round, the time of a bare write and sync of its record.
     #[serde(default)]
     pub bare_sync_us: Vec<f64>,
+    /// For a point with a log: before each round, how busy the CPUs were with no load.
+    #[serde(default)]
+    pub background: Vec<Background>,
     pub server_cpus: usize,
     pub load_threads: usize,
     /// The load runs on a server's core.
@@ -37,14 +56,33 @@ pub struct Workload {
     #[serde(default)]
     pub plain: Option<Layer>,
     pub baseline: String,
+    /// The metric that the plan asked for.
     pub metric: Metric,
+    /// A flag or the scenario named `metric`; it is not merely the default for this kind of load.
+    #[serde(default)]
+    pub metric_is_named: bool,
+    /// The metric that decides this point: `metric`, or the nearest one that its figures can judge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Metric>,
+    /// Further metrics to tabulate and compare.
     pub show: Vec<Metric>,
+    /// Pairs of labels that the scenario's answer compares, besides the usual pairs.
+    #[serde(default)]
+    pub pairs: Vec<[String; 2]>,
     /// `None`: steady bodies must be equal; where all vary, the statuses, and the mean lengths within a tenth.
     #[serde(default)]
     pub check: Option<Check>,
-    /// In percent.
+    /// Differences within this many percent are a tie.
     pub margin: Option<f64>,
-    /// With `--precision`: how many times the intervals were looked at.
+    /// `--fail-over` holds this point's entries against the baseline.
+    #[serde(default)]
+    pub gated: bool,
+    /// The part of the 5% chance of error that this point's intervals may spend; `None` is all of
+    /// it. The rest went to the other looks at its intervals, and to a gate's other points.
+    #[serde(default)]
+    pub error_share: Option<f64>,
+    /// How earlier releases recorded `error_share`.
+    #[serde(default, skip_serializing)]
     pub looks: Option<u32>,
     pub slo: Option<Slo>,
     /// The wait that each request asks for.
@@ -53,10 +91,20 @@ pub struct Workload {
     /// Some of its requests wait on a timer.
     #[serde(default)]
     pub uses_timers: bool,
+    /// Some of its requests are for files.
+    #[serde(default)]
+    pub uses_files: bool,
     /// With `--syscall-tax`: what it added to an empty system call, as measured.
     #[serde(default)]
     pub syscall_tax_ns: Option<f64>,
     pub needs_cores: Option<usize>,
+}
+
+/// The share of each side's CPU time that was in use while the run sent no load.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Background {
+    pub server: f64,
+    pub load: f64,
 }
 
 /// Where the servers that the entries call ran.
@@ -73,7 +121,22 @@ pub struct Slo {
 }
 
 impl Workload {
-    /// The median over the rounds.
+    /// The metric that the table, the answer, the gate and the stopping rule go by.
+    pub fn judged_metric(&self) -> &Metric {
+        self.judged.as_ref().unwrap_or(&self.metric)
+    }
+
+    /// Whether both lie in one sweep: in one part, and apart only along its last axis.
+    pub fn shares_series_with(&self, other: &Self) -> bool {
+        let mut outer_axes = self.axes.iter().rev().skip(1);
+        self.part == other.part && outer_axes.all(|key| self.point.get(key) == other.point.get(key))
+    }
+
+    pub fn uses_log(&self) -> bool {
+        !self.bare_sync_us.is_empty()
+    }
+
+    /// The median time of a bare write and sync, over the rounds.
     pub fn bare_sync(&self) -> Option<f64> {
         let mut times = self.bare_sync_us.clone();
         times.sort_by(f64::total_cmp);
@@ -82,11 +145,6 @@ impl Workload {
 
     pub fn upstream_shares_load_cores(&self) -> bool {
         self.upstream.is_some_and(|place| place.shares_load_cores)
-    }
-
-    pub fn is_answerable(&self) -> bool {
-        self.needs_cores
-            .is_none_or(|cores| self.server_cpus >= cores)
     }
 }
 

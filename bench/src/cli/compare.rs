@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use ioduel_report::{self as report, format};
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ioduel_report::{self as report, Format, format};
 use ioduel_results::{Results, secrets};
 use ioduel_sys::console::{print, say};
 
+use super::color::Color;
 use super::repeat;
 use super::words::Words;
-use crate::run::{self, Hosts, Outcome};
+use crate::run::{self, Hosts, Outcome, Progress};
 use crate::scenario::{self, Plan, Settings};
 
 #[derive(clap::Args)]
@@ -23,6 +26,11 @@ pub struct Args {
     /// Show every table, not only the side-by-side ones and the answer
     #[arg(long)]
     detail: bool,
+    /// What to print
+    #[arg(long, default_value = "table", value_parser = PossibleValuesParser::new(["table", "markdown", "comment"]).try_map(|name| Format::from_str(&name, false)))]
+    format: Format,
+    #[command(flatten)]
+    color: Color,
     /// Let a stored run use the commands, programs and paths that it names
     #[arg(long)]
     trust: bool,
@@ -45,21 +53,43 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Some(stored) => repeat::scenario(source, stored, args.trust)?,
         None => scenario::load(source)?,
     };
-    scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
+    let notes = scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
     secrets::conceal_scenario(&mut scenario)?;
     let mut plan = Plan::new(&scenario)?;
+    plan.notes.extend(notes);
+    let terminal = args.color.terminal(&std::io::stdout());
+    let prints_as_it_goes = args.format == Format::Table && !args.detail;
+    let progress = Progress::new(
+        args.color.terminal(&std::io::stderr()),
+        prints_as_it_goes.then_some(terminal),
+    );
     let Outcome {
         results,
         folder,
         aborted,
-    } = run::run(scenario, &mut plan, &args.hosts, args.out.as_deref())?;
-    say(format_args!("results are in {}", folder.display()));
-    let beside = stored.map(|stored| report::repeat::render(&stored, &results));
-    print(
-        report::terminal(&results, args.detail)
-            + &beside.unwrap_or_default()
-            + &report::ending(&results),
+    } = run::run(
+        scenario,
+        &mut plan,
+        &args.hosts,
+        args.out.as_deref(),
+        progress,
     )?;
+    let page = folder.join("report.html");
+    if args.format == Format::Table {
+        let rest = match prints_as_it_goes {
+            true => terminal.answer(&results),
+            false => terminal.whole(&results, true),
+        };
+        let beside = stored.map(|stored| report::repeat::render(&stored, &results));
+        print(rest + &beside.unwrap_or_default() + &terminal.ending(&results, Some(&page)))?;
+    } else {
+        print(report::render(&results, args.format)?)?;
+        let terminal = args.color.terminal(&std::io::stderr());
+        say(format_args!(
+            "{}",
+            terminal.ending(&results, Some(&page)).trim()
+        ));
+    }
     if let Some(error) = aborted {
         return Err(error);
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use ioduel_report::diff::{self as report, Format};
-use ioduel_results::stats::diff;
+use ioduel_results::stats::diff::{self, Scope};
 use ioduel_results::{Metric, Results};
 use ioduel_sys::console::print;
 use ioduel_sys::units::{Percent, Usage};
@@ -24,7 +24,7 @@ pub struct Args {
     /// What to write
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// What to compare [default: each point's own; rate with --fail-over]
+    /// What to compare [default: what each point is judged by]
     #[arg(long, value_name = "NAME")]
     metric: Option<Metric>,
     /// The entry that the others are measured against within each run, or `none` [default: the baseline]
@@ -40,10 +40,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (old, new) = (Results::open(&args.old)?, Results::open(&args.new)?);
-    let metric = args
-        .metric
-        .as_ref()
-        .or(args.fail_over.map(|_| &Metric::Rate));
+    let metric = args.metric.as_ref();
+    let scope = match (metric, args.fail_over) {
+        (Some(metric), _) => Scope::Named(metric),
+        (None, Some(_)) => Scope::Gated,
+        (None, None) => Scope::Judged,
+    };
     let rounds = old
         .cells
         .iter()
@@ -63,12 +65,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
 
     let margin = args.fail_over.or(args.margin).map(|percent| percent.0);
-    let changes = diff::changes(&old, &new, metric, args.control.as_deref(), margin);
+    let changes = diff::changes(&old, &new, scope, args.control.as_deref(), margin);
     let gated = args
         .fail_over
-        .zip(metric.filter(|metric| old.points.iter().any(|workload| metric.applies(workload))));
-    let outcome =
-        gated.map(|(percent, metric)| report::gate(&old, &new, &changes, metric, percent.0));
+        .filter(|_| scope.points(&old).next().is_some());
+    let outcome = gated.map(|percent| report::gate(&old, &new, &changes, scope, percent.0));
     print(report::render(
         &old,
         &new,

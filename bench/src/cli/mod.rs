@@ -1,5 +1,6 @@
 //! The command line.
 
+mod color;
 mod compare;
 mod diff;
 mod help;

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use ioduel_report::{self as report, Format};
+use ioduel_report::{self as report, Format, Terminal};
 use ioduel_results::{Results, stats};
 use ioduel_sys::console::print;
 use ioduel_sys::units::Usage;
 
+use super::color::Color;
 use super::repeat::may_hold_results;
 
 #[derive(clap::Args)]
@@ -24,6 +25,8 @@ pub struct Args {
     /// Show every table in the terminal, not only the side-by-side ones and the answer
     #[arg(long)]
     detail: bool,
+    #[command(flatten)]
+    color: Color,
     /// Compare with this entry, not with the run's baseline
     #[arg(long, value_name = "LABEL")]
     baseline: Option<String>,
@@ -53,8 +56,12 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     let text = match args.format {
-        Format::Table if args.detail => {
-            report::terminal(&results, true) + &report::ending(&results)
+        Format::Table => {
+            let terminal = match args.out {
+                Some(_) => Terminal::default(),
+                None => args.color.terminal(&std::io::stdout()),
+            };
+            terminal.whole(&results, args.detail) + &terminal.ending(&results, None)
         }
         format => report::render(&results, format)?,
     };

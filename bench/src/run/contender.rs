@@ -1,60 +1,46 @@
-//! An entry while its server runs, and what all entries get in one round.
+//! An entry while its server runs, for one round.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use ioduel_load::Turn;
-use ioduel_results::{Costs, Memory, Round, UpstreamCosts};
+use ioduel_results::{Cores, Costs, Memory, Round, Tally, UpstreamCosts};
 
 use super::sides::TurnReport;
-use crate::scenario::Point;
 use crate::worker::Id;
-use ioduel_results::Cores;
 
-/// Short enough that every entry meets the same noise.
-pub(super) const SHORT_TURN: Duration = Duration::from_millis(20);
-
-/// An entry while its server runs.
-pub(super) struct Contender {
-    /// Its cell's index.
+/// An entry whose server is running, and what it has done in this round.
+pub struct Contender {
+    /// Its cell's index in the results, by which the workers know its server and its load.
     pub id: Id,
     pub port: u16,
-    /// Long enough that filling and draining the connections is a small part of it.
-    pub short_turn: Duration,
+    /// The length of its turns: long enough that filling and draining the connections is a small
+    /// part of one.
+    pub turn_length: Duration,
+    /// In open loop, its next request is not due before this.
+    pub next_arrival: Instant,
+    /// The replies that it gave outside the scored turns.
     pub unscored: u64,
+    /// What went wrong outside the scored turns, by kind.
+    pub unscored_errors: BTreeMap<String, u64>,
     /// A turn ran into the timeout. More of them would take long and tell nothing new.
     pub timed_out: bool,
     pub scored: Vec<TurnReport>,
+    /// What each of its connections added to the server's memory, if that was weighed.
     pub memory: Option<Memory>,
     pub search: Search,
+    /// Its figures, once the scored turns are over.
     pub round: Option<Round>,
 }
 
-/// The rates between which the answer lies.
+/// The state of the search for the highest rate that holds a latency target.
 #[derive(Default)]
-pub(super) struct Search {
+pub struct Search {
+    /// The highest rate that has held the target.
     pub held: f64,
+    /// The lowest rate that has missed it.
     pub missed: f64,
     /// The generator was saturated at `missed`.
     pub load_limited: bool,
-}
-
-/// What all entries get in one round.
-pub(super) struct Terms<'a> {
-    pub point: &'a Point,
-    pub number: u64,
-    /// The whole of an entry's scored load, as one turn.
-    pub whole: Turn,
-    pub interleaved: bool,
-}
-
-impl Terms<'_> {
-    pub fn lasting(&self, duration: Duration) -> Turn {
-        Turn {
-            duration: Some(duration),
-            requests: None,
-            ..self.whole.clone()
-        }
-    }
 }
 
 impl Contender {
@@ -62,8 +48,10 @@ impl Contender {
         Self {
             id,
             port: 0,
-            short_turn: SHORT_TURN,
+            turn_length: Duration::ZERO,
+            next_arrival: Instant::now(),
             unscored: 0,
+            unscored_errors: BTreeMap::new(),
             timed_out: false,
             scored: Vec::new(),
             memory: None,
@@ -76,17 +64,26 @@ impl Contender {
         Duration::from_secs_f64(self.scored.iter().map(|turn| turn.totals.seconds).sum())
     }
 
-    pub fn record(&self, terms: &Terms<'_>, measurement: ioduel_results::Measurement) -> Round {
+    /// Keeps errors from outside the scored turns, so that they count against the entry.
+    pub fn charge(&mut self, errors: BTreeMap<String, u64>) {
+        for (kind, count) in errors {
+            *self.unscored_errors.entry(kind).or_default() += count;
+        }
+    }
+
+    /// The figures of its scored turns, of which `tally` is the generator's account.
+    pub fn record(&mut self, number: u64, is_open_loop: bool, mut tally: Tally) -> Round {
+        self.charge(std::mem::take(&mut tally.unscored_errors));
         let turns = || self.scored.iter();
-        let open_loop = turns().filter(|_| terms.point.is_open_loop());
         Round {
-            round: terms.number,
-            measurement,
+            round: number,
+            measurement: tally.into(),
             server: turns()
                 .map(|turn| turn.costs.clone())
                 .reduce(Costs::and)
                 .unwrap_or_default(),
-            server_stalls_us: open_loop
+            server_stalls_us: turns()
+                .filter(|_| is_open_loop)
                 .map(|turn| (turn.costs.stalled_seconds() * 1e6) as u64)
                 .collect(),
             upstream: turns()
@@ -99,5 +96,13 @@ impl Contender {
             slo: None,
             bytes_per_connection: self.memory,
         }
+    }
+
+    /// Its round, with all that happened outside the scored turns.
+    pub fn finish(self) -> Option<Round> {
+        let mut round = self.round?;
+        round.unscored_requests = self.unscored;
+        round.measurement.tally.unscored_errors = self.unscored_errors;
+        Some(round)
     }
 }

@@ -1,197 +1,132 @@
-//! Fits a plan to the machines, and says where it had to.
+//! Fits a plan to the machines before it runs. It says where it had to, and refuses what cannot fit.
 
+use ioduel_common::limits;
 use ioduel_report::format;
-use ioduel_results::{Layer, Metric, Percentile, Results, Unit, UpstreamPlace, Workload};
-use ioduel_sys::units::{Count, Usage};
+use ioduel_results::Results;
+use ioduel_sys::units::Usage;
 
 use super::sides::Sides;
-use crate::scenario::{Plan, Point, role};
+use crate::scenario::{self, Plan, Point};
 
 /// Descriptors that a process needs besides its connections.
 const SPARE: u64 = 100;
-/// What `serve` keeps open to an upstream, for each worker.
-const POOL: u64 = 256;
-const MAX_PROCESSES: usize = 2048;
+/// The most that `serve --upstream-connections` takes.
+const MAX_POOL: u64 = 65_535;
+/// The most processes that a model with one for each connection gets.
+pub const MAX_PROCESSES: usize = 2048;
 
-/// Silent connections shrink to the descriptor limit. Too many busy ones are refused.
-pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Result<(), Usage> {
-    let hosts = sides.loads.len() as u64;
-    let limit = sides
-        .server_descriptors
-        .min(sides.load_descriptors.saturating_mul(hosts));
-    for point in &mut plan.points {
-        let busy = (point.spec.sockets() - point.spec.idle) as u64;
-        // A model that reads files off the worker can hold one open for each connection.
-        let files = if point
-            .spec
-            .mix
+/// Leaves out the points that need more server cores than there are. If what is left cannot answer
+/// the question, or a gate would lose a point, the run is refused.
+pub fn cores(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Result<(), Usage> {
+    let cores = sides.placement.server.0.len();
+    let lack = |point: &Point| {
+        point
+            .needed_cores()
+            .filter(|&needed| needed > sides.placement.server_cpus(point).len())
+    };
+    let Some(needed) = plan.points.iter().filter_map(lack).min() else {
+        return Ok(());
+    };
+    let (left_out, rest): (Vec<_>, Vec<_>) =
+        plan.points.iter().partition(|point| lack(point).is_some());
+    let is_no_sweep = matches!(rest[..], [point] if !point.axes.is_empty());
+    if rest.is_empty() || is_no_sweep || left_out.iter().any(|point| point.gated) {
+        return Err(Usage(format!(
+            "this machine cannot answer the question: it needs {needed} cores for the server besides the load's, and the server would have {cores}; \
+             run it on a larger machine, or send the load from another with --load-host"
+        )));
+    }
+    let names = format::few(
+        left_out
             .iter()
-            .any(|request| request.path.starts_with("/files/"))
-        {
-            point.spec.connections as u64
-        } else {
-            0
-        };
-        let workers = 8 * sides.placement.workers(point) as u64;
-        let pools = POOL * (point.backends.len() * sides.placement.workers(point)) as u64;
-        let needed = busy + files + pools + workers + SPARE * hosts;
+            .filter(|point| !point.probe)
+            .map(|point| point.name()),
+    );
+    results.note(format!(
+        "Left out, as the server can have only {}: {names}.",
+        format::counted(cores as u64, "core")
+    ));
+    let kept: Vec<_> = plan
+        .points
+        .iter()
+        .map(|point| lack(point).is_none())
+        .collect();
+    scenario::keep(&mut plan.points, &kept);
+    Ok(())
+}
+
+/// Idle connections shrink to the descriptor limit. Too many busy ones, or calls, are refused.
+pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Result<(), Usage> {
+    let limit = descriptor_limit(sides);
+    for point in &mut plan.points {
+        let calls = point.calls_in_flight();
+        if calls > MAX_POOL {
+            return Err(Usage(format!(
+                "this workload can have {calls} calls under way, and a server keeps at most {MAX_POOL} connections to an upstream; lower --connections or --calls"
+            )));
+        }
+        let needed = descriptors_without_calls(point, sides) + calls * point.backends.len() as u64;
         let Some(room) = limit.checked_sub(needed) else {
+            let busy = point.spec.sockets() - point.spec.idle;
             return Err(Usage(format!(
                 "{busy} connections need {needed} descriptors, and the hard limit is {limit}; run `ulimit -Hn {needed}` as root, or lower --connections"
             )));
         };
         if point.spec.idle as u64 > room {
             results.note(format!("Idle connections were cut from {} to {room}, to fit the hard limit of {limit} descriptors (`ulimit -Hn`).", point.spec.idle));
-            (point.spec.idle, point.settings.load.idle) = (room as usize, Some(Count(room)));
-            point
-                .axes
-                .entry("idle")
-                .and_modify(|idle| *idle = room.into());
+            point.cut_idle(room);
         }
     }
     Ok(())
+}
+
+fn descriptor_limit(sides: &Sides) -> u64 {
+    let of_loads = sides
+        .load_descriptors
+        .saturating_mul(sides.loads.len() as u64);
+    sides.server_descriptors.min(of_loads)
+}
+
+/// What a server needs besides idle connections and those to upstreams.
+fn descriptors_without_calls(point: &Point, sides: &Sides) -> u64 {
+    let busy = (point.spec.sockets() - point.spec.idle) as u64;
+    // A model that reads files off the worker can hold one open for each connection.
+    let files = if point.uses_files() {
+        point.spec.connections as u64
+    } else {
+        0
+    };
+    busy + files + 8 * sides.placement.workers(point) as u64 + SPARE * sides.loads.len() as u64
+}
+
+/// The size of a worker's pool for each upstream, such that no call waits for a connection. A pool
+/// opens only what it needs, so a user's handler, whose calls are unknown, gets room for many.
+pub fn upstream_connections(point: &Point, sides: &Sides) -> u64 {
+    if point.settings.upstream.is_none() {
+        return point.calls_in_flight();
+    }
+    let taken = descriptors_without_calls(point, sides) + point.spec.idle as u64;
+    let room = descriptor_limit(sides).saturating_sub(taken) / point.backends.len().max(1) as u64;
+    (point.spec.connections as u64 * limits::CALLS)
+        .min(room)
+        .min(MAX_POOL)
 }
 
 /// Whether every entry can hold its connections at once.
 pub fn all_at_once(point: &Point, sides: &Sides) -> bool {
     let each = (point.spec.sockets() / sides.loads.len()) as u64
         + 20 * sides.placement.load_threads(point) as u64;
-    !point.spec.use_idle && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
+    // The upstream holds every entry's pool.
+    let pools = point.calls_in_flight() * point.entries.len() as u64;
+    !point.spec.use_idle
+        && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
+        && pools + SPARE <= sides.server_descriptors
 }
 
-/// A model that serves one connection per process gets one for each that stays open.
+/// A model that serves one connection per process needs one for each that stays open.
 pub fn processes(point: &Point) -> usize {
     match point.settings.workers {
-        Some(workers) if point.connects_per_request() => workers.0 as usize,
-        _ => (point.spec.connections + point.spec.idle).min(MAX_PROCESSES),
-    }
-}
-
-pub fn workload(point: &Point, rate: Option<u64>, sides: &Sides) -> Workload {
-    let (settings, spec) = (&point.settings, &point.spec);
-    let mut key = Layer::new();
-    key.extend((!point.part.is_empty()).then(|| ("part".to_owned(), point.part.clone().into())));
-    key.insert("connections".to_owned(), spec.connections.into());
-    key.insert("path".to_owned(), point.key().into());
-    key.extend(
-        settings
-            .of_peak
-            .map(|share| ("of-peak".to_owned(), share.0.into())),
-    );
-    key.extend(
-        settings
-            .load
-            .rate
-            .map(|rate| ("rate".to_owned(), rate.0.into())),
-    );
-    key.extend(point.uses_tls().then(|| ("tls".to_owned(), true.into())));
-    key.extend(point.axes.clone());
-
-    let pace = match (
-        &point.slo,
-        rate.map(|rate| format::value(rate as f64, Unit::PerSecond)),
-        settings.of_peak,
-    ) {
-        (Some(slo), ..) => format!("highest rate with {} within {}", slo.percentile, slo.limit),
-        (_, Some(rate), Some(share)) => {
-            let whose = settings
-                .peak_of
-                .as_ref()
-                .map_or("the slowest".to_owned(), |label| format!("{label}'s"));
-            format!("open loop at {rate} ({}% of {whose} peak)", share.0)
-        }
-        (_, Some(rate), None) => format!("open loop at {rate}"),
-        _ => "peak rate".to_owned(),
-    };
-    let others = point
-        .axes
-        .iter()
-        .filter(|(key, _)| !role(key).is_some_and(|role| role.in_title))
-        .map(|(key, value)| format!("{key} {}", format::setting(key, value)));
-    let tls = match settings.load.tls_resume {
-        Some(true) => "TLS, resumed",
-        _ => "TLS",
-    };
-    let details = [
-        point.uses_tls().then(|| tls.to_owned()),
-        Some(format::counted(spec.connections as u64, "connection")),
-        (spec.idle > 0 || point.axes.contains_key("idle")).then(|| format!("{} idle", spec.idle)),
-        (spec.subscribers > 0 || point.axes.contains_key("subscribers"))
-            .then(|| format::counted(spec.subscribers as u64, "subscriber")),
-        (spec.slow_subscribers > 0 || point.axes.contains_key("slow-subscribers"))
-            .then(|| format::counted(spec.slow_subscribers as u64, "slow subscriber")),
-        (spec.pipeline > 1).then(|| format!("{} pipelined", spec.pipeline)),
-        spec.requests_per_connection
-            .map(|count| format!("{} each", format::counted(count, "request"))),
-        settings
-            .workers
-            .map(|count| format::counted(count.0, "worker")),
-        settings
-            .syscall_tax
-            .map(|tax| format!("{tax} more per system call")),
-    ];
-    let details: Vec<_> = details
-        .into_iter()
-        .flatten()
-        .chain(others)
-        .chain([pace])
-        .collect();
-    let metric = if point.slo.is_some() {
-        Metric::SloRate
-    } else if spec.subscribers > 0 {
-        Metric::CpuPerDelivery
-    } else if point.is_open_loop() {
-        Metric::typical(Percentile::P99)
-    } else {
-        Metric::Rate
-    };
-    let threads = sides.placement.load_threads(point);
-    // In a sweep of workers, a point can use no more cores than it has workers.
-    let swept = settings
-        .workers
-        .filter(|_| point.axes.contains_key("workers"));
-    let usable = swept.map_or(u64::MAX, |workers| workers.0);
-    Workload {
-        point: key,
-        part: point.part.clone(),
-        axes: point.axes.keys().cloned().collect(),
-        title: format!("{}, {}", point.subject(), details.join(", ")),
-        open_loop: point.is_open_loop(),
-        offered_rate: rate,
-        in_flight: (spec.connections * spec.pipeline) as u64,
-        idle: spec.idle as u64,
-        subscribers: spec.subscribers as u64,
-        bare_sync_us: Vec::new(),
-        server_cpus: sides.placement.server_cpus(point).len(),
-        load_threads: (threads * sides.loads.len()).min(spec.connections),
-        baseline: settings
-            .baseline
-            .clone()
-            .unwrap_or_else(|| point.entries[0].label.clone()),
-        metric: settings
-            .metric
-            .clone()
-            .filter(|metric| metric.suits(point.is_open_loop(), point.slo.is_some()))
-            .unwrap_or(metric),
-        show: settings.show.clone().unwrap_or_default(),
-        margin: settings
-            .fail_over
-            .or(settings.margin)
-            .map(|margin| margin.0),
-        looks: settings.precision.map(|_| 1),
-        slo: point.slo.clone(),
-        sleep_millis: settings.sleep.map(|wait| wait.millis()),
-        uses_timers: point.uses_timers(),
-        check: settings.check,
-        syscall_tax_ns: None,
-        shared_cores: sides.placement.shared,
-        upstream: (!point.backends.is_empty()).then_some(UpstreamPlace {
-            cpus: sides.placement.upstream.0.len(),
-            shares_load_cores: sides.placement.upstream_shares_load,
-        }),
-        plain: None,
-        needs_cores: settings
-            .needs_cores
-            .map(|cores| cores.0.min(usable) as usize),
+        Some(workers) if point.connects_per_request() => (workers.0 as usize).min(MAX_PROCESSES),
+        _ => point.spec.connections + point.spec.idle,
     }
 }

@@ -1,86 +1,150 @@
-//! A bar on a terminal, and a line per point elsewhere. It redraws between turns, never during one.
+//! What a run shows while it goes on: on a terminal, the current estimates and a bar; in a log, a
+//! line for each point. It draws between rounds, never during one.
 
+use std::fmt;
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use ioduel_sys::console::say;
+use ioduel_report::Terminal;
+use ioduel_results::{Results, Workload};
+use ioduel_sys::console::{print, say};
 
-use crate::scenario::Point;
+/// How much longer a run will take.
+#[derive(Clone, Copy)]
+pub enum TimeLeft {
+    About(Duration),
+    /// It ends sooner if its gaps are decided.
+    AtMost(Duration),
+}
 
-pub struct Progress(ProgressBar);
+impl TimeLeft {
+    fn duration(self) -> Duration {
+        let (Self::About(time) | Self::AtMost(time)) = self;
+        time
+    }
+}
 
-/// About how long one entry takes in one round, in milliseconds.
-pub fn cost(point: &Point) -> u64 {
-    let turn = point
-        .duration()
-        .unwrap_or(Duration::from_secs(2))
-        .as_millis() as u64;
-    turn * if point.slo.is_some() { 8 } else { 1 } + 300 + point.spec.sockets() as u64 / 5
+impl fmt::Display for TimeLeft {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = self.duration().as_secs_f64().round() as u64;
+        let limit = if matches!(self, Self::AtMost(_)) {
+            " at most"
+        } else {
+            ""
+        };
+        write!(
+            formatter,
+            "{}:{:02} left{limit}",
+            seconds / 60,
+            seconds % 60
+        )
+    }
+}
+
+pub struct Progress {
+    bar: ProgressBar,
+    start: Instant,
+    /// How the estimates are drawn on standard error.
+    live: Terminal,
+    /// How each part's table is printed to standard output as the part ends; `None` if it is not.
+    tables: Option<Terminal>,
+    /// The number of points whose tables have been printed.
+    printed: usize,
+    has_logged_estimates: bool,
 }
 
 impl Progress {
-    pub fn new(points: &[Point]) -> Self {
-        let total = points
-            .iter()
-            .map(|point| cost(point) * point.rounds() * point.entries.len() as u64)
-            .sum();
-        let style = ProgressStyle::with_template("{bar:24} {prefix} left  {wide_msg}")
-            .expect("the template is valid");
-        Self(ProgressBar::new(total).with_style(style))
+    pub fn new(live: Terminal, tables: Option<Terminal>) -> Self {
+        let style =
+            ProgressStyle::with_template("{msg}{bar:24} {prefix}").expect("the template is valid");
+        Self {
+            bar: ProgressBar::new(1).with_style(style),
+            start: Instant::now(),
+            live,
+            tables,
+            printed: 0,
+            has_logged_estimates: false,
+        }
     }
 
-    pub fn point(&self, title: &str) {
-        self.log(format_args!(
-            "measuring {title} ({} left in all)",
-            self.left()
-        ));
+    /// Says that the rounds of a point begin.
+    pub fn begin(&self, workload: &Workload, left: TimeLeft) {
+        let verb = if workload.probe {
+            "finding the peak of"
+        } else {
+            "measuring"
+        };
+        let title = ioduel_report::printable(&workload.title);
+        self.log(format_args!("{verb} {title} ({left})"));
+        self.bar
+            .set_message(self.live.paragraph(&format!("{verb} {title}")));
+        self.advance(0, left);
     }
 
-    /// Says what the bar would show.
-    pub fn log(&self, line: std::fmt::Arguments<'_>) {
+    pub fn advance(&self, rounds: u64, left: TimeLeft) {
+        let elapsed = self.start.elapsed();
+        self.bar.update(|bar| {
+            bar.set_len((elapsed + left.duration()).as_millis() as u64);
+            bar.set_pos(elapsed.as_millis() as u64);
+        });
+        self.bar.set_prefix(format!("round {}, {left}", rounds + 1));
+    }
+
+    /// Shows a point's figures so far. A log gets only the run's first.
+    pub fn estimates(&mut self, results: &Results, workload: &Workload) {
+        if workload.probe {
+            return;
+        }
+        if std::io::stderr().is_terminal() {
+            self.bar.set_message(self.live.estimates(results, workload));
+        } else if !std::mem::replace(&mut self.has_logged_estimates, true) {
+            say(format_args!(
+                "{}",
+                ioduel_report::first_figures(results, workload)
+            ));
+        }
+    }
+
+    /// Prints the tables of the first `count` points that have not been printed.
+    pub fn print_tables(&mut self, results: &Results, count: usize) {
+        if let Some(terminal) = self.tables.filter(|_| self.printed < count || count == 0) {
+            let opening = (self.printed == 0).then(|| terminal.opening(results));
+            self.print(
+                opening.unwrap_or_default() + &terminal.tables(results, self.printed..count),
+            );
+        }
+        self.printed = count;
+    }
+
+    /// Prints the table that holds this point again, now that it has had more rounds.
+    pub fn print_table_again(&self, results: &Results, workload: &Workload) {
+        if let Some(terminal) = self.tables {
+            self.print(terminal.table_again(results, workload));
+        }
+    }
+
+    fn print(&self, text: String) {
+        self.bar.set_message("");
+        // The end of the report is printed too, and says so if that fails.
+        let _ = self.bar.suspend(|| print(text));
+    }
+
+    /// Says in a log what a terminal's bar shows.
+    pub fn log(&self, line: fmt::Arguments<'_>) {
         if !std::io::stderr().is_terminal() {
             say(line);
         }
     }
 
-    pub fn show(&self, message: String) {
-        self.0.set_prefix(self.left());
-        self.0.set_message(message);
-    }
-
-    pub fn advance(&self, cost: u64) {
-        self.0.inc(cost);
-        self.0.set_prefix(self.left());
-    }
-
-    pub fn extend(&self, cost: u64) {
-        self.0.inc_length(cost);
-    }
-
     pub fn warn(&self, warning: &str) {
-        self.0.suspend(|| {
-            say(format_args!(
-                "warning: {}",
-                ioduel_report::printable(warning)
-            ))
-        });
-    }
-
-    /// The estimate, corrected by how the part that is done compared with its own.
-    fn left(&self) -> String {
-        let (done, total) = (
-            self.0.position() as f64,
-            self.0.length().unwrap_or(0) as f64,
-        );
-        let pace = (self.0.elapsed().as_millis() as f64 + 5000.0) / (done + 5000.0);
-        let seconds = ((total - done).max(0.0) * pace / 1000.0) as u64;
-        format!("{}:{:02}", seconds / 60, seconds % 60)
+        let warning = ioduel_report::printable(warning);
+        self.bar.suspend(|| say(format_args!("warning: {warning}")));
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }

@@ -1,64 +1,104 @@
 //! Cuts an entry's scored load into turns.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use ioduel_load::Turn;
+use ioduel_load::{Arrivals, Turn};
+use ioduel_results::Round;
 
-use super::contender::{Contender, Terms};
+use super::contender::Contender;
 use super::error::Result;
-use super::runner::Runner;
+use super::turns::RoundState;
 
-/// An open-loop turn is long enough to see a pause whole, and to offer its rate exactly.
-const OPEN_TURN: Duration = Duration::from_millis(50);
-const MIN_ARRIVALS: f64 = 1000.0;
-
-impl Terms<'_> {
-    /// Whether an entry has some of its scored load still to come.
-    pub fn owes(&self, contender: &Contender) -> bool {
-        let due = self.whole.duration.unwrap_or_default().mul_f64(0.98);
-        !contender.timed_out
-            && (contender.scored.is_empty() || self.interleaved && contender.scored_time() < due)
-    }
+/// Whether an entry has some of its scored load still to come.
+pub fn is_owed(round: &RoundState<'_, '_>, contender: &Contender) -> bool {
+    let due = round.whole.duration.unwrap_or_default().mul_f64(0.98);
+    !contender.timed_out
+        && (contender.scored.is_empty() || round.interleaved && contender.scored_time() < due)
 }
 
-impl Runner {
-    /// Runs the next turn of `whole`.
-    pub(super) fn score(
-        &mut self,
-        terms: &Terms<'_>,
-        whole: &Turn,
-        contender: &mut Contender,
-    ) -> Result<()> {
-        let left = whole
-            .duration
-            .unwrap_or_default()
-            .saturating_sub(contender.scored_time());
-        let short = whole.rate.map_or(contender.short_turn, |rate| {
-            OPEN_TURN.max(Duration::from_secs_f64(MIN_ARRIVALS / rate))
-        });
-        // What would be left over is too short to be a turn of its own.
-        let length = if left < short.mul_f64(1.5) {
-            left
-        } else {
-            short
-        };
-        // Every entry's turn of one number has the same arrivals and requests.
-        let seed = whole.seed.wrapping_add(contender.scored.len() as u64);
-        let turn = match whole.rate {
-            _ if !terms.interleaved => whole.clone(),
-            Some(_) => Turn {
+/// Runs the next turn of `whole`, which is all of the entry's scored load.
+pub fn next_turn(
+    round: &mut RoundState<'_, '_>,
+    whole: &Turn,
+    contender: &mut Contender,
+) -> Result<()> {
+    let left = whole
+        .duration
+        .unwrap_or_default()
+        .saturating_sub(contender.scored_time());
+    // What would be left over is too short to be a turn of its own.
+    let length = match left < contender.turn_length.mul_f64(1.5) {
+        true => left,
+        false => contender.turn_length,
+    };
+    // Every entry's turn of one number has the same arrivals and requests.
+    let seed = whole.seed.wrapping_add(contender.scored.len() as u64);
+    let turn = match whole.rate {
+        _ if !round.interleaved => whole.clone(),
+        None => Turn {
+            seed,
+            duration: Some(length),
+            ..whole.clone()
+        },
+        Some(rate) => {
+            lead_in(round, rate, contender)?;
+            // It goes on past `length` while a request is late, so a pause or a backlog is seen whole.
+            Turn {
                 seed,
                 enough: Some(length),
                 duration: Some(left),
                 ..whole.clone()
-            },
-            None => Turn {
-                seed,
-                ..terms.lasting(length)
-            },
+            }
+        }
+    };
+    let start = Instant::now();
+    let report = round.turn(contender, &turn)?;
+    contender.next_arrival = start + Duration::from_secs_f64(report.totals.seconds);
+    contender.scored.push(report);
+    Ok(())
+}
+
+/// Brings a server back to the state that steady load would keep it in. While the others had their
+/// turns, its caches went cold and its connections' delayed acknowledgements timed out, which
+/// makes its first requests dearer.
+fn lead_in(round: &mut RoundState<'_, '_>, rate: f64, contender: &mut Contender) -> Result<()> {
+    // At a low rate a turn ends with its last reply, and the entry must not get the next one early.
+    std::thread::sleep(
+        contender
+            .next_arrival
+            .saturating_duration_since(Instant::now()),
+    );
+    let knob = |name: &str, default: f64| {
+        std::env::var(name)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(default)
+    };
+    let connections = round.point.spec.connections as f64;
+    // Steady load uses each connection this often. Beyond this, it too finds them cold.
+    let volley = knob("VOLLEY", 1.0) * connections;
+    if connections / rate < knob("COLD", 0.04) && volley > 0.0 {
+        let turn = Turn {
+            rate: None,
+            requests: Some(volley as u64),
+            ..round.lasting(Duration::from_secs(1))
         };
-        let report = self.turn(contender, &turn)?;
-        contender.scored.push(report);
-        Ok(())
+        round.lead_in(contender, &turn)?;
     }
+    let paced = knob("PACED", 0.0);
+    if paced * rate >= 1.0 {
+        let turn = Turn {
+            rate: Some(rate),
+            arrivals: Arrivals::Uniform,
+            ..round.lasting(Duration::from_secs_f64(paced))
+        };
+        round.lead_in(contender, &turn)?;
+    }
+    Ok(())
+}
+
+/// The figures of the turns that have been scored since they were last taken.
+pub fn take(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<Round> {
+    let tally = round.run.sides.take(contender.id)?;
+    Ok(contender.record(round.number, round.point.is_open_loop(), tally))
 }

@@ -1,30 +1,19 @@
 //! When a server's cost per request has settled. One that compiles its code as it runs can hold a
 //! high cost for seconds and then drop, so a flat start proves nothing.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::worker::Id;
-
-/// The warm-up of a server that is steady at once, and the unit in which others are watched.
+/// The stretch of load over which one cost per request is taken.
 pub const WINDOW: Duration = Duration::from_millis(100);
-/// These four are in windows.
+/// A first process is watched for at least this many windows, and for at most `LONGEST_WATCH`.
 const LEAST_WATCH: usize = 30;
 pub const LONGEST_WATCH: usize = 150;
+/// The number of windows whose median is taken as the current cost.
 const STRETCH: usize = 6;
-/// The fewest whose median one stall cannot move.
+/// The fewest windows whose median one stall cannot move.
 const GLANCE: usize = 3;
 /// A cost within this factor of another is the same, but for noise.
 const ALIKE: f64 = 1.15;
-
-/// What watching each entry's first process has taught, for its later ones.
-#[derive(Default)]
-pub struct Warmups {
-    /// By cell, as other requests run other code.
-    pub settled: HashMap<Id, Settled>,
-    /// The labels of entries that were steady at once. They are not watched again.
-    pub steady: Vec<String>,
-}
 
 /// Where a process's cost came to rest.
 #[derive(Clone, Copy)]

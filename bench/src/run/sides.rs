@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use ioduel_load::{Engine, Spec, Totals, Turn};
-use ioduel_results::{Costs, Environment, Facts, Results, Tally, UpstreamCosts};
+use ioduel_results::{Cores, Costs, Environment, Facts, Results, Tally, UpstreamCosts};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::Usage;
 use ioduel_tls::{Offer, Trust};
@@ -20,9 +20,9 @@ use super::upstreams::Upstreams;
 use crate::scenario::{Plan, Point};
 use crate::system::Host;
 use crate::worker::Id;
-use crate::worker::orders::{self, Order};
-use ioduel_results::Cores;
+use crate::worker::orders::{self, LoadReport, Order};
 
+/// The workers of a run, and the CPUs and addresses that each side has.
 pub struct Sides {
     pub server: Link,
     pub loads: Vec<Link>,
@@ -276,11 +276,21 @@ impl Sides {
         })
     }
 
-    pub fn turn(&self, id: Id, turn: &Turn) -> Result<TurnReport> {
-        self.upstream_costs()?;
-        self.server.call(orders::Begin(id))?;
+    /// Starts the upstreams that `point` needs and that do not run yet.
+    pub fn start_upstreams(&mut self, point: &Point) -> Result<()> {
+        self.upstreams
+            .start(&self.server, &self.placement.upstream.0, point)
+    }
+
+    /// Fails if an upstream of `point` has exited or hangs.
+    pub fn check_upstreams(&self, point: &Point) -> Result<()> {
+        self.upstreams.check(&self.server, point)
+    }
+
+    /// Has every load host send its share of a turn.
+    fn send(&self, id: Id, turn: &Turn) -> Result<Vec<LoadReport>> {
         let hosts = self.loads.len() as f64;
-        let parts = self.each_load(|index| {
+        self.each_load(|index| {
             let part = Turn {
                 requests: turn.requests.map(|total| self.share(total, index)),
                 rate: turn.rate.map(|rate| rate / hosts),
@@ -289,15 +299,24 @@ impl Sides {
                 ..turn.clone()
             };
             orders::RunTurn(id, part)
-        })?;
+        })
+    }
+
+    /// A turn for which nobody's costs are counted.
+    pub fn lead_in(&self, id: Id, turn: &Turn) -> Result<Totals> {
+        self.server.call(orders::Resume(id))?;
+        Ok(totals(&self.send(id, turn)?))
+    }
+
+    pub fn turn(&self, id: Id, turn: &Turn) -> Result<TurnReport> {
+        self.upstreams.costs(&self.server)?;
+        self.server.call(orders::Begin(id))?;
+        let parts = self.send(id, turn)?;
         let costs = self.server.call(orders::End(id))?;
         Ok(TurnReport {
-            totals: parts
-                .iter()
-                .map(|part| part.totals)
-                .fold(Totals::default(), Totals::beside),
+            totals: totals(&parts),
             costs,
-            upstream: self.upstream_costs()?,
+            upstream: self.upstreams.costs(&self.server)?,
             syn_retransmits: parts.iter().map(|part| part.syn_retransmits).sum(),
             load_cores: Cores::sum(parts.iter().map(|part| part.cores)),
         })
@@ -318,6 +337,13 @@ impl Sides {
         self.each_load(|_| orders::Close(id))?;
         Ok(words)
     }
+}
+
+fn totals(parts: &[LoadReport]) -> Totals {
+    parts
+        .iter()
+        .map(|part| part.totals)
+        .fold(Totals::default(), Totals::beside)
 }
 
 fn resolve(from: &Link, name: &str, flag: &str) -> Result<IpAddr> {

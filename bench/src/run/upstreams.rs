@@ -9,10 +9,10 @@ use ioduel_results::{Program, UpstreamCosts};
 
 use super::error::{Error, Result};
 use super::link::Link;
-use super::sides::Sides;
 use crate::scenario::{Backend, Point};
-use crate::worker::{Id, Launch, Readiness, Started, orders};
+use crate::worker::{Id, Launch, Limits, Readiness, Started, orders};
 
+/// The upstreams that have been started, and the worker that runs them.
 pub struct Upstreams {
     /// `None` where the server's worker runs them.
     link: Option<Link>,
@@ -21,11 +21,13 @@ pub struct Upstreams {
     running: Vec<Running>,
 }
 
+/// One upstream that has been started.
 struct Running {
     id: Id,
     name: String,
     address: SocketAddr,
-    /// By the point that is being measured.
+    speaks_http: bool,
+    /// The point that is being measured calls it.
     is_used: bool,
 }
 
@@ -48,39 +50,39 @@ impl Upstreams {
     fn used(&self) -> impl Iterator<Item = &Running> {
         self.running.iter().filter(|running| running.is_used)
     }
-}
 
-impl Sides {
-    /// Starts those that `point` needs and that do not run yet.
-    pub fn start_upstreams(&mut self, point: &Point) -> Result<()> {
+    /// Starts those that `point` needs and that do not run yet, on `cpus`. Here and below, `server`
+    /// is the server's worker.
+    pub fn start(&mut self, server: &Link, cpus: &[usize], point: &Point) -> Result<()> {
         for backend in &point.backends {
-            let mut running = self.upstreams.running.iter();
-            if running.all(|running| running.name != backend.name) {
-                let started = self.start_upstream(backend);
-                let running = started.map_err(|error| ending(&backend.name, error))?;
-                self.upstreams.running.push(running);
+            if self
+                .running
+                .iter()
+                .all(|running| running.name != backend.name)
+            {
+                let started = self.start_one(server, cpus, backend);
+                self.running
+                    .push(started.map_err(|error| ending(&backend.name, error))?);
             }
         }
-        for running in &mut self.upstreams.running {
+        for running in &mut self.running {
             running.is_used = (point.backends.iter()).any(|backend| backend.name == running.name);
         }
         Ok(())
     }
 
-    fn start_upstream(&self, backend: &Backend) -> Result<Running> {
+    fn start_one(&self, server: &Link, cpus: &[usize], backend: &Backend) -> Result<Running> {
         // Entries count up from 0.
-        let id = Id::MAX - self.upstreams.running.len();
-        let cpus = self.placement.upstream.0.clone();
+        let id = Id::MAX - self.running.len();
         let launch = Launch {
             program: Program::External {
                 command: backend.command.clone(),
             },
             workers: cpus.len(),
             tax_steps: 0,
-            upload_bytes: 0,
-            log_bytes: None,
-            cpus,
-            reached_at: self.upstreams.ip,
+            limits: Limits::default(),
+            cpus: cpus.to_vec(),
+            reached_at: self.ip,
             upstreams: Vec::new(),
             readiness: Readiness {
                 request: (backend.speaks_http).then(|| Request::new(&Flags::default(), "/", None)),
@@ -90,33 +92,68 @@ impl Sides {
             },
             vet: false,
         };
-        match self.upstream_link().call(orders::Start(id, launch))? {
+        match self.link(server).call(orders::Start(id, launch))? {
             Started::Unavailable(reason) => Err(Error::Failed(reason)),
             Started::Ready { port, .. } => Ok(Running {
                 id,
                 name: backend.name.clone(),
-                address: SocketAddr::new(self.upstreams.ip, port),
+                address: SocketAddr::new(self.ip, port),
+                speaks_http: backend.speaks_http,
                 is_used: true,
             }),
         }
     }
 
     /// What they have spent since this was last asked; `None` if the point has none.
-    pub fn upstream_costs(&self) -> Result<Option<UpstreamCosts>> {
+    pub fn costs(&self, server: &Link) -> Result<Option<UpstreamCosts>> {
         let spent = |running: &Running| {
-            let costs = self.upstream_link().call(orders::Spent(running.id));
+            let costs = self.link(server).call(orders::Spent(running.id));
             let costs = costs.map_err(|error| ending(&running.name, error))?;
             Ok(UpstreamCosts {
                 cpu_seconds: costs.cpu_seconds,
                 busiest_thread_seconds: costs.busiest_thread(),
             })
         };
-        let each: Vec<_> = self.upstreams.used().map(spent).collect::<Result<_>>()?;
+        let each: Vec<_> = self.used().map(spent).collect::<Result<_>>()?;
         Ok(each.into_iter().reduce(UpstreamCosts::beside))
     }
 
-    fn upstream_link(&self) -> &Link {
-        self.upstreams.link.as_ref().unwrap_or(&self.server)
+    /// Ends the run if an upstream has exited, or no longer answers what the routes ask of it. Call
+    /// it when an entry has had errors, which would otherwise be laid to that entry.
+    pub fn check(&self, server: &Link, point: &Point) -> Result<()> {
+        self.costs(server)?;
+        let mut mix = point.spec.mix.iter();
+        let proxied = mix.find_map(|request| {
+            let path = request.path.strip_prefix("/proxy")?.to_owned();
+            Some(Request {
+                path,
+                ..request.clone()
+            })
+        });
+        let request = proxied.unwrap_or_else(|| Request::new(&Flags::default(), "/", None));
+        for running in self.used().filter(|running| running.speaks_http) {
+            let fetch = orders::Fetch(
+                running.address,
+                None,
+                request.clone(),
+                1,
+                point.spec.timeout,
+            );
+            let silent = |why| {
+                format!(
+                    "it gives no answer to {} {}: {why}",
+                    request.method, request.path
+                )
+            };
+            server
+                .call(fetch)
+                .map_err(|error| ending(&running.name, error.reword(silent)))?;
+        }
+        Ok(())
+    }
+
+    fn link<'a>(&'a self, server: &'a Link) -> &'a Link {
+        self.link.as_ref().unwrap_or(server)
     }
 }
 

@@ -4,85 +4,86 @@ use std::time::Duration;
 
 use ioduel_results::Program;
 
-use super::contender::{Contender, SHORT_TURN, Terms};
+use super::contender::Contender;
 use super::error::Result;
-use super::runner::Runner;
 use super::settling::{LONGEST_WATCH, Settled, WINDOW};
+use super::turns::RoundState;
 use crate::scenario::Warmup;
 
-impl Runner {
-    pub(super) fn warm_up(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
-        let cell = &self.results.cells[contender.id];
-        let length = match (terms.point.settings.warmup, &cell.program) {
-            (Some(Warmup::For(span)), _) => span.0,
-            (None, Program::Model { .. }) => WINDOW,
-            _ => {
-                self.settle(terms, contender)?;
-                WINDOW
-            }
-        };
-        if !length.is_zero() {
-            let totals = self.unscored(contender, &terms.lasting(length))?;
-            if totals.stray_line_ends {
-                let label = &self.results.cells[contender.id].model;
-                self.warn(format!("{label} sends a line end after a reply, outside its stated length. It was passed over."));
-            }
-            let in_flight = terms.point.spec.connections * terms.point.spec.pipeline;
-            let latency = in_flight as f64 * totals.seconds / totals.replies.max(1) as f64;
-            contender.short_turn =
-                Duration::from_secs_f64((8.0 * latency).min(1.0)).max(SHORT_TURN);
-        }
-        Ok(())
-    }
+/// The machine's speed moves by tens of percent within a second, so the entries must take turns
+/// faster than that. Shorter turns would favour the models that batch least.
+const TURN: Duration = Duration::from_millis(20);
 
-    /// The entry's first process is watched until its cost has settled. That says where the later
-    /// ones' will, and about when.
-    fn settle(&mut self, terms: &Terms<'_>, contender: &mut Contender) -> Result<()> {
-        let (label, mut costs) = (self.results.cells[contender.id].model.clone(), Vec::new());
-        if self.warmups.steady.contains(&label) {
-            return Ok(());
-        }
-        if let Some(&first) = self.warmups.settled.get(&contender.id) {
-            while !first.is_matched_by(&costs) {
-                costs.extend(self.costs_of_a_turn(terms, contender)?);
-            }
-            return Ok(());
-        }
-        let settled = loop {
-            costs.extend(self.costs_of_a_turn(terms, contender)?);
-            if let Some(settled) = Settled::of(&costs) {
-                break settled;
-            }
-        };
-        let time = WINDOW * settled.after as u32;
-        if settled.after == 0 {
-            self.warmups.steady.push(label);
-        } else if settled.after < LONGEST_WATCH {
-            self.progress.log(format_args!(
-                "{label}'s cost per request settled after {time:.1?}"
-            ));
-        } else {
-            self.warn(format!("{label}'s cost per request was still falling after {time:?} of warm-up, so its figures may be too poor. Give a longer --warmup."));
-        }
-        self.warmups.settled.insert(contender.id, settled);
-        Ok(())
+/// Warms the server up, and learns from that how long its turns must be.
+pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    let point = round.point;
+    match (point.settings.warmup, &round.cell(contender).program) {
+        (Some(Warmup::For(_)), _) | (None, Program::Model { .. }) => {}
+        _ => settle(round, contender)?,
     }
+    contender.turn_length = point.settings.turn.map_or(TURN, |span| span.0);
+    let length = point.steady_warmup(round.workload().offered_rate);
+    if length.is_zero() {
+        return Ok(());
+    }
+    let totals = round.turn(contender, &round.lasting(length))?.totals;
+    if totals.stray_line_ends {
+        let label = round.cell(contender).model.clone();
+        round.run.warn(format!(
+            "{label} sends a line end after a reply, outside its stated length. It was passed over."
+        ));
+    }
+    // A closed-loop turn fills and drains every connection, so it lasts for several latencies.
+    if !point.is_open_loop() {
+        let latency = point.in_flight() as f64 * totals.seconds / totals.replies.max(1) as f64;
+        contender.turn_length =
+            Duration::from_secs_f64((8.0 * latency).min(1.0)).max(contender.turn_length);
+    }
+    Ok(())
+}
 
-    /// The cost per request, once for each window: a turn waits for its last reply, so a slow one
-    /// fills several.
-    fn costs_of_a_turn(
-        &mut self,
-        terms: &Terms<'_>,
-        contender: &mut Contender,
-    ) -> Result<Vec<f64>> {
-        let report = self.turn(contender, &terms.lasting(WINDOW))?;
-        let (replies, seconds) = (report.totals.replies, report.totals.seconds);
-        contender.unscored += replies;
-        let cost = match self.results.cells[contender.id].costs_unknown {
-            Some(_) => seconds,
-            None => report.costs.cpu_seconds,
-        };
-        let windows = (seconds / WINDOW.as_secs_f64()).round().max(1.0) as usize;
-        Ok(vec![cost / replies.max(1) as f64; windows])
+/// The entry's first process is watched until its cost has settled. That says where the later
+/// ones' will, and about when.
+fn settle(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    let (label, mut costs) = (round.cell(contender).model.clone(), Vec::new());
+    if round.run.steady.contains(&label) {
+        return Ok(());
     }
+    if let Some(&first) = round.state.settled.get(&label) {
+        while !first.is_matched_by(&costs) {
+            costs.extend(costs_of_a_turn(round, contender)?);
+        }
+        return Ok(());
+    }
+    let settled = loop {
+        costs.extend(costs_of_a_turn(round, contender)?);
+        if let Some(settled) = Settled::of(&costs) {
+            break settled;
+        }
+    };
+    let time = WINDOW * settled.after as u32;
+    if settled.after == 0 {
+        round.run.steady.push(label.clone());
+    } else if settled.after < LONGEST_WATCH {
+        round.run.progress.log(format_args!(
+            "{label}'s cost per request settled after {time:.1?}"
+        ));
+    } else {
+        round.run.warn(format!("{label}'s cost per request was still falling after {time:?} of warm-up, so its figures may be too poor. Give a longer --warmup."));
+    }
+    round.state.settled.insert(label, settled);
+    Ok(())
+}
+
+/// The cost per request, once for each window: a turn waits for its last reply, so a slow one
+/// fills several.
+fn costs_of_a_turn(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<Vec<f64>> {
+    let report = round.turn(contender, &round.lasting(WINDOW))?;
+    let (replies, seconds) = (report.totals.replies, report.totals.seconds);
+    let cost = match round.cell(contender).costs_unknown {
+        Some(_) => seconds,
+        None => report.costs.cpu_seconds,
+    };
+    let windows = (seconds / WINDOW.as_secs_f64()).round().max(1.0) as usize;
+    Ok(vec![cost / replies.max(1) as f64; windows])
 }

@@ -1,14 +1,21 @@
 //! What flags do to a scenario.
 
-use ioduel_results::Scenario;
+use ioduel_results::{Layer, Scenario};
 use ioduel_sys::units::Usage;
 use serde_json::Value;
 
-use super::layer::{can_be_swept, displace};
+use super::entry;
+use super::layer::{can_be_swept, displace, has_scope};
+use super::role::Scope;
 use super::settings::{self, Settings};
 
-/// Makes the flags, and each `KEY=V1,V2` of `sweeps`, hold for every part.
-pub fn edit(scenario: &mut Scenario, flags: &Settings, sweeps: &[String]) -> Result<(), Usage> {
+/// Makes the flags, and each `KEY=V1,V2` of `sweeps`, hold for every part. Returns notes on what
+/// else that changed.
+pub fn edit(
+    scenario: &mut Scenario,
+    flags: &Settings,
+    sweeps: &[String],
+) -> Result<Vec<String>, Usage> {
     let mut top = flags.to_layer();
     for sweep in sweeps {
         let (key, values) =
@@ -26,25 +33,55 @@ pub fn edit(scenario: &mut Scenario, flags: &Settings, sweeps: &[String]) -> Res
     if scenario.name == "default" && is_workload {
         (scenario.name, scenario.question) = ("custom".to_owned(), None);
         scenario.parts.clear();
+        scenario.asks.clear();
     }
     if flags.external.is_some() {
         top.entry("models").or_insert(Value::Array(Vec::new()));
     }
-    let has_externals = scenario.settings.contains_key("external");
-    for layer in scenario
-        .parts
-        .iter_mut()
-        .map(|part| &mut part.settings)
-        .chain([&mut scenario.settings])
-    {
+    let parts = scenario.parts.iter_mut().map(|part| &mut part.settings);
+    for layer in parts.chain([&mut scenario.settings]) {
         displace(layer, &top);
-        // The scenario's baseline may not be among the new entries.
-        if flags.external.is_some() || flags.models.is_some() && !has_externals {
-            layer.retain(|key, _| key != "baseline" && key != "peak-of");
-        }
+    }
+    let mut notes = Vec::new();
+    if flags.models.is_some() || flags.external.is_some() {
+        notes = forget_absent_entries(scenario, &top);
     }
     scenario.settings.extend(top);
-    Ok(())
+    Ok(notes)
+}
+
+/// Removes the scenario's `baseline` and `peak-of` where they name an entry that the flags have
+/// replaced. Returns a note for each.
+fn forget_absent_entries(scenario: &mut Scenario, flags: &Layer) -> Vec<String> {
+    let (whole, mut notes) = (scenario.settings.clone(), Vec::new());
+    let parts = scenario.parts.iter_mut().map(|part| &mut part.settings);
+    for layer in parts.chain([&mut scenario.settings]) {
+        let mut entries: Layer = whole
+            .iter()
+            .chain(layer.iter())
+            .chain(flags)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        entries.retain(|key, _| has_scope(key, Scope::Entries));
+        // The plan reports a malformed entry.
+        let Ok(Ok(entries)) =
+            Settings::from_layer(&entries).map(|settings| entry::entries(&settings))
+        else {
+            continue;
+        };
+        for (key, instead) in [
+            ("baseline", "the first entry"),
+            ("peak-of", "the slowest entry"),
+        ] {
+            if let Some(label) = layer.get(key).and_then(Value::as_str)
+                && entries.iter().all(|entry| entry.label != label)
+            {
+                notes.push(format!("The scenario's {key}, {label}, is not in this run, so {instead} takes its place."));
+                layer.shift_remove(key);
+            }
+        }
+    }
+    notes
 }
 
 fn axis(sweep: &str) -> Result<(&str, Value), String> {

@@ -1,6 +1,6 @@
 //! Reads a scenario file, and names the line of whatever is wrong with it.
 
-use ioduel_results::{Scenario, nearest};
+use ioduel_results::{Ask, Scenario, nearest};
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -11,7 +11,7 @@ use super::role::Scope;
 use super::settings::Settings;
 use super::values::{self, FileSet, Mixed};
 
-const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 1;
 
 pub fn parse(text: &str) -> Result<Scenario, String> {
     let spanned = DeTable::parse(text)
@@ -70,18 +70,20 @@ enum Table {
     Part,
     Request,
     Files,
+    Answer,
 }
 
 impl Table {
     fn keys(self) -> Vec<String> {
         let (own, fields): (&[&str], _) = match self {
             Self::Top => (
-                &["format", "name", "question", "part"],
+                &["format", "name", "question", "part", "answer"],
                 fields(&Settings::default()),
             ),
             Self::Part => (&["name"], fields(&Settings::default())),
             Self::Request => (&[], fields(&Mixed::default())),
             Self::Files => (&[], fields(&FileSet::default())),
+            Self::Answer => (&[], fields(&Ask::default())),
         };
         own.iter()
             .map(|&key| key.to_owned())
@@ -104,6 +106,7 @@ impl Table {
             (Self::Top | Self::Part, _) => return Settings::check_key(key, value),
             (Self::Request, _) => Mixed::deserialize(alone).map(drop),
             (Self::Files, _) => FileSet::deserialize(alone).map(drop),
+            (Self::Answer, _) => Ask::deserialize(alone).map(drop),
         };
         typed.map_err(|error| error.to_string())
     }
@@ -132,6 +135,7 @@ impl File<'_> {
             let inner = match (kind, name) {
                 (Table::Top, "part") => Table::Part,
                 (Table::Top, "files") => Table::Files,
+                (Table::Top, "answer") => Table::Answer,
                 (Table::Top | Table::Part, "request") => Table::Request,
                 _ => {
                     kind.check(name, value)

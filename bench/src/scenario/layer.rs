@@ -55,8 +55,9 @@ pub fn overlay(base: &mut Layer, top: &Layer) {
 
 pub fn displace(base: &mut Layer, top: &Layer) {
     for key in top.keys() {
-        let rival = |old: &str| role(key).is_some_and(|new| is(old, |old| new.displaces(old)));
-        base.retain(|old, _| old != key && !rival(old));
+        let is_alternative =
+            |old: &str| role(key).is_some_and(|new| is(old, |old| new.displaces(old)));
+        base.retain(|old, _| old != key && !is_alternative(old));
     }
 }
 
@@ -75,7 +76,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_key_displaces_its_rivals_and_no_other() {
+    fn a_key_displaces_its_alternatives_and_no_other() {
         let cases = [
             (json!({"rate": 1, "idle": 1}), "slo", vec!["idle", "slo"]),
             (json!({"work": 1, "bytes": 1}), "path", vec!["path"]),

@@ -1,13 +1,14 @@
 //! The requests that a workload sends.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use ioduel_load::{Flags, Request};
 use ioduel_sys::units::Usage;
 
 use super::settings::Settings;
-use super::values::{FileSet, Mixed};
+use super::values::{FileSet, Mixed, Sleep};
 
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -142,16 +143,37 @@ pub fn appends(request: &Request) -> bool {
     route == Some("/append") || request.path.starts_with("/publish?sync=")
 }
 
-/// Whether the built-in routes would find an amount of this name in it, other than 0.
-pub fn asks_for(request: &Request, name: &str) -> bool {
+/// The amount of this name that the built-in routes would find in the request, as it is written.
+fn amount<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
     let (route, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
-    let amount = match route {
+    match route {
         "/api" => query
             .split('&')
             .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')),
         _ => route.strip_prefix(&format!("/{name}/")),
-    };
-    amount.is_some_and(|amount| amount.contains(|digit| ('1'..='9').contains(&digit)))
+    }
+}
+
+/// Whether the built-in routes would find an amount of this name in it, other than 0.
+pub fn asks_for(request: &Request, name: &str) -> bool {
+    amount(request, name)
+        .is_some_and(|amount| amount.contains(|digit| ('1'..='9').contains(&digit)))
+}
+
+/// The whole number of this name in the request; 0 if there is none.
+pub fn count(request: &Request, name: &str) -> u64 {
+    amount(request, name)
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(0)
+}
+
+/// How long the built-in routes wait over the request, for their timer and for the upstream.
+pub fn wait(request: &Request) -> Duration {
+    let sleep = amount(request, "sleep").and_then(|text| text.parse::<Sleep>().ok());
+    let sleep = sleep.map_or(Duration::ZERO, |sleep| {
+        Duration::from_secs_f64(sleep.millis() / 1e3)
+    });
+    sleep.saturating_add(Duration::from_micros(count(request, "delay")))
 }
 
 fn expand(

@@ -1,23 +1,34 @@
 //! A scenario, checked and spelt out as the list of points to measure.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
-use ioduel_results::{Layer, Metric, Part, Scenario};
-use ioduel_sys::units::{Count, Usage};
+use ioduel_results::{Ask, Layer, Metric, Part, Scenario, nearest};
+use ioduel_sys::units::{Span, Usage};
 use serde_json::Value;
 
 use super::layer::{can_be_swept, has_scope, overlay};
 use super::mix::{self, Bodies};
+use super::pacing::Rounds;
 use super::point::Point;
+use super::quick;
 use super::role::Scope;
 use super::settings::Settings;
 
 const MAX_POINTS: usize = 200;
 const MAX_CELLS: usize = 1000;
+/// The most that a run takes by default. It leaves time to start and to report within two minutes.
+const USUAL_BUDGET: Duration = Duration::from_secs(110);
+/// The default for a run that was told what to find out, with `--fail-over` or `--precision`.
+const PATIENT_BUDGET: Duration = Duration::from_secs(600);
 
+/// The points to measure, in order.
 pub struct Plan {
     /// The settings that hold for the whole run.
     pub settings: Settings,
     pub points: Vec<Point>,
+    /// What the plan does otherwise than the scenario says.
+    pub notes: Vec<String>,
 }
 
 impl Plan {
@@ -68,35 +79,126 @@ impl Plan {
                 );
             }
         }
-        let suited = |point: &Point, metric: &Metric| {
-            metric.suits(point.is_open_loop(), point.slo.is_some())
-        };
-        let gate_metric = scenario
-            .settings
-            .get("metric")
-            .and_then(|name| name.as_str()?.parse().ok());
-        let gate_metric = gate_metric.or(settings.fail_over.map(|_| {
-            if points.iter().all(|point| point.slo.is_some()) {
-                Metric::SloRate
-            } else {
-                Metric::Rate
-            }
-        }));
-        if let Some(name) = gate_metric
-            .as_ref()
-            .filter(|name| !points.iter().any(|point| suited(point, name)))
-        {
-            let advice = "rate is judged in closed loop, percentiles at a --rate or --of-peak, and slo_rate with --slo";
-            bail!(Usage(format!(
-                "this run cannot judge `{name}`: {advice}; choose another --metric"
-            )));
+        choose_gated(scenario, &mut points)?;
+        points.iter().try_for_each(check_samples)?;
+        scenario
+            .asks
+            .iter()
+            .try_for_each(|ask| check_ask(ask, &points))?;
+        let notes =
+            Vec::from_iter((settings.quick == Some(true)).then(|| quick::shrink(&mut points)));
+        Ok(Self {
+            settings,
+            points,
+            notes,
+        })
+    }
+
+    /// The time after which no point gets more rounds than it must have.
+    pub fn budget(&self) -> Duration {
+        let goes_on = |point: &Point| point.gated || point.settings.precision.is_some();
+        match self.settings.budget {
+            Some(given) => given.0,
+            None if self.settings.quick == Some(true) => quick::BUDGET,
+            None if self.points.iter().any(goes_on) => PATIENT_BUDGET,
+            None => self
+                .points
+                .iter()
+                .map(Point::usual_budget)
+                .sum::<Duration>()
+                .min(USUAL_BUDGET),
         }
-        let gated = |point: &Point| point.entries.len() > 1;
+    }
+
+    /// About how long the run takes if no point stops early.
+    pub fn longest_time(&self) -> Duration {
+        let least = |point: &Point| point.round_time() * point.rounds().least() as u32;
+        let least = self.points.iter().map(least).sum();
+        match self
+            .points
+            .iter()
+            .all(|point| matches!(point.rounds(), Rounds::Exactly(_)))
+        {
+            true => least,
+            false => self.budget().max(least),
+        }
+    }
+}
+
+/// Marks the points that `--fail-over` judges, and refuses a metric that no point can be judged by.
+fn choose_gated(scenario: &Scenario, points: &mut [Point]) -> Result<()> {
+    let named = scenario.settings.get("metric");
+    let named: Option<Metric> = named.and_then(|name| name.as_str()?.parse().ok());
+    let suits = |point: &Point| {
+        !point.probe
+            && (named.as_ref())
+                .is_none_or(|metric| metric.suits(point.is_open_loop(), point.slo.is_some()))
+    };
+    if let Some(name) = named.as_ref().filter(|_| !points.iter().any(suits)) {
+        let advice = "rate is judged in closed loop, percentiles at a --rate or --of-peak, and slo_rate with --slo";
+        bail!(Usage(format!(
+            "this run cannot judge `{name}`: {advice}; choose another --metric"
+        )));
+    }
+    if scenario.settings.contains_key("fail-over") {
+        for point in points.iter_mut() {
+            point.gated = suits(point) && point.entries.len() > 1;
+        }
         ensure!(
-            settings.fail_over.is_none() || points.iter().any(gated),
+            points.iter().any(|point| point.gated),
             Usage("--fail-over needs an entry besides the baseline".to_owned())
         );
-        Ok(Self { settings, points })
+    }
+    Ok(())
+}
+
+/// Refuses a named percentile for which the rounds would have too few samples. Where the user set
+/// their length and no gate depends on it, the run goes on, and judges what it can.
+fn check_samples(point: &Point) -> Result<()> {
+    let (load, rate) = (
+        &point.settings.load,
+        point.settings.load.rate.map(|rate| rate.0),
+    );
+    let must_judge = point.gated || load.duration.is_none();
+    if let Some(metric) = point.named_metric().filter(|_| must_judge)
+        && let Some(needed) = rate.and_then(|rate| point.time_for_samples(rate))
+        && point
+            .duration(rate)
+            .is_some_and(|duration| duration < needed)
+    {
+        let needed = Span(Duration::from_millis(
+            (needed.as_secs_f64() * 1200.0).ceil() as u64,
+        ));
+        bail!(Usage(format!(
+            "this run cannot judge `{metric}`: at this rate too few requests of a round lie beyond it; give -d {needed}, a higher --rate, or a lower percentile"
+        )));
+    }
+    Ok(())
+}
+
+/// Labels are not checked, since `--models` may replace the entries that an answer names.
+fn check_ask(ask: &Ask, points: &[Point]) -> Result<(), Usage> {
+    let kinds = [
+        ask.best.is_some(),
+        ask.change.is_some(),
+        ask.figures.is_some(),
+        ask.growth.is_some(),
+        ask.peers.is_some(),
+    ];
+    if kinds.into_iter().filter(|&given| given).count() > 1
+        || ask.versus.is_some() && ask.change.is_none()
+    {
+        return Err(Usage(
+            "an [[answer]] takes one of `best`, `change`, `figures`, `growth` and `peers`, and `versus` only with `change`".to_owned(),
+        ));
+    }
+    let mut names = ask.parts.iter().flatten();
+    match names.find(|&name| points.iter().all(|point| point.part != *name)) {
+        Some(name) => Err(Usage(format!(
+            "an [[answer]] names the part `{name}`; did you mean `{}`?",
+            nearest(name, points.iter().map(|point| point.part.as_str()))
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -139,14 +241,14 @@ fn plain_twin(point: &Point, earlier: &[Point]) -> Option<usize> {
         layer.retain(|key, _| has_scope(key, Scope::Workload) && !key.starts_with("tls"));
         (layer, point.is_open_loop())
     };
-    let is_twin = |other: &Point| !other.uses_tls() && work(other) == work(point);
+    let is_twin = |other: &Point| !other.probe && !other.uses_tls() && work(other) == work(point);
     earlier
         .iter()
         .position(is_twin)
         .filter(|_| point.uses_tls())
 }
 
-/// Finds the closed-loop point with the same workload, adding it if the scenario has none.
+/// Finds the closed-loop point with the same workload, and adds a probe if the scenario has none.
 fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Result<usize> {
     let workload = |point: &Point| {
         let mut layer = point.settings.to_layer();
@@ -172,8 +274,9 @@ fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Resu
     {
         return Ok(index);
     }
+    // A server that needs a warm-up needs it for its peak too.
     let settings = Settings {
-        rounds: Some(Count(point.rounds().min(3))),
+        warmup: point.settings.warmup,
         ..Settings::from_layer(&workload(point))?
     };
     let axes = point
@@ -182,11 +285,10 @@ fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Resu
         .into_iter()
         .filter(|(key, _)| workload(point).contains_key(key))
         .collect();
-    points.push(Point::new(
-        format!("{} peak", point.part).trim(),
-        &axes,
-        settings,
-        bodies,
-    )?);
+    let name = format!("{} peak", point.part);
+    points.push(Point {
+        probe: true,
+        ..Point::new(name.trim(), &axes, settings, bodies)?
+    });
     Ok(points.len() - 1)
 }

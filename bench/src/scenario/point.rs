@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use ioduel_common::limits;
 use ioduel_load::{Request, Spec};
-use ioduel_results::{Check, Layer, Slo};
+use ioduel_report::format;
+use ioduel_results::{Check, Layer, Metric, Percentile, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
 use super::backend::{self, Backend};
@@ -34,6 +35,10 @@ pub struct Point {
     pub slo: Option<Slo>,
     /// What an external must answer with 2xx before it counts as started.
     pub ready: Option<Request>,
+    /// It only finds the peak rate for a later point.
+    pub probe: bool,
+    /// `--fail-over` judges it.
+    pub gated: bool,
     /// The earlier point whose peak rates `of-peak` refers to.
     pub peak: Option<usize>,
     /// With TLS: the earlier point that is the same in plain text.
@@ -47,12 +52,13 @@ impl Point {
         mut settings: Settings,
         bodies: &mut Bodies,
     ) -> Result<Self> {
-        settings.load.connections.get_or_insert(Count(256));
+        let mix = mix::requests(&settings, bodies)?;
+        size_the_load(&mut settings, &mix).map_err(Usage)?;
         let spec = Spec::new(
             &settings.load,
             SocketAddr::from(([127, 0, 0, 1], 0)),
             "localhost",
-            mix::requests(&settings, bodies)?,
+            mix,
         )?;
         // Offsets differ in length from entry to entry, and servers answer a publish as they like.
         if spec.subscribers > 0 || spec.mix.iter().any(mix::appends) {
@@ -71,6 +77,8 @@ impl Point {
             ready: mix::ready_request(&settings)?,
             settings,
             spec,
+            probe: false,
+            gated: false,
             peak: None,
             plain: None,
         };
@@ -114,6 +122,9 @@ impl Point {
             .find(|(_, share, most)| share.is_some_and(|share| share.0 <= 0.0 || share.0 >= *most))
         {
             return Err(format!("--{key} must be above 0% and below {most}%"));
+        }
+        if settings.turn.is_some_and(|turn| turn.0.is_zero()) {
+            return Err("--turn must be above 0".to_owned());
         }
         if let Some(tax) = settings.syscall_tax.filter(|&tax| tax > MAX_SYSCALL_TAX) {
             return Err(format!(
@@ -164,19 +175,82 @@ impl Point {
         self.settings.load.rate.is_some() || self.settings.of_peak.is_some() || self.slo.is_some()
     }
 
-    pub fn rounds(&self) -> u64 {
-        self.settings
-            .rounds
-            .map_or(if self.slo.is_some() { 5 } else { 8 }, |rounds| rounds.0)
+    /// The metric that a flag or the scenario names, if it suits this kind of load.
+    pub fn named_metric(&self) -> Option<&Metric> {
+        let suits = |metric: &&Metric| metric.suits(self.is_open_loop(), self.slo.is_some());
+        self.settings.metric.as_ref().filter(suits)
     }
 
-    /// Each entry's time in a round; `None` if only the count of requests bounds it.
-    pub fn duration(&self) -> Option<Duration> {
-        let default = Duration::from_millis(if self.is_open_loop() { 1000 } else { 500 });
-        let load = &self.settings.load;
-        load.duration
-            .map(|span| span.0)
-            .or(load.requests.is_none().then_some(default))
+    /// What the point is to be judged by.
+    pub fn metric(&self) -> Metric {
+        match self.named_metric() {
+            Some(named) => named.clone(),
+            None if self.slo.is_some() => Metric::SloRate,
+            None if self.spec.subscribers > 0 => Metric::CpuPerDelivery,
+            None if !self.is_open_loop() => Metric::Rate,
+            // A percentile varies too much between rounds to be held to a gate's few percent.
+            None if self.settings.fail_over.is_some() => Metric::Cpu,
+            None => Metric::typical(Percentile::P99),
+        }
+    }
+
+    /// The server cores without which its figures would not answer the question.
+    pub fn needed_cores(&self) -> Option<usize> {
+        // In a sweep of workers, a point can use no more cores than it has workers.
+        let swept = self
+            .settings
+            .workers
+            .filter(|_| self.axes.contains_key("workers"));
+        let usable = swept.map_or(u64::MAX, |workers| workers.0);
+        Some(self.settings.needs_cores?.0.min(usable) as usize)
+    }
+
+    /// Its part and its place in any sweep, for a message.
+    pub fn name(&self) -> String {
+        let axes =
+            (self.axes.iter()).map(|(key, value)| format!("{key} {}", format::setting(key, value)));
+        let part = (!self.part.is_empty()).then(|| format!("\"{}\"", self.part));
+        part.into_iter()
+            .chain(axes)
+            .collect::<Vec<_>>()
+            .join(" at ")
+    }
+
+    pub fn has_externals(&self) -> bool {
+        (self.entries.iter()).any(|entry| entry.program.model_name().is_none())
+    }
+
+    pub fn uses_files(&self) -> bool {
+        self.spec
+            .mix
+            .iter()
+            .any(|request| request.path.starts_with("/files/"))
+    }
+
+    /// The requests that the load can have under way at one time.
+    pub fn in_flight(&self) -> u64 {
+        (self.spec.connections * self.spec.pipeline) as u64
+    }
+
+    /// The most calls that a server can have under way to one upstream; 0 if it has none.
+    pub fn calls_in_flight(&self) -> u64 {
+        let each = self
+            .spec
+            .mix
+            .iter()
+            .map(|request| mix::count(request, "calls"));
+        match self.backends.is_empty() {
+            true => 0,
+            false => self.spec.connections as u64 * each.max().unwrap_or(0).clamp(1, limits::CALLS),
+        }
+    }
+
+    /// Lowers the count of idle connections, in the point's name too if it is swept.
+    pub fn cut_idle(&mut self, idle: u64) {
+        (self.spec.idle, self.settings.load.idle) = (idle as usize, Some(Count(idle)));
+        self.axes
+            .entry("idle")
+            .and_modify(|value| *value = idle.into());
     }
 
     /// What is asked for, in a few words.
@@ -208,7 +282,7 @@ impl Point {
     /// The most that can be in request bodies at one time.
     pub fn upload_bytes(&self) -> u64 {
         let largest = self.spec.mix.iter().map(|request| request.body.len()).max();
-        (largest.unwrap_or(0) * self.spec.connections * self.spec.pipeline) as u64
+        largest.unwrap_or(0) as u64 * self.in_flight()
     }
 
     pub fn uses_timers(&self) -> bool {
@@ -238,4 +312,59 @@ impl Point {
     pub fn connects_per_request(&self) -> bool {
         self.spec.connect_only || self.spec.requests_per_connection == Some(1)
     }
+}
+
+/// Chooses the connections and the timeout where they are not given, so that neither limits
+/// requests that are meant to take long. Too few connections for the offered rate are refused.
+fn size_the_load(settings: &mut Settings, mix: &[Request]) -> Result<(), String> {
+    const USUAL_CONNECTIONS: u64 = 256;
+    const USUAL_TIMEOUT: f64 = 5.0;
+    const LONGEST_TIMEOUT: f64 = 86_400.0;
+    let load = &mut settings.load;
+    let weight: f64 = mix.iter().map(|request| request.weight).sum();
+    let mean = |of: fn(&Request) -> f64| {
+        mix.iter()
+            .map(|request| request.weight * of(request))
+            .sum::<f64>()
+            / weight
+    };
+    let wait = mean(|request| mix::wait(request).as_secs_f64());
+    // By Little's law, this many requests are waiting at any moment.
+    let waiting = (load.rate.map_or(0.0, |rate| rate.0 as f64) * wait) as u64;
+    let connections = *load
+        .connections
+        .get_or_insert(Count(waiting.saturating_mul(2).max(USUAL_CONNECTIONS)));
+    if connections.0 > 0 && waiting > connections.0 {
+        return Err(format!(
+            "at this --rate, {waiting} requests wait at any moment, so {connections} connections would be the limit; give more --connections"
+        ));
+    }
+    let longest_wait = mix
+        .iter()
+        .map(mix::wait)
+        .max()
+        .unwrap_or_default()
+        .as_secs_f64();
+    let work = mean(|request| mix::count(request, "work") as f64 / 1e6);
+    let depth = load.pipeline.map_or(1, |depth| depth.0) as f64;
+    let needed = 2.0 * depth * (longest_wait + work * connections.0 as f64);
+    if needed > USUAL_TIMEOUT {
+        let timeout = Duration::from_secs(needed.min(LONGEST_TIMEOUT).ceil() as u64);
+        load.timeout.get_or_insert(Span(timeout));
+    }
+    Ok(())
+}
+
+/// Removes the points that are not `kept`, and renumbers the references among the rest.
+pub fn keep(points: &mut Vec<Point>, kept: &[bool]) {
+    let new_index =
+        |old: usize| kept[old].then(|| kept[..old].iter().filter(|kept| **kept).count());
+    for point in points.iter_mut() {
+        (point.peak, point.plain) = (
+            point.peak.and_then(new_index),
+            point.plain.and_then(new_index),
+        );
+    }
+    let mut kept = kept.iter();
+    points.retain(|_| kept.next() == Some(&true));
 }

@@ -1,6 +1,6 @@
-//! What a setting is to the planning of a run.
+//! How the planner treats each setting: its scope, whether it can be swept, and what it replaces.
 
-/// What a setting bears on.
+/// Which aspect of a run a setting affects.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     /// The whole run, so it cannot differ between parts.
@@ -15,15 +15,16 @@ pub enum Scope {
 
 /// Settings that answer one question in different ways. A later one displaces the others.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rivals {
+pub enum Alternatives {
     Pace,
     Length,
     Reuse,
     Target,
-    /// These go together, and between them make a [`Rivals::Target`].
+    /// These go together, and between them make a [`Alternatives::Target`].
     Amount,
 }
 
+/// How the planner treats one setting.
 #[derive(Clone, Copy, Debug)]
 pub struct Role {
     pub scope: Scope,
@@ -35,7 +36,7 @@ pub struct Role {
     pub in_title: bool,
     /// For the help of a flag that `load` has too, with another default.
     pub default: Option<&'static str>,
-    rivals: Option<Rivals>,
+    alternatives: Option<Alternatives>,
 }
 
 impl Scope {
@@ -46,7 +47,7 @@ impl Scope {
             replaces_default: false,
             in_title: false,
             default: None,
-            rivals: None,
+            alternatives: None,
         }
     }
 }
@@ -72,15 +73,18 @@ impl Role {
         self
     }
 
-    pub const fn among(mut self, rivals: Rivals) -> Self {
-        self.rivals = Some(rivals);
+    pub const fn among(mut self, alternatives: Alternatives) -> Self {
+        self.alternatives = Some(alternatives);
         self
     }
 
     pub fn displaces(&self, other: &Self) -> bool {
-        match self.rivals.zip(other.rivals) {
-            None | Some((Rivals::Amount, Rivals::Amount)) => false,
-            Some((Rivals::Amount, Rivals::Target) | (Rivals::Target, Rivals::Amount)) => true,
+        match self.alternatives.zip(other.alternatives) {
+            None | Some((Alternatives::Amount, Alternatives::Amount)) => false,
+            Some(
+                (Alternatives::Amount, Alternatives::Target)
+                | (Alternatives::Target, Alternatives::Amount),
+            ) => true,
             Some((ours, theirs)) => ours == theirs,
         }
     }

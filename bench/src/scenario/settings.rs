@@ -7,7 +7,7 @@ use ioduel_results::{Check, Metric};
 use ioduel_sys::units::{Count, Percent, Size, Span};
 use serde::{Deserialize, Serialize};
 
-use super::role::Rivals::{Amount, Length, Pace, Reuse, Target};
+use super::role::Alternatives::{Amount, Length, Pace, Reuse, Target};
 use super::role::{Role, Scope};
 use super::values::{Delay, FileSet, Mixed, Sleep, Warmup};
 
@@ -101,9 +101,19 @@ settings! {
     #[arg(long, value_name = "N")]
     workers: Count = WORKLOAD.swept().titled();
 
-    /// Rounds; each is one observation, from fresh processes [default: 8]
+    /// Run exactly this many rounds, each from fresh processes [default: until the gaps are
+    /// decided or --budget is spent]
     #[arg(long, value_name = "N")]
     rounds: Count = PACING;
+
+    /// End the run when this time is spent, if its gaps are not decided sooner [default: up to
+    /// 110s, by the size of the run; 10m with --fail-over or --precision]
+    #[arg(long, value_name = "DURATION")]
+    budget: Span = RUN;
+
+    /// Answer in about 20 seconds, from a smaller run; it says what it left out
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    quick: bool = RUN;
 
     /// CPUs for the servers, as in 2-3 [default: a core per worker]
     #[arg(long, value_name = "LIST")]
@@ -115,7 +125,7 @@ settings! {
 
     + Flags {
         connections = WORKLOAD.swept().replacing_default().titled().by_default("256");
-        duration = PACING.swept().among(Length).by_default("500ms, or 1s in open loop, unless -n is given");
+        duration = PACING.swept().among(Length).by_default("150ms, or 200ms in open loop; with --rounds or externals, 500ms and 1s");
         requests = PACING.swept().among(Length);
         rate = PACING.swept().replacing_default().titled().among(Pace);
         arrivals = PACING.swept();
@@ -138,9 +148,13 @@ settings! {
     }
 
     /// Run the same load this long before measuring; auto lasts until the cost per request has
-    /// settled [default: 100ms; auto for externals]
+    /// settled [default: a fifth of -d, up to 100ms; auto for externals]
     #[arg(long, value_name = "DURATION|auto")]
     warmup: Warmup = PACING;
+
+    /// The shortest stretch of load that one entry gets before the next has its turn [default: 20ms]
+    #[arg(long, value_name = "DURATION")]
+    turn: Span = PACING;
 
     /// Open loop, at this share of the slowest entry's peak rate
     #[arg(long, value_name = "PERCENT", conflicts_with = "rate")]
@@ -184,12 +198,8 @@ settings! {
     #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
     precision: Percent = PACING;
 
-    /// How long --precision may go on adding rounds [default: 10m]
-    #[arg(long, value_name = "DURATION", help_heading = VERDICTS)]
-    budget: Span = RUN;
-
-    /// What to judge first: rate, cpu_us_per_request, p99, typical.p99... [default: rate; typical.p99
-    /// in open loop]
+    /// What to judge: rate, cpu_us_per_request, p99, typical.p99... [default: rate, or CPU where the
+    /// generator limits it; in open loop typical.p99, or CPU for --fail-over]
     #[arg(long, value_name = "NAME", help_heading = VERDICTS)]
     metric: Metric = PACING;
 
@@ -216,7 +226,15 @@ settings! {
     #[arg(skip)]
     show: Vec<Metric> = PACING;
 
-    /// With fewer server cores, there are figures but no finding.
+    /// Parts with the same group share a chart.
+    #[arg(skip)]
+    group: String = PACING;
+
+    /// The part as a phrase for the answer's sentences, such as `with TLS`.
+    #[arg(skip)]
+    when: String = PACING;
+
+    /// With fewer server cores, the point is not run.
     #[arg(skip)]
     needs_cores: Count = WORKLOAD;
 }

@@ -77,3 +77,12 @@ pub fn load(source: &str) -> Result<Scenario, Usage> {
     }
     Ok(scenario)
 }
+
+/// What `ioduel tokio monoio` runs: the default workload alone, which flags may then edit.
+pub fn one_workload() -> Scenario {
+    Scenario {
+        format: file::FORMAT,
+        name: "custom".to_owned(),
+        ..Scenario::default()
+    }
+}

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
@@ -18,15 +19,26 @@ use super::identity::SELF;
 /// What `serve` allows unless told otherwise.
 const UPLOAD_MEMORY: u64 = 256 << 20;
 
+/// What a workload needs of a server's limits, so that none of them decides the result.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Limits {
+    /// The most that the load can have in request bodies at one time.
+    pub upload_bytes: u64,
+    /// The most that its log may hold; `None` if it gets none.
+    pub log_bytes: Option<u64>,
+    /// The most calls that can be under way to one upstream.
+    pub upstream_connections: u64,
+    /// How long the load waits for a reply.
+    pub timeout: Duration,
+}
+
+/// All that a worker needs in order to start one server.
 #[derive(Deserialize, Serialize)]
 pub struct Launch {
     pub program: Program,
     pub workers: usize,
     pub tax_steps: u32,
-    /// The most that the load can have in request bodies at one time.
-    pub upload_bytes: u64,
-    /// The most that its log may hold; `None` if it gets none.
-    pub log_bytes: Option<u64>,
+    pub limits: Limits,
     pub cpus: Vec<usize>,
     /// The address that the load will come to.
     pub reached_at: IpAddr,
@@ -57,7 +69,7 @@ impl Launch {
                 command.arg("--").arg(program).args(["serve", model]);
                 command.args(["--listen", &address.to_string(), "--cpus", &cpus]);
                 self.add_flags(&mut command, files);
-                if let Some((log, bytes)) = log.zip(self.log_bytes) {
+                if let Some((log, bytes)) = log.zip(self.limits.log_bytes) {
                     command
                         .arg("--log-dir")
                         .arg(log)
@@ -86,7 +98,7 @@ impl Launch {
     fn add_flags(&self, command: &mut Command, files: &Files) {
         command.args(["--workers", &self.workers.to_string()]);
         // Silent connections must outlast any round.
-        command.args(["--idle-timeout", "24h"]);
+        command.args(["--idle-timeout", "24h", "--header-timeout", "24h"]);
         command.args(
             files
                 .root()
@@ -97,9 +109,24 @@ impl Launch {
             command.arg("--cert").arg(certificate).arg("--key").arg(key);
         }
         // Twice, as a body counts until its echo has been sent.
-        let uploads = self.upload_bytes.saturating_mul(2);
+        let uploads = self.limits.upload_bytes.saturating_mul(2);
         if uploads > UPLOAD_MEMORY {
             command.args(["--upload-memory", &uploads.to_string()]);
+        }
+        if !self.upstreams.is_empty() {
+            let Limits {
+                upstream_connections,
+                timeout,
+                ..
+            } = self.limits;
+            command.arg(format!(
+                "--upstream-connections={}",
+                upstream_connections.max(1)
+            ));
+            command.arg(format!(
+                "--upstream-timeout={}ms",
+                timeout.as_millis().max(5000)
+            ));
         }
         for (name, address) in &self.upstreams {
             command.arg(format!("--upstream={name}={address}"));

@@ -23,7 +23,7 @@ mod wire;
 
 pub use external::Readiness;
 pub use identity::{GREETING, SELF, identity};
-pub use launch::Launch;
+pub use launch::{Launch, Limits};
 pub use resources::Id;
 pub use serve::run;
 pub use server::Started;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -36,6 +37,15 @@ pub struct LoadReport {
     pub totals: Totals,
     pub syn_retransmits: Option<u64>,
     pub cores: Option<Cores>,
+}
+
+/// The disk that the servers' logs go to.
+#[derive(Deserialize, Serialize)]
+pub struct LogDisk {
+    pub system: FileSystem,
+    pub free_bytes: u64,
+    /// The time of a bare write and sync of one record.
+    pub sync_micros: f64,
 }
 
 macro_rules! orders {
@@ -85,6 +95,15 @@ orders! {
     /// What here would spoil a run on this many CPUs.
     Disturbances(cpus: usize) -> Vec<String> { doctor::disturbances(cpus)? }
 
+    /// Answered with the share of these CPUs' time that is in use over the next 50 ms.
+    Watch(cpus: Vec<usize>) -> f64 {
+        const WATCH: Duration = Duration::from_millis(50);
+        let cpus = CpuList(cpus);
+        let (before, (), after) = (CoreCounters::read(&cpus), thread::sleep(WATCH), CoreCounters::read(&cpus));
+        let busy = after.zip(before).map_or(0.0, |(after, before)| after.since(&before).busy_seconds);
+        busy / WATCH.as_secs_f64() / cpus.0.len() as f64
+    }
+
     // The server's side.
     Price(cpu: usize, other: Option<usize>) -> Machine { prices::measure(cpu, other)? }
     CalibrateTax(wanted: Duration, cpu: usize) -> Tax { tax::calibrate(wanted, cpu)? }
@@ -100,10 +119,15 @@ orders! {
         held.files.prepare(root, &sets)?
     }
     DescribeModel(program: PathBuf, name: String) -> Listing { build::listing(&program, &name)? }
-    /// Answered with where logs lie, and the microseconds of a bare write and sync there.
-    PrepareLog(parent: Option<PathBuf>, length: usize, cpu: usize) -> (FileSystem, f64) {
+    /// Makes the folder for logs, and times a bare write and sync of `length` bytes there.
+    PrepareLog(parent: Option<PathBuf>, length: usize, cpu: usize) -> LogDisk {
         let folder = held.files.log_folder(parent)?;
-        (FileSystem::serving(folder), prices::on_cpu(cpu, || disk::sync_micros(folder, length))?)
+        let space = rustix::fs::statvfs(folder)?;
+        LogDisk {
+            system: FileSystem::serving(folder),
+            free_bytes: space.f_bavail.saturating_mul(space.f_frsize),
+            sync_micros: prices::on_cpu(cpu, || disk::sync_micros(folder, length))?,
+        }
     }
     /// Answered with the certificate. Its key never leaves the server's host.
     MakeCertificate(addresses: Vec<IpAddr>) -> String { held.files.make_certificate(&addresses)? }
@@ -112,6 +136,8 @@ orders! {
         held.servers.insert(id, server);
         started
     }
+    /// Lets a server that was stopped between its turns run again.
+    Resume(id: Id) -> () { held.server(id)?.resume() }
     /// Opens the window in which a server's costs are counted.
     Begin(id: Id) -> () {
         held.files.evict()?;

@@ -69,6 +69,7 @@ impl Server {
     pub fn start(launch: Launch, files: &Files) -> Result<(Self, Started)> {
         let cpus = CpuList(launch.cpus.clone());
         let log = launch
+            .limits
             .log_bytes
             .and(files.logs.as_ref())
             .map(TempDir::new_in)
@@ -192,10 +193,16 @@ impl Server {
         Snapshot::take(self.guard.id(), &self.cpus, self.clock.as_mut())
     }
 
-    pub fn begin(&mut self) {
+    /// Lets it run again, if it was stopped for spinning between its turns.
+    pub fn resume(&mut self) {
         if std::mem::take(&mut self.paused) {
             tree::signal(self.guard.id(), Signal::CONT);
         }
+    }
+
+    /// Starts to count what it spends.
+    pub fn begin(&mut self) {
+        self.resume();
         self.before = self.snapshot();
         self.cores_before = CoreCounters::read(&self.cpus);
     }

@@ -57,6 +57,8 @@ pub struct Client {
     pub(super) recorder: Recorder,
     windows: Windows,
     pub holdups: Holdups,
+    /// What takes the place of the three fields above during a turn that is not scored.
+    unscored: (Recorder, Windows, Holdups),
     pub(super) turn: CurrentTurn,
 }
 
@@ -94,6 +96,11 @@ impl Client {
             recorder,
             windows: Windows::default(),
             holdups: Holdups::new(script.groups.len()),
+            unscored: (
+                Recorder::new(&[]),
+                Windows::default(),
+                Holdups::new(script.groups.len()),
+            ),
             spec,
             script,
             connector,
@@ -220,14 +227,17 @@ impl Client {
         })
     }
 
-    /// Whether a request is late, or the turn is still too young for its slowest kind.
+    /// Whether a request is late, an event is still on its way, or the turn is too young for the
+    /// queue that its slowest kind of request builds up.
     pub fn is_behind(&self, now: Nanos) -> bool {
         let schedule = &self.turn.schedule;
         let mut oldest = self.connections[..self.requesters]
             .iter()
             .filter_map(|connection| connection.queue.front());
+        let longest = self.holdups.longest_need();
         schedule.due(now).is_some_and(|due| due + MILLISECOND < now)
-            || now < schedule.start + 20 * self.holdups.longest_need()
+            || longest > schedule.mean_gap() && now < schedule.start + 20 * longest
+            || self.awaits_events()
             || oldest.any(|pending| {
                 self.holdups
                     .is_slow(self.script.lines[pending.line].group, now - pending.due)
@@ -250,12 +260,21 @@ impl Client {
         self.recorder.tally.requests - self.turn.replies_before
     }
 
+    /// Exchanges the records of the scored turns with those of the unscored ones.
+    pub fn swap_records(&mut self) {
+        mem::swap(&mut self.recorder, &mut self.unscored.0);
+        mem::swap(&mut self.windows, &mut self.unscored.1);
+        mem::swap(&mut self.holdups, &mut self.unscored.2);
+    }
+
     /// Everything counted since the last call.
     pub fn take(&mut self) -> Tally {
         let mut tally =
             mem::replace(&mut self.recorder, Recorder::new(&self.script.groups)).finish();
         tally.histograms.windows = mem::take(&mut self.windows).finish();
         tally.holdups = self.holdups.take();
+        let unscored = mem::replace(&mut self.unscored.0, Recorder::new(&[]));
+        tally.unscored_errors = unscored.finish().into_all_errors();
         for connection in &mut self.connections {
             let (asked, served) = (
                 mem::take(&mut connection.asked),

@@ -1,123 +1,92 @@
-//! Chooses the sentences that there is room for, and puts them in order.
+//! Chooses the findings that there is room for, and puts them in order.
 
-use ioduel_results::Results;
+use ioduel_results::{Metric, Results};
 
-use super::finding::{Finding, Priority};
-use super::{point, sweeps, tails, tls, troubles, trust};
-use crate::measure::Measure;
-use crate::{sweep, text};
+use super::finding::{self, Finding};
+use super::reasons::Reason;
+use super::{troubles, trust};
+use crate::format;
 
-/// In lines of a terminal.
-const USUAL_ROOM: usize = 18;
-/// An answer of this many sentences takes no more asides.
-const ENOUGH: usize = 6;
+/// The most points that follow the first sentence.
+const POINTS: usize = 5;
+/// Troubles take no more of those than this, unless there is nothing else to say.
+const TROUBLES: usize = 3;
 
 pub struct Answer {
-    /// The largest effect first. Each stands alone.
+    /// The first answers the scenario's question. Then come what went wrong, and the other findings.
     pub sentences: Vec<String>,
     /// Lesser findings, which there was no room for.
     pub more: Vec<String>,
-    /// The index of the first point that a sentence is about.
-    pub lead: Option<usize>,
+    /// What the first sentence is about; `None` if nothing was found.
+    pub focus: Option<Focus>,
     pub trust: String,
     pub advice: Option<String>,
 }
 
-pub fn of(results: &Results) -> Answer {
-    within(results, USUAL_ROOM)
+/// The figures that show a finding.
+pub struct Focus {
+    pub metric: Metric,
+    /// Indices into the results' points.
+    pub points: Vec<usize>,
+    /// The labels of the pairs that it singles out; none if it is about every entry.
+    pub pairs: Vec<[String; 2]>,
 }
 
-/// With sentences that take `room` lines of a terminal, unless those that must be said take more.
-pub fn within(results: &Results, room: usize) -> Answer {
-    let mut findings = troubles::findings(results);
-    findings.extend(tails::findings(results));
-    findings.extend(tls::findings(results));
-    for series in sweep::all(results) {
-        let measure = Measure::of(results, &series);
-        findings.extend(match series[..] {
-            [workload] => point::findings(results, workload, &measure),
-            _ => sweeps::findings(results, &series, &measure),
-        });
-    }
-    findings.sort_by(|a, b| b.size.total_cmp(&a.size));
-    open_with_a_headline(&mut findings);
-    let chosen = choose(&findings, room);
-    let said = || {
-        findings
-            .iter()
-            .zip(&chosen)
-            .filter(|(_, words)| words.is_some())
-    };
-    let lead = said().find_map(|(finding, _)| finding.about);
-    let mut sentences: Vec<_> = chosen
+pub fn of(results: &Results) -> Answer {
+    let questions = finding::all(results);
+    // Each question's main finding has a place before any question's second.
+    let ranked = questions
         .iter()
-        .flatten()
-        .map(|words| words.to_string())
+        .flat_map(|findings| findings.iter().enumerate());
+    let mut findings: Vec<_> = ranked
+        .map(|(rank, finding)| (rank, finding.to_string()))
         .collect();
+    let headline = (!findings.is_empty()).then(|| findings.remove(0).1);
+    let main = questions.iter().flatten().next();
+    let reason = main
+        .and_then(Finding::lead)
+        .and_then(|pair| Reason::of(results, &pair));
+    findings.extend(reason.map(|reason| (usize::MAX, reason.to_string())));
+
+    let mut troubles: Vec<_> = troubles::all(results)
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    let for_troubles = TROUBLES.max(POINTS.saturating_sub(findings.len()));
+    let mut more = troubles.split_off(troubles.len().min(for_troubles));
+    let mut by_rank: Vec<_> = (0..findings.len()).collect();
+    by_rank.sort_by_key(|&index| findings[index].0);
+    by_rank.truncate(POINTS - troubles.len());
+    let mut sentences: Vec<_> = headline.into_iter().chain(troubles).collect();
+    for (index, (_, words)) in findings.into_iter().enumerate() {
+        if by_rank.contains(&index) {
+            &mut sentences
+        } else {
+            &mut more
+        }
+        .push(words);
+    }
     if sentences.is_empty() {
         sentences.push("Nothing was measured.".to_owned());
     }
-    let unsaid = findings
-        .iter()
-        .zip(&chosen)
-        .filter(|(_, words)| words.is_none());
     Answer {
-        sentences,
-        more: unsaid.map(|(finding, _)| finding.text.clone()).collect(),
-        lead: lead.and_then(|lead| {
-            results
-                .points
-                .iter()
-                .position(|workload| workload.point == lead.point)
-        }),
+        sentences: format::distinct(sentences),
+        more,
+        focus: main.map(|main| focus(results, main)),
         trust: trust::line(results),
         advice: trust::advice(results),
     }
 }
 
-/// After what went wrong comes who won, even where something that was not asked about differs more.
-fn open_with_a_headline(findings: &mut [Finding<'_>]) {
-    let first =
-        |test: fn(Priority) -> bool| findings.iter().position(|finding| test(finding.priority));
-    let opening = first(|priority| priority != Priority::Always);
-    if let Some((opening, headline)) = opening.zip(first(|priority| priority == Priority::Headline))
-    {
-        findings[opening..=headline].rotate_right(1);
+fn focus(results: &Results, finding: &Finding<'_>) -> Focus {
+    let scope = finding.scope();
+    let is_in_scope =
+        |index: &usize| (scope.points.iter()).any(|own| own.point == results.points[*index].point);
+    Focus {
+        metric: scope.metric.clone(),
+        points: (0..results.points.len()).filter(is_in_scope).collect(),
+        pairs: (finding.pairs().iter())
+            .map(|pair| [pair.a.model.clone(), pair.b.model.clone()])
+            .collect(),
     }
-}
-
-/// The words for each finding, or `None` for one that is left out.
-fn choose<'a>(findings: &'a [Finding<'_>], room: usize) -> Vec<Option<&'a str>> {
-    let lines = |words: Option<&str>| words.map_or(0, |words| text::bullet(words).lines().count());
-    let mut chosen = vec![None; findings.len()];
-    let passes = [
-        (Priority::Always, false),
-        (Priority::Headline, true),
-        (Priority::Reason, false),
-        (Priority::Headline, false),
-        (Priority::Aside, false),
-    ];
-    for (priority, tersely) in passes {
-        for (index, finding) in findings
-            .iter()
-            .enumerate()
-            .filter(|(_, finding)| finding.priority == priority)
-        {
-            let words = Some(
-                finding
-                    .terse
-                    .as_ref()
-                    .filter(|_| tersely)
-                    .unwrap_or(&finding.text)
-                    .as_str(),
-            );
-            let taken: usize = chosen.iter().copied().map(lines).sum();
-            let fits = taken - lines(chosen[index]) + lines(words) <= room;
-            let wanted = priority != Priority::Aside || chosen.iter().flatten().count() < ENOUGH;
-            if priority == Priority::Always || fits && wanted {
-                chosen[index] = words;
-            }
-        }
-    }
-    chosen
 }

@@ -1,17 +1,18 @@
-//! The answer: a few plain sentences, the largest effects first, and how far to trust them.
+//! The answer: one sentence on the scenario's question, a few further points, and how far to trust
+//! them. Each kind of finding is a type with one template, in a file of its own.
 
+mod best;
 mod compose;
+mod contest;
+mod effect;
 mod finding;
-mod point;
+mod gaps;
+mod growth;
+mod range;
 mod reasons;
-mod sweeps;
-mod tails;
-mod tls;
+mod scope;
 mod troubles;
 mod trust;
-mod waits;
 mod wording;
 
-pub use compose::{Answer, of, within};
-pub use point::unanswerable;
-pub use tails::missed_target;
+pub use compose::{Answer, Focus, of};

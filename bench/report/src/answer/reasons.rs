@@ -1,76 +1,152 @@
 //! Why one entry did better than another, as far as the figures tell.
 
+use std::fmt;
+
 use ioduel_results::{Cell, Metric, Results, Unit};
 
-use crate::figures;
 use crate::format::{self, list};
-use crate::measure::Measure;
 use crate::reading::{Pair, Reading};
+use crate::{figures, sweep};
 
-/// Fewer saved calls per request are no cause of anything.
-pub const FEWEST_CALLS: f64 = 0.3;
+/// Fewer saved calls per request than this are no cause of anything.
+const FEWEST_CALLS: f64 = 0.3;
 
-/// Sets the price of the system calls that one entry saves against the CPU time that it saves. It
-/// says nothing where that price is a small part of the gap, or more than the gap can be.
-pub fn account(results: &Results, pair: &Pair<'_>) -> Option<String> {
-    if !matches!(
-        pair.measure.metric(),
-        Metric::Rate | Metric::SloRate | Metric::Cpu
-    ) {
-        return None;
-    }
-    let cpu = pair.by(results, &Measure::Metric(Metric::Cpu))?;
-    let more_in_b = figures::syscalls(pair.b)? - figures::syscalls(pair.a)?;
-    let (saver, other, ratio, lead) = if more_in_b > 0.0 {
-        (pair.a, pair.b, cpu.ratio, Reading::Better)
-    } else {
-        (pair.b, pair.a, cpu.ratio.inverse(), Reading::Worse)
-    };
-    // From the figures as they are printed, so that the reader's arithmetic agrees.
-    let printed = |value: f64| format::number(value).parse::<f64>().ok();
-    let (calls, price) = (
-        (more_in_b.abs() * 10.0).round() / 10.0,
-        printed(figures::syscall_price(results, pair.workload)?)?,
-    );
-    let (worth, whole, (low, high)) = (calls * price, figures::cpu(other)?, ratio.bounds()?);
-    let (gap, most) = (whole - figures::cpu(saver)?, whole * (1.0 - low));
-    if calls < FEWEST_CALLS || worth > most || cpu.reading == Reading::Withheld {
-        return None;
-    }
-    let micros = |micros| format::value(micros, Unit::Micros);
-    let saved = format!(
-        "{calls} system call{} saved, at {} each,",
-        if calls == 1.0 { "" } else { "s" },
-        micros(price)
-    );
-    let (saver, other) = (&saver.model, &other.model);
-    match pair.reading {
-        Reading::Within(_) => Some(format!(
-            "{saved} come to only {} of the {} of CPU that {other} spends on a request.",
-            micros(worth),
-            micros(whole)
-        )),
-        reading if reading != lead || high >= 1.0 || worth < gap / 3.0 => None,
-        _ if worth > gap => Some(format!(
-            "{saved} cover the {} of CPU that {saver} saves on a request.",
-            micros(gap)
-        )),
-        _ => Some(format!(
-            "{saved} are {} of the {} of CPU that {saver} saves on a request.",
-            micros(worth),
-            micros(gap)
-        )),
+/// What one entry does less of than another, at one point.
+pub struct Reason<'a> {
+    saver: &'a str,
+    other: &'a str,
+    /// The point as a phrase; empty if the run has no other.
+    place: String,
+    cause: Cause,
+}
+
+enum Cause {
+    /// It makes `calls` fewer system calls of `price` µs each. The other spends `whole` µs of CPU on
+    /// a request, and `gap` more than it does; `None` if no gap was shown.
+    Calls {
+        calls: f64,
+        price: f64,
+        whole: f64,
+        gap: Option<f64>,
+    },
+    /// Each cost that is clearly lower: its name, both figures, and their unit.
+    Costs(Vec<(&'static str, f64, f64, Unit)>),
+}
+
+impl<'a> Reason<'a> {
+    pub fn of(results: &'a Results, pair: &Pair<'a>) -> Option<Self> {
+        let (pair, cause) = [*pair, pair.reversed()].into_iter().find_map(|pair| {
+            Some((
+                pair,
+                saved_calls(results, &pair).or_else(|| lower_costs(&pair))?,
+            ))
+        })?;
+        Some(Self {
+            saver: &pair.a.model,
+            other: &pair.b.model,
+            place: sweep::whereabouts(results, [pair.workload]),
+            cause,
+        })
     }
 }
 
-/// What the better entry clearly did less of, the largest kinds first.
-pub fn savings(pair: &Pair<'_>) -> Option<String> {
-    let (winner, loser) = match pair.reading {
-        Reading::Better => (pair.a, pair.b),
-        Reading::Worse => (pair.b, pair.a),
+impl fmt::Display for Reason<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            saver,
+            other,
+            place,
+            ..
+        } = self;
+        let micros = |micros| format::value(micros, Unit::Micros);
+        match self.cause {
+            Cause::Calls {
+                calls,
+                price,
+                whole,
+                gap,
+            } => {
+                let (plural, worth) = (if calls == 1.0 { "" } else { "s" }, calls * price);
+                let account = match gap {
+                    None => format!(
+                        "only {} of the {} of CPU that a request takes",
+                        micros(worth),
+                        micros(whole)
+                    ),
+                    Some(gap) if worth > gap => {
+                        format!("all of the {} of CPU that it saves", micros(gap))
+                    }
+                    Some(gap) => format!(
+                        "{} of the {} of CPU that it saves",
+                        micros(worth),
+                        micros(gap)
+                    ),
+                };
+                let price = micros(price);
+                write!(
+                    formatter,
+                    "Why: {saver} makes {calls} system call{plural} fewer for each request{place}. At {price} each, that is {account}."
+                )
+            }
+            Cause::Costs(ref costs) => {
+                let words = |&(what, ours, theirs, unit)| {
+                    format!(
+                        "{what} ({} against {})",
+                        format::value(ours, unit),
+                        format::value(theirs, unit)
+                    )
+                };
+                let costs = list(&costs.iter().map(words).collect::<Vec<_>>());
+                write!(
+                    formatter,
+                    "Why: for each request{place}, {saver} needs {costs} than {other}."
+                )
+            }
+        }
+    }
+}
+
+/// Sets the price of the system calls that the pair's first entry saves against the CPU time that
+/// it saves. `None` where that price is a small part of the gap, or more than the gap can be.
+fn saved_calls(results: &Results, pair: &Pair<'_>) -> Option<Cause> {
+    if !matches!(pair.metric, Metric::Rate | Metric::SloRate | Metric::Cpu) {
+        return None;
+    }
+    let cpu = Pair::between(
+        results,
+        pair.workload,
+        &Metric::Cpu,
+        &pair.a.model,
+        &pair.b.model,
+    )?;
+    // From the figures as they are printed, so that the reader's arithmetic agrees.
+    let calls = ((figures::syscalls(pair.b)? - figures::syscalls(pair.a)?) * 10.0).round() / 10.0;
+    let price: f64 = format::number(figures::syscall_price(results, pair.workload)?)
+        .parse()
+        .ok()?;
+    let (whole, (low, high)) = (figures::cpu(pair.b)?, cpu.ratio.bounds()?);
+    let (worth, gap) = (calls * price, whole - figures::cpu(pair.a)?);
+    if calls < FEWEST_CALLS || worth > whole * (1.0 - low) || cpu.reading == Reading::Withheld {
+        return None;
+    }
+    let gap = match pair.reading {
+        Reading::Within(_) => None,
+        Reading::Better if high < 1.0 && worth >= gap / 3.0 => Some(gap),
         _ => return None,
     };
-    let cpu = figures::cpu(loser).filter(|_| pair.measure.unit() != Unit::Bytes)?;
+    Some(Cause::Calls {
+        calls,
+        price,
+        whole,
+        gap,
+    })
+}
+
+/// What the pair's first entry clearly does less of, if it is the better one.
+fn lower_costs(pair: &Pair<'_>) -> Option<Cause> {
+    let (winner, loser) = (pair.a, pair.b);
+    let cpu = figures::cpu(loser)
+        .filter(|_| pair.reading == Reading::Better && pair.metric.unit() != Unit::Bytes)?;
     // The split is a sample, whose error shrinks with the root of its size.
     let doubt = cpu
         * figures::ticks(winner)
@@ -83,7 +159,7 @@ pub fn savings(pair: &Pair<'_>) -> Option<String> {
     let calls = figures::syscalls(loser).zip(figures::syscalls(winner));
     let spilt = calls.map_or(0.0, |(theirs, ours)| SPILL * (theirs - ours).max(0.0));
     type Cost = fn(&Cell) -> Option<f64>;
-    let costs: [(&str, Cost, Unit, f64); 5] = [
+    let costs: [(&'static str, Cost, Unit, f64); 5] = [
         (
             "fewer system calls",
             figures::syscalls,
@@ -115,17 +191,10 @@ pub fn savings(pair: &Pair<'_>) -> Option<String> {
             0.2 * cpu,
         ),
     ];
-    let saving = |(what, cost, unit, least): (&str, Cost, Unit, f64)| {
+    let saving = |(what, cost, unit, least): (&'static str, Cost, Unit, f64)| {
         let (ours, theirs) = (cost(winner)?, cost(loser)?);
-        (theirs - ours > least).then(|| {
-            format!(
-                "{what} ({} against {})",
-                format::value(ours, unit),
-                format::value(theirs, unit)
-            )
-        })
+        (theirs - ours > least).then_some((what, ours, theirs, unit))
     };
-    let savings: Vec<_> = costs.into_iter().filter_map(saving).take(3).collect();
-    (!savings.is_empty())
-        .then(|| format!("Per request, {} needed {}.", winner.model, list(&savings)))
+    let savings: Vec<_> = costs.into_iter().filter_map(saving).take(2).collect();
+    (!savings.is_empty()).then_some(Cause::Costs(savings))
 }

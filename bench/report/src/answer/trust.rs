@@ -1,161 +1,115 @@
-//! How far the run can be trusted, and the one thing that would most improve it.
+//! How far the answer can be trusted, and the one thing that would most improve it.
 
-use ioduel_results::{Contention, Results, stats};
+use ioduel_results::{Contention, Results};
 
 use crate::describe::{self, fact};
-use crate::format::{self, counted, few};
-use crate::measure::Measure;
+use crate::format::{self, counted};
 use crate::reading::{Pair, Reading};
-use crate::sweep;
 
-/// Every entry against the baseline, by what the answer judges.
-fn headline_pairs(results: &Results) -> Vec<Pair<'_>> {
-    let mut pairs = Vec::new();
-    for series in sweep::all(results) {
-        let measure = Measure::of(results, &series);
-        pairs.extend(
-            series
-                .into_iter()
-                .flat_map(|workload| Pair::with_baseline(results, workload, &measure)),
+/// How each gap to the baseline reads, on the metric that its point is judged by. An entry without
+/// figures counts as a gap with no verdict.
+fn gaps(results: &Results) -> Vec<Reading> {
+    let mut readings = Vec::new();
+    for workload in results.shown_points() {
+        let pairs = Pair::with_baseline(results, workload, workload.judged_metric());
+        let missing = results
+            .cells_of(workload)
+            .count()
+            .saturating_sub(1 + pairs.len());
+        readings.extend(
+            pairs
+                .iter()
+                .map(|pair| pair.reading)
+                .chain(vec![Reading::Withheld; missing]),
         );
     }
-    pairs
+    readings
 }
 
 /// The fewest and the most rounds that a point got.
 fn rounds(results: &Results) -> Option<(usize, usize)> {
-    let counts = || {
-        results.points.iter().filter_map(|workload| {
-            results
-                .measured(workload)
-                .iter()
-                .map(|cell| cell.rounds.len())
-                .max()
-        })
+    let of_point = |workload| {
+        results
+            .measured(workload)
+            .iter()
+            .map(|cell| cell.rounds.len())
+            .max()
     };
+    let counts = || results.shown_points().filter_map(of_point);
     counts().min().zip(counts().max())
 }
 
 fn worst_contention(results: &Results) -> Option<Contention> {
     let each = results
-        .cells
-        .iter()
-        .filter_map(|cell| cell.summary.contention);
+        .shown_cells()
+        .filter_map(|(_, cell)| cell.summary.contention);
     each.max_by(|a, b| a.side_and_share().1.total_cmp(&b.side_and_share().1))
-}
-
-/// Whether a good part of the pairs read so.
-fn many(pairs: &[Pair<'_>], reading: Reading) -> bool {
-    3 * pairs.iter().filter(|pair| pair.reading == reading).count() >= pairs.len().max(1)
 }
 
 pub fn line(results: &Results) -> String {
     let Some((fewest, most)) = rounds(results) else {
         return "Trust: none, as no round was finished.".to_owned();
     };
-    let (facts, pairs) = (&results.environment.facts, headline_pairs(results));
-    let loopback = fact(facts, "network") == Some("loopback");
-    let shared = results.points.iter().any(|workload| workload.shared_cores);
-    let contended = results
-        .cells
-        .iter()
-        .filter(|cell| cell.summary.contention.is_some());
-    let grave = [
-        worst_contention(results).map(|worst| {
-            let labels = few(contended.map(|cell| &cell.model));
-            format!(
-                "The run was contended: {}, and held back {labels}.",
-                describe::contention(worst)
-            )
-        }),
-        (most == 1).then(|| "One round gives no interval, and so no verdict.".to_owned()),
+    let (facts, gaps) = (&results.environment.facts, gaps(results));
+    let decided = gaps.iter().filter(|reading| !reading.is_open()).count();
+    let doubts = [
+        worst_contention(results)
+            .map(|worst| format!("The run was contended: {}.", describe::contention(worst))),
+        (most == 1).then(|| "One round gives no range, and so no verdict.".to_owned()),
         (fact(facts, "build") == Some("debug")).then(|| "It is a debug build.".to_owned()),
-        shared.then(|| "Server and load shared a core.".to_owned()),
+        (results.points.iter().any(|workload| workload.shared_cores))
+            .then(|| "Server and load shared a core.".to_owned()),
     ];
-    let drift = results
-        .points
-        .iter()
-        .filter_map(|workload| stats::drift(results, workload))
-        .reduce(f64::max);
-    let slight = [
-        many(&pairs, Reading::Unclear).then(|| "Noise left many gaps unclear.".to_owned()),
-        many(&pairs, Reading::Withheld).then(|| "Many gaps have no verdict.".to_owned()),
-        drift.map(|drift| {
-            format!(
-                "The machine's speed drifted by {}; the servers took turns, and the ranges allow for it.",
-                format::share(drift)
-            )
-        }),
-    ];
-    let [grave, slight] = [&grave[..], &slight].map(|doubts| {
-        doubts
-            .iter()
-            .flatten()
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-    });
-    let (level, mut doubts) = match (grave.is_empty(), slight.is_empty() && results.finished) {
-        (false, _) => ("low", grave),
-        (_, false) => ("fair", slight),
-        _ => ("good", Vec::new()),
+    let mut doubts: Vec<_> = doubts.into_iter().flatten().collect();
+    let has_faults = results.shown_cells().any(|(_, cell)| cell.is_faulty());
+    let level = match (decided, gaps.len()) {
+        _ if !doubts.is_empty() => "low",
+        (decided, all) if 2 * decided < all || all == 0 && has_faults => "low",
+        (decided, all) if 5 * decided < 4 * all || has_faults || !results.finished => "fair",
+        _ => "good",
     };
-    doubts.extend((!results.finished).then_some("The run did not finish."));
-    let count = if fewest == most {
-        counted(most as u64, "round")
+    doubts.extend((!results.finished).then(|| "The run did not finish.".to_owned()));
+    let found = match (decided, gaps.len()) {
+        (_, 0) => "measured".to_owned(),
+        (1, 1) => "the gap is decided,".to_owned(),
+        (0, _) => "no gap is decided,".to_owned(),
+        (decided, all) => format!("{decided} of {all} gaps are decided,"),
+    };
+    let count = match fewest == most {
+        true => counted(most as u64, "round"),
+        false => format!("{fewest} to {most} rounds"),
+    };
+    let path = if fact(facts, "network") == Some("loopback") {
+        "loopback"
     } else {
-        format!("{fewest} to {most} rounds")
+        "a network"
     };
-    let redone = match results.redone_rounds {
-        0 => String::new(),
-        count => format!(" ({count} redone after a suspension)"),
-    };
-    let scope = if loopback {
-        "on this machine, with no real network"
-    } else {
-        "on these machines"
-    };
-    let first = format!("Trust: {level}, from {count}{redone} {scope}.");
-    doubts.insert(0, &first);
+    doubts.insert(
+        0,
+        format!(
+            "Trust: {level}. {} in {count} over {path}.",
+            format::capitalised(&found)
+        ),
+    );
     doubts.join(" ")
 }
 
 pub fn advice(results: &Results) -> Option<String> {
-    let (facts, (_, rounds)) = (&results.environment.facts, rounds(results)?);
-    let cpus: usize = fact(facts, "cpus")
-        .and_then(|count| count.parse().ok())
-        .unwrap_or(0);
-    let generator_could_have_more = sweep::all(results).iter().any(|series| {
-        Measure::of(results, series) == Measure::PerCpuSecond
-            && cpus > 2 * (series[0].server_cpus + series[0].load_threads)
-    });
-    // With --precision the run's own note says what is lacking.
-    let adaptive = results
-        .points
+    let gaps = gaps(results);
+    let unclear = gaps
         .iter()
-        .any(|workload| workload.looks.is_some());
-    Some(match worst_contention(results) {
+        .filter(|&&reading| reading == Reading::Unclear)
+        .count();
+    let has_fixed_rounds = results.scenario.settings.contains_key("rounds");
+    let advice = match worst_contention(results) {
         Some(Contention::OtherWork { .. }) => {
-            "Stop that work, or avoid its cores with --server-cpus and --load-cpus.".to_owned()
+            "Stop that work, or avoid its cores with --server-cpus and --load-cpus."
         }
-        Some(Contention::Hypervisor { .. }) => {
-            "Run it again later, or on dedicated cores.".to_owned()
-        }
-        Some(Contention::Quota { .. }) => "Lift the quota, and run it again.".to_owned(),
-        None if results.finished
-            && !adaptive
-            && many(&headline_pairs(results), Reading::Unclear) =>
-        {
-            match rounds {
-                1 => "Give --rounds 8 for verdicts.".to_owned(),
-                _ => format!(
-                    "With --rounds {} the ranges would be half as wide, or less.",
-                    4 * rounds
-                ),
-            }
-        }
-        None if generator_could_have_more => {
-            "More --load-cpus would let the rates themselves be compared.".to_owned()
-        }
-        None => return None,
-    })
+        Some(Contention::Hypervisor { .. }) => "Run it again later, or on dedicated cores.",
+        Some(Contention::Quota { .. }) => "Lift the quota, and run it again.",
+        None if !results.finished || 5 * unclear <= gaps.len() => return None,
+        None if has_fixed_rounds => "Without --rounds, a run goes on until its gaps are decided.",
+        None => "With four times the --budget, the ranges would be half as wide.",
+    };
+    Some(advice.to_owned())
 }

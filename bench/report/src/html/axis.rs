@@ -104,7 +104,9 @@ pub fn ticks() -> Ticks {
         places.into_iter().map(|at| (at, name(at))).collect()
     };
     Ticks {
-        change: changes.map(|set| named(set, format::percent)).collect(),
+        change: changes
+            .map(|set| named(set, |ratio| format::gain(ratio - 1.0)))
+            .collect(),
         time: times
             .map(|steps| named(decades(steps, -2..9), round_time))
             .into(),

@@ -10,7 +10,7 @@ pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
         @for block in blocks {
             @match block {
                 Block::Heading(text) => h3 { (text) },
-                Block::Paragraph(text) => p { (text) },
+                Block::Paragraph(text) | Block::Lead(text) => p { (text) },
                 Block::List(items) => @if !items.is_empty() { ul { @for item in items { li { (item) } } } },
                 Block::Table(table) => (tables([table])),
                 Block::Command(line) => pre { code { (line) } },

@@ -2,36 +2,28 @@
 
 use ioduel_results::{Cell, Limit, Metric, Times, Workload};
 
-use crate::measure::Measure;
 use crate::{caveats, format};
 
 pub const CLOSED_LOOP: &str = "Each connection waited for its reply before it asked again, so a \
     slow server was sent less: these are not the times at a given load.";
 
 /// What is measured, for an axis.
-pub fn quantity(measure: &Measure) -> String {
-    match measure {
-        Measure::Metric(Metric::SloRate) => "requests a second within the target".to_owned(),
-        Measure::Metric(Metric::Cpu) => "server CPU per request".to_owned(),
-        Measure::Metric(Metric::Latency(times, _)) if *times != Times::Late => {
-            format!("{} latency", measure.label())
-        }
-        _ => measure.label(),
-    }
+pub fn quantity(measure: &Metric) -> String {
+    measure.label()
 }
 
-pub fn more_is_better(measure: &Measure) -> bool {
-    *measure == Measure::PerCpuSecond || measure.metric().higher_is_better()
+pub fn more_is_better(measure: &Metric) -> bool {
+    measure.higher_is_better()
 }
 
-pub fn title(measure: &Measure) -> String {
+pub fn title(measure: &Metric) -> String {
     let better = if more_is_better(measure) {
         "more"
     } else {
         "less"
     };
     let title = format!("{}: {better} is better", quantity(measure));
-    match measure.metric() {
+    match measure {
         // A percentile and a request's name keep their case.
         Metric::Latency(Times::Late | Times::Request(_), _) => title,
         _ => format::capitalised(&title),
@@ -39,8 +31,8 @@ pub fn title(measure: &Measure) -> String {
 }
 
 /// What a percentile means. Empty for other measures.
-pub fn gloss(measure: &Measure, workload: &Workload) -> String {
-    let Metric::Latency(times, percentile) = measure.metric() else {
+pub fn gloss(measure: &Metric, workload: &Workload) -> String {
+    let Metric::Latency(times, percentile) = measure else {
         return String::new();
     };
     let share = (percentile.quantile() * 100.0) as f32;

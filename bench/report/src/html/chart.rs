@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::axis::Axis;
 use super::blocks;
-use crate::{answer, describe};
+use crate::describe;
 
 #[derive(Default, Serialize)]
 pub struct Chart {
@@ -98,11 +98,8 @@ impl Chart {
     }
 
     /// Nothing, if it has no mark.
-    pub fn draw(mut self, subject: String, workload: &Workload) -> Markup {
+    pub fn draw(mut self, subject: String, _workload: &Workload) -> Markup {
         self.subject = subject;
-        if let Some(warning) = answer::unanswerable(workload) {
-            self.note = format!("{warning} {}", self.note);
-        }
         let is_drawn = |mark: &Mark| mark.y.is_some() || !matches!(self.kind, Kind::Lines { .. });
         html! {
             @if self.series.iter().flat_map(|series| &series.marks).any(is_drawn) {

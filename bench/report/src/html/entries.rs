@@ -5,7 +5,6 @@ use maud::{Markup, html};
 use serde::Serialize;
 
 use super::chart::{Mark, Series};
-use crate::describe;
 
 const DASHES: [&str; 5] = ["solid", "dash", "dot", "dashdot", "longdash"];
 const SYMBOLS: [&str; 7] = [
@@ -116,6 +115,6 @@ impl<'a> Entries<'a> {
 
 impl Entry<'_> {
     fn introduction(&self) -> Markup {
-        html! { b { (self.label) } " " span.note { (describe::entry(self.first_cell)) } }
+        html! { b { (self.label) } " " span.note { (self.first_cell.model) } }
     }
 }

@@ -6,12 +6,14 @@ use maud::{Markup, html};
 
 use super::entries::Entries;
 use super::{latency, ratios, sweeps};
-use crate::measure::Measure;
 use crate::{answer, describe, figures, gate};
 
 pub fn draw(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>]) -> Markup {
     let answer = answer::of(results);
-    let lead = answer.lead.and_then(|index| results.points.get(index));
+    let lead = answer
+        .focus
+        .as_ref()
+        .and_then(|focus| results.points.get(*focus.points.first()?));
     let is_lead = |point: &&Workload| lead.is_some_and(|lead| std::ptr::eq(*point, lead));
     let mut series = Vec::from_iter(series);
     series.sort_by_key(|points| !points.iter().any(is_lead));
@@ -60,7 +62,7 @@ fn gate_class(gate: Gate) -> &'static str {
 /// The one chart for a point or a sweep, and whether it says what each entry is. With nothing to
 /// compare, it shows the figures themselves.
 fn headline(results: &Results, entries: &Entries<'_>, points: &[&Workload]) -> (Markup, bool) {
-    let measure = Measure::of(results, points);
+    let measure = points[0].judged_metric().clone();
     let compared = match points {
         [point] => ratios::ranking(results, entries, point, &measure),
         _ => sweeps::changes(results, entries, points, &measure),

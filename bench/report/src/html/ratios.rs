@@ -7,12 +7,11 @@ use super::axis::{Axis, Scale};
 use super::captions;
 use super::chart::{Chart, Mark, Series, Style, Tone};
 use super::entries::Entries;
-use crate::measure::Measure;
 use crate::reading::{Pair, Reading};
 use crate::{describe, format};
 
-pub fn axis(workload: &Workload, measure: &Measure, baseline: Option<usize>) -> Axis {
-    let tie = 1.0 + measure.metric().margin(workload);
+pub fn axis(workload: &Workload, measure: &Metric, baseline: Option<usize>) -> Axis {
+    let tie = 1.0 + measure.margin(workload);
     Axis::new(captions::quantity(measure), Scale::Change { baseline, tie })
 }
 
@@ -21,12 +20,12 @@ pub fn mark(pair: &Pair<'_>) -> Mark {
     Mark {
         bounds: pair.ratio.bounds(),
         style: Style::hollow_if(matches!(pair.reading, Reading::Unclear | Reading::Withheld)),
-        text: captions::qualified(pair.field(), pair.comparison.withheld.as_deref()),
+        text: captions::qualified(pair.field(), pair.withheld),
         ..Mark::default()
     }
 }
 
-fn note(workload: &Workload, measure: &Measure) -> String {
+fn note(workload: &Workload, measure: &Metric) -> String {
     format!(
         "{}A whisker holds the true gap with 95% confidence. One that lies wholly within the \
          grey band is a tie, and a pale bar has no verdict.",
@@ -37,7 +36,7 @@ fn note(workload: &Workload, measure: &Measure) -> String {
 fn row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
     let mark = Mark {
         x: pair.ratio.value,
-        topic: captions::quantity(&pair.measure),
+        topic: captions::quantity(pair.metric),
         ..mark(pair)
     };
     Series {
@@ -52,19 +51,19 @@ fn row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
 }
 
 fn baseline_row(entries: &Entries<'_>, pair: &Pair<'_>) -> Series {
-    let figure = match pair.measure.metric() {
+    let figure = match pair.metric {
         Metric::Latency(Times::Typical, at) => pair.b.summary.typical_us.at(*at),
         // The table's is over all rounds, and the gaps are those of each round's.
         Metric::Latency(..) => None,
-        _ => pair.measure.mean(pair.workload, pair.b),
+        _ => pair.metric.mean(pair.workload, pair.b),
     };
-    let figure = figure.map(|figure| format::value(figure, pair.measure.unit()));
+    let figure = figure.map(|figure| format::value(figure, pair.metric.unit()));
     let text = figure.map_or("baseline".to_owned(), |figure| {
         format!("baseline, {figure}")
     });
     let mark = Mark {
         x: 1.0,
-        topic: captions::quantity(&pair.measure),
+        topic: captions::quantity(pair.metric),
         text: text.clone(),
         ..Mark::default()
     };
@@ -79,7 +78,7 @@ pub fn ranking(
     results: &Results,
     entries: &Entries<'_>,
     workload: &Workload,
-    measure: &Measure,
+    measure: &Metric,
 ) -> Markup {
     let pairs = Pair::with_baseline(results, workload, measure);
     let Some(first) = pairs.first() else {
@@ -96,7 +95,7 @@ pub fn ranking(
             },
         };
         Series {
-            detail: describe::entry(cell),
+            detail: describe::entry(results, cell),
             ..series
         }
     };
@@ -135,11 +134,11 @@ pub fn all_pairs(
     results: &Results,
     entries: &Entries<'_>,
     workload: &Workload,
-    measure: &Measure,
+    measure: &Metric,
 ) -> Markup {
     let of_pair = |pair: &Pair<'_>| {
         let (a, b) = (&pair.a.model, &pair.b.model);
-        let star = if pair.comparison.controlled { " *" } else { "" };
+        let star = if pair.controlled { " *" } else { "" };
         Series {
             entries: vec![entries.index(a), entries.index(b)],
             label: format!("{a} against {b}{star}"),

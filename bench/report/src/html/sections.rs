@@ -6,8 +6,7 @@ use maud::{Markup, html};
 use super::entries::Entries;
 use super::{blocks, costs, latency, machine, profiles, ratios, sweeps};
 use crate::block::Block;
-use crate::measure::Measure;
-use crate::{answer, caveats, describe, figures, format, legend, peers, profile, sweep, tables};
+use crate::{caveats, describe, figures, format, legend, peers, profile, sweep, tables};
 
 const GAPS: &str =
     "Beside each figure is its gap to the baseline: = is too small to matter, ? has no verdict.";
@@ -36,7 +35,7 @@ pub fn all(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>]) 
         }
     });
     let ratios = measured(&|workload, _| {
-        let measures = with_cpu(vec![Measure::at(results, workload)]);
+        let measures = with_cpu(vec![workload.judged_metric().clone()]);
         html! {
             (charts(measures.iter().map(|measure| ratios::all_pairs(results, entries, workload, measure))))
             (blocks::tables(tables::ratios(results, workload)))
@@ -46,7 +45,6 @@ pub fn all(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>]) 
         html! {
             (charts([latency::percentiles(entries, workload, cells)]))
             (blocks::tables(tables::tails(cells).into_iter().chain(tables::stages(workload, cells))))
-            (blocks::draw(answer::missed_target(workload, cells).map(Block::Paragraph)))
             (blocks::tables(tables::by_request(cells)))
         }
     });
@@ -131,12 +129,9 @@ fn each_point(
 }
 
 /// CPU per request is added, unless it is there already, either way up.
-fn with_cpu(mut measures: Vec<Measure>) -> Vec<Measure> {
-    if measures
-        .iter()
-        .all(|measure| *measure.metric() != Metric::Cpu)
-    {
-        measures.push(Measure::Metric(Metric::Cpu));
+fn with_cpu(mut measures: Vec<Metric>) -> Vec<Metric> {
+    if measures.iter().all(|measure| *measure != Metric::Cpu) {
+        measures.push(Metric::Cpu);
     }
     format::distinct(measures)
 }
@@ -148,9 +143,9 @@ fn of_sweep(results: &Results, entries: &Entries<'_>, points: &[&Workload]) -> M
         .into_iter()
         .chain(by_load)
         .chain(&points[0].show);
-    let mut measures = vec![Measure::of(results, points)];
-    measures.extend(metrics.cloned().map(Measure::Metric));
-    let draw = |measure: &Measure| {
+    let mut measures = vec![points[0].judged_metric().clone()];
+    measures.extend(metrics.cloned());
+    let draw = |measure: &Metric| {
         let both = [sweeps::changes, sweeps::figures]
             .map(|chart| chart(results, entries, points, measure));
         let both = charts(both);

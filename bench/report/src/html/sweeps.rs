@@ -8,9 +8,9 @@ use super::axis::{Axis, Scale};
 use super::chart::{Chart, Kind, Mark, Series, Style};
 use super::entries::Entries;
 use super::{captions, ratios};
-use crate::measure::Measure;
 use crate::reading::Pair;
 use crate::{format, sweep};
+use ioduel_results::Metric;
 
 pub fn sweeps_load(points: &[&Workload]) -> bool {
     matches!(sweep::axis(points[0]), "rate" | "of-peak")
@@ -73,7 +73,7 @@ pub fn changes(
     results: &Results,
     entries: &Entries<'_>,
     given: &[&Workload],
-    measure: &Measure,
+    measure: &Metric,
 ) -> Markup {
     let (points, last) = (in_order(given), given[given.len() - 1]);
     let cells: Vec<_> = points.iter().flat_map(|at| results.measured(at)).collect();
@@ -118,14 +118,13 @@ pub fn figures(
     results: &Results,
     entries: &Entries<'_>,
     given: &[&Workload],
-    measure: &Measure,
+    measure: &Metric,
 ) -> Markup {
     let (points, last) = (in_order(given), given[given.len() - 1]);
     let mut series = lines(results, entries, &points, |point, label| {
         let cell = results.cell(point, label)?;
         let interval = measure.interval(point, cell)?;
-        let doubt =
-            captions::doubt(point, cell).or_else(|| measure.metric().objection(point, cell));
+        let doubt = captions::doubt(point, cell).or_else(|| measure.objection(point, cell));
         Some(Mark {
             y: Some(interval.value),
             bounds: interval.bounds(),
@@ -152,7 +151,7 @@ pub fn figures(
         .iter()
         .flat_map(|line| &line.marks)
         .filter_map(|mark| mark.y);
-    let scale = if measure.metric().percentile().is_some() && values.all(|value| value > 0.0) {
+    let scale = if measure.percentile().is_some() && values.all(|value| value > 0.0) {
         Scale::Time
     } else {
         Scale::of(measure.unit())

@@ -1,14 +1,17 @@
 //! Builds a table with a row for each entry, a column at a time.
 
-use ioduel_results::{Cell, Percentile, Unit, Workload};
+use ioduel_results::{Cell, Metric, Percentile, Unit, Workload};
 
-use crate::block::Table;
+use crate::block::{Gap, Table};
+use crate::figures;
 use crate::format::{self, MISSING};
-use crate::{figures, text};
+use crate::reading::Pair;
 
 pub struct Columns<'a> {
     cells: &'a [&'a Cell],
     table: Table,
+    /// The rank and the index of each column that may be left out.
+    spare: Vec<(u8, usize)>,
 }
 
 impl<'a> Columns<'a> {
@@ -17,6 +20,7 @@ impl<'a> Columns<'a> {
         Self {
             cells,
             table: Table::new([corner], rows),
+            spare: Vec::new(),
         }
     }
 
@@ -53,40 +57,72 @@ impl<'a> Columns<'a> {
         self.words(name, |cell| Some(format::value(figure(cell)?, unit)))
     }
 
-    /// The rate that was reached, or that held the target.
-    pub fn rate(&mut self, workload: &Workload) -> &mut Self {
-        let held = workload.slo.is_some();
-        self.words(if held { "held/s" } else { "req/s" }, |cell| {
-            let rate = if held {
-                cell.summary.slo_rate
-            } else {
-                cell.summary.rate
-            };
-            Some(format::value(rate?.value, Unit::PerSecond).replace("/s", ""))
+    /// Each entry's figure for a metric, under a short name.
+    pub fn metric(&mut self, workload: &Workload, metric: &Metric) -> &mut Self {
+        let name = match metric {
+            Metric::Rate => "req/s".to_owned(),
+            Metric::SloRate => "held/s".to_owned(),
+            Metric::Cpu => "CPU".to_owned(),
+            Metric::CpuPerDelivery => "CPU/delivery".to_owned(),
+            Metric::ContextSwitches => "switches".to_owned(),
+            Metric::SchedulerShare => "scheduler".to_owned(),
+            Metric::UserBytesPerConnection => "user".to_owned(),
+            Metric::KernelBytesPerConnection => "kernel".to_owned(),
+            Metric::BytesPerConnection => "memory each".to_owned(),
+            Metric::BytesPerMillion => "a million".to_owned(),
+            _ => metric.label(),
+        };
+        self.words(name, |cell| {
+            Some(format::value(metric.figure(workload, cell)?, metric.unit()).replace("/s", ""))
         })
+    }
+
+    /// A column in which `field` words each entry's pair, if it is the first entry of one.
+    pub fn gaps(
+        &mut self,
+        name: impl ToString,
+        pairs: &[Pair<'_>],
+        field: impl Fn(&Cell, Option<&Pair<'_>>) -> Option<String>,
+    ) -> &mut Self {
+        let (column, pair) = (self.table.header.len(), |cell: &Cell| {
+            pairs.iter().find(|pair| pair.a.model == cell.model)
+        });
+        let gaps = self.cells.iter().enumerate().filter_map(|(row, cell)| {
+            pair(cell).map(|pair| Gap {
+                row,
+                column,
+                reading: pair.reading,
+                gain: pair.gain(),
+            })
+        });
+        self.table.gaps.extend(gaps);
+        self.words(name, |cell| field(cell, pair(cell)))
+    }
+
+    /// Lets a terminal leave the latest column out. Those of the highest rank go first.
+    pub fn spare(&mut self, rank: u8) -> &mut Self {
+        self.spare.push((rank, self.table.header.len() - 1));
+        self
     }
 
     /// Each percentile in a typical window, where that is known, and over all requests.
     pub fn latencies(&mut self) -> &mut Self {
         let percentiles = &Percentile::ALL[..4];
-        let windowed = self
-            .cells
-            .iter()
-            .any(|cell| cell.summary.typical_us.p50.is_some());
-        for &at in percentiles.iter().filter(|_| windowed) {
+        let cells = self.cells;
+        let has_typical = |at: &&Percentile| {
+            cells
+                .iter()
+                .any(|cell| cell.summary.typical_us.at(**at).is_some())
+        };
+        for &at in percentiles.iter().filter(has_typical) {
             self.figures(format_args!("typical {at}"), Unit::Micros, |cell| {
                 cell.summary.typical_us.at(at)
             });
         }
-        let overall = if windowed { "overall " } else { "" };
         for &at in percentiles {
-            self.figures(format_args!("{overall}{at}"), Unit::Micros, |cell| {
-                cell.summary.latency_us.at(at)
-            });
+            self.figures(at, Unit::Micros, |cell| cell.summary.latency_us.at(at));
         }
-        self.figures(format_args!("{overall}max"), Unit::Micros, |cell| {
-            cell.summary.latency_us.max
-        })
+        self.figures("max", Unit::Micros, |cell| cell.summary.latency_us.max)
     }
 
     pub fn errors(&mut self) -> &mut Self {
@@ -95,16 +131,14 @@ impl<'a> Columns<'a> {
         })
     }
 
-    /// Drops the columns with such names, if the table is too wide for a terminal.
-    pub fn give_way(&mut self, spare: impl Fn(&str) -> bool) {
-        if !text::fits(&self.table) {
-            self.table = self
-                .table
-                .select(|column| !spare(&self.table.header[column]));
-        }
-    }
-
-    pub fn finish(self) -> Table {
+    pub fn finish(mut self) -> Table {
+        self.spare.sort_unstable();
+        self.table.spare = self
+            .spare
+            .into_iter()
+            .rev()
+            .map(|(_, column)| column)
+            .collect();
         self.table
     }
 }

@@ -6,7 +6,6 @@ use super::columns::Columns;
 use crate::block::Table;
 use crate::figures;
 use crate::format::{self, MISSING};
-use crate::measure::Measure;
 use crate::reading::Pair;
 
 /// `cells` are ordered by family.
@@ -16,7 +15,14 @@ pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
     };
     let mut columns = Columns::new("model", cells);
     columns
-        .rate(workload)
+        .metric(
+            workload,
+            if workload.slo.is_some() {
+                &Metric::SloRate
+            } else {
+                &Metric::Rate
+            },
+        )
         .latencies()
         .figures("CPU", Unit::Micros, figures::cpu)
         .words("busy", |cell| {
@@ -42,7 +48,7 @@ pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
     table
 }
 
-/// Every pair, by every measure that can be judged. The results file has p90 as well.
+/// Every pair, by every metric that can be judged. The results file has p90 as well.
 pub fn ratios(results: &Results, workload: &Workload) -> Option<Table> {
     let cells = results.measured(workload);
     let judgeable = |metric: &Metric| {
@@ -52,14 +58,13 @@ pub fn ratios(results: &Results, workload: &Workload) -> Option<Table> {
                     .iter()
                     .any(|cell| metric.objection(workload, cell).is_none())
     };
-    let others = stats::judged(workload)
+    let others = stats::compared_metrics(workload)
         .into_iter()
-        .filter(judgeable)
-        .map(Measure::Metric);
-    let measures = format::distinct([Measure::at(results, workload)].into_iter().chain(others));
-    let columns = measures
+        .filter(judgeable);
+    let metrics = format::distinct([workload.judged_metric().clone()].into_iter().chain(others));
+    let columns = metrics
         .iter()
-        .map(|measure| Pair::all(results, workload, measure));
+        .map(|metric| Pair::all(results, workload, metric));
     let columns: Vec<_> = columns.filter(|pairs| !pairs.is_empty()).collect();
     let row = |(a, b, controlled): (&Cell, &Cell, bool)| {
         let field = |pairs: &Vec<Pair<'_>>| {
@@ -79,13 +84,13 @@ pub fn ratios(results: &Results, workload: &Workload) -> Option<Table> {
             .chain(columns.iter().map(field))
             .collect()
     };
-    let labels = columns.iter().map(|pairs| pairs[0].measure.label());
+    let labels = columns.iter().map(|pairs| pairs[0].metric.label());
     let rows = stats::verdict::pairs(workload, &cells).into_iter().map(row);
     (!columns.is_empty()).then(|| Table::new(["pair".to_owned()].into_iter().chain(labels), rows))
 }
 
 /// Whether the side-by-side table has it.
-pub fn is_usual(metric: &Metric) -> bool {
+fn is_usual(metric: &Metric) -> bool {
     match metric {
         Metric::Latency(Times::All | Times::Typical, at) => *at != Percentile::P99_99,
         _ => matches!(metric, Metric::Rate | Metric::SloRate | Metric::Cpu),
@@ -94,7 +99,7 @@ pub fn is_usual(metric: &Metric) -> bool {
 
 /// A figure with its interval, where it has one.
 fn figure(metric: &Metric, workload: &Workload, cell: &Cell) -> String {
-    let interval = Measure::Metric(metric.clone()).interval(workload, cell);
+    let interval = metric.interval(workload, cell);
     interval.map_or(MISSING.to_owned(), |interval| {
         format::bounded(interval, metric.unit())
     })
@@ -104,7 +109,7 @@ fn figure(metric: &Metric, workload: &Workload, cell: &Cell) -> String {
 pub fn shown(workload: &Workload, cells: &[&Cell]) -> Option<Table> {
     let own =
         Some(&workload.metric).filter(|&metric| !is_usual(metric) || *metric == Metric::SloRate);
-    let mut columns = Columns::new("per round", cells);
+    let mut columns = Columns::new("model", cells);
     for metric in own.into_iter().chain(&workload.show) {
         columns.words(metric.label(), |cell| Some(figure(metric, workload, cell)));
     }

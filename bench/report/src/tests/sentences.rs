@@ -4,25 +4,25 @@ use ioduel_results::stats::gate::Gate;
 use ioduel_results::{Contention, Metric, Pauses, Percentile, Side, Slo, SloRate, Workload};
 use serde_json::json;
 
-use super::simulated::{Run, Truth, paced, peak, swept, times};
-use crate::{Format, answer, gate, render, repeat, terminal};
+use super::simulated::{Profile, Run, paced, peak, phrased, swept, times};
+use crate::{Format, Terminal, answer, gate, render, repeat};
 
-fn costing(cpu_micros: f64, calls: f64) -> Truth {
-    Truth {
+fn costing(cpu_micros: f64, calls: f64) -> Profile {
+    Profile {
         cpu_micros,
         calls,
-        ..Truth::default()
+        ..Profile::default()
     }
 }
 
-fn exact(cpu_micros: f64, calls: f64) -> Truth {
-    Truth {
+fn exact(cpu_micros: f64, calls: f64) -> Profile {
+    Profile {
         noise: 1e-5,
         ..costing(cpu_micros, calls)
     }
 }
 
-fn pair(workload: Workload, epoll: Truth, uring: Truth) -> Run {
+fn pair(workload: Workload, epoll: Profile, uring: Profile) -> Run {
     let mut run = Run::new(1);
     run.point(workload, &[("epoll", epoll), ("uring", uring)]);
     run
@@ -45,16 +45,184 @@ fn assert_says(text: &str, words: &str) {
     assert!(unwrapped.contains(words), "no `{words}` in:\n{text}");
 }
 
+fn first(run: &Run) -> String {
+    answer::of(&run.results).sentences.remove(0)
+}
+
+/// Entries by their CPU per request, with next to no noise.
+fn costs<'a>(entries: &[(&'a str, f64)]) -> Vec<(&'a str, Profile)> {
+    entries
+        .iter()
+        .map(|&(model, cpu)| (model, exact(cpu, 2.0)))
+        .collect()
+}
+
+/// The default scenario's shape and questions, with each entry's CPU at full and at partial load.
+fn default_run(full: &[(&str, f64)], partial: &[(&str, f64)]) -> Run {
+    let mut run = Run::new(1);
+    run.point(phrased(peak("full"), "at full load"), &costs(full));
+    run.point(
+        phrased(paced("partial"), "at partial load"),
+        &costs(partial),
+    );
+    run.asking(json!([
+        { "change": { "name": "io_uring itself", "pairs": [["uring", "epoll"]] }, "metric": "cpu_us_per_request" },
+        { "best": "runtime", "metric": "cpu_us_per_request" },
+    ]));
+    run
+}
+
+#[test]
+fn a_reversal_below_full_load_is_told_and_no_control_is_called_a_runtime() {
+    let run = default_run(
+        &[
+            ("tokio", 8.0),
+            ("monoio", 6.8),
+            ("glommio", 10.0),
+            ("epoll", 6.0),
+            ("uring", 5.4),
+        ],
+        &[
+            ("tokio", 14.0),
+            ("monoio", 15.4),
+            ("glommio", 21.0),
+            ("epoll", 12.0),
+            ("uring", 13.2),
+        ],
+    );
+    assert_eq!(
+        answer::of(&run.results).sentences[..3],
+        [
+            "io_uring itself pays only at full load: uring uses 10% less CPU per request than epoll (10% to 10%). \
+             At partial load, uring uses 10% more (10% to 10%). The two differ in nothing else.",
+            "The cheapest runtime at full load is monoio: monoio uses 15% less CPU per request than tokio (15% to 15%), \
+             while glommio uses 25% more (25% to 25%).",
+            "No runtime is cheaper than tokio at partial load: glommio uses 50% more CPU per request than tokio (50% to 50%).",
+        ]
+    );
+}
+
+#[test]
+fn a_tie_is_an_answer_and_needs_no_advice() {
+    let level = [
+        ("tokio", 8.0),
+        ("monoio", 7.9),
+        ("epoll", 6.0),
+        ("uring", 5.9),
+    ];
+    assert_eq!(
+        said(&default_run(&level, &level)),
+        "io_uring itself makes little difference at full load and at partial load: uring is within 2% of epoll in CPU per request. \
+         The two differ in nothing else.\n\
+         The choice of runtime makes little difference at full load and at partial load: each is within 2% of tokio in CPU per request.\n\
+         Trust: good. 6 of 6 gaps are decided, in 6 rounds over loopback."
+    );
+}
+
+#[test]
+fn a_failed_entry_is_named_second_and_the_winner_is_only_of_the_rest() {
+    let mut run = Run::new(1);
+    run.point(
+        peak(""),
+        &costs(&[("tokio", 8.0), ("monoio", 6.4), ("compio", 4.0)]),
+    );
+    run.results.cells[2].failure = Some("it exited with status 7".to_owned());
+    let sentences = answer::of(&run.settle().results).sentences;
+    assert_says(
+        &sentences[0],
+        "Of those that could be judged, the fastest runtime at full load is monoio",
+    );
+    assert_eq!(sentences[1], "compio failed: it exited with status 7.");
+    assert_says(&said(&run), "Trust: fair. 1 of 2 gaps are decided");
+}
+
+#[test]
+fn one_entry_gets_its_figure() {
+    let mut run = Run::new(1);
+    run.point(peak(""), &costs(&[("tokio", 8.0)]));
+    assert_eq!(
+        first(&run),
+        "At full load, the rate of tokio is 125k/s (125k/s to 125k/s)."
+    );
+}
+
+#[test]
+fn fifteen_entries_still_make_a_short_answer() {
+    let labels: Vec<_> = (0..15).map(|index| format!("runtime-{index}")).collect();
+    let entries: Vec<_> = (labels.iter().zip(0..))
+        .map(|(label, index)| (label.as_str(), 20.0 * 0.92f64.powi(index)))
+        .collect();
+    let mut run = Run::new(1);
+    for part in ["a", "b", "c", "d", "e", "f", "g"] {
+        run.point(peak(part), &costs(&entries));
+    }
+    let answer = answer::of(&run.results);
+    assert_says(
+        &answer.sentences[0],
+        "The fastest runtime in \"a\" is runtime-14: runtime-14 serves 3.2x as many",
+    );
+    assert_eq!(answer.sentences.len(), 6);
+    assert!(
+        answer.sentences.iter().all(|sentence| sentence.len() < 160) && !answer.more.is_empty()
+    );
+}
+
+#[test]
+fn a_run_that_decided_nothing_says_so_and_has_low_trust() {
+    let noisy = Profile {
+        noise: 0.5,
+        ..Profile::default()
+    };
+    let mut run = Run::new(1);
+    run.point(
+        peak(""),
+        &[("tokio", noisy), ("monoio", noisy), ("compio", noisy)],
+    );
+    assert_eq!(
+        first(&run),
+        "It is unclear which runtime is fastest at full load."
+    );
+    assert_says(&said(&run), "Trust: low. No gap is decided");
+    assert_says(&said(&run), "--budget");
+}
+
+#[test]
+fn two_changes_are_weighed_against_each_other_whichever_is_larger() {
+    let with = |pool_each: f64, ring: f64| {
+        let mut run = Run::new(1);
+        run.point(
+            peak(""),
+            &costs(&[("pool", 20.0), ("pool each", pool_each), ("ring", ring)]),
+        );
+        run.asking(json!([{
+            "change": { "name": "group commit", "pairs": [["pool", "pool each"]] },
+            "versus": { "name": "a ring", "pairs": [["ring", "pool"]] },
+        }]));
+        first(&run)
+    };
+    assert_eq!(
+        with(100.0, 16.0),
+        "Group commit matters several times more than a ring at full load: the first improves the rate by 5.0x, \
+         and the second improves it by 25%."
+    );
+    assert_says(&with(22.0, 25.0), "A ring matters more than group commit");
+    assert_says(
+        &with(20.2, 20.2),
+        "Neither group commit nor a ring is shown to matter more",
+    );
+}
+
 #[test]
 fn a_gap_is_accounted_for_only_where_the_calls_explain_it() {
     let with = |epoll, calls| said(&pair(peak(""), exact(epoll, calls), exact(6.0, 0.0)));
     assert_says(
         &with(6.46, 2.0),
-        "uring served 8% more than epoll (8% to 8%). 2 system calls saved, at 0.22µs each, are 0.44µs of the 0.46µs of CPU",
+        "At full load, uring serves 8% more requests a second than epoll (8% to 8%). \
+         Why: uring makes 2 system calls fewer for each request. At 0.22µs each, that is 0.44µs of the 0.46µs of CPU",
     );
     for (epoll, calls) in [(12.0, 2.0), (6.46, 0.1), (6.46, 9.0), (5.0, 2.0)] {
         assert!(
-            !with(epoll, calls).contains("saved"),
+            !with(epoll, calls).contains("it saves"),
             "{}",
             with(epoll, calls)
         );
@@ -62,84 +230,51 @@ fn a_gap_is_accounted_for_only_where_the_calls_explain_it() {
 }
 
 #[test]
-fn a_narrow_interval_is_an_answer_and_needs_no_advice() {
-    let run = pair(peak(""), exact(8.0, 2.0), exact(7.8, 2.0));
-    assert_eq!(
-        said(&run),
-        "uring and epoll were within 3% of each other in requests a second.\n\
-         Trust: good, from 6 rounds on this machine, with no real network."
-    );
-}
-
-#[test]
-fn a_rate_that_the_generator_limited_is_judged_per_cpu_second() {
-    let limited = |truth| Truth {
+fn a_rate_that_the_generator_limited_is_judged_by_cpu_in_the_table_the_answer_and_the_gate() {
+    let limited = |profile| Profile {
         ceiling: 100_000.0,
-        ..truth
+        ..profile
     };
-    let text = said(&pair(
-        peak(""),
-        limited(exact(8.0, 2.0)),
-        limited(exact(6.4, 2.0)),
-    ));
-    assert_says(&text, "uring served 25% more per CPU second than epoll");
+    let gated = Workload {
+        gated: true,
+        ..peak("")
+    };
+    let mut run = pair(gated, limited(exact(8.0, 2.0)), limited(exact(8.1, 2.0)));
+    run.results
+        .scenario
+        .settings
+        .insert("fail-over".to_owned(), json!(3));
+    assert_eq!(run.results.points[0].judged, Some(Metric::Cpu));
+    let text = render(&run.results, Format::Table).unwrap();
+    assert_says(&text, "uring 8.10µs within 2%");
+    assert_says(&text, "uring is within 2% of epoll in CPU per request");
     assert_says(&text, "The load generator limited the rate");
+    assert!(
+        text.ends_with("PASS: nothing is over 3% worse than the baseline on CPU per request.\n"),
+        "{text}"
+    );
 }
 
 #[test]
-fn an_entry_that_could_barely_keep_up_comes_before_the_winner() {
-    let mut run = Run::new(1);
-    run.point(
-        peak("peak"),
-        &[("tokio", costing(8.0, 2.0)), ("glommio", costing(4.0, 2.0))],
-    );
-    let strained = Truth {
+fn an_entry_that_could_barely_keep_up_is_named() {
+    let strained = Profile {
         latency_micros: 4000.0,
         ..costing(24.8, 2.0)
     };
-    run.point(
-        paced("latency"),
-        &[("tokio", Truth::default()), ("glommio", strained)],
-    );
-    let text = said(&run);
-    assert!(
-        text.starts_with("glommio could barely keep up with 40.0k/s"),
-        "{text}"
-    );
-    assert!(text.find("Latency: ") < text.find("Peak: "), "{text}");
-}
-
-#[test]
-fn the_winner_comes_before_a_larger_gap_in_something_that_was_not_asked_about() {
-    let mut run = pair(peak("peak"), exact(8.0, 2.0), exact(6.4, 2.0));
-    run.point(
-        paced("latency"),
-        &[("epoll", costing(5.0, 2.0)), ("uring", costing(15.0, 2.0))],
-    );
-    let text = said(&run);
-    assert!(text.starts_with("Peak: uring served 25% more"), "{text}");
-    assert_says(&text, "CPU per request");
-}
-
-#[test]
-fn a_point_opens_with_its_winner_though_its_loser_is_further_off() {
     let mut run = Run::new(1);
-    let entries = [("tokio", 8.0), ("glommio", 16.0), ("uring", 6.4)];
     run.point(
-        peak(""),
-        &entries.map(|(model, cpu)| (model, exact(cpu, 2.0))),
+        paced(""),
+        &[("tokio", Profile::default()), ("glommio", strained)],
     );
-    let text = said(&run);
-    assert!(
-        text.starts_with("uring served 25% more than tokio"),
-        "{text}"
+    assert_says(
+        &answer::of(&run.results).sentences[1],
+        "glommio could barely keep up with the offered rate",
     );
-    assert_says(&text, "and glommio 50% less");
 }
 
 #[test]
 fn a_pause_is_named_and_a_stall_is_not_blamed_on_a_server() {
-    let mut run = pair(paced(""), Truth::default(), Truth::default());
+    let mut run = pair(paced(""), Profile::default(), Profile::default());
     run.results.cells[1].summary.pauses = Some(Pauses {
         micros: 20_000.0,
         per_second: 1.0,
@@ -150,60 +285,84 @@ fn a_pause_is_named_and_a_stall_is_not_blamed_on_a_server() {
         "uring has pauses of its own, which are not the machine's: about 20.0ms every 1.00s.",
     );
     assert_says(
-        &said(&run),
-        "From p99 up, the overall times of epoll show the machine's stalls",
+        &Terminal::default().whole(&run.results, false),
+        "From p99 up, times that are not marked typical",
     );
-    assert_says(&terminal(&run.results, true), "from p99 up");
-}
-
-#[test]
-fn a_sweep_of_the_tax_is_set_beside_what_the_price_predicts() {
-    let mut run = Run::new(1);
-    for (name, tax) in [("0s", 0.0), ("500ns", 0.5), ("1500ns", 1.5)] {
-        let workload = Workload {
-            syscall_tax_ns: Some(tax * 1e3),
-            ..swept("syscall-tax", json!(name))
-        };
-        run.point(
-            workload,
-            &[
-                ("epoll", exact(6.5 + 2.2 * tax, 2.0)),
-                ("uring", exact(6.0, 0.0)),
-            ],
-        );
-    }
     assert_says(
-        &said(&run),
-        "With a system call at 1.72µs, uring served 63% more than epoll (63% to 63%); at 0.22µs it was 8% more (8% to 8%). \
-         The gap in CPU per request grew by 3.30µs, where the price of the 2.0 calls saved predicts 3.00µs.",
+        &Terminal::default().whole(&run.results, true),
+        "from p99 up",
     );
 }
 
 #[test]
-fn a_sweep_says_where_the_choice_stops_mattering() {
+fn a_sweep_says_up_to_where_a_change_pays_and_where_the_choice_stops_mattering() {
     let mut run = Run::new(1);
-    for work in [0, 50, 500] {
-        let at = |cpu: f64| exact(cpu + f64::from(work), 2.0);
-        run.point(
-            swept("work", json!(work)),
-            &[
-                ("tokio", at(8.0)),
-                ("monoio", at(7.0)),
-                ("glommio", at(9.5)),
-            ],
-        );
+    for work in [0, 2, 50, 500] {
+        let at = |cpu: f64| cpu + f64::from(work);
+        let entries = [
+            ("tokio", at(8.0)),
+            ("monoio", at(7.0)),
+            ("epoll", at(7.0)),
+            ("uring", at(6.0)),
+        ];
+        run.point(swept("work", json!(work)), &costs(&entries));
     }
+    let text = said(&run);
     assert_says(
-        &said(&run),
-        "At 50 and 500 µs of work, the choice hardly matters: every server was within 3% of tokio",
+        &text,
+        "io_uring itself pays only up to 2 µs of work: uring serves 17% more",
+    );
+    assert_says(
+        &text,
+        "The choice of runtime makes little difference from 50 µs of work up: each is within 2% of tokio",
+    );
+}
+
+#[test]
+fn a_small_reply_has_its_unit_in_a_sweep_and_a_plus_is_better_for_any_metric() {
+    for metric in [Metric::Rate, Metric::Cpu] {
+        let mut run = Run::new(1);
+        for bytes in [64, 16_384] {
+            let workload = Workload {
+                metric: metric.clone(),
+                ..swept("bytes", json!(bytes))
+            };
+            run.point(workload, &costs(&[("epoll", 10.0), ("uring", 8.0)]));
+        }
+        let text = Terminal::default().whole(&run.results, false);
+        assert_says(&text, "from 64B to 16KiB");
+        let row = text
+            .lines()
+            .find(|line| line.starts_with("uring "))
+            .unwrap();
+        assert!(row.contains('+') && !row.contains('-'), "{text}");
+    }
+}
+
+#[test]
+fn entries_that_differ_in_an_option_have_different_descriptions() {
+    let mut run = Run::new(1);
+    run.point(
+        peak(""),
+        &costs(&[("epoll", 8.0), ("epoll:commit=each", 9.0)]),
+    );
+    run.results.cells[0].settings = Some("workers=1 commit=group".to_owned());
+    let text = Terminal::default().whole(&run.results, false);
+    assert_says(
+        &text,
+        "- epoll: hand-written loop on epoll, no runtime; one sync for all who wait",
+    );
+    assert_says(
+        &text,
+        "- epoll:commit=each: hand-written loop on epoll, no runtime; a sync for each record",
     );
 }
 
 #[test]
 fn timers_are_named_when_they_decide_also_in_a_users_handler() {
-    let waiting = |latency_micros| Truth {
+    let waiting = |latency_micros| Profile {
         latency_micros,
-        ..Truth::default()
+        ..Profile::default()
     };
     let asked = Workload {
         sleep_millis: Some(1.0),
@@ -212,7 +371,7 @@ fn timers_are_named_when_they_decide_also_in_a_users_handler() {
     };
     assert_says(
         &said(&pair(asked, waiting(2100.0), waiting(1100.0))),
-        "Timers decide the result, not I/O: each request waits 1.00ms",
+        "Timers decide the result, not I/O: requests ask for a wait",
     );
     assert_says(
         &said(&pair(paced(""), waiting(2100.0), waiting(1100.0))),
@@ -232,7 +391,7 @@ fn unknown_costs_are_explained_and_never_shown() {
         "The CPU time and memory of uring are unknown: a daemon started it.",
     );
     for text in [
-        terminal(&run.results, true),
+        Terminal::default().whole(&run.results, true),
         render(&run.results, Format::Csv).unwrap(),
     ] {
         assert!(
@@ -256,7 +415,7 @@ fn a_target_names_the_requests_of_a_mix_that_miss_it() {
         metric: Metric::SloRate,
         ..peak("")
     };
-    let mut run = pair(workload, Truth::default(), Truth::default());
+    let mut run = pair(workload, Profile::default(), Profile::default());
     for round in run
         .results
         .cells
@@ -274,13 +433,18 @@ fn a_target_names_the_requests_of_a_mix_that_miss_it() {
     run.settle();
     assert_says(
         &said(&run),
-        "these of its requests miss it: \"heavy\" (p99 of up to 6.00ms).",
+        "these requests miss it: \"heavy\" (p99 of 6.00ms).",
     );
+    assert_says(&first(&run), "With p99 within 2ms, ");
 }
 
 #[test]
 fn a_contended_or_unfinished_run_earns_no_pass() {
-    let mut run = pair(peak(""), costing(8.0, 2.0), costing(7.0, 2.0));
+    let gated = Workload {
+        gated: true,
+        ..peak("")
+    };
+    let mut run = pair(gated, costing(8.0, 2.0), costing(7.0, 2.0));
     run.results
         .scenario
         .settings
@@ -288,7 +452,7 @@ fn a_contended_or_unfinished_run_earns_no_pass() {
     assert_eq!(gate::of(&run.results).unwrap().gate, Gate::Pass);
     run.results.finished = false;
     assert_says(
-        &gate::of(&run.results).unwrap().sentence,
+        &gate::of(&run.results).unwrap().grounds[0],
         "The run did not finish.",
     );
     run.results.finished = true;

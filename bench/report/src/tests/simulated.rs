@@ -18,9 +18,9 @@ pub const MODELS: [&str; 7] = [
     "uring",
 ];
 
-/// What an entry is really like at one point.
+/// What an entry is really like at one point. Its rounds scatter around this.
 #[derive(Clone, Copy)]
-pub struct Truth {
+pub struct Profile {
     pub cpu_micros: f64,
     pub calls: f64,
     pub latency_micros: f64,
@@ -30,7 +30,7 @@ pub struct Truth {
     pub noise: f64,
 }
 
-impl Default for Truth {
+impl Default for Profile {
     fn default() -> Self {
         Self {
             cpu_micros: 8.0,
@@ -66,6 +66,14 @@ pub fn paced(part: &str) -> Workload {
         offered_rate: Some(40_000),
         metric: Metric::typical(Percentile::P99),
         ..peak(part)
+    }
+}
+
+/// The point with a phrase for the answer's sentences.
+pub fn phrased(workload: Workload, when: &str) -> Workload {
+    Workload {
+        when: Some(when.to_owned()),
+        ..workload
     }
 }
 
@@ -109,15 +117,15 @@ impl Run {
     }
 
     /// Adds a point of six rounds. The first entry is the baseline.
-    pub fn point(&mut self, workload: Workload, entries: &[(&str, Truth)]) -> &mut Self {
-        for &(model, truth) in entries {
+    pub fn point(&mut self, workload: Workload, entries: &[(&str, Profile)]) -> &mut Self {
+        for &(model, profile) in entries {
             let program = Program::Model {
                 model: model.to_owned(),
                 build: None,
             };
             let cell = Cell {
                 family: match model {
-                    "tokio" | "epoll" => Family::Readiness,
+                    "tokio" | "epoll" | "poll" | "select" | "smol" => Family::Readiness,
                     "glommio" => Family::Hybrid,
                     _ => Family::Completion,
                 },
@@ -125,9 +133,9 @@ impl Run {
                     twin: (model == "uring").then(|| "epoll".to_owned()),
                     ..Traits::default()
                 }),
-                syscalls: Some([("sendto".to_owned(), truth.calls)].into()),
+                syscalls: Some([("sendto".to_owned(), profile.calls)].into()),
                 rounds: (1..=6)
-                    .map(|number| self.round(number, &workload, truth))
+                    .map(|number| self.round(number, &workload, profile))
                     .collect(),
                 ..Cell::new(model, program, workload.point.clone())
             };
@@ -140,6 +148,12 @@ impl Run {
         self.settle()
     }
 
+    /// Gives the run the `[[answer]]` tables of a scenario.
+    pub fn asking(&mut self, asks: Value) -> &mut Self {
+        self.results.scenario.asks = serde_json::from_value(asks).unwrap();
+        self
+    }
+
     /// Redoes the statistics of the last point, after a change to its rounds.
     pub fn settle(&mut self) -> &mut Self {
         let last = self.results.points.len() - 1;
@@ -147,15 +161,15 @@ impl Run {
         self
     }
 
-    fn round(&mut self, number: u64, workload: &Workload, truth: Truth) -> Round {
+    fn round(&mut self, number: u64, workload: &Workload, profile: Profile) -> Round {
         let mut noisy =
-            |value: f64| value * (1.0 + self.random.random_range(-truth.noise..=truth.noise));
-        let (cpu, latency) = (noisy(truth.cpu_micros), noisy(truth.latency_micros));
+            |value: f64| value * (1.0 + self.random.random_range(-profile.noise..=profile.noise));
+        let (cpu, latency) = (noisy(profile.cpu_micros), noisy(profile.latency_micros));
         let offered = workload.offered_rate.map(|rate| rate as f64);
         let rate = (1e6 / cpu)
-            .min(truth.ceiling)
+            .min(profile.ceiling)
             .min(offered.unwrap_or(f64::MAX));
-        let starved = rate == truth.ceiling;
+        let starved = rate == profile.ceiling;
         let mut tally = Tally {
             scheduled: offered.unwrap_or(rate) as u64,
             requests: rate as u64,

@@ -1,6 +1,7 @@
 //! Whether two entries did the same work, as far as their replies can show.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use crate::{Body, Cell, Check, Family, Lengths, Reply, Sample, Workload};
 
@@ -9,12 +10,26 @@ const TOLERANCE: f64 = 0.1;
 /// How much of a body is quoted, in characters.
 const QUOTED: usize = 40;
 
+/// How the work of two entries differs. Each kind holds the details, in words.
+pub enum Difference {
+    Tls(String),
+    Replies(String),
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (what, how) = match self {
+            Self::Tls(how) => ("negotiate different TLS", how),
+            Self::Replies(how) => ("send different replies", how),
+        };
+        write!(formatter, "they {what}, so they do different work ({how})")
+    }
+}
+
 /// How their TLS or their replies differ, if they differ in what must agree.
-pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
+pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<Difference> {
     if let Some(how) = in_tls(a, b) {
-        return Some(format!(
-            "they negotiate different TLS, so they do different work ({how})"
-        ));
+        return Some(Difference::Tls(how));
     }
     // What a publish is answered with is no part of the work. The subscribers check that.
     if workload.subscribers > 0 && workload.check == Some(Check::Status) {
@@ -24,9 +39,7 @@ pub fn difference(workload: &Workload, a: &Cell, b: &Cell) -> Option<String> {
     let how = replies
         .find_map(|replies| off_the_clock(workload.check, (a, b), replies))
         .or_else(|| on_the_clock(workload.check, a, b))?;
-    Some(format!(
-        "they send different replies, so they do different work ({how})"
-    ))
+    Some(Difference::Replies(how))
 }
 
 fn in_tls(a: &Cell, b: &Cell) -> Option<String> {
@@ -298,7 +311,9 @@ mod tests {
     #[test]
     fn a_difference_is_quoted_where_it_is() {
         let [a, b] = ["left", "right"].map(|end| external(&[&format!("{}{end}", "é".repeat(60))]));
-        let how = difference(&Workload::default(), &a, &b).unwrap();
+        let how = difference(&Workload::default(), &a, &b)
+            .unwrap()
+            .to_string();
         assert!(how.contains("to GET /, it sends 124 bytes, \"…é"), "{how}");
         assert!(how.contains("éleft") && how.ends_with("éright\")"), "{how}");
     }

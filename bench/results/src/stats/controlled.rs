@@ -2,31 +2,41 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Cell, Program};
+use crate::{Cell, Program, Workload};
 
-/// `a` and `b` are entries of one model, or of a model and its twin.
-pub fn differ_in_one_thing(a: &Cell, b: &Cell) -> bool {
+/// Whether `a` and `b`, which are entries of one model or of a model and its twin, differ in just
+/// one of: the model, the build, and the options that bear on this workload.
+pub fn differ_in_one_thing(workload: &Workload, a: &Cell, b: &Cell) -> bool {
     let (
         Program::Model {
-            model: ours,
-            build: our_build,
+            build: our_build, ..
         },
         Program::Model {
-            model: theirs,
-            build: their_build,
+            build: their_build, ..
         },
     ) = (&a.program, &b.program)
     else {
         return false;
     };
-    // Only what either asked for: the other settings follow from the model and from those.
-    let asked: BTreeSet<_> = pairs(ours, ':')
-        .chain(pairs(theirs, ':'))
-        .map(|(key, _)| key)
+    let bears_on_workload = |key: &&str| match *key {
+        "files" => workload.uses_files,
+        "writes" | "commit" => workload.uses_log(),
+        _ => true,
+    };
+    // Two models may have different defaults for files and the log. Their other settings follow
+    // from the model and from what was asked for.
+    let asked = a
+        .program
+        .options()
+        .chain(b.program.options())
+        .map(|(key, _)| key);
+    let keys: BTreeSet<_> = asked
+        .chain(["files", "writes", "commit"])
+        .filter(bears_on_workload)
         .collect();
-    let options = asked
+    let options = keys
         .into_iter()
-        .filter(|key| in_effect(a, ours, key) != in_effect(b, theirs, key));
+        .filter(|key| in_effect(a, key) != in_effect(b, key));
     let others = [
         a.program.model_name() != b.program.model_name(),
         our_build != their_build,
@@ -34,16 +44,12 @@ pub fn differ_in_one_thing(a: &Cell, b: &Cell) -> bool {
     options.count() + others.into_iter().filter(|&differs| differs).count() == 1
 }
 
-fn pairs(text: &str, separator: char) -> impl Iterator<Item = (&str, &str)> {
-    text.split(separator)
-        .filter_map(|word| word.split_once('='))
-}
-
-/// As the server reported it; failing that, as it was asked for.
-fn in_effect<'a>(cell: &'a Cell, model: &'a str, key: &str) -> Option<&'a str> {
-    let reported = pairs(cell.settings.as_deref().unwrap_or_default(), ' ');
-    reported
-        .chain(pairs(model, ':'))
-        .find(|(name, _)| *name == key)
-        .map(|(_, value)| value)
+/// An option's value as the server announced it; failing that, as it was asked for.
+fn in_effect<'a>(cell: &'a Cell, key: &str) -> Option<&'a str> {
+    let asked = cell.program.options().find(|(name, _)| *name == key);
+    // A model with no `writes` option writes on its worker.
+    let implied = (key == "writes").then_some("inline");
+    cell.setting(key)
+        .or(asked.map(|(_, value)| value))
+        .or(implied)
 }

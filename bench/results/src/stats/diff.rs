@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::gate::{self, Doubt, Gate, Ruling};
 use super::verdict;
-use crate::{Cell, Comparison, Interval, Metric, Results, Verdict, Workload};
+use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Results, Verdict, Workload};
 
 /// Settings that leave the work of a point as it is, or that the point itself records. Any other
 /// setting is part of the workload.
@@ -38,6 +38,10 @@ const NOT_WORK: &[&str] = &[
     "precision",
     "budget",
     "fail-over",
+    "quick",
+    "turn",
+    "group",
+    "when",
     "connections",
     "path",
     "bytes",
@@ -92,20 +96,58 @@ impl<'a> Change<'a> {
     }
 }
 
-/// The cells that both runs hold, on `metric` or else on each point's own.
+/// Which points of two runs are compared, and on what.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// Every point, on the metric that it is judged by.
+    Judged,
+    /// The same, for a gate. Two runs offer different shares of their own peaks, so it takes only
+    /// the closed-loop points if there are any.
+    Gated,
+    /// The points that this metric suits.
+    Named(&'a Metric),
+}
+
+impl Scope<'_> {
+    pub fn points(self, results: &Results) -> impl Iterator<Item = &Workload> {
+        let has_closed_loop = results.shown_points().any(|workload| !workload.open_loop);
+        results.shown_points().filter(move |workload| match self {
+            Self::Judged => true,
+            Self::Gated => !(has_closed_loop && workload.open_loop),
+            Self::Named(metric) => metric.applies(workload),
+        })
+    }
+}
+
+/// The metric on which a cell of the new run is compared with the old run's.
+fn shared_metric<'a>(
+    (before, was): (&'a Workload, &Cell),
+    (after, now): (&'a Workload, &Cell),
+) -> &'a Metric {
+    let (earlier, later) = (before.judged_metric(), after.judged_metric());
+    // If either run could not judge the rate, it cannot be judged between them, unless the entry
+    // has since begun to wait: that shows in no CPU time.
+    let began_to_wait = now.summary.bottleneck == Some(Limit::Neither)
+        && was.summary.bottleneck != Some(Limit::Neither);
+    match after.metric {
+        Metric::Rate if began_to_wait => &after.metric,
+        Metric::Rate if *earlier == Metric::Cpu => earlier,
+        // The old run may be from before the metric existed.
+        _ if later.mean(before, was).is_none() => earlier,
+        _ => later,
+    }
+}
+
+/// The cells that both runs hold.
 pub fn changes<'a>(
     old: &'a Results,
     new: &'a Results,
-    metric: Option<&Metric>,
+    scope: Scope<'_>,
     control: Option<&str>,
     margin: Option<f64>,
 ) -> Vec<Change<'a>> {
     let mut shared = Vec::new();
-    for after in new
-        .points
-        .iter()
-        .filter(|workload| metric.is_none_or(|metric| metric.applies(workload)))
-    {
+    for after in scope.points(new) {
         let Some(before) = old.points.iter().find(|before| before.point == after.point) else {
             continue;
         };
@@ -116,12 +158,11 @@ pub fn changes<'a>(
     }
     let count = shared.len();
     let change = |(before, after, was, now): (&'a Workload, &'a Workload, &'a Cell, &'a Cell)| {
-        // A run from before a metric existed is compared on its own.
-        let own = [&after.metric, &before.metric]
-            .into_iter()
-            .find(|own| own.mean(before, was).is_some());
-        let metric = metric.or(own)?;
-        let alpha = verdict::alpha(after, count);
+        let metric = match scope {
+            Scope::Named(metric) => metric,
+            Scope::Judged | Scope::Gated => shared_metric((before, was), (after, now)),
+        };
+        let alpha = ALPHA / count as f64;
         let margin = margin.map_or(metric.margin(after), |percent| percent / 100.0);
         let judge = |ratio, unlike: Option<String>| match (
             verdict::judge(after, metric, (now, was), ratio, margin),
@@ -267,12 +308,12 @@ pub fn shared_shift(point: &[Change<'_>]) -> Option<(Verdict, f64)> {
     (point.len() > 1 && alike && !apart).then(|| (shown.verdict, mean.exp()))
 }
 
-/// Passes only if every cell of the old run that `metric` suits is shown to be no worse in the new.
+/// Passes only if every cell of the old run within `scope` is shown to be no worse in the new.
 pub fn gate<'a>(
     old: &'a Results,
     new: &'a Results,
     changes: &[Change<'a>],
-    metric: &Metric,
+    scope: Scope<'_>,
     percent: f64,
 ) -> (Gate, Vec<Ruling<'a>>) {
     let mut rulings = Vec::new();
@@ -289,11 +330,7 @@ pub fn gate<'a>(
             });
         }
     }
-    for before in old
-        .points
-        .iter()
-        .filter(|workload| metric.applies(workload))
-    {
+    for before in scope.points(old) {
         let compared = |cell: &Cell| {
             changes.iter().any(|change| {
                 change.workload.point == before.point && change.direct.a == cell.model
@@ -307,13 +344,27 @@ pub fn gate<'a>(
                     let why = match after.and_then(|after| new.cell(after, &cell.model)) {
                         Some(now) if now.failure.is_some() => "it failed in the new run".to_owned(),
                         Some(now) if !now.rounds.is_empty() => {
-                            format!("one of the runs has no figure for {}", metric.label())
+                            "one of the runs has no figure to compare".to_owned()
                         }
                         _ => "missing from the new run".to_owned(),
                     };
                     Ruling::unknown(Some(&cell.model), Some(before), why)
                 }),
         );
+    }
+    // An entry that breaks at a point which is not compared earns no pass either.
+    let is_compared =
+        |workload: &Workload| scope.points(new).any(|other| other.point == workload.point);
+    for (workload, cell) in new
+        .shown_cells()
+        .filter(|(workload, _)| !is_compared(workload))
+    {
+        let why = cell
+            .summary
+            .faults
+            .first()
+            .map(|fault| format!("it had {fault}"));
+        rulings.extend(why.map(|why| Ruling::unknown(Some(&cell.model), Some(workload), why)));
     }
     rulings
         .extend((!new.finished).then(|| Ruling::unknown(None, None, "the new run did not finish")));

@@ -8,6 +8,14 @@ const TAIL_SAMPLES: f64 = 80.0;
 const TYPICAL_TAIL_SAMPLES: f64 = 5.0;
 
 impl Times {
+    /// The microseconds to take off each time: for lateness, the wait that was asked for.
+    fn asked_wait(&self, workload: &Workload) -> Option<f64> {
+        match self {
+            Self::Late => Some(workload.sleep_millis? * 1e3),
+            _ => Some(0.0),
+        }
+    }
+
     fn histogram<'a>(&self, all: &'a Histograms) -> Option<&'a Histogram> {
         match self {
             Self::Connect => Some(&all.connect),
@@ -74,24 +82,30 @@ impl Metric {
                 let micros = times
                     .histogram(&tally.histograms)?
                     .micros_at(percentile.quantile())?;
-                let asked = if *times == Times::Late {
-                    workload.sleep_millis?
-                } else {
-                    0.0
-                };
-                Some(micros - asked * 1e3)
+                Some(micros - times.asked_wait(workload)?)
             }
         }
     }
 
+    /// Whether a round gave no figure because the entry achieved nothing in it. The other rounds
+    /// alone would then flatter the entry.
+    pub fn is_incomplete(&self, workload: &Workload, cell: &Cell) -> bool {
+        matches!(self, Self::SloRate | Self::Cpu | Self::CpuPerDelivery)
+            && (cell.rounds.iter()).any(|round| self.value(workload, cell, round).is_none())
+    }
+
+    /// One observation for each round.
     pub fn values(&self, workload: &Workload, cell: &Cell) -> Vec<f64> {
+        if self.is_incomplete(workload, cell) {
+            return Vec::new();
+        }
         cell.rounds
             .iter()
             .filter_map(|round| self.value(workload, cell, round))
             .collect()
     }
 
-    /// For display: the geometric mean of the rounds, or the plain one where some are zero.
+    /// The geometric mean of the rounds, or the plain one where some are zero.
     pub fn mean(&self, workload: &Workload, cell: &Cell) -> Option<f64> {
         let values = self.values(workload, cell);
         let plain = (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
@@ -100,9 +114,47 @@ impl Metric {
             .or(plain)
     }
 
+    /// The figure that tables and charts show. A percentile is of all rounds together, and a
+    /// typical one is left out where it would rest on too few windows.
+    pub fn figure(&self, workload: &Workload, cell: &Cell) -> Option<f64> {
+        match self {
+            Self::Latency(Times::All, at) => cell.summary.latency_us.at(*at),
+            Self::Latency(Times::Typical, _) if self.objection(workload, cell).is_some() => None,
+            Self::Latency(times, at) if *times != Times::Typical => {
+                let micros = cell
+                    .pooled(|all| times.histogram(all))
+                    .micros_at(at.quantile())?;
+                Some(micros - times.asked_wait(workload)?)
+            }
+            _ => self.mean(workload, cell),
+        }
+    }
+
+    /// [`Self::figure`], with bounds where it is a mean of rounds that differ.
+    pub fn interval(&self, workload: &Workload, cell: &Cell) -> Option<Interval> {
+        let value = self.figure(workload, cell)?;
+        let is_pooled = matches!(self, Self::Latency(times, _) if *times != Times::Typical);
+        let bounded = Interval::of(&self.values(workload, cell), ALPHA)
+            .filter(|interval| !is_pooled && interval.reach().is_some_and(|reach| reach > 1e-9));
+        Some(bounded.unwrap_or(Interval {
+            value,
+            low: None,
+            high: None,
+        }))
+    }
+
+    /// For a percentile: how many samples the average round needs for it to be judged.
+    pub fn samples_needed(&self) -> Option<f64> {
+        let beyond = match self {
+            Self::Latency(Times::Typical, _) => TYPICAL_TAIL_SAMPLES,
+            _ => TAIL_SAMPLES,
+        };
+        Some((beyond / (1.0 - self.percentile()?.quantile())).round())
+    }
+
     /// Why this cell's figure may be shown but not judged.
     pub fn objection(&self, workload: &Workload, cell: &Cell) -> Option<String> {
-        let Self::Latency(times, percentile) = self else {
+        let Self::Latency(times, _) = self else {
             return (*self == Self::SchedulerShare)
                 .then(|| "a profile is a single observation".to_owned());
         };
@@ -111,17 +163,12 @@ impl Metric {
                 .histogram(&round.measurement.tally.histograms)
                 .map_or(0.0, |times| times.len() as f64)
         });
-        let needed = if *times == Times::Typical {
-            TYPICAL_TAIL_SAMPLES
-        } else {
-            TAIL_SAMPLES
-        };
         if !workload.open_loop {
             Some(
                 "closed-loop percentiles only restate connections over rate; give a --rate"
                     .to_owned(),
             )
-        } else if samples / cell.rounds.len() as f64 * (1.0 - percentile.quantile()) < needed {
+        } else if samples / (cell.rounds.len() as f64) < self.samples_needed()? {
             Some(format!(
                 "too few samples lie beyond {}; lengthen --duration",
                 self.label()

@@ -48,8 +48,8 @@ pub struct Ruling<'a> {
     pub gate: Gate,
     pub entry: Option<&'a str>,
     pub workload: Option<&'a Workload>,
-    /// The entry over its reference.
-    pub ratio: Option<Interval>,
+    /// The metric that was judged, and on it the entry over its reference.
+    pub ratio: Option<(Metric, Interval)>,
     pub doubt: Option<Doubt>,
 }
 
@@ -80,16 +80,20 @@ impl<'a> Ruling<'a> {
             .summary
             .contention
             .filter(|_| gate != Gate::Regression));
-        let failed = [candidate, reference]
+        // Errors can make a reference look worse than it is, and so can hide a regression too.
+        let faulty = [candidate, reference]
             .into_iter()
-            .find(|cell| cell.failure.is_some() && gate != Gate::Regression);
-        let doubt = failed
-            .map(|cell| Doubt::Stated(format!("{} failed", cell.model)))
+            .find(|cell| cell.is_faulty() && gate != Gate::Regression);
+        // While the range spans the limit, only what would bar every outcome is an objection.
+        let objection = |claim| verdict::objection(workload, metric, (candidate, reference), claim);
+        let objection = match claim {
+            Verdict::Unclear => objection(Verdict::B).and(objection(Verdict::A)),
+            claim => objection(claim),
+        };
+        let doubt = faulty
+            .map(|cell| Doubt::Stated(format!("{} had {}", cell.model, cell.summary.faults[0])))
             .or(contention.map(Doubt::Contended))
-            .or_else(|| {
-                verdict::objection(workload, metric, (candidate, reference), claim)
-                    .map(Doubt::Stated)
-            })
+            .or(objection.map(Doubt::Stated))
             .or((gate == Gate::CannotTell).then_some(Doubt::TooWide));
         Self {
             gate: if doubt.is_some() {
@@ -99,7 +103,7 @@ impl<'a> Ruling<'a> {
             },
             entry: Some(&candidate.model),
             workload: Some(workload),
-            ratio: Some(ratio),
+            ratio: Some((metric.clone(), ratio)),
             doubt,
         }
     }
@@ -119,68 +123,82 @@ impl<'a> Ruling<'a> {
     }
 }
 
-/// The metric and the percentage of a run's `--fail-over`.
-pub fn asked(results: &Results) -> Option<(Metric, f64)> {
-    let settings = &results.scenario.settings;
-    let percent = Percent::deserialize(settings.get("fail-over")?).ok()?;
-    let searches =
-        !results.points.is_empty() && results.points.iter().all(|workload| workload.slo.is_some());
-    let named = settings
-        .get("metric")
-        .and_then(|name| Metric::deserialize(name).ok());
-    Some((
-        named.unwrap_or(if searches {
-            Metric::SloRate
-        } else {
-            Metric::Rate
-        }),
-        percent.0,
-    ))
+/// The percentage of a run's `--fail-over`, if it has one.
+pub fn percent(results: &Results) -> Option<f64> {
+    let given = results.scenario.settings.get("fail-over")?;
+    Some(Percent::deserialize(given).ok()?.0)
 }
 
-/// Holds every entry against the baseline, at each point where `metric` can be judged. Returns
-/// the worst outcome, and the rulings that gave it.
-pub fn gate<'a>(results: &'a Results, metric: &Metric, percent: f64) -> (Gate, Vec<Ruling<'a>>) {
-    let gated = || {
-        results
-            .points
-            .iter()
-            .filter(|workload| metric.applies(workload))
-    };
-    let count = gated()
-        .map(|workload| results.cells_of(workload).count().saturating_sub(1))
-        .sum();
+/// Holds every entry against the baseline, at each gated point. Returns the worst outcome, and the
+/// rulings that gave it.
+pub fn gate(results: &Results, percent: f64) -> (Gate, Vec<Ruling<'_>>) {
     let missing = results.unavailable.iter();
     let mut rulings: Vec<_> = missing
         .map(|missing| Ruling::unknown(Some(&missing.model), None, "unavailable here"))
         .collect();
     rulings
         .extend((!results.finished).then(|| Ruling::unknown(None, None, "the run did not finish")));
-    for workload in gated() {
-        for cell in results
-            .cells_of(workload)
-            .filter(|cell| cell.model != workload.baseline)
-        {
-            let ruling = results
-                .cell(workload, &workload.baseline)
-                .and_then(|baseline| {
-                    let ratios = verdict::ratios(workload, metric, cell, baseline);
-                    let ratio = Interval::of(&ratios, verdict::alpha(workload, count))?;
-                    Some(Ruling::of(
-                        workload,
-                        metric,
-                        (cell, baseline),
-                        ratio,
-                        percent,
-                    ))
-                });
-            let why = || format!("it or the baseline has no figure for {}", metric.label());
-            rulings.push(
-                ruling.unwrap_or_else(|| Ruling::unknown(Some(&cell.model), Some(workload), why())),
-            );
+    for workload in results.shown_points() {
+        if workload.gated {
+            rulings.extend(rulings_at(results, workload, percent));
+            continue;
         }
+        // The gate's metric does not apply here, but an entry that breaks here earns no pass.
+        rulings.extend(results.cells_of(workload).filter_map(|cell| {
+            let fault = cell.summary.faults.first()?;
+            Some(Ruling::unknown(
+                Some(&cell.model),
+                Some(workload),
+                format!("it had {fault}"),
+            ))
+        }));
     }
     worst(rulings)
+}
+
+/// A ruling on every entry of a point but the baseline, whether it has figures or not.
+pub(super) fn rulings_at<'a>(
+    results: &'a Results,
+    workload: &'a Workload,
+    percent: f64,
+) -> Vec<Ruling<'a>> {
+    let (judged, baseline) = (
+        workload.judged_metric(),
+        results.cell(workload, &workload.baseline),
+    );
+    let by = |metric: &Metric, cell: &'a Cell| {
+        let mut pairs = results.comparisons_of(workload, metric);
+        let pair = pairs.find(|pair| pair.a == cell.model && pair.b == workload.baseline)?;
+        Some(Ruling::of(
+            workload,
+            metric,
+            (cell, baseline?),
+            pair.ratio,
+            percent,
+        ))
+    };
+    let ruling = |cell: &'a Cell| {
+        // CPU per request stands in for a rate that the generator limited. It cannot excuse a
+        // rate that is shown to be worse.
+        let by_rate = by(&Metric::Rate, cell)
+            .filter(|ruling| workload.metric == Metric::Rate && ruling.gate == Gate::Regression);
+        by_rate.or_else(|| by(judged, cell)).unwrap_or_else(|| {
+            let faulty = [Some(cell), baseline]
+                .into_iter()
+                .flatten()
+                .find(|cell| cell.is_faulty());
+            let why = match (&workload.skipped, faulty) {
+                (_, Some(cell)) => format!("{} had {}", cell.model, cell.summary.faults[0]),
+                (Some(why), _) => why.clone(),
+                _ => format!("it or the baseline has no figure for {}", judged.label()),
+            };
+            Ruling::unknown(Some(&cell.model), Some(workload), why)
+        })
+    };
+    let candidates = results
+        .cells_of(workload)
+        .filter(|cell| cell.model != workload.baseline);
+    candidates.map(ruling).collect()
 }
 
 pub(super) fn worst(mut rulings: Vec<Ruling<'_>>) -> (Gate, Vec<Ruling<'_>>) {

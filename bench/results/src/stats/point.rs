@@ -1,24 +1,20 @@
 //! All the statistics of one point.
 
-use super::{summary, tails, verdict};
+use super::{judged, summary, tails, verdict};
 use crate::{ALPHA, Cell, Comparison, Interval, Metric, Percentile, Results, Times, Workload};
 
-/// Works out the summaries and comparisons of one point afresh.
+/// Works out afresh the summaries and comparisons of one point, and the metric that decides it.
 pub fn summarise(results: &mut Results, point: usize) {
     let workload = &results.points[point];
-    for cell in results
-        .cells
-        .iter_mut()
-        .filter(|cell| cell.point == workload.point)
-    {
+    let is_here = |cell: &&mut Cell| cell.point == workload.point;
+    for cell in results.cells.iter_mut().filter(is_here) {
         cell.summary = summary::of(workload, cell);
     }
+    if workload.probe {
+        return;
+    }
     let pauses = tails::pauses(&results.cells_of(workload).collect::<Vec<_>>());
-    let cells = results
-        .cells
-        .iter_mut()
-        .filter(|cell| cell.point == workload.point);
-    for (Cell { summary, .. }, pauses) in cells.zip(pauses) {
+    for (Cell { summary, .. }, pauses) in results.cells.iter_mut().filter(is_here).zip(pauses) {
         summary.pauses = pauses;
         summary.machine_tail = tails::machine_tail(summary);
     }
@@ -32,16 +28,32 @@ pub fn summarise(results: &mut Results, point: usize) {
             })
         })
     };
-    let metrics = judged(workload);
+    let metrics = compared_metrics(workload);
     let comparisons: Vec<_> = metrics.iter().flat_map(compare).collect();
+    // In the order of the points, though a run may come back to an earlier one.
+    let earlier = &results.points[..point];
     results
         .comparisons
         .retain(|comparison| comparison.point != workload.point);
-    results.comparisons.extend(comparisons);
+    let start = (results.comparisons)
+        .partition_point(|comparison| earlier.iter().any(|other| other.point == comparison.point));
+    results.comparisons.splice(start..start, comparisons);
+
+    let own = workload.clone();
+    let series: Vec<_> = results
+        .shown_points()
+        .filter(|other| other.shares_series_with(&own))
+        .collect();
+    let judged = judged::choose(results, &series);
+    for other in &mut results.points {
+        if !other.probe && other.shares_series_with(&own) {
+            other.judged = Some(judged.clone());
+        }
+    }
 }
 
-/// The metrics that get verdicts at a point, its own first.
-pub fn judged(workload: &Workload) -> Vec<Metric> {
+/// The metrics that get comparisons at a point, the one that was asked for first.
+pub fn compared_metrics(workload: &Workload) -> Vec<Metric> {
     let percentiles = &Percentile::ALL[..4];
     let latencies = [Metric::pooled, Metric::typical]
         .into_iter()
@@ -51,15 +63,18 @@ pub fn judged(workload: &Workload) -> Vec<Metric> {
         Metric::Latency(Times::Delivery, Percentile::P50),
         Metric::Latency(Times::Delivery, Percentile::P99),
     ];
-    let usual = [Metric::Rate, Metric::SloRate, Metric::Cpu]
+    let others = [Metric::Rate, Metric::SloRate, Metric::Cpu]
         .into_iter()
         .chain(latencies)
-        .chain(deliveries.into_iter().filter(|_| workload.subscribers > 0));
-    let others = usual.filter(|metric| *metric != workload.metric && metric.applies(workload));
-    [workload.metric.clone()]
-        .into_iter()
-        .chain(others)
-        .collect()
+        .chain(deliveries.into_iter().filter(|_| workload.subscribers > 0))
+        .chain(workload.show.iter().cloned());
+    let mut metrics = vec![workload.metric.clone()];
+    for metric in others.filter(|metric| metric.applies(workload)) {
+        if !metrics.contains(&metric) {
+            metrics.push(metric);
+        }
+    }
+    metrics
 }
 
 /// By how much the machine's speed moved between a point's slowest and fastest round, as a share,

@@ -5,6 +5,19 @@ use crate::{Cell, Contention, Cores, Round, Side, Stalls, Workload};
 /// From this share of a side's time, a loss is contention and not a shared machine's usual stalls.
 const CONTENDED: f64 = 0.1;
 
+/// CPUs that are this busy with no load run another program. The kernel counts in steps of 10 ms,
+/// so a smaller share may be a rounding error.
+const BUSY_BACKGROUND: f64 = 0.25;
+
+/// The mean share of a side's CPUs that was in use with no load.
+fn background(side: Side, workload: &Workload) -> f64 {
+    let shares = workload.background.iter().map(|busy| match side {
+        Side::Server => busy.server,
+        Side::Load => busy.load,
+    });
+    shares.sum::<f64>() / workload.background.len().max(1) as f64
+}
+
 /// The shares of a side's time that it lost, from 0 to 1.
 struct Losses {
     side: Side,
@@ -36,8 +49,10 @@ impl Losses {
         let waited: Option<f64> = rounds.iter().map(|round| round.2).sum();
         // A side's threads also wait for each other, and other work may only fill its idle time.
         let others = (cores.busy_seconds - own).max(0.0);
-        // The kernel's threads do much of a log's work, and cannot be told from other programs.
-        let crowded_out = if workload.shared_cores || !workload.bare_sync_us.is_empty() {
+        // The kernel's threads do much of a log's work, and look like other programs. But they rest
+        // when the load does, and other programs go on.
+        let is_the_logs_work = workload.uses_log() && background(side, workload) < BUSY_BACKGROUND;
+        let crowded_out = if workload.shared_cores || is_the_logs_work {
             0.0
         } else {
             waited.map_or(others, |waited| waited.min(others))

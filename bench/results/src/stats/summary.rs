@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::stalls;
 use crate::{ALPHA, Cell, Interval, Limit, Metric, Summary, UpstreamCosts, Workload};
-use crate::{Percentile, Percentiles};
+use crate::{Percentile, Percentiles, is_refusal};
 
 /// From this share of added generator work showing in the rate, the generator had none to spare.
 const ELASTIC: f64 = 0.4;
@@ -18,7 +18,7 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     let share = |busy: f64, cpus: usize| (seconds > 0.0).then(|| busy / seconds / cpus as f64);
     let upstream =
         |of: fn(UpstreamCosts) -> f64| cell.total(|round| round.upstream.map_or(0.0, of));
-    let typical = |at| Metric::typical(at).mean(workload, cell);
+    let typical = |at| Metric::typical(at).figure(workload, cell);
     let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(typical);
     let mut summary = Summary {
         typical_us: Percentiles {
@@ -54,14 +54,14 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
             .and_then(|place| share(upstream(|spent| spent.cpu_seconds), place.cpus)),
         ..Summary::default()
     };
-    summary.faults = faults(cell, &summary.errors);
+    summary.faults = faults(workload, cell, &summary.errors);
     // One saturated thread limits a server, however many of its cores are idle.
     let busiest = share(cell.total(|round| round.server.busiest_thread()), 1);
     if let (Some(server), Some(busiest), Some(load)) =
         (summary.server_busy, busiest, summary.load_busy)
     {
         let thread = share(upstream(|spent| spent.busiest_thread_seconds), 1).unwrap_or(0.0);
-        summary.limited_by = match summary.upstream_busy {
+        summary.bottleneck = match summary.upstream_busy {
             None => limit(workload, cell, server.max(busiest), load),
             Some(all) => limit_of_three(workload, cell, server.max(busiest), load, all.max(thread)),
         };
@@ -69,10 +69,7 @@ pub fn of(workload: &Workload, cell: &Cell) -> Summary {
     if cell.costs_unknown.is_some() {
         summary.server_busy = None;
     }
-    if summary.contention.is_some() {
-        summary.limited_by = Some(Limit::Contended);
-    }
-
+    summary.limited_by = (summary.contention.map(|_| Limit::Contended)).or(summary.bottleneck);
     summary
 }
 
@@ -85,11 +82,8 @@ fn sum<'a>(counts: impl Iterator<Item = &'a BTreeMap<String, u64>>) -> BTreeMap<
     sum
 }
 
-pub fn is_refusal(status: &str) -> bool {
-    !status.starts_with(['2', '3'])
-}
-
-fn faults(cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
+/// All that went wrong with the entry, in any phase of the run.
+fn faults(workload: &Workload, cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
     let mut faults: Vec<_> = errors
         .iter()
         .map(|(kind, count)| format!("{count} errors of the kind `{kind}`"))
@@ -115,6 +109,19 @@ fn faults(cell: &Cell, errors: &BTreeMap<String, u64>) -> Vec<String> {
     {
         faults.push("rounds in which no rate held the target".to_owned());
     }
+    let tallies = || cell.rounds.iter().map(|round| &round.measurement.tally);
+    if workload.subscribers > 0 && tallies().any(|tally| tally.deliveries == 0) {
+        faults.push("rounds in which no event reached a subscriber".to_owned());
+    }
+    let mut unscored = sum(tallies().map(|tally| &tally.unscored_errors));
+    // A server that is still warming up, or is being traced, may fall behind the offered rate.
+    unscored.remove("unsent");
+    faults.extend(unscored.iter().map(|(kind, count)| {
+        format!("{count} errors of the kind `{kind}` outside the scored turns")
+    }));
+    faults.extend(
+        (cell.probe_faults.iter()).map(|fault| format!("{fault} in the probe of its peak")),
+    );
     if cell.failure.is_some() {
         faults.push("a failure".to_owned());
     }

@@ -1,12 +1,10 @@
 //! Which entries are compared, and when a difference may be called one.
 
 use super::{agreement, controlled};
-use crate::Side;
-use crate::Unit;
-use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Verdict, Workload};
+use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Side, Unit, Verdict, Workload};
 
-/// The pairs, fixed before any figure is seen: the controlled ones, then each entry against the
-/// baseline. The flag says which are controlled.
+/// The pairs, fixed before any figure is seen: related entries, those that the scenario asks about,
+/// then each entry against the baseline. The flag says which are controlled.
 pub fn pairs<'a>(workload: &Workload, cells: &[&'a Cell]) -> Vec<(&'a Cell, &'a Cell, bool)> {
     let baseline = baseline(workload, cells);
     let first_of = |model| {
@@ -23,11 +21,10 @@ pub fn pairs<'a>(workload: &Workload, cells: &[&'a Cell]) -> Vec<(&'a Cell, &'a 
         } else {
             (a, b)
         };
-        if a.model != b.model
-            && !pairs
-                .iter()
-                .any(|(x, y, _)| x.model == a.model && y.model == b.model)
-        {
+        let is_known = |(x, y, _): &(&Cell, &Cell, bool)| {
+            [[&a.model, &b.model], [&b.model, &a.model]].contains(&[&x.model, &y.model])
+        };
+        if a.model != b.model && !pairs.iter().any(is_known) {
             pairs.push((a, b, controlled));
         }
     };
@@ -38,13 +35,39 @@ pub fn pairs<'a>(workload: &Workload, cells: &[&'a Cell]) -> Vec<(&'a Cell, &'a 
         // A variant is held against the first entry of its model, and that one against its twin.
         let sibling = first_of(model).filter(|first| first.model != cell.model);
         if let Some(other) = sibling.or_else(|| first_of(cell.traits.as_ref()?.twin.as_deref()?)) {
-            add(cell, other, controlled::differ_in_one_thing(cell, other));
+            add(
+                cell,
+                other,
+                controlled::differ_in_one_thing(workload, cell, other),
+            );
+        }
+    }
+    for labels in &workload.pairs {
+        let find = |label: &String| cells.iter().copied().find(|cell| cell.model == *label);
+        if let [Some(a), Some(b)] = labels.each_ref().map(find) {
+            add(
+                a,
+                b,
+                are_related(a, b) && controlled::differ_in_one_thing(workload, a, b),
+            );
         }
     }
     if let Some(baseline) = baseline {
         cells.iter().for_each(|cell| add(cell, baseline, false));
     }
     pairs
+}
+
+/// Whether they are entries of one model, or of a model and its twin.
+fn are_related(a: &Cell, b: &Cell) -> bool {
+    let leads_to = |from: &Cell, to: &Cell| {
+        let twin = from
+            .traits
+            .as_ref()
+            .and_then(|traits| traits.twin.as_deref());
+        [from.program.model_name(), twin].contains(&to.program.model_name())
+    };
+    leads_to(a, b) || leads_to(b, a)
 }
 
 /// The baseline, or the first entry if that has no figures.
@@ -56,14 +79,22 @@ pub fn baseline<'a>(workload: &Workload, cells: &[&'a Cell]) -> Option<&'a Cell>
         .copied()
 }
 
-/// The chance of error that each of `count` comparisons may spend. Every look that might have
-/// ended the run spends half of what was left.
+/// The chance of error that each of a point's `count` comparisons may spend.
 pub fn alpha(workload: &Workload, count: usize) -> f64 {
-    ALPHA / count.max(1) as f64 / 2f64.powi(workload.looks.unwrap_or(0).min(20) as i32)
+    let share = workload
+        .error_share
+        .filter(|share| (1e-12..1.0).contains(share));
+    ALPHA * share.unwrap_or(1.0) / count.max(1) as f64
 }
 
 /// `a` over `b` in each round that both finished.
 pub fn ratios(workload: &Workload, metric: &Metric, a: &Cell, b: &Cell) -> Vec<f64> {
+    if [a, b]
+        .iter()
+        .any(|cell| metric.is_incomplete(workload, cell))
+    {
+        return Vec::new();
+    }
     let ratio = |ours: &crate::Round| {
         let theirs = b.rounds.iter().find(|round| round.round == ours.round)?;
         Some(metric.value(workload, a, ours)? / metric.value(workload, b, theirs)?)
@@ -141,11 +172,10 @@ fn held_back(metric: &Metric, cell: &Cell) -> Option<Limit> {
     {
         Some((Side::Load, _)) if is_latency || summary.server_busy >= Some(0.9) => Limit::Both,
         Some((Side::Load, _)) => Limit::Load,
-        _ => summary.limited_by?,
+        _ => summary.bottleneck?,
     };
     let depends_on_load = metric.higher_is_better() || is_latency;
-    (depends_on_load && matches!(limit, Limit::Load | Limit::Both | Limit::Upstream))
-        .then_some(limit)
+    (depends_on_load && limit.is_outside_the_server()).then_some(limit)
 }
 
 /// Contention that both met alike can only hide a gap. It allows a win, but no tie.
@@ -169,8 +199,17 @@ pub fn objection(
     (a, b): (&Cell, &Cell),
     verdict: Verdict,
 ) -> Option<String> {
-    if !workload.is_answerable() {
-        return Some("not answerable here".to_owned());
+    if let Some(needed) = workload
+        .needs_cores
+        .filter(|&needed| workload.server_cpus < needed)
+    {
+        let had = workload.server_cpus;
+        return Some(format!(
+            "the question needs {needed} server cores, and the run had {had}"
+        ));
+    }
+    if let Some(limit) = a.limit_reached.as_ref().or(b.limit_reached.as_ref()) {
+        return Some(format!("a limit of ioduel's own was reached: {limit}"));
     }
     if let Some(objection) = metric
         .objection(workload, a)
@@ -179,7 +218,7 @@ pub fn objection(
         return Some(objection);
     }
     if let Some(difference) = agreement::difference(workload, a, b) {
-        return Some(difference);
+        return Some(difference.to_string());
     }
     // A tie makes each of them both a winner and a loser.
     let roles: &[(&Cell, &Cell)] = match verdict {
@@ -202,6 +241,18 @@ pub fn objection(
                 loser.model
             ));
         }
+        // A server that falls behind gets larger batches, which make each request cheaper.
+        let fell_behind = workload.offered_rate.is_some()
+            && matches!(
+                winner.summary.bottleneck,
+                Some(Limit::Server | Limit::Both | Limit::Neither)
+            );
+        if fell_behind && matches!(metric, Metric::Cpu | Metric::CpuPerDelivery) {
+            return Some(format!(
+                "{} could not keep up with the offered rate",
+                winner.model
+            ));
+        }
         if is_contended(metric, (winner, loser), verdict) {
             return Some(format!(
                 "other work or a CPU quota held {} back",
@@ -221,7 +272,7 @@ pub fn objection(
 /// Entries with faults take no part.
 pub fn leaders<'a>(workload: &Workload, metric: &Metric, cells: &[&'a Cell]) -> Vec<&'a Cell> {
     let alpha = alpha(workload, cells.len() * cells.len().saturating_sub(1) / 2);
-    let sound = cells.iter().filter(|cell| cell.summary.faults.is_empty());
+    let sound = cells.iter().filter(|cell| !cell.is_faulty());
     let mut ranked: Vec<_> = sound
         .filter_map(|&cell| Some((metric.mean(workload, cell)?, cell)))
         .collect();

@@ -1,7 +1,7 @@
 //! Stalls, pauses and contention, planted in simulated rounds.
 
 use super::*;
-use crate::{Contention, Cores, Holdup, Percentile, Side, Slo};
+use crate::{Background, Contention, Cores, Holdup, Percentile, Side, Slo};
 
 /// Makes each round 10,000 requests of 100 µs, but for these hold-ups. Each is given as its
 /// milliseconds, and those of the stalls of the load and of the server; and has a turn to itself.
@@ -128,19 +128,25 @@ fn contention_earns_no_tie_and_no_pass_and_the_usual_stalls_are_not_contention()
         })
     );
     assert_eq!(results.comparisons[0].verdict, Verdict::Unclear);
-    assert_eq!(gate(&results, &Metric::Rate, 3.0).0, Gate::CannotTell);
+    assert_eq!(gate(&results, 3.0).0, Gate::CannotTell);
     assert_eq!(verdict_of(1.0, crowded(both, 0.02)), Verdict::Tie);
     assert_eq!(verdict_of(0.8, crowded(both, 0.5)), Verdict::B);
     assert_eq!(verdict_of(0.8, crowded(&["uring"], 0.2)), Verdict::Unclear);
 }
 
 #[test]
-fn the_kernels_work_on_a_log_is_not_contention() {
+fn the_kernels_work_on_a_log_is_not_contention_but_another_program_beside_it_is() {
     let mut results = pair(1.0, crowded(&["uring"], 0.2));
     assert!(results.cells[1].summary.contention.is_some());
     results.points[0].bare_sync_us = vec![200.0];
     summarise(&mut results, 0);
     assert_eq!(results.cells[1].summary.contention, None);
+    results.points[0].background = vec![Background {
+        server: 1.0,
+        load: 0.0,
+    }];
+    summarise(&mut results, 0);
+    assert!(results.cells[1].summary.contention.is_some());
 }
 
 #[test]

@@ -1,16 +1,16 @@
 //! The statistics on simulated rounds, where the truth is known.
 
 mod disturbances;
+mod early_stops;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
 
 use super::gate::{Gate, gate};
 use super::*;
 use crate::{
-    ALPHA, Cell, Costs, Interval, Limit, Metric, Program, Results, Round, Tally, Traits, Verdict,
-    Workload,
+    ALPHA, Cell, Costs, Interval, Limit, Metric, Program, Results, Round, SloRate, Tally, Traits,
+    Verdict, Workload,
 };
 
 struct Noise(Xoshiro256PlusPlus);
@@ -45,18 +45,34 @@ impl Noise {
     }
 }
 
+/// A round of a saturated server.
+fn round((number, &rate): (u64, &f64)) -> Round {
+    let tally = Tally {
+        requests: rate as u64,
+        seconds: 1.0,
+        cpu_seconds: 0.9,
+        ..Tally::default()
+    };
+    Round {
+        round: number,
+        measurement: tally.into(),
+        server: Costs {
+            cpu_seconds: 1.0,
+            ..Costs::default()
+        },
+        server_stalls_us: Vec::new(),
+        load_cores: None,
+        upstream: None,
+        syn_retransmits: None,
+        unscored_requests: 0,
+        load_elasticity: Some(0.0),
+        slo: None,
+        bytes_per_connection: None,
+    }
+}
+
 /// A run of saturated servers, after `edit` has changed what it likes.
 fn run(models: &[&str], rates: &[Vec<f64>], edit: impl Fn(&mut Cell)) -> Results {
-    let round = |(number, &rate): (u64, &f64)| {
-        Round {
- upstream: None,
-        round: number,
-        measurement: Tally { requests: rate as u64, seconds: 1.0, cpu_seconds: 0.9, ..Tally::default() }.into(),
-        server: Costs { cpu_seconds: 1.0, ..Costs::default() },
-        load_elasticity: Some(0.0),
-        ..serde_json::from_value(json!({ "round": 0, "rate": 0, "latency_us": {}, "server": Costs::default(), "unscored_requests": 0 })).unwrap()
-    }
-    };
     let cell = |(model, rates): (&&str, &Vec<f64>)| {
         let program = Program::Model {
             model: model.to_string(),
@@ -75,7 +91,7 @@ fn run(models: &[&str], rates: &[Vec<f64>], edit: impl Fn(&mut Cell)) -> Results
     };
     let workload = Workload {
         baseline: models[0].to_owned(),
-
+        gated: true,
         server_cpus: 1,
         load_threads: 1,
         ..Workload::default()
@@ -282,7 +298,8 @@ fn a_pair_is_controlled_only_if_one_setting_in_effect_differs() {
 
 #[test]
 fn fast_errors_are_not_speed() {
-    let faults: [fn(&mut Tally); 3] = [
+    let faults: [fn(&mut Tally); 4] = [
+        |tally| _ = tally.unscored_errors.insert("dropped".to_owned(), 1),
         |tally| _ = tally.statuses.insert("503".to_owned(), 1),
         |tally| _ = tally.errors.insert("timeout".to_owned(), 1),
         |tally| tally.unserved = 1,
@@ -316,31 +333,120 @@ fn a_cell_that_the_load_limited_can_win_but_not_lose_or_tie() {
 }
 
 #[test]
-fn each_look_widens_the_interval() {
-    let mut results = pair(1.2, |_| {});
-    let mut reach = |looks| {
-        results.points[0].looks = looks;
-        summarise(&mut results, 0);
-        results.comparisons[0].ratio.reach().unwrap()
-    };
-    assert!(reach(None) < reach(Some(1)) && reach(Some(1)) < reach(Some(2)));
-}
-
-#[test]
 fn the_gate_passes_only_what_is_shown_to_be_within_the_margin() {
-    let outcome = |results: Results| gate(&results, &Metric::Rate, 3.0).0;
+    let outcome = |results: Results| gate(&results, 3.0).0;
     assert_eq!(
         [1.2, 0.99, 0.97, 0.9].map(|truth| outcome(pair(truth, |_| {}))),
         [Gate::Pass, Gate::Pass, Gate::CannotTell, Gate::Regression]
     );
+}
+
+#[test]
+fn the_gate_judges_cpu_where_the_generator_limits_the_rate_unless_the_rate_is_named() {
+    let mut results = pair(1.0, starved(&["uring", "epoll"]));
     assert_eq!(
-        outcome(pair(1.0, starved(&["uring", "epoll"]))),
-        Gate::CannotTell
+        (results.points[0].judged_metric(), gate(&results, 3.0).0),
+        (&Metric::Cpu, Gate::Pass)
     );
+    results.points[0].metric_is_named = true;
+    summarise(&mut results, 0);
     assert_eq!(
-        gate(&pair(0.9, |_| {}), &Metric::Cpu, 3.0).0,
-        Gate::Regression
+        (results.points[0].judged_metric(), gate(&results, 3.0).0),
+        (&Metric::Rate, Gate::CannotTell)
     );
+}
+
+#[test]
+fn equal_cpu_does_not_excuse_an_entry_that_serves_far_less() {
+    let waits = |cell: &mut Cell| {
+        starved(&["epoll", "poll"])(cell);
+        for round in cell.rounds.iter_mut().filter(|_| cell.model == "uring") {
+            round.server.cpu_seconds = 0.06;
+        }
+    };
+    let rates = [1e5, 1e5, 1e4].map(|rate| vec![rate, rate * 1.001, rate * 0.999]);
+    let results = run(&["epoll", "poll", "uring"], &rates, waits);
+    assert_eq!(
+        (results.points[0].judged_metric(), gate(&results, 3.0).0),
+        (&Metric::Cpu, Gate::Regression)
+    );
+}
+
+#[test]
+fn nothing_that_went_wrong_with_either_entry_lets_a_gate_pass() {
+    let wrongs: [fn(&mut Cell); 5] = [
+        |cell| cell.failure = Some("it exited".to_owned()),
+        |cell| cell.probe_faults.push("errors".to_owned()),
+        |cell| cell.limit_reached = Some("the log is full".to_owned()),
+        |cell| {
+            _ = cell.rounds[0]
+                .measurement
+                .tally
+                .unscored_errors
+                .insert("reset".to_owned(), 1)
+        },
+        |cell| cell.rounds.clear(),
+    ];
+    for (wrong, model) in wrongs
+        .into_iter()
+        .flat_map(|wrong| [(wrong, "epoll"), (wrong, "uring")])
+    {
+        let results = pair(1.2, |cell| {
+            if cell.model == model {
+                wrong(cell)
+            }
+        });
+        assert_eq!(gate(&results, 3.0).0, Gate::CannotTell);
+    }
+    let mut without_deliveries = pair(1.0, |_| {});
+    without_deliveries.points[0].subscribers = 10;
+    summarise(&mut without_deliveries, 0);
+    assert_eq!(gate(&without_deliveries, 3.0).0, Gate::CannotTell);
+}
+
+#[test]
+fn a_rate_that_held_in_only_some_rounds_is_no_figure() {
+    let results = pair(1.0, |cell| {
+        for round in &mut cell.rounds {
+            let rate = (round.round == 1 || cell.model == "epoll").then_some(744.0);
+            round.slo = Some(SloRate {
+                rate,
+                load_limited: false,
+            });
+        }
+    });
+    let held = results
+        .cells
+        .iter()
+        .map(|cell| cell.summary.slo_rate.is_some());
+    assert_eq!(Vec::from_iter(held), [true, false]);
+}
+
+#[test]
+fn a_pair_is_controlled_only_by_the_options_that_its_workload_uses() {
+    let controlled = |models: [&str; 2], files: [&str; 2], uses_files| {
+        let edit = |cell: &mut Cell| {
+            cell.settings = Some(format!(
+                "files={}",
+                files[usize::from(cell.model == models[1])]
+            ))
+        };
+        let mut results = run(&models, &[vec![1e5; 2], vec![1e5; 2]], edit);
+        results.points[0].uses_files = uses_files;
+        summarise(&mut results, 0);
+        results.comparisons[0].controlled
+    };
+    let (twins, variants) = (["epoll", "uring"], ["epoll", "epoll:files=sendfile"]);
+    assert!(
+        controlled(twins, ["inline", "offload"], false)
+            && !controlled(twins, ["inline", "offload"], true)
+    );
+    assert!(
+        controlled(variants, ["inline", "sendfile"], true)
+            && !controlled(variants, ["inline", "sendfile"], false)
+    );
+    // With TLS the server reads the file after all, and announces that.
+    assert!(!controlled(variants, ["inline", "inline"], true));
 }
 
 #[test]
@@ -357,7 +463,7 @@ fn a_diff_takes_the_days_speed_out_through_the_control() {
         )
     };
     let gates = |new: Results| {
-        diff::changes(&day(1e5, 1.2), &new, None, None, None)
+        diff::changes(&day(1e5, 1.2), &new, diff::Scope::Gated, None, None)
             .iter()
             .map(|change| change.ruling(3.0).gate)
             .collect::<Vec<_>>()

@@ -1,0 +1,160 @@
+//! What one change is worth: one pair of entries, followed over several points.
+
+use std::fmt;
+
+use super::scope::Scope;
+use super::wording::{clause, close, largest, sequel};
+use crate::reading::{Pair, Reading};
+use crate::{format, sweep};
+
+/// Below this ratio, a gain that is shown is still a small one.
+const SMALL: f64 = 1.05;
+
+pub struct Effect<'a> {
+    pub scope: Scope<'a>,
+    /// The change as the subject of a sentence; `None` for two entries that are merely compared.
+    name: Option<&'a str>,
+    /// The entry with the change against the one without it, at each point that has both.
+    pub pairs: Vec<Pair<'a>>,
+}
+
+impl<'a> Effect<'a> {
+    pub fn of(scope: &Scope<'a>, name: Option<&'a str>, [a, b]: [&str; 2]) -> Option<Self> {
+        let between = |workload| Pair::between(scope.results, workload, &scope.metric, a, b);
+        let pairs: Vec<_> = scope.points.iter().copied().filter_map(between).collect();
+        (!pairs.is_empty()).then(|| Self {
+            scope: scope.at(pairs.iter().map(|pair| pair.workload)),
+            name,
+            pairs,
+        })
+    }
+
+    /// The pair that the first sentence quotes: the largest gain, or else the largest loss, or else
+    /// the loosest tie.
+    pub fn lead(&self) -> Pair<'a> {
+        let loosest = close(&self.pairs).map(|(pairs, share)| Pair {
+            reading: Reading::Within(share),
+            ..pairs[0]
+        });
+        let decided =
+            largest(&self.pairs, Reading::Better).or(largest(&self.pairs, Reading::Worse));
+        decided.or(loosest).unwrap_or(self.pairs[0])
+    }
+
+    /// The points at which the pair reads so, as a phrase.
+    fn when(&self, holds: impl Fn(Reading) -> bool) -> String {
+        let pairs = self.pairs.iter().filter(|pair| holds(pair.reading));
+        self.scope.when(pairs.map(|pair| pair.workload))
+    }
+
+    fn count(&self, holds: impl Fn(Reading) -> bool) -> usize {
+        self.pairs.iter().filter(|pair| holds(pair.reading)).count()
+    }
+
+    fn first_sentence(&self) -> String {
+        let lead = self.lead();
+        let is_like_lead = |reading: Reading| match lead.reading {
+            Reading::Within(_) => matches!(reading, Reading::Within(_)),
+            own => reading == own,
+        };
+        let (when, is_of_several) = (self.when(is_like_lead), self.count(is_like_lead) > 1);
+        let place = format!(" {}", sweep::when(lead.workload));
+        let Some(name) = self.name else {
+            let when = if lead.reading.is_decided() && is_of_several {
+                place
+            } else {
+                when
+            };
+            return format!("{when}, {}", clause(&lead));
+        };
+        let verdict = match lead.reading {
+            Reading::Better => {
+                let is_limited = self.count(is_like_lead) < self.pairs.len()
+                    && self.count(Reading::is_open) == 0;
+                let how = match (lead.size() < SMALL.ln(), is_limited) {
+                    (true, true) => " a little, and only",
+                    (true, false) => " a little",
+                    (false, true) => " only",
+                    (false, false) => "",
+                };
+                format!("{name} pays{how}{when}")
+            }
+            Reading::Worse => format!("{name} does not pay{when}"),
+            Reading::Within(_) => format!("{name} makes little difference{when}"),
+            Reading::Unclear | Reading::Withheld => {
+                format!("this run cannot tell whether {name} pays{when}")
+            }
+        };
+        let place = if lead.reading.is_decided() && is_of_several {
+            &place
+        } else {
+            ""
+        };
+        format!("{verdict}: {}{place}", clause(&lead))
+    }
+
+    /// A clause for each way in which the other points differ from the lead.
+    fn elsewhere(&self) -> Vec<String> {
+        let lead = self.lead();
+        let others = self
+            .pairs
+            .iter()
+            .filter(|pair| pair.workload.point != lead.workload.point);
+        let alike = others.filter(|pair| pair.reading == lead.reading && lead.reading.is_decided());
+        let smallest = alike.copied().min_by(|a, b| a.size().total_cmp(&b.size()));
+        let opposite =
+            largest(&self.pairs, Reading::Worse).filter(|_| lead.reading == Reading::Better);
+        let quoted = smallest.into_iter().chain(opposite);
+        let mut clauses: Vec<_> = quoted
+            .map(|pair| format!("{}, {}", sweep::when(pair.workload), sequel(&pair)))
+            .collect();
+        if let Some((_, share)) = close(&self.pairs).filter(|_| lead.reading.is_decided()) {
+            let when = self.when(|reading| matches!(reading, Reading::Within(_)));
+            clauses.push(format!(
+                "{}, they are within {}",
+                when.trim(),
+                format::share(share)
+            ));
+        }
+        if self.count(Reading::is_open) > 0 && !lead.reading.is_open() {
+            clauses.push(format!(
+                "{}, the run cannot tell",
+                self.when(Reading::is_open).trim()
+            ));
+        }
+        clauses
+    }
+}
+
+impl fmt::Display for Effect<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.scope.sentence(&self.first_sentence()))?;
+        let elsewhere = self.elsewhere();
+        if !elsewhere.is_empty() {
+            write!(
+                formatter,
+                " {}.",
+                format::capitalised(&elsewhere.join("; "))
+            )?;
+        }
+        let decided: Vec<_> = self
+            .pairs
+            .iter()
+            .filter(|pair| pair.reading.is_decided())
+            .collect();
+        let flip = decided.array_windows().find(|[before, after]| {
+            before.reading != after.reading && before.workload.shares_series_with(after.workload)
+        });
+        if let Some([before, after]) = flip {
+            let [before, after] = [before, after].map(|pair| sweep::place(pair.workload));
+            write!(
+                formatter,
+                " The ranking flips between {before} and {after}."
+            )?;
+        }
+        if self.name.is_some() && self.pairs.iter().all(|pair| pair.controlled) {
+            formatter.write_str(" The two differ in nothing else.")?;
+        }
+        Ok(())
+    }
+}

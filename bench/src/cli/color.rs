@@ -1,0 +1,23 @@
+//! `--color`
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use ioduel_report::Terminal;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Color {
+    /// When to use colour and draw bars; auto obeys NO_COLOR, and uses neither in a pipe
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    color: clap::ColorChoice,
+}
+
+impl Color {
+    /// How text is drawn for this stream.
+    pub fn terminal(self, stream: &impl RawStream) -> Terminal {
+        let styled = match self.color {
+            clap::ColorChoice::Auto => AutoStream::choice(stream) != ColorChoice::Never,
+            choice => choice == clap::ColorChoice::Always,
+        };
+        Terminal { styled }
+    }
+}

@@ -1,0 +1,150 @@
+//! Shares a run's time among its points, and says how much is left.
+//!
+//! The points are measured in order, each with its part of the time that is left. What a point
+//! saves by stopping early goes to the later ones, and then back to any that are still open. How
+//! long a point runs never depends on its own figures, except through the stopping rule.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::point::PointRun;
+use super::progress::TimeLeft;
+use super::state::Run;
+use crate::scenario::{Plan, Point, Rounds};
+
+/// Less than this share of the budget would not narrow an interval enough to print it again.
+const WORTH_RETURNING: f64 = 0.15;
+
+pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
+    // For each point of the plan so far; `None` if fitting made it the same as an earlier one.
+    let mut begun: Vec<Option<PointRun<'_>>> = Vec::new();
+    for (index, point) in plan.points.iter().enumerate() {
+        let place = |earlier: usize| Some(begun[earlier].as_ref()?.state.index);
+        let mut current = PointRun::begin(
+            run,
+            point,
+            point.peak.map(place),
+            point.plain.and_then(place),
+            plan,
+        )?;
+        let (later, pace) = (&plan.points[index + 1..], pace(begun.iter().flatten()));
+        if let Some(current) = &mut current {
+            let is_any_open = begun.iter().flatten().any(|earlier| earlier.is_open(run));
+            let rest = Rest::of(later.iter(), pace);
+            go_on(run, current, &rest, is_any_open, deadline)?;
+        }
+        begun.push(current);
+        if later
+            .first()
+            .is_none_or(|next| !continues_series(point, next))
+        {
+            run.progress
+                .print_tables(&run.results, run.results.points.len());
+        }
+    }
+
+    let mut open: Vec<_> = begun
+        .into_iter()
+        .flatten()
+        .filter(|point| point.is_open(run))
+        .collect();
+    if deadline.saturating_duration_since(Instant::now()) < plan.budget().mul_f64(WORTH_RETURNING) {
+        return Ok(());
+    }
+    while !open.is_empty() {
+        let mut current = open.remove(0);
+        let rest = Rest {
+            owed: Duration::ZERO,
+            ..Rest::of(open.iter().map(|later| later.state.point), 1.0)
+        };
+        go_on(run, &mut current, &rest, false, deadline)?;
+        let series = current.state.workload(&run.results);
+        if !open.iter().any(|later| {
+            later
+                .state
+                .workload(&run.results)
+                .shares_series_with(series)
+        }) {
+            run.progress.print_table_again(&run.results, series);
+        }
+    }
+    Ok(())
+}
+
+/// What the points after the current one still need.
+struct Rest {
+    /// The time of the rounds that they must have.
+    owed: Duration,
+    /// The part of `owed` that is for points with a fixed number of rounds.
+    fixed: Duration,
+    /// The time of one round of each of the other points, which share the budget by it.
+    weight: Duration,
+}
+
+impl Rest {
+    fn of<'a>(points: impl Iterator<Item = &'a Point>, pace: f64) -> Self {
+        let (mut owed, mut fixed, mut weight) = Default::default();
+        for point in points {
+            let least = point.round_time().mul_f64(pace) * point.rounds().least() as u32;
+            owed += least;
+            match point.rounds() {
+                Rounds::Exactly(_) => fixed += least,
+                Rounds::AtLeast(_) => weight += point.round_time(),
+            }
+        }
+        Self {
+            owed,
+            fixed,
+            weight,
+        }
+    }
+}
+
+/// Runs rounds of `current` until it is decided, or its part of the time until `deadline` is spent.
+fn go_on(
+    run: &mut Run,
+    current: &mut PointRun<'_>,
+    rest: &Rest,
+    is_any_open: bool,
+    deadline: Instant,
+) -> Result<()> {
+    let until_deadline = || deadline.saturating_duration_since(Instant::now());
+    let (own, shared) = (
+        current.state.point.round_time(),
+        until_deadline().saturating_sub(rest.fixed),
+    );
+    let until = Instant::now() + shared.mul_f64(own.div_duration_f64(own + rest.weight));
+    let may_stop_early = is_any_open || !rest.weight.is_zero() || current.is_open(run);
+    let left = |current: &PointRun<'_>| {
+        let owed = current.owed() + rest.owed;
+        match may_stop_early && until_deadline() > owed {
+            true => TimeLeft::AtMost(until_deadline()),
+            false => TimeLeft::About(owed),
+        }
+    };
+    current.announce(run, left(current))?;
+    while current.wants_round(run, until) {
+        current.round(run)?;
+        run.progress.advance(current.rounds_done(), left(current));
+    }
+    current.pause(run)
+}
+
+/// How much longer than guessed the rounds have taken so far.
+fn pace<'a>(points: impl Iterator<Item = &'a PointRun<'a>>) -> f64 {
+    let (mut taken, mut guessed) = (1.0, 1.0);
+    for point in points.filter(|point| !point.state.point.probe) {
+        taken += point.round_time().as_secs_f64();
+        guessed += point.state.point.round_time().as_secs_f64();
+    }
+    taken / guessed
+}
+
+/// Whether `next` is in the table of `point`: later in the same sweep, or the probe for such a point.
+fn continues_series(point: &Point, next: &Point) -> bool {
+    let mut outer_axes = point.axes.iter().rev().skip(1);
+    let is_along =
+        outer_axes.all(|(key, value)| next.axes.get(key).is_none_or(|theirs| theirs == value));
+    point.probe || !point.axes.is_empty() && is_along && (next.probe || next.part == point.part)
+}

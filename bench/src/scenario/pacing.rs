@@ -1,0 +1,132 @@
+//! How many rounds a point gets, how long each is, and about how much time that takes.
+
+use std::time::Duration;
+
+use ioduel_results::{Metric, Times};
+
+use super::point::Point;
+use super::values::Warmup;
+
+/// Each entry's scored time in a round, in closed and in open loop. Fresh processes differ, so
+/// many short rounds give narrower intervals than a few long ones.
+const SHORT_ROUND: [Duration; 2] = [Duration::from_millis(150), Duration::from_millis(200)];
+/// The same where the number of rounds is fixed, or where starting a server takes long.
+const LONG_ROUND: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
+/// The longest that a round is made, for the samples of a percentile that was named.
+const LONGEST_ROUND: Duration = Duration::from_secs(30);
+/// Each entry's time in the one round of a probe.
+const PROBE: Duration = Duration::from_millis(80);
+const LONGEST_WARMUP: Duration = Duration::from_millis(100);
+/// About what it takes to open, and later to close, one connection.
+const PER_SOCKET: Duration = Duration::from_micros(60);
+/// About what it takes to start and stop one server.
+const PER_SERVER: Duration = Duration::from_millis(25);
+
+/// How the number of a point's rounds is decided.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounds {
+    Exactly(u64),
+    /// At least so many, and then more until the gaps are decided or the time is spent.
+    AtLeast(u64),
+}
+
+impl Rounds {
+    pub fn least(self) -> u64 {
+        let (Self::Exactly(count) | Self::AtLeast(count)) = self;
+        count
+    }
+}
+
+impl Point {
+    pub fn rounds(&self) -> Rounds {
+        let settings = &self.settings;
+        let is_hurried = settings.budget.is_some() || settings.quick == Some(true);
+        match (settings.rounds, settings.precision) {
+            _ if self.probe => Rounds::Exactly(1),
+            (Some(count), None) => Rounds::Exactly(count.0),
+            (Some(count), Some(_)) => Rounds::AtLeast(count.0),
+            // Two rounds are the fewest that give an interval.
+            (None, _) => Rounds::AtLeast(if is_hurried { 2 } else { 5 }),
+        }
+    }
+
+    /// Each entry's scored time in a round, at the offered `rate` if that is known. `None` if only
+    /// the count of requests bounds it.
+    pub fn duration(&self, rate: Option<u64>) -> Option<Duration> {
+        let (settings, kind) = (&self.settings, usize::from(self.is_open_loop()));
+        if settings.load.duration.is_some() || settings.load.requests.is_some() {
+            return settings.load.duration.map(|span| span.0);
+        }
+        let is_long = settings.rounds.is_some() || self.has_externals() || self.slo.is_some();
+        let usual = match is_long && settings.quick != Some(true) {
+            _ if self.probe => PROBE,
+            true => LONG_ROUND[kind],
+            false => SHORT_ROUND[kind],
+        };
+        // No more time should go into opening connections than into using them.
+        let usual = usual.max((2 * PER_SOCKET * self.spec.sockets() as u32).min(LONG_ROUND[1]));
+        let longest = match self.named_metric() {
+            Some(_) => LONGEST_ROUND,
+            None => LONG_ROUND[1],
+        };
+        let for_samples = rate.and_then(|rate| self.time_for_samples(rate));
+        Some(usual.max(for_samples.unwrap_or_default().mul_f64(1.2).min(longest)))
+    }
+
+    /// If the point is judged by a percentile: how long a round at `rate` must be to have enough
+    /// samples beyond it.
+    pub fn time_for_samples(&self, rate: u64) -> Option<Duration> {
+        let metric = self.metric();
+        let weight = |name: Option<&String>| -> f64 {
+            let requests = self.spec.mix.iter();
+            let named = requests.filter(|request| name.is_none_or(|name| request.group == *name));
+            named.map(|request| request.weight).sum()
+        };
+        let samples_per_request = match &metric {
+            Metric::Latency(Times::Request(name), _) => weight(Some(name)) / weight(None),
+            Metric::Latency(Times::Delivery, _) => self.spec.subscribers.max(1) as f64,
+            _ => 1.0,
+        };
+        let seconds = metric.samples_needed()? / samples_per_request / rate as f64;
+        Some(Duration::from_secs_f64(seconds.min(86_400.0)))
+    }
+
+    /// The warm-up of a server that is steady from its start.
+    pub fn steady_warmup(&self, rate: Option<u64>) -> Duration {
+        match self.settings.warmup {
+            Some(Warmup::For(span)) => span.0,
+            _ => self
+                .duration(rate)
+                .map_or(LONGEST_WARMUP, |whole| (whole / 5).min(LONGEST_WARMUP)),
+        }
+    }
+
+    /// A guess at how long one round of all entries takes.
+    pub fn round_time(&self) -> Duration {
+        const GUESSED_RATE: u64 = 30_000;
+        let (load, sockets) = (&self.settings.load, self.spec.sockets() as u32);
+        let rate = load.rate.map(|rate| rate.0);
+        let by_count = || {
+            let requests = load.requests.map_or(0, |count| count.0);
+            Duration::from_secs_f64(
+                (requests as f64 / rate.unwrap_or(GUESSED_RATE) as f64).min(86_400.0),
+            )
+        };
+        // Changing turns adds about a quarter, and a search tries six or seven rates.
+        let factor = if self.slo.is_some() { 8.0 } else { 1.25 };
+        let scored = self.duration(rate).unwrap_or_else(by_count).mul_f64(factor);
+        let weighing = Duration::from_millis(if self.spec.use_idle { 500 } else { 0 });
+        let start = PER_SERVER + PER_SOCKET * sockets + weighing + self.steady_warmup(rate);
+        (start + scored) * self.entries.len() as u32
+    }
+
+    /// What the point adds to the budget of a run that is given none.
+    pub fn usual_budget(&self) -> Duration {
+        const PER_ENTRY: Duration = Duration::from_secs(6);
+        let is_slow = self.has_externals() || self.metric().percentile().is_some();
+        match self.probe {
+            true => Duration::ZERO,
+            false => PER_ENTRY * self.entries.len() as u32 * if is_slow { 2 } else { 1 },
+        }
+    }
+}
