@@ -85,41 +85,28 @@ impl Browser {
         browser
     }
 
-    /// Opens a page, in light colours, and waits for its charts.
-    pub fn show(&mut self, page: &str, [width, height]: [u32; 2]) {
+    /// Opens a page, in light colours. A phone has a touch screen and no mouse.
+    pub fn show(&mut self, page: &str, screen @ [width, height]: [u32; 2]) {
         let file = self.folder.path().join(format!("{}.html", self.calls));
         fs::write(&file, page).unwrap();
         self.complaints.clear();
-        self.prefer("light");
-        let screen =
-            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
-        self.call("Emulation.setDeviceMetricsOverride", screen);
+        self.emulate("screen", "light");
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": screen == PHONE});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+        self.call("Emulation.setTouchEmulationEnabled", json!({"enabled": screen == PHONE}));
         let url = json!(format!("file://{}", file.display()));
         self.call("Page.navigate", json!({"url": url}));
-        let arrived = format!("location.href == {url}");
-        wait_until(&arrived, || self.eval(&arrived) == true);
-        self.until("document.readyState == 'complete'");
-        self.settle();
+        self.until(&format!("location.href == {url} && document.readyState == 'complete'"));
     }
 
-    pub fn prefer(&mut self, scheme: &str) {
-        let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        self.call("Emulation.setEmulatedMedia", features);
-    }
-
-    /// Waits until every chart in sight is drawn at its width.
-    pub fn settle(&mut self) {
-        self.until(
-            "all('.plot').filter(plot => plot.checkVisibility())
-                .every(plot => plot.layout?.width == plot.clientWidth && plot.querySelector('.point'))",
-        );
+    /// `media` is `screen` or `print`, and `scheme` is `light` or `dark`.
+    pub fn emulate(&mut self, media: &str, scheme: &str) {
+        let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
+        self.call("Emulation.setEmulatedMedia", json!({"media": media, "features": features}));
     }
 
     pub fn unfold(&mut self, selector: &str) {
-        self.eval(&format!(
-            "all({selector:?}).forEach(details => details.open = true)"
-        ));
-        self.settle();
+        self.eval(&format!("all({selector:?}).forEach(details => details.open = true)"));
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
@@ -163,17 +150,13 @@ impl Browser {
 
     #[track_caller]
     pub fn until(&mut self, condition: &str) {
-        // Asking from inside the page leaves it the time to draw.
-        self.eval(&format!(
-            "new Promise(done => {{ const ask = () => ({condition}) ? done() : setTimeout(ask, 20); ask() }})"
-        ));
+        wait_until(condition, || self.eval(condition) == true);
     }
 
+    /// The text of each such element that is not hidden or folded away.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
-        serde_json::from_value(
-            self.eval(&format!("all({selector:?}).map(node => node.textContent)")),
-        )
-        .unwrap()
+        let texts = format!("all({selector:?}).filter(node => node.checkVisibility()).map(node => node.textContent.trim())");
+        serde_json::from_value(self.eval(&texts)).unwrap()
     }
 
     /// All the text in the elements, of which there must be some.
@@ -184,24 +167,18 @@ impl Browser {
         texts.join("\n")
     }
 
-    /// Points at an element until the list of values has this topic, and returns its rows.
-    pub fn hover(&mut self, selector: &str, topic: &str) -> Vec<[String; 2]> {
-        wait_until(topic, || {
-            self.point_at(selector, false);
-            self.texts("#tip:not([hidden]) > b") == [topic]
-        });
-        let rows = "all('#tip tr').map(row => [...row.cells].map(cell => cell.textContent))";
-        serde_json::from_value(self.eval(rows)).unwrap()
+    /// The lines of the one tip that is showing, each as its heading and its figures.
+    #[track_caller]
+    pub fn tip(&mut self) -> Vec<[String; 2]> {
+        self.until("all('.tip').filter(tip => tip.checkVisibility()).length == 1");
+        self.texts(".tip p > span").as_chunks().0.to_vec()
     }
 
     /// Presses a figure's button for `png` or `svg`, and returns the file.
     pub fn save(&mut self, figure: &str, format: &str) -> Vec<u8> {
-        let name = self.eval(&format!(
-            "{{ const figure = all({figure:?})[0];
-                return `ioduel-${{figure.closest('section').id}}-${{all('figure').indexOf(figure)}}.{format}` }}"
-        ));
-        self.point_at(&format!("{figure} button[value={format}]"), true);
-        let file = self.folder.path().join(name.as_str().unwrap());
+        let number = self.eval(&format!("all('figure').indexOf(all({figure:?})[0]) + 1"));
+        self.click(&format!("{figure} button[value={format}]"));
+        let file = self.folder.path().join(format!("ioduel-chart-{number}.{format}"));
         let mut bytes = Vec::new();
         wait_until("the picture is saved", || {
             bytes = fs::read(&file).unwrap_or_default();
@@ -216,26 +193,39 @@ impl Browser {
         let svg = json!(String::from_utf8(self.save(figure, "svg")).unwrap());
         let words = self.eval(&format!(
             "{{ const svg = new DOMParser().parseFromString({svg}, 'image/svg+xml');
-                if (svg.querySelector('parsererror, img, a')) throw svg.documentElement.outerHTML;
-                return [...svg.querySelectorAll('text, title')].map(node => node.textContent).join('\\n') }}"
+                if (svg.querySelector('parsererror, img, a, script, foreignObject')) throw svg.documentElement.outerHTML;
+                return [...svg.querySelectorAll('text')].map(node => node.textContent).join('') }}"
         ));
-        words.as_str().unwrap().replace('\u{2060}', "")
+        words.as_str().unwrap().to_owned()
     }
 
-    /// Moves the mouse to the middle of an element, and clicks if asked to.
-    pub fn point_at(&mut self, selector: &str, click: bool) {
-        let place = self.eval(&format!(
+    /// Scrolls the first such element into view, and returns its middle.
+    fn find(&mut self, selector: &str) -> [Value; 2] {
+        let middle = self.eval(&format!(
             "{{ const node = all({selector:?})[0]; node.scrollIntoView({{block: 'center'}});
                 const box = node.getBoundingClientRect(); return [box.x + box.width / 2, box.y + box.height / 2] }}"
         ));
-        for kind in &["mouseMoved", "mousePressed", "mouseReleased"][..if click { 3 } else { 1 }] {
-            let button = if *kind == "mouseMoved" {
-                "none"
-            } else {
-                "left"
-            };
-            let event = json!({"type": kind, "x": place[0], "y": place[1], "button": button, "clickCount": 1});
+        serde_json::from_value(middle).unwrap()
+    }
+
+    pub fn hover(&mut self, selector: &str) {
+        let [x, y] = self.find(selector);
+        self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
+    }
+
+    pub fn click(&mut self, selector: &str) {
+        let [x, y] = self.find(selector);
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    /// The page may answer a moment after this returns.
+    pub fn tap(&mut self, selector: &str) {
+        let [x, y] = self.find(selector);
+        for (kind, fingers) in [("touchStart", json!([{"x": x, "y": y}])), ("touchEnd", json!([]))] {
+            self.call("Input.dispatchTouchEvent", json!({"type": kind, "touchPoints": fingers}));
         }
     }
 }

@@ -1,272 +1,240 @@
-//! What the charts show, and how they answer the mouse.
+//! What the charts show, against the results file, and how they answer a mouse and a finger.
 
 use std::path::Path;
 
-use ioduel_report::{Format, render};
-use ioduel_results::{Machine, Pauses, Percentile, Percentiles, Stalls};
+use ioduel_report::format;
+use ioduel_results::{Metric, Results, Unit};
 use serde_json::{Value, json};
 
 use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::runs::{self, Run, USUAL};
 
-/// Each row's label, with its field under `header` in the first table of `place` that has that.
-fn column(browser: &mut Browser, place: &str, header: &str) -> Vec<[String; 2]> {
-    let column = browser.eval(&format!(
-        "{{ const header = all('{place} thead th').find(cell => cell.textContent.trim() == {header:?});
-            if (!header) throw all('{place} thead th').map(cell => cell.textContent).join();
-            return [...header.closest('table').tBodies[0].rows].filter(row => row.cells.length > 1)
-                .map(row => [0, header.cellIndex].map(index => row.cells[index].textContent)) }}"
-    ));
-    sorted(serde_json::from_value(column).unwrap())
+fn micros(figure: Option<f64>) -> String {
+    format::value(figure.unwrap(), Unit::Micros)
 }
 
-fn sorted(mut rows: Vec<[String; 2]>) -> Vec<[String; 2]> {
-    rows.sort();
-    rows
+/// What each bar or dot of a chart stands for, in percent, as a reader would take it from the
+/// chart's first two ticks. `along` is a script that gives a box's place on the axis.
+fn gains(browser: &mut Browser, [ticks, marks]: [&str; 2], along: &str) -> Vec<f64> {
+    let gains = browser.eval(&format!(
+        "{{ const place = node => ({along})(node.getBoundingClientRect());
+            const squeeze = percent => Math.sign(percent) * Math.log1p(Math.abs(percent) / 100);
+            const [[p, a], [q, b]] = all({ticks:?}).filter(tick => !tick.textContent.endsWith('x'))
+                .map(tick => [place(tick), squeeze(parseFloat(tick.textContent))]);
+            return all({marks:?}).map(mark => a + (place(mark) - p) * (b - a) / (q - p))
+                .map(at => Math.sign(at) * Math.expm1(Math.abs(at)) * 100) }}"
+    ));
+    serde_json::from_value(gains).unwrap()
 }
 
 #[track_caller]
-fn assert_near(drawn: &Value, expected: f64) {
-    let share = drawn.as_f64().unwrap() / expected;
-    assert!(
-        (share - 1.0).abs() < 1e-6,
-        "{drawn} is drawn for {expected}"
-    );
+fn assert_near(drawn: &[f64], expected: &[f64]) {
+    let are_near = drawn.iter().zip(expected).all(|(a, b)| (a - b).abs() < 2.0);
+    assert!(are_near && drawn.len() == expected.len(), "{drawn:?} is drawn for {expected:?}");
 }
 
-pub fn charts_and_hovering_give_the_tables_values(browser: &mut Browser) {
+pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
     let mut run = Run::new();
     run.point("one", None, &USUAL[..3], 4);
     run.cells()[0]["rounds"][0]["replies_per_second"] = json!([7, 8, 9]);
+    let results = run.opened();
     browser.show(&run.page(), DESKTOP);
-    for (nth, percent) in [(1, "50"), (3, "90"), (6, "99"), (9, "99.9")] {
-        let mark = format!("#latency .scatterlayer .point:nth-child({nth})");
-        let hovered = browser.hover(&mark, &format!("{percent}% of requests within"));
-        assert_eq!(
-            sorted(hovered),
-            column(browser, "#table", &format!("p{percent}"))
-        );
+    let pairs = results.comparisons_of(&results.points[0], &Metric::Rate);
+    let expected = Vec::from_iter(pairs.map(|pair| (pair.ratio.value - 1.0) * 100.0));
+    let parts = ["#answer .axis .track span", "#answer .whisker"];
+    assert_near(&gains(browser, parts, "box => box.x + box.width / 2"), &expected);
+
+    browser.unfold("details");
+    for (index, cell) in results.cells.iter().enumerate() {
+        let mut details = |section: &str| {
+            browser.hover(&format!("{section} .row[data-entries='{index}']"));
+            browser.tip()[0][1].replace('\u{a0}', " ")
+        };
+        let rate = format::value(cell.summary.rate.unwrap().value, Unit::PerSecond);
+        assert!(details("#answer").starts_with(&rate));
+        let times = &cell.summary.latency_us;
+        let [p50, p90, p99, p99_9] = [times.p50, times.p90, times.p99, times.p99_9].map(micros);
+        let expected = format!("p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p99_9}");
+        assert_eq!(details("#latency"), expected);
+        let cpu = cell.summary.cpu_us_per_request.unwrap().value;
+        let [all, user, kernel] = [1.0, 0.2, 0.8].map(|share| micros(Some(share * cpu)));
+        assert_eq!(details("#costs"), format!("{all}; user {user}, kernel {kernel}"));
     }
-    let hovered = browser.hover("#costs .trace:nth-child(2) .point path", "kernel");
-    assert_eq!(sorted(hovered), column(browser, "#costs", "kernel"));
-    let hovered = browser.hover(".first .point:nth-child(2) path", "requests a second");
-    let table = browser.text("#ratios table");
-    assert!(
-        hovered.len() == 3
-            && hovered[1..]
-                .iter()
-                .all(|[_, change]| table.contains(change))
-    );
-
-    let ratio = run.opened().comparisons[0].ratio;
-    let bars = browser.eval("all('.first .plot')[0].data[0]");
-    assert_near(&bars["x"][1], ratio.value.ln());
-    assert_near(
-        &bars["error_x"]["array"][1],
-        (ratio.high.unwrap() / ratio.value).ln(),
-    );
-    let tones = "chartOf(all('.first figure')[0]).series.map(row => colour(row.tone))";
-    assert_eq!(bars["marker"]["color"], browser.eval(tones));
-    let seconds = browser.eval("all('#seconds .plot')[0].data[0].y.slice(0, 4)");
-    assert_eq!(seconds, json!([7, 8, 9, null]));
-    let untitled =
-        "all('.plot').filter(plot => !plot.querySelector('.xtitle')?.textContent).length";
-    assert_eq!(browser.eval(untitled), 0);
-
-    browser.prefer("dark");
-    browser.until("all('.plot').every(plot => plot.layout.paper_bgcolor == '#181d23')");
+    browser.hover("#latency .stops .spot:nth-child(2)");
+    assert_eq!(browser.tip()[0], ["tokio", "8"]);
 }
 
-pub fn a_hidden_model_leaves_every_chart_and_saved_picture(browser: &mut Browser) {
+pub fn parts_that_belong_together_share_a_chart_a_scale_and_an_order(browser: &mut Browser) {
     let mut run = Run::new();
-    let entries = [
-        ("base-entry", "tokio", 1.0),
-        ("gone", "epoll", 0.9),
-        ("kept", "uring", 0.8),
-    ];
-    run.point("one", None, &entries, 3);
+    for (part, cost) in [("plain", 1.25), ("secure", 0.8), ("apart", 2.0)] {
+        run.point(part, None, &[USUAL[0], ("monoio", "monoio", cost)], 4);
+    }
+    for (index, when) in ["in plain text", "with TLS"].into_iter().enumerate() {
+        let point = &mut run.results["points"][index];
+        (point["group"], point["when"]) = (json!("small replies"), json!(when));
+    }
+    browser.show(&run.page(), DESKTOP);
+    browser.unfold("#gaps");
+    let rates = "#gaps .charts:first-of-type figure";
+    assert_eq!(browser.texts(&format!("{rates} .legend span")), ["in plain text", "with TLS"]);
+    let [together, apart] = [1, 2].map(|nth| {
+        ["figcaption", ".name b", ".axis .track"].map(|part| browser.text(&format!("{rates}:nth-child({nth}) {part}")))
+    });
+    assert_ne!(together[0], apart[0]);
+    assert_eq!(together[1..], apart[1..]);
+    let parts = [".axis .track span", ".whisker"].map(|part| format!("{rates}:first-child {part}"));
+    let drawn = gains(browser, [&parts[0], &parts[1]], "box => box.x + box.width / 2");
+    assert_near(&drawn, &[-20.0, 25.0]);
+}
+
+pub fn subscribers_are_charted_by_delivery_and_a_log_by_commit_time(browser: &mut Browser) {
+    let mut run = Run::new();
+    run.point("events", Some(100), &USUAL[..2], 3);
+    run.point("log", None, &USUAL[..2], 3);
+    run.results["points"][0]["subscribers"] = json!(50);
+    run.results["points"][0]["metric"] = json!("delivery.p50");
+    run.results["points"][1]["bare_sync_us"] = json!([300.0]);
+    for cell in &mut run.cells()[..2] {
+        // The rounds differ, so that the mean of their percentiles is not the percentile of all.
+        for (round, micros) in cell["rounds"].as_array_mut().unwrap().iter_mut().zip([9e3, 9e3, 40e3]) {
+            (round["histograms"]["delivery"], round["deliveries"]) = (runs::times(micros), json!(5000));
+        }
+    }
+    let delivery = run.opened().cells[0].pooled(|all| Some(&all.delivery)).percentiles();
+    let expected = [delivery.p50, delivery.p99].map(micros);
+    browser.show(&run.page(), DESKTOP);
+    browser.unfold("details");
+    let titles = ["Events: time until a subscriber has an event", "Log: commit time"];
+    assert_eq!(browser.texts("#latency figcaption"), titles);
+    assert_eq!(browser.texts("#latency [data-entries='0'] .group > span")[..2], expected);
+    let tables = browser.text("#tables details:first-of-type");
+    assert!(expected.iter().all(|figure| tables.contains(figure)), "{tables}");
+    assert!(browser.text("#costs figcaption").contains("CPU per delivery"));
+}
+
+pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser) {
+    let mut run = Run::new();
+    let entries = [("base", "tokio", 1.0), ("gone", "epoll", 0.9), ("kept", "uring", 0.8)];
+    for rate in [10_000, 20_000] {
+        run.point("load", Some(rate), &entries, 3);
+    }
     run.cells()[1]["profile"] = json!({"samples": 9, "stacks": {"main;send": 9}});
     browser.show(&run.page(), DESKTOP);
-    let saved = browser.saved_words("#latency figure");
-    for words in ["Latency overall", "gone", "/one", "Linux"] {
+    browser.unfold("main > details");
+    let saved = browser.saved_words("#costs figure");
+    for words in ["CPU per request", "gone", "/load", "Linux"] {
         assert!(saved.contains(words), "{words} is not in {saved}");
     }
-    let before = browser.save(".first figure", "png");
+    let before = browser.save("#costs figure", "png");
     assert!(before.starts_with(b"\x89PNG"));
 
-    browser.point_at("#latency .legend .traces:nth-child(2) .legendtoggle", true);
-    browser.until("all('.plot').every(plot => !plot.textContent.includes('gone'))");
-    assert_eq!(
-        browser.eval("all('#profiles details')[0].checkVisibility()"),
-        false
-    );
-    assert!(browser.text("#entries summary").contains("1 hidden"));
-    for figure in [".first figure", "#ratios figure", "#latency figure"] {
+    let legend = "#answer .switch[value='1']";
+    browser.click(legend);
+    assert!(!browser.text(".name, summary").contains("gone"));
+    assert_eq!(browser.texts("#answer g.line").len(), 2);
+    assert_eq!(browser.text("header output"), "1 hidden");
+    for figure in ["#answer figure", "#costs figure"] {
         let saved = browser.saved_words(figure);
         assert!(saved.contains("kept") && !saved.contains("gone"), "{saved}");
     }
     let height = |png: &[u8]| u32::from_be_bytes(png[20..24].try_into().unwrap());
-    assert!(height(&browser.save(".first figure", "png")) < height(&before));
+    assert!(height(&browser.save("#costs figure", "png")) < height(&before));
 
-    browser.point_at("#entries summary", true);
-    browser.point_at("#entries label:nth-child(1)", true);
-    browser.until("all('.plot').every(plot => !plot.textContent.includes('base-entry'))");
-    browser.point_at("#entries label:nth-child(2)", true);
-    browser.until("all('.plot').every(plot => plot.textContent.includes('gone'))");
+    browser.click("header button");
+    browser.click("#entries [value='0']");
+    assert!(browser.text("#answer figcaption").contains("against base"));
+    assert_eq!(browser.texts(".all-hidden").len(), 0);
+    browser.click("#entries [value='2']");
+    assert_eq!(browser.texts(".all-hidden").len(), browser.texts("figure").len());
+    let escape = json!({"type": "keyDown", "key": "Escape", "windowsVirtualKeyCode": 27});
+    browser.call("Input.dispatchKeyEvent", escape);
+    browser.until("!all('#entries')[0].checkVisibility()");
+    browser.click(legend);
+    assert_eq!(browser.texts("#costs figure:first-child .name b"), ["gone"]);
 }
 
-pub fn an_open_loop_sweep_is_drawn_as_changes_from_the_baseline(browser: &mut Browser) {
+pub fn a_tap_on_a_sweep_shows_every_entrys_gap(browser: &mut Browser) {
     let mut run = Run::new();
     for (rate, cost) in [(40_000, 2.0), (10_000, 0.5), (20_000, 1.0)] {
-        let entries = [USUAL[0], ("monoio", "monoio", cost), USUAL[2]];
-        run.point("load", Some(rate), &entries, 4);
+        run.point("load", Some(rate), &[USUAL[0], ("monoio", "monoio", cost), USUAL[2]], 4);
     }
     run.cells()[2]["rounds"] = json!([]);
     run.cells()[2]["failure"] = json!("it fell over");
     browser.show(&run.page(), PHONE);
-    assert_eq!(
-        browser.texts(".first .xtick text"),
-        ["10000", "20000", "40000"]
-    );
-    assert!(
-        browser
-            .text(".first .xtitle")
-            .contains("offered requests a second")
-    );
-    assert!(
-        browser
-            .text(".first .ytitle")
-            .contains("p99 latency, against tokio")
-    );
-    assert!(
-        browser
-            .texts(".first .ytick text")
-            .iter()
-            .all(|tick| tick.ends_with(['%', 'x']))
-    );
-    let ratios = "all('.first .plot')[0].data.map(line => line.y.map(y => y === null ? y : Math.exp(y).toFixed(1)))";
-    let expected = json!([
-        ["1.0", "1.0", "1.0"],
-        ["0.5", "1.0", "2.0"],
-        ["1.6", "1.6", null]
-    ]);
-    assert_eq!(browser.eval(ratios), expected);
-    let last = ".first .scatterlayer .point:nth-child(3)";
-    let hovered = browser.hover(last, "offered requests a second: 40000");
-    assert!(
-        hovered[0][0] == "monoio" && hovered[0][1].contains("worse"),
-        "{hovered:?}"
-    );
-    assert_eq!(hovered[1..], [["tokio", "baseline"], ["glommio", "failed"]]);
-    let introduced =
-        "all('.first li').at(-1).getBoundingClientRect().bottom + scrollY <= innerHeight";
-    assert_eq!(browser.eval(introduced), true);
+    browser.unfold("#gaps");
+    let gaps = "#gaps .charts:first-of-type figure:first-child";
+    assert_eq!(browser.texts(&format!("{gaps} .x")), ["10000", "20000", "40000"]);
+    let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{gaps} {part}"));
+    let drawn = gains(browser, [&parts[0], &parts[1]], "box => box.y + box.height / 2");
+    assert_near(&drawn, &[50.0, 0.0, -100.0]);
 
-    let measured = "#sweeps figure:nth-child(2)";
-    let loads = browser.eval(&format!("all('{measured} .plot')[0].data[0].x"));
-    assert_eq!(loads, json!([10_000, 20_000, 40_000]));
-    let hovered = browser.hover(
-        &format!("{measured} .scatterlayer .point"),
-        "offered requests a second: 10000",
-    );
-    let mut fields = column(browser, "#sweeps", "10000");
-    for [_, field] in &mut fields {
-        field.truncate(field.find(' ').unwrap());
-    }
-    assert_eq!(sorted(hovered), fields);
-    assert_eq!(browser.texts("details .plot svg").len(), 0);
-    browser.unfold("#latency details");
-    assert_eq!(browser.texts("#latency .legend").len(), 3);
+    browser.tap(&format!("{gaps} .spot:last-child"));
+    let tip = browser.tip();
+    assert!(tip[1][0] == "monoio" && tip[1][1].contains("% worse"), "{tip:?}");
+    assert_eq!([&tip[0], &tip[2]], [&["tokio", "baseline"], &["glommio", "failed"]]);
+    let is_whole = "all('.tip').map(tip => tip.getBoundingClientRect())
+        .every(box => box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight)";
+    assert_eq!(browser.eval(is_whole), true);
+
+    browser.tap("#gaps .charts:first-of-type figure:nth-child(2) .spot");
+    browser.until("all('.tip b').some(name => name.checkVisibility() && name.textContent.endsWith('10000'))");
+    let slowest = &run.opened().cells[5];
+    assert_eq!(browser.tip()[0], ["glommio", &micros(slowest.summary.latency_us.p99)]);
 }
 
 pub fn the_first_formats_sweep_is_drawn_with_its_stored_ratios(browser: &mut Browser) {
-    browser.show(&runs::page_of(Path::new(runs::FIXTURE)), DESKTOP);
-    let stored: Value = serde_json::from_slice(&std::fs::read(runs::FIXTURE).unwrap()).unwrap();
+    let file = Path::new(runs::FIXTURE);
+    browser.show(&runs::page_of(file), DESKTOP);
+    browser.unfold("#gaps");
+    let stored: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    let metric = Results::open(file).unwrap().points[0].judged_metric().clone();
+    let sign = if metric.higher_is_better() { 100.0 } else { -100.0 };
     let pairs = stored["comparisons"].as_array().unwrap().iter();
-    let pairs: Vec<_> = pairs.filter(|pair| pair["metric"] == "rate").collect();
-    let drawn = browser.eval("all('.first .plot')[0].data[1].y.map(Math.exp)");
-    for point in 0..2 {
-        assert_near(
-            &drawn[point],
-            pairs[point]["ratio"]["value"].as_f64().unwrap(),
-        );
-    }
-    assert!(browser.text(".first .xtitle").contains("idle connections"));
+    let pairs = pairs.filter(|pair| pair["metric"] == metric.to_string());
+    let expected = pairs.map(|pair| sign * (pair["ratio"]["value"].as_f64().unwrap() - 1.0));
+    let gaps = "#gaps .charts:first-of-type figure:first-child";
+    let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{gaps} {part}"));
+    let drawn = gains(browser, [&parts[0], &parts[1]], "box => box.y + box.height / 2");
+    assert_near(&drawn, &Vec::from_iter(expected));
+    assert_eq!(browser.texts(".across")[0], "idle connections");
 }
 
-pub fn typical_and_pooled_tails_stand_side_by_side(browser: &mut Browser) {
+pub fn a_flame_graph_counts_the_same_at_any_zoom(browser: &mut Browser) {
     let mut run = Run::new();
-    run.point("one", Some(20_000), &USUAL[..2], 4);
-    let mut results = run.opened();
-    results.machine = Some(Machine {
-        syscall_ns: 211.0,
-        core_to_core_ns: Some(120.0),
-        stalled_share: 0.02,
+    run.point("one", None, &USUAL[..2], 3);
+    let mut stacks = json!({
+        "main;send;tcp_sendmsg_[k];tcp_push_[k]": 6000,
+        "main;httparse::parse": 3000,
     });
-    for (cell, p99) in results.cells.iter_mut().zip([134.0, 171.0]) {
-        cell.summary.typical_us = Percentiles {
-            p50: Some(50.0),
-            p99: Some(p99),
-            ..Percentiles::default()
-        };
-        cell.summary.stalls = Some(Stalls {
-            server: 0.03,
-            load: 0.017,
-        });
+    // No piece of this function is as wide as a pixel.
+    for caller in 0..1000 {
+        stacks[format!("main;other{caller};memcpy")] = json!(1);
     }
-    results.cells[0].summary.machine_tail = Some(Percentile::P99);
-    results.cells[1].summary.pauses = Some(Pauses {
-        micros: 20_000.0,
-        per_second: 1.0,
-    });
-    browser.show(&render(&results, Format::Html).unwrap(), DESKTOP);
-    let frames = browser.eval(
-        "all('#latency .plot').map(plot => [plot.getBoundingClientRect().top, plot.layout.yaxis.range])",
-    );
-    assert_eq!(frames[0], frames[1]);
-    let topic = "99% of requests within";
-    let typical = browser.hover("#latency .scatterlayer .point:nth-child(2)", topic);
-    assert_eq!(typical, [["tokio-uring", "171µs"], ["tokio", "134µs"]]);
-    browser.point_at("#latency h2", false);
-    let pooled = browser.hover(
-        "#latency figure:nth-child(2) .scatterlayer .point:nth-child(6)",
-        topic,
-    );
-    assert!(
-        pooled[1][1].ends_with("the machine's stalls") && pooled[0][1].ends_with("µs"),
-        "{pooled:?}"
-    );
-    let tables = browser.text("#latency table");
-    assert!(
-        tables.contains("3%") && tables.contains("20.0ms"),
-        "{tables}"
-    );
-    assert!(browser.text("#machine p").contains("0.21µs"));
-}
+    run.cells()[0]["profile"] = json!({"samples": 10_000, "stacks": stacks});
+    let cpu = run.opened().cells[0].summary.cpu_us_per_request.unwrap().value;
+    let share = |percent: f64| format!("{:.2}µs per request, {percent:.1}% of the samples", cpu * percent / 100.0);
+    browser.show(&run.page(), PHONE);
+    browser.unfold("#profiles, #profiles details");
+    browser.tap("#profiles .row");
+    assert_eq!(browser.tip()[0], ["TCP", &micros(Some(0.6 * cpu))]);
 
-pub fn profiles_are_in_microseconds_and_can_be_searched(browser: &mut Browser) {
-    let mut run = Run::new();
-    run.point("one", None, &[USUAL[0], ("glommio", "glommio", 2.0)], 3);
-    // The dearer entry has the smaller share in TCP, and spends more there.
-    for (cell, tcp) in run.cells().iter_mut().zip([60, 40]) {
-        let stacks = json!({"main;send;tcp_sendmsg_[k]": tcp, "main;httparse::parse": 100 - tcp});
-        cell["profile"] = json!({"samples": 100, "stacks": stacks});
+    for is_zoomed in [false, true] {
+        if is_zoomed {
+            browser.tap(".frames i:nth-child(2)");
+            browser.until("all('.frames i')[1].offsetWidth > all('.frames')[0].offsetWidth - 2");
+            assert_eq!(browser.text(".pointed"), share(30.0) + ": httparse::parse");
+        }
+        for (term, found) in [
+            ("TCP", share(60.0)),
+            ("memcpy", share(10.0)),
+            ("parse|tcp_push", share(90.0)),
+            ("samples", share(0.0)),
+            ("(", "That is not a regular expression.".to_owned()),
+        ] {
+            browser.eval("{ const input = all('.flame input')[0]; input.focus(); input.select() }");
+            browser.call("Input.insertText", json!({"text": term}));
+            assert_eq!(browser.text(".found"), found, "{term}");
+        }
     }
-    browser.show(&run.page(), DESKTOP);
-    let hovered = browser.hover("#profiles .point path", "TCP");
-    assert_eq!(hovered, [["tokio", "6.06µs"], ["glommio", "8.08µs"]]);
-    let table = browser.text("#profiles table");
-    assert!(table.contains("6.06") && table.contains("8.08"), "{table}");
-
-    browser.unfold("#profiles details");
-    for (term, found) in [
-        ("tcp_", "6.06µs per request, 60.0% of the samples"),
-        ("(", "That is not a regular expression."),
-        ("nowhere", "0.00µs per request, 0.0% of the samples"),
-    ] {
-        browser.eval("{ const input = all('.flame input')[0]; input.focus(); input.select() }");
-        browser.call("Input.insertText", json!({"text": term}));
-        browser.until(&format!("all('.flame output')[0].textContent == {found:?}"));
-    }
-    assert!(browser.save(".flame", "png").starts_with(b"\x89PNG"));
+    assert!(browser.save("figure:has(.flame)", "png").starts_with(b"\x89PNG"));
 }

@@ -9,66 +9,70 @@ use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::runs::{self, Run, USUAL};
 use crate::support::ioduel;
 
-/// Whatever scrolls sideways, leaves the page, or is a chart's text outside its chart.
+/// Whatever leaves the page or its chart sideways. Only a table may scroll, and not on paper.
 const CUT_OFF: &str = "{
     const box = node => node.getBoundingClientRect();
-    const leaves = (node, frame) => box(node).left < box(frame).left - 1 || box(node).right > box(frame).right + 1
-        || box(node).top < box(frame).top - 4 || box(node).bottom > box(frame).bottom + 4;
+    const leaves = (node, frame) => box(node).left < box(frame).left - 1 || box(node).right > box(frame).right + 1;
     const seen = selector => all(selector).filter(node => node.checkVisibility() && box(node).width > 0);
     return [
-        ...seen('body, .table, pre, figure').filter(node => node.scrollWidth > node.clientWidth + 1),
-        ...seen('main :is(table, figure, p, li)').filter(node => leaves(node, document.body)),
-        ...seen('.plot text').filter(node => leaves(node, node.closest('.plot'))),
+        ...seen('html, pre, figure').filter(node => node.scrollWidth > node.clientWidth + 1),
+        ...seen('main :is(figure, p, li, .table)').filter(node => leaves(node, document.body)),
+        ...seen('table').filter(node => matchMedia('print').matches && leaves(node, document.body)),
+        ...seen('figure :is(span, b, output, .tip)').filter(node => leaves(node, node.closest('figure'))),
     ].map(node => node.tagName + ' ' + node.textContent.slice(0, 80))
 }";
 
-/// On the screen, and then as the browser prints it on A4.
+/// With everything unfolded: on the screen, and then as wide as A4 is within its margins.
 fn assert_nothing_is_cut_off(browser: &mut Browser) {
+    browser.unfold("details");
     assert_eq!(browser.eval(CUT_OFF), json!([]));
-    browser.eval(&format!(
-        "addEventListener('beforeprint', () => window.printed = {{
-            cut: (() => {CUT_OFF})(), fits: document.body.offsetWidth <= (210 - 2 * 12) / 25.4 * 96,
-            facts: all('.facts').every(table => table.checkVisibility()) }})"
-    ));
-    let a4 = json!({"paperWidth": 8.27, "paperHeight": 11.69, "pageRanges": "1"});
-    browser.call("Page.printToPDF", a4);
-    let whole = json!({"cut": [], "fits": true, "facts": true});
-    assert_eq!(browser.eval("window.printed"), whole);
-    browser.until("!document.documentElement.matches('.printing')");
+    assert_eq!(browser.eval("innerWidth"), PHONE[0]);
+    let a4 = json!({"width": 703, "height": 1030, "deviceScaleFactor": 1, "mobile": false});
+    browser.call("Emulation.setDeviceMetricsOverride", a4);
+    browser.emulate("print", "dark");
+    assert_eq!(browser.eval(CUT_OFF), json!([]));
+    assert_eq!(browser.eval("getComputedStyle(document.body).backgroundColor"), "rgb(255, 255, 255)");
 }
 
-pub fn the_first_screen_of_a_phone_has_the_answer_and_nothing_is_cut_off(browser: &mut Browser) {
+pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser: &mut Browser) {
     let mut run = Run::new();
     let question = "Which way of waiting for I/O serves the most, and which answers soonest?";
     run.results["scenario"]["question"] = json!(question);
     run.point("plaintext", None, &USUAL, 6);
     browser.show(&run.page(), PHONE);
-    let on_screen = "all('h1, .method, .lead, .first .plot')
+    let on_screen = "all('h1, .lead, .trust, #answer .bars')
         .map(node => node.getBoundingClientRect().bottom <= innerHeight)";
     assert_eq!(browser.eval(on_screen), json!([true, true, true, true]));
-    assert!(browser.text(".method").contains("HTTP servers"));
-    assert!(browser.text(".lead").contains("uring"));
     let ranking = "uring epoll monoio tokio compio tokio-uring glommio";
-    let words = browser.texts(".first .annotation-text");
-    let rows = words.as_chunks().0.iter();
-    let (names, rest): (Vec<_>, Vec<_>) = rows
-        .map(|[name, change, what]| (name.as_str(), (change, what)))
-        .unzip();
-    assert_eq!(names.join(" "), ranking);
-    let (change, what) = rest[0];
-    assert!(change.starts_with("100% better ("), "{change}");
-    assert!(what.contains("io_uring"), "{what}");
-    assert!(rest[4].0.starts_with("within") && rest[6].0.contains("worse"));
+    assert_eq!(browser.texts(".name b").join(" "), ranking);
+    assert!(browser.texts(".name span")[0].contains("io_uring"));
+    assert_eq!(browser.eval("document.body.offsetHeight < 2 * innerHeight"), true);
 
-    let columns = browser.texts("#table thead th");
-    assert!(columns.iter().filter(|name| **name == columns[0]).count() > 1);
-    assert!(
-        columns.iter().any(|name| name.contains("errors")),
-        "{columns:?}"
-    );
-    browser.unfold("#machine details");
-    assert!(browser.text(".facts").contains("BHI: Not affected"));
+    browser.tap("nav a[href='#tables']");
+    browser.until("all('#tables table')[0].checkVisibility() && scrollY > 0");
+    assert_eq!(browser.eval("all('header')[0].getBoundingClientRect().top"), 0);
+    let columns = browser.texts("#tables thead:has(th:nth-child(9)) th").join(" ");
+    assert!(columns.contains("req/s") && columns.contains("errors"), "{columns}");
+    let too_small = "all('nav a, header button, .save, summary').filter(node => node.checkVisibility())
+        .filter(node => Math.min(node.offsetWidth, node.offsetHeight) < 40).map(node => node.textContent)";
+    assert_eq!(browser.eval(too_small), json!([]));
     assert_nothing_is_cut_off(browser);
+    assert!(browser.text(".facts").contains("BHI: Not affected"));
+}
+
+pub fn the_page_is_small_and_needs_no_script(browser: &mut Browser) {
+    let mut run = Run::new();
+    run.point("one", None, &USUAL, 3);
+    let page = run.page();
+    assert!(page.len() < 100_000, "{}", page.len());
+    let (bare, _) = page.split_once("<script").unwrap();
+    browser.show(bare, DESKTOP);
+    assert_eq!(browser.texts(".fill").len(), USUAL.len());
+    browser.hover(".row");
+    assert!(browser.tip()[0][1].contains("100% better"));
+    assert_eq!(browser.texts(".save, header button"), [""; 0]);
+    browser.emulate("screen", "dark");
+    assert_eq!(browser.eval("getComputedStyle(all('figure')[0]).backgroundColor"), "rgb(24, 29, 35)");
 }
 
 pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
@@ -91,30 +95,18 @@ pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
     run.results["command"] = json!(["ioduel", "compare", "--models", labels[0]]);
     run.cells()[0]["profile"] = json!({"samples": 9, "stacks": {"main;</script><img>]]>": 9}});
     browser.show(&run.page(), PHONE);
-    assert_eq!(browser.texts("img, section a").len(), 0);
+    assert_eq!(browser.eval("all('img, main a').length"), 0);
     assert_eq!(browser.texts("h1"), [labels[0]]);
-    assert!(browser.text("#repeat code").contains(labels[0]));
-    assert_eq!(browser.texts("#latency .legendtext"), labels);
-    let hovered = browser.hover("#costs .point path", "user");
-    assert_eq!(
-        Vec::from_iter(hovered.iter().map(|[label, _]| label)),
-        labels
-    );
-    let tip = "all('#tip')[0].getBoundingClientRect().right <= innerWidth";
-    assert_eq!(browser.eval(tip), true);
-    let (drawn, saved) = (
-        browser.text(".first .plot"),
-        browser.saved_words(".first figure"),
-    );
+    let (drawn, saved) = (browser.texts(".name b"), browser.saved_words("#answer figure"));
     for label in labels {
-        assert!(
-            drawn.contains(label) && saved.contains(label),
-            "{label}: {drawn} {saved}"
-        );
+        assert!(drawn.iter().any(|name| name == label) && saved.contains(label), "{label}: {drawn:?} {saved}");
     }
+    browser.unfold("details");
+    assert!(browser.text("#command").contains(labels[0]));
+    assert!(browser.saved_words("figure:has(.flame)").contains("</script><img>]]>"));
+    browser.tap("#answer .row:last-child");
+    browser.tip();
     assert_nothing_is_cut_off(browser);
-    browser.unfold("#profiles details");
-    assert!(browser.saved_words(".flame").contains("</script><img>]]>"));
 }
 
 pub fn failed_and_unavailable_entries_are_named_with_their_cause(browser: &mut Browser) {
@@ -128,16 +120,14 @@ pub fn failed_and_unavailable_entries_are_named_with_their_cause(browser: &mut B
         json!({"model": "monoio", "reason": "io_uring is switched off"}),
     );
     browser.show(&run.page(), DESKTOP);
-    let words = browser.texts(".first .annotation-text");
-    let beside = |label: &str| &words[words.iter().position(|word| word == label).unwrap() + 1];
-    assert_eq!(
-        [beside("tokio"), beside("monoio")],
-        ["failed", "unavailable"]
-    );
-    assert!(beside("tokio-uring").starts_with("baseline") && beside("glommio").contains("worse"));
-    assert_eq!(browser.texts(".first .point").len(), 2);
-    assert!(browser.text("#table").contains("it fell over"));
-    assert!(browser.text("#limits").contains("io_uring is switched off"));
+    assert_eq!(browser.texts(".name b"), ["tokio-uring", "glommio", "tokio", "monoio"]);
+    let verdicts = browser.texts(".group > span:last-child");
+    assert!(verdicts[0] == "baseline" && verdicts[1].contains("worse"), "{verdicts:?}");
+    assert_eq!(verdicts[2..], ["failed", "unavailable"]);
+    assert_eq!(browser.texts(".fill").len(), 2);
+    browser.unfold("details");
+    assert!(browser.text("#tables").contains("it fell over"));
+    assert!(browser.text("#run").contains("io_uring is switched off"));
 }
 
 pub fn a_real_runs_page_holds_its_gate_and_a_scenario_that_runs(browser: &mut Browser) {
@@ -154,6 +144,7 @@ pub fn a_real_runs_page_holds_its_gate_and_a_scenario_that_runs(browser: &mut Br
     let read = |file| fs::read_to_string(folder.path().join(file)).unwrap();
     browser.show(&read("a/report.html"), DESKTOP);
     assert!(browser.text("#gate.cannot-tell").starts_with("CANNOT TELL"));
+    browser.unfold("#run");
     let scenario = browser.text("#scenario");
     fs::write(folder.path().join("again.toml"), &scenario).unwrap();
     let second = compare("again.toml --out b");
@@ -166,7 +157,7 @@ pub fn a_real_runs_page_holds_its_gate_and_a_scenario_that_runs(browser: &mut Br
     );
 }
 
-pub fn a_latency_target_names_the_requests_that_miss_it() {
+pub fn a_latency_target_says_why_a_percentile_can_exceed_it() {
     let mut run = Run::new();
     run.point("mix", Some(1000), &USUAL[..2], 3);
     let point = &mut run.results["points"][0];
@@ -180,15 +171,9 @@ pub fn a_latency_target_names_the_requests_that_miss_it() {
         }
     }
     let page = run.page();
-    let latency = page
-        .split("<section")
-        .find(|section| section.starts_with(" id=\"latency"));
-    let (_, sentence) = latency.unwrap().split_once("<p>").expect("a sentence");
-    let (sentence, _) = sentence.split_once("</p>").unwrap();
-    assert!(
-        sentence.contains("checkout") && !sentence.contains("browse"),
-        "{sentence}"
-    );
+    for words in ["“browse”", "“checkout”", "p99 can be above the target of 2ms"] {
+        assert!(page.contains(words), "{words}");
+    }
 }
 
 pub fn a_run_with_no_figures_still_makes_a_page() {

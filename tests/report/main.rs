@@ -25,21 +25,23 @@ type Named<Test, const COUNT: usize> = [(&'static str, Test); COUNT];
 fn main() -> ExitCode {
     support::set_ioduel_path(env!("CARGO_BIN_EXE_ioduel-under-test"));
     let in_browser: Named<fn(&mut Browser), _> = named![
-        layout::the_first_screen_of_a_phone_has_the_answer_and_nothing_is_cut_off,
+        layout::the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded,
+        layout::the_page_is_small_and_needs_no_script,
         layout::long_and_hostile_labels_stay_whole_and_stay_text,
         layout::failed_and_unavailable_entries_are_named_with_their_cause,
         layout::a_real_runs_page_holds_its_gate_and_a_scenario_that_runs,
-        charts::charts_and_hovering_give_the_tables_values,
-        charts::a_hidden_model_leaves_every_chart_and_saved_picture,
-        charts::an_open_loop_sweep_is_drawn_as_changes_from_the_baseline,
+        charts::bars_and_their_tips_have_the_files_figures,
+        charts::parts_that_belong_together_share_a_chart_a_scale_and_an_order,
+        charts::subscribers_are_charted_by_delivery_and_a_log_by_commit_time,
+        charts::a_hidden_entry_leaves_every_chart_and_can_come_back,
+        charts::a_tap_on_a_sweep_shows_every_entrys_gap,
         charts::the_first_formats_sweep_is_drawn_with_its_stored_ratios,
-        charts::typical_and_pooled_tails_stand_side_by_side,
-        charts::profiles_are_in_microseconds_and_can_be_searched,
+        charts::a_flame_graph_counts_the_same_at_any_zoom,
         events::event_source_gets_each_body_as_it_was_published,
     ];
     let plain: Named<fn(), _> = named![
         memory::a_file_of_many_rounds_is_drawn_in_ten_times_its_size,
-        layout::a_latency_target_names_the_requests_that_miss_it,
+        layout::a_latency_target_says_why_a_percentile_can_exceed_it,
         layout::a_run_with_no_figures_still_makes_a_page,
     ];
     // A browser is slow to start, so the tests take turns with one.

@@ -142,7 +142,7 @@ fn evidence(results: &Results) -> Vec<Block> {
     blocks
 }
 
-fn of_point(results: &Results, workload: &Workload) -> Vec<Block> {
+pub fn of_point(results: &Results, workload: &Workload) -> Vec<Block> {
     let (cells, caveats) = (
         figures::ordered(results, workload),
         Block::List(caveats::of_point(results, workload)),

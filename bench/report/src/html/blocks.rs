@@ -1,7 +1,6 @@
 //! Text and tables as markup.
 
-use maud::{Markup, PreEscaped, html};
-use serde::Serialize;
+use maud::{Markup, html};
 
 use crate::block::{Block, Table};
 
@@ -12,48 +11,27 @@ pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
                 Block::Heading(text) => h3 { (text) },
                 Block::Paragraph(text) | Block::Lead(text) => p { (text) },
                 Block::List(items) => @if !items.is_empty() { ul { @for item in items { li { (item) } } } },
-                Block::Table(table) => (tables([table])),
+                Block::Table(rows) => (table(&rows)),
                 Block::Command(line) => pre { code { (line) } },
             }
         }
     }
 }
 
-pub fn tables(tables: impl IntoIterator<Item = Table>) -> Markup {
+fn table(table: &Table) -> Markup {
+    let columns = 0..table.header.len();
+    let is_numeric = Vec::from_iter(columns.map(|column| table.is_numeric(column)));
     html! {
-        @for table in tables {
-            div.table {
-                table {
-                    thead { tr {
-                        @for (column, name) in table.header.iter().enumerate() {
-                            th.figure[table.is_numeric(column)] { span { (name) } }
-                        }
-                    } }
-                    tbody { @for fields in &table.rows { (row(&table, fields)) } }
+        div.table { table {
+            thead { tr { @for (name, &right) in table.header.iter().zip(&is_numeric) { th.number[right] { (name) } } } }
+            tbody { @for row in &table.rows { tr {
+                @if let [group] = &row[..] {
+                    th colspan=(table.header.len()) { (group) }
+                } @else if let [name, fields @ ..] = &row[..] {
+                    td { div { (name) } }
+                    @for (field, &right) in fields.iter().zip(&is_numeric[1..]) { td.number[right] { (field) } }
                 }
-            }
-        }
-    }
-}
-
-fn row(table: &Table, fields: &[String]) -> Markup {
-    html! {
-        @if let [group] = fields {
-            tr.group { th colspan=(table.header.len()) { (group) } }
-        } @else {
-            tr {
-                @for (column, field) in fields.iter().enumerate() {
-                    td.figure[table.is_numeric(column)] { (field) }
-                }
-            }
-        }
-    }
-}
-
-/// A value for the page's script. Without a `<`, no text in it can end the element.
-pub fn data(value: &impl Serialize) -> Markup {
-    let json = serde_json::to_string(value).expect("every key is text");
-    html! {
-        script type="application/json" { (PreEscaped(json.replace('<', "\\u003c"))) }
+            } } }
+        } }
     }
 }

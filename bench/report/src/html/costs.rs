@@ -1,117 +1,93 @@
 //! What a request costs, as a bar for each entry.
 
-use ioduel_results::{Cell, PARTS, Unit, Workload};
+use ioduel_results::{Metric, PARTS, Unit, Workload};
 use maud::Markup;
 
-use super::axis::{Axis, Scale};
-use super::chart::{Chart, Kind, Mark, Series};
-use super::entries::Entries;
-use crate::{figures, format};
+use super::bars::{self, Bar, Bars, Shape};
+use super::scale::Kind;
+use super::view::{self, Group, POINT_COLOURS, View};
+use crate::{figures, format, profile};
 
-const USER: &str = "user";
-const KERNEL: &str = "kernel";
-const UNSPLIT: &str = "user and kernel";
 /// Cool for the kernel's parts and warm for the user's, in the order of [`PARTS`].
 const PART_COLOURS: [&str; PARTS.len()] = [
     "#1f77c9", "#56b4e9", "#7b6ee6", "#009e73", "#62c46f", "#8a94a0", "#d55e00", "#e6a800",
     "#cc79a7",
 ];
 
-fn piece(topic: &str, amount: f64, unit: Unit) -> Mark {
-    Mark {
-        x: amount,
-        topic: topic.to_owned(),
-        text: format::value(amount, unit),
-        ..Mark::default()
-    }
+fn micros(amount: f64) -> String {
+    format::value(amount, Unit::Micros)
 }
 
-/// A bar for each cell whose CPU time is known and that `split` divides.
-fn cpu_chart(
-    entries: &Entries<'_>,
-    cells: &[&Cell],
-    parts: Vec<(&'static str, &'static str)>,
-    split: impl Fn(&Cell, f64) -> Option<Vec<(&'static str, f64)>>,
-) -> Chart {
-    let bar = |cell: &&Cell| {
-        let total = figures::cpu(cell)?;
-        let pieces = split(cell, total)?.into_iter();
-        let pieces = pieces.map(|(part, micros)| piece(part, micros, Unit::Micros));
-        Some(Series {
-            figure: format::value(total, Unit::Micros),
-            ..entries.series(&cell.model, pieces)
-        })
-    };
-    Chart {
-        kind: Kind::Bars { parts },
-        x: Axis::new("µs of server CPU per request", Scale::of(Unit::Number)),
-        series: cells.iter().filter_map(bar).collect(),
-        ..Chart::default()
-    }
+/// The cost that a point is about: a delivery's if it has subscribers, and otherwise a request's.
+pub fn metric(point: &Workload) -> &'static Metric {
+    if point.subscribers > 0 { &Metric::CpuPerDelivery } else { &Metric::Cpu }
 }
 
-pub fn cpu(entries: &Entries<'_>, workload: &Workload, cells: &[&Cell]) -> Markup {
-    let parts = vec![(USER, "#e6a800"), (KERNEL, "#1f77c9"), (UNSPLIT, "#8a94a0")];
-    let split = |cell: &Cell, total| {
-        Some(match figures::cpu_split(cell) {
-            Some((user, kernel)) => vec![(USER, user), (KERNEL, kernel)],
-            None => vec![(UNSPLIT, total)],
-        })
+pub fn cpu(view: &View<'_>, group: &Group<'_>) -> Markup {
+    const NOTE: &str = "The server's own time. The darker part was in user space and the rest in the \
+        kernel, where the run was long enough to tell. Only the gaps say whether a difference is real.";
+    let chart = |points: Vec<&Workload>| {
+        let (metric, names) = (metric(points[0]), view::names(&points));
+        let rows = view.rows(&points, |index, cell| {
+            let (total, [dark, pale]) = (metric.figure(points[index], cell)?, POINT_COLOURS[index]);
+            let user = figures::cpu_split(cell).map(|(user, kernel)| total * user / (user + kernel));
+            let split = user.map(|user| format!("user {}, kernel {}", micros(user), micros(total - user)));
+            let user = user.unwrap_or(0.0);
+            Some(Bar {
+                shape: Shape::Stack(vec![(user, dark), (total - user, if split.is_some() { pale } else { dark })]),
+                columns: [micros(total), String::new()],
+                details: vec![(names[index].clone(), view::qualified(micros(total), split.as_deref()))],
+                ..Bar::default()
+            })
+        });
+        Bars { rows, ..view::chart(&points, &metric.label(), NOTE) }
     };
-    let chart = Chart {
-        title: "Server CPU per request: less is better".to_owned(),
-        note: "Only the ratios say whether a difference is real. A short run has too few clock \
-               ticks to tell user from kernel time."
-            .to_owned(),
-        ..cpu_chart(entries, cells, parts, split)
-    };
-    chart.of_point(workload)
+    bars::draw(Kind::Linear(Unit::Micros), group.charts().into_iter().map(chart))
 }
 
-pub fn profile(entries: &Entries<'_>, workload: &Workload, cells: &[&Cell]) -> Markup {
-    let parts = PARTS.into_iter().zip(PART_COLOURS).collect();
-    let split = |cell: &Cell, total: f64| {
-        let profile = cell.profile.as_ref()?;
-        let micros = |part| Some((part, profile.share(part)? / 100.0 * total));
-        PARTS.into_iter().map(micros).collect()
+pub fn syscalls(view: &View<'_>, group: &Group<'_>) -> Markup {
+    const NOTE: &str = "Counted in a turn that was not scored. Fewer need not be cheaper: one call into a \
+        ring can do the work of many.";
+    let chart = |points: Vec<&Workload>| {
+        let names = view::names(&points);
+        let rows = view.rows(&points, |index, cell| {
+            let total = figures::syscalls(cell)?;
+            let mut calls = Vec::from_iter(cell.syscalls.as_ref()?);
+            calls.sort_by(|a, b| b.1.total_cmp(a.1));
+            let commonest = calls.iter().take(4).map(|(name, count)| format!("{} {name}", format::number(**count)));
+            Some(Bar {
+                shape: Shape::Value(total, None),
+                colour: POINT_COLOURS[index][0],
+                columns: [format::number(total), String::new()],
+                details: vec![(names[index].clone(), Vec::from_iter(commonest).join(", "))],
+                ..Bar::default()
+            })
+        });
+        Bars { rows, ..view::chart(&points, "system calls per request", NOTE) }
     };
-    let chart = Chart {
-        title: "Where the server's CPU time goes".to_owned(),
-        note: "Each entry's CPU time per request, divided as the samples of its profile fell."
-            .to_owned(),
-        ..cpu_chart(entries, cells, parts, split)
-    };
-    chart.of_point(workload)
+    bars::draw(Kind::Linear(Unit::Number), group.charts().into_iter().map(chart))
 }
 
-pub fn syscalls(entries: &Entries<'_>, workload: &Workload, cells: &[&Cell]) -> Markup {
-    const QUANTITY: &str = "system calls per request";
-    let bar = |cell: &&Cell| {
-        let total = figures::syscalls(cell)?;
-        let mut calls = Vec::from_iter(cell.syscalls.as_ref()?);
-        calls.sort_by(|a, b| b.1.total_cmp(a.1));
-        let commonest = calls.iter().take(6);
-        let commonest =
-            commonest.map(|(name, count)| format!("{} {name}", format::number(**count)));
-        Some(Series {
-            figure: format::number(total),
-            remark: format!(
-                "{}: {}",
-                cell.model,
-                format::list(&Vec::from_iter(commonest))
-            ),
-            ..entries.series(&cell.model, [piece(QUANTITY, total, Unit::Number)])
-        })
+/// A chart for each point, since here the colours stand for the parts of the system.
+pub fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
+    const NOTE: &str = "Each entry's CPU time per request, divided as the samples of its profile fell.";
+    let chart = |point: &Workload| {
+        let rows = view.rows(&[point], |_, cell| {
+            let time = |part| profile::micros(cell, cell.profile.as_ref()?.share(part)?);
+            let times: Vec<f64> = PARTS.into_iter().map(time).collect::<Option<_>>()?;
+            let details = PARTS.iter().zip(&times).map(|(part, &time)| (part.to_string(), micros(time)));
+            Some(Bar {
+                columns: [micros(times.iter().sum()), String::new()],
+                details: details.collect(),
+                shape: Shape::Stack(times.into_iter().zip(PART_COLOURS).collect()),
+                ..Bar::default()
+            })
+        });
+        Bars {
+            legend: PARTS.map(str::to_owned).into_iter().zip(PART_COLOURS).collect(),
+            rows,
+            ..view::chart(&[point], "where the CPU time goes", NOTE)
+        }
     };
-    let chart = Chart {
-        title: "System calls per request".to_owned(),
-        note: "Counted in a turn that was not scored. Fewer need not be cheaper: one call into a \
-               ring can do the work of many."
-            .to_owned(),
-        kind: Kind::Bars { parts: Vec::new() },
-        x: Axis::new(QUANTITY, Scale::of(Unit::Number)),
-        series: cells.iter().filter_map(bar).collect(),
-        ..Chart::default()
-    };
-    chart.of_point(workload)
+    bars::draw(Kind::Linear(Unit::Micros), group.points().into_iter().map(chart))
 }

@@ -1,24 +1,15 @@
-//! The entries of a run, and how each looks: the same in every chart.
+//! The entries of a run, each with the look that it has in every chart.
 
-use ioduel_results::{Cell, Family, Results};
+use ioduel_results::{Family, Results};
 use maud::{Markup, html};
-use serde::Serialize;
 
-use super::chart::{Mark, Series};
+use crate::{describe, format};
 
-const DASHES: [&str; 5] = ["solid", "dash", "dot", "dashdot", "longdash"];
-const SYMBOLS: [&str; 7] = [
-    "circle",
-    "square",
-    "diamond",
-    "triangle-up",
-    "triangle-down",
-    "star",
-    "hexagram",
-];
+/// Entries of one family have like colours, so their lines differ in these too.
+const DASHES: [&str; 5] = ["none", "7 3", "2 3", "9 3 2 3", "13 4"];
 
 /// Around Okabe and Ito's hues, which colour-blind readers tell apart, for light and dark pages.
-fn shades(family: Family) -> &'static [&'static str] {
+fn colours(family: Family) -> &'static [&'static str] {
     match family {
         Family::Readiness => &["#1f77c9", "#56b4e9", "#7b6ee6", "#1b9aaa"],
         Family::Completion => &["#d55e00", "#e6a800", "#a8703a", "#e5484d", "#f5925e"],
@@ -28,93 +19,47 @@ fn shades(family: Family) -> &'static [&'static str] {
     }
 }
 
-#[derive(Serialize)]
-struct Entry<'a> {
-    #[serde(skip)]
-    first_cell: &'a Cell,
-    label: &'a str,
-    colour: &'static str,
-    dash: &'static str,
-    symbol: &'static str,
+pub struct Entry<'a> {
+    /// The number by which the page's script hides and shows it.
+    pub index: usize,
+    pub label: &'a str,
+    pub description: String,
+    pub colour: &'static str,
+    /// Its line's pattern, as SVG's `stroke-dasharray`.
+    pub dashes: &'static str,
 }
 
-/// In the order of the tables. The script knows an entry by its index.
-#[derive(Serialize)]
-pub struct Entries<'a>(Vec<Entry<'a>>);
-
-impl<'a> Entries<'a> {
-    pub fn of(results: &'a Results) -> Self {
-        let mut cells: Vec<&Cell> = Vec::new();
-        for cell in &results.cells {
-            if cells.iter().all(|known| known.model != cell.model) {
-                cells.push(cell);
-            }
+/// Those that ran, and then those that could not.
+pub fn of(results: &Results) -> Vec<Entry<'_>> {
+    let ran = results.cells.iter().map(|cell| cell.model.as_str());
+    let missing = results.unavailable.iter().map(|one| one.model.as_str());
+    let mut families = Vec::new();
+    let entry = |(index, label): (usize, _)| {
+        let cell = results.cells.iter().find(|cell| cell.model == label);
+        let family = cell.map_or(Family::External, |cell| cell.family);
+        let rank = families.iter().filter(|&&other| other == family).count();
+        families.push(family);
+        Entry {
+            index,
+            label,
+            description: cell.map(describe::entry).unwrap_or_default(),
+            colour: colours(family)[rank % colours(family).len()],
+            dashes: DASHES[rank % DASHES.len()],
         }
-        cells.sort_by_key(|cell| cell.family);
-        let families = cells.chunk_by(|a, b| a.family == b.family);
-        let ranked = families.flat_map(|family| family.iter().enumerate());
-        let entries = ranked.enumerate().map(|(index, (rank, &cell))| {
-            let shades = shades(cell.family);
-            Entry {
-                first_cell: cell,
-                label: &cell.model,
-                colour: shades[rank % shades.len()],
-                dash: DASHES[rank % DASHES.len()],
-                symbol: SYMBOLS[index % SYMBOLS.len()],
-            }
-        });
-        Self(entries.collect())
-    }
-
-    pub fn labels(&self) -> impl Iterator<Item = &'a str> {
-        self.0.iter().map(|entry| entry.label)
-    }
-
-    pub fn index(&self, label: &str) -> usize {
-        self.labels().position(|known| known == label).unwrap_or(0)
-    }
-
-    pub fn series(&self, label: &str, marks: impl IntoIterator<Item = Mark>) -> Series {
-        Series {
-            entries: vec![self.index(label)],
-            label: label.to_owned(),
-            marks: marks.into_iter().collect(),
-            ..Series::default()
-        }
-    }
-
-    /// What each entry is.
-    pub fn list(&self) -> Markup {
-        html! {
-            ul.entries {
-                @for entry in &self.0 {
-                    li { i.swatch style={ "background:" (entry.colour) } {} (entry.introduction()) }
-                }
-            }
-        }
-    }
-
-    /// A box for each entry, which hides it in every chart.
-    pub fn switches(&self) -> Markup {
-        html! {
-            details #entries {
-                summary { "Models in the charts" output {} }
-                div {
-                    @for entry in &self.0 {
-                        label {
-                            input type="checkbox" checked autocomplete="off"
-                                style={ "accent-color:" (entry.colour) };
-                            span { (entry.introduction()) }
-                        }
-                    }
-                }
-            }
-        }
-    }
+    };
+    let labels = format::distinct(ran.chain(missing));
+    labels.into_iter().enumerate().map(entry).collect()
 }
 
 impl Entry<'_> {
-    fn introduction(&self) -> Markup {
-        html! { b { (self.label) } " " span.note { (self.first_cell.model) } }
+    /// A button that hides the entry in every chart, or shows it again.
+    pub fn switch(&self, described: bool) -> Markup {
+        html! {
+            button.switch value=(self.index) aria-pressed="true" {
+                svg color=(self.colour) { line x2="22" y1="5" y2="5" stroke-dasharray=(self.dashes) {} }
+                (self.label)
+                @if described { " " span.note { (self.description) } }
+            }
+        }
     }
 }

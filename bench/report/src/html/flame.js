@@ -1,23 +1,62 @@
-// Runs in a flame graph's frame, after the graph's own script, and searches for the page.
-"use strict";
+// Zooms and searches the flame graphs. A figure is always a share of the whole profile, at any zoom.
 
-const graph = /** @type {{search(term: string): void, reset_search(): void, search_prompt(): void}} */ (
-  /** @type {unknown} */ (window)
-);
-// The graph keeps its state in its address, and asks with a dialog. A sandbox allows neither.
-history.replaceState = () => {};
-graph.search_prompt = () => {};
-for (const id of ["title", "search", "matched"]) document.getElementById(id)?.setAttribute("display", "none");
+/**
+ * The samples that a box covers: the first, and how many.
+ * @param {HTMLElement} frame
+ */
+const samplesOf = (frame) => ["--x", "--n"].map((name) => Number(frame.style.getPropertyValue(name)));
 
-addEventListener("message", ({ data: term }) => {
-  const matched = document.getElementById("matched")?.firstChild;
-  if (!matched) return;
-  matched.nodeValue = "";
-  graph.reset_search();
-  try {
-    if (term) graph.search(term);
-    parent.postMessage(Number(/[\d.]+/.exec(matched.nodeValue)?.[0] ?? 0), "*");
-  } catch {
-    parent.postMessage(null, "*");
-  }
-});
+/** @param {HTMLElement} graph */
+function enableFlameGraph(graph) {
+  const [input, frames] = [graph.querySelector("input"), graph.querySelector("i")?.parentElement];
+  const [found, pointed] = graph.querySelectorAll("output");
+  if (!input || !frames) return;
+
+  /** @param {number} samples */
+  const describe = (samples) => {
+    const share = samples / Number(graph.dataset.samples);
+    const time = graph.dataset.micros ? `${(share * Number(graph.dataset.micros)).toFixed(2)}µs per request, ` : "";
+    return `${time}${(share * 100).toFixed(1)}% of the samples`;
+  };
+
+  /**
+   * Marks the boxes whose names match, and counts their samples.
+   * @param {RegExp | null} pattern
+   */
+  const mark = (pattern) => {
+    let [total, end] = [0, 0];
+    for (const frame of frames.querySelectorAll("i")) {
+      if (!frame.classList.toggle("match", pattern?.test(frame.textContent) ?? false)) continue;
+      const [start, count] = samplesOf(frame);
+      // A match that another match called has been counted already.
+      if (start >= end) [total, end] = [total + count, start + count];
+    }
+    return total;
+  };
+
+  input.addEventListener("input", () => {
+    try {
+      const samples = mark(input.value ? new RegExp(input.value, "i") : null);
+      found.value = input.value && describe(samples);
+    } catch {
+      mark(null);
+      found.value = "That is not a regular expression.";
+    }
+  });
+
+  /** @param {Event} event */
+  const point = ({ target, type }) => {
+    if (!(target instanceof HTMLElement) || target === frames) return;
+    const [start, count] = samplesOf(target);
+    pointed.value = `${describe(count)}: ${target.textContent}`;
+    if (type !== "click") return;
+    frames.style.setProperty("--from", String(start));
+    frames.style.setProperty("--span", String(count));
+  };
+  frames.addEventListener("mouseover", point);
+  frames.addEventListener("click", point);
+}
+
+for (const graph of document.querySelectorAll(".flame")) {
+  if (graph instanceof HTMLElement) enableFlameGraph(graph);
+}

@@ -1,169 +1,151 @@
-//! How long replies took, and how evenly they came.
+//! How long things took, and how evenly the replies came.
 
-use ioduel_results::{Cell, Percentile, Percentiles, Round, Unit, Workload};
+use ioduel_results::{Cell, Metric, Percentile, Times, Unit, Workload};
 use maud::{Markup, html};
 
-use super::axis::{Axis, Scale};
-use super::captions;
-use super::chart::{Chart, Kind, Mark, Series, Style};
-use super::entries::Entries;
-use crate::{caveats, format};
+use super::bars::{self, Bar, Bars, Shape};
+use super::entries::Entry;
+use super::figure::Caption;
+use super::lines::{self, Lines, Mark};
+use super::scale::Kind;
+use super::view::{self, Group, POINT_COLOURS, View};
+use crate::{caveats, describe, format};
 
-/// Where a line bends between the percentiles that have names, and beyond them.
-const BENDS: [f64; 10] = [
-    0.75, 0.95, 0.98, 0.995, 0.998, 0.9995, 0.9998, 0.99995, 0.99999, 0.999999,
-];
-/// With fewer requests beyond it, a percentile is mostly chance.
-const BEYOND: f64 = 10.0;
-
-/// The place of a quantile on the axis: 0.999 is at 3.
-fn nines(quantile: f64) -> f64 {
-    -(1.0 - quantile).log10()
+/// The times that a point is about: deliveries for subscribers, each request of a mix, or else
+/// the replies. Any others that its scenario asks for follow.
+fn times_of(view: &View<'_>, point: &Workload) -> Vec<Times> {
+    let cells = view.results.measured(point);
+    let rounds = cells.iter().flat_map(|cell| &cell.rounds).take(1);
+    let requests = rounds.flat_map(|round| round.measurement.tally.histograms.groups.keys());
+    let mut times = match Vec::from_iter(requests.cloned().map(Times::Request)) {
+        _ if point.subscribers > 0 => vec![Times::Delivery],
+        requests if !requests.is_empty() => requests,
+        _ if point.open_loop => vec![Times::Typical, Times::All],
+        _ => vec![Times::All],
+    };
+    for metric in point.show.iter().chain([point.judged_metric()]) {
+        if let Metric::Latency(asked, _) = metric {
+            times.push(asked.clone());
+        }
+    }
+    format::distinct(times)
 }
 
-fn percent(quantile: f64) -> String {
-    format!("{}%", (quantile * 100.0) as f32)
-}
-
-fn mark(quantile: f64, micros: f64, style: Style, doubt: Option<&str>) -> Mark {
-    Mark {
-        x: nines(quantile),
-        y: Some(micros),
-        bounds: None,
-        style,
-        topic: format!("{} of requests within", percent(quantile)),
-        text: captions::qualified(format::value(micros, Unit::Micros), doubt),
+fn title(times: &Times, points: &[&Workload]) -> String {
+    let reply = match points {
+        _ if points.iter().any(|point| point.subscribers > 0) => "time until the publisher's reply",
+        _ if points.iter().all(|point| point.uses_log()) => "commit time",
+        _ => "time to reply",
+    };
+    match times {
+        Times::All => reply.to_owned(),
+        Times::Typical => format!("{reply}, in a typical short run of requests"),
+        Times::Delivery => "time until a subscriber has an event".to_owned(),
+        Times::Connect => "time to connect".to_owned(),
+        Times::Handshake => "time of a TLS handshake".to_owned(),
+        Times::FirstByte => "time to the first byte".to_owned(),
+        Times::Late => "time to reply, less the wait that was asked for".to_owned(),
+        Times::Request(name) => format!("time of the request “{name}”"),
     }
 }
 
-/// The marks of the figures that the tables have.
-fn named(times: &Percentiles, doubt: impl Fn(Percentile) -> Option<String>) -> Vec<Mark> {
-    let marks = Percentile::ALL.into_iter().filter_map(|at| {
-        let doubt = doubt(at);
-        let style = Style::hollow_if(doubt.is_some());
-        Some(mark(at.quantile(), times.at(at)?, style, doubt.as_deref()))
-    });
-    marks.collect()
-}
-
-fn pooled(workload: &Workload, cell: &Cell) -> Vec<Mark> {
-    let histogram = cell.pooled(|all| Some(&all.latency));
-    let is_sampled = |quantile: f64| histogram.len() as f64 * (1.0 - quantile) >= BEYOND;
-    let mut marks = named(&cell.summary.latency_us, |at| {
-        let reason = if cell.summary.machine_tail.is_some_and(|from| at >= from) {
-            Some("set by the machine's stalls")
-        } else {
-            (!is_sampled(at.quantile())).then_some("few requests were slower")
-        };
-        captions::doubt(workload, cell).or(reason.map(str::to_owned))
-    });
-    let bends = BENDS.into_iter().filter(|&quantile| is_sampled(quantile));
-    marks
-        .extend(bends.filter_map(|at| Some(mark(at, histogram.micros_at(at)?, Style::Bare, None))));
-    marks.sort_by(|a, b| a.x.total_cmp(&b.x));
-    marks
-}
-
-/// Two charts on the same axes: a typical window, where the run has that, and all requests.
-pub fn percentiles(entries: &Entries<'_>, workload: &Workload, cells: &[&Cell]) -> Markup {
-    let lines = |marks: &dyn Fn(&Cell) -> Vec<Mark>| -> Vec<Series> {
-        let lines = cells
-            .iter()
-            .map(|cell| entries.series(&cell.model, marks(cell)));
-        lines.filter(|line| !line.marks.is_empty()).collect()
+fn note(times: &Times, points: &[&Workload]) -> String {
+    let mut note = "Half took at most p50, the dot. The line thins at p90 and p99, and ends at p99.9. \
+        The scale is logarithmic. "
+        .to_owned();
+    note += match times {
+        Times::Typical => "A typical run leaves out rare stalls and pauses. ",
+        _ => "All rounds count together, so one stall can make a tail. ",
     };
-    let typical = lines(&|cell| {
-        named(&cell.summary.typical_us, |_| {
-            captions::doubt(workload, cell)
+    if points.iter().any(|point| !point.open_loop) {
+        note += "At full load a connection waits for its reply before it asks again, so a slow server is sent less. ";
+    }
+    if let Some(slo) = points.iter().find_map(|point| point.slo.as_ref()) {
+        note += &format!(
+            "{} The search forgave the delays that the machine's own stalls caused, and these \
+             times include them, so {} can be above the target of {}.",
+            caveats::OWN_RATES, slo.percentile, slo.limit
+        );
+    }
+    note
+}
+
+fn spread(view: &View<'_>, points: &[&Workload], times: &Times) -> Bars {
+    let names = view::names(points);
+    let rows = view.rows(points, |index, cell| {
+        let point = points[index];
+        let at = |at| Metric::Latency(times.clone(), at).figure(point, cell);
+        let figures = Percentile::ALL[..4].iter().map_while(|&name| Some((name, at(name)?)));
+        let (percentiles, micros): (Vec<_>, Vec<_>) = figures.unzip();
+        let text = |index: usize| format::optional(micros.get(index).copied(), Unit::Micros);
+        let all = percentiles.iter().enumerate().map(|(index, name)| format!("{name}\u{a0}{}", text(index)));
+        let stalls = cell.summary.machine_tail.filter(|_| *times == Times::All);
+        let stalls = stalls.map(|from| format!("from {from} up these are the machine's stalls"));
+        let doubt = view::doubt(point, cell).or(stalls);
+        let details = view::qualified(Vec::from_iter(all).join(", "), doubt.as_deref());
+        (!micros.is_empty()).then(|| Bar {
+            colour: POINT_COLOURS[index][0],
+            columns: [text(0), text(2)],
+            details: vec![(names[index].clone(), details)],
+            shape: Shape::Spread(micros.clone()),
+            ..Bar::default()
         })
     });
-    let all = lines(&|cell| pooled(workload, cell));
-    // Alone, a chart may close in on the entries that are not hidden.
-    let shared = |of: fn(&Mark) -> Option<f64>| {
-        let marks = typical.iter().chain(&all).flat_map(|line| &line.marks);
-        let values = marks.filter_map(of).filter(|_| !typical.is_empty());
-        let ends = [values.clone().reduce(f64::min), values.reduce(f64::max)];
-        ends.into_iter().flatten().collect::<Vec<_>>()
-    };
-    let (across, up) = (shared(|mark| Some(mark.x)), shared(|mark| mark.y));
-    let caveat = match (workload.open_loop, &workload.slo) {
-        (false, _) => captions::CLOSED_LOOP,
-        (true, Some(_)) => caveats::OWN_RATES,
-        (true, None) => "",
-    };
-    let draw = |title: &str, note: &str, series| {
-        let stops = [0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999];
-        let stops = stops
-            .map(|quantile| (nines(quantile), percent(quantile)))
-            .into();
-        let chart = Chart {
-            title: title.to_owned(),
-            note: format!(
-                "{note} A hollow mark is not the server's own, or rests on few requests. {caveat}"
-            ),
-            kind: Kind::Lines {
-                y: Axis {
-                    includes: up.clone(),
-                    ..Axis::new("time to reply", Scale::Time)
-                },
-            },
-            x: Axis {
-                includes: across.clone(),
-                ..Axis::new(
-                    "share of requests answered within that time",
-                    Scale::Stops { stops },
-                )
-            },
-            series,
-            ..Chart::default()
-        };
-        chart.of_point(workload)
-    };
-    html! {
-        (draw("Latency in a typical short run of requests", "It leaves out what is rare: the machine's stalls, and a server's own pauses.", typical))
-        (draw("Latency overall", "All requests of all rounds, so one stall can make a tail.", all))
+    Bars {
+        columns: ["p50", "p99"].map(str::to_owned),
+        rows,
+        ..view::chart(points, &title(times, points), &note(times, points))
     }
 }
 
-/// The rounds end to end, if any lasted several seconds.
-pub fn seconds(entries: &Entries<'_>, workload: &Workload, cells: &[&Cell]) -> Markup {
-    let length = |round: &Round| round.measurement.tally.replies_per_second.len();
+/// A chart for each kind of time that the group is about, all on one scale.
+pub fn percentiles(view: &View<'_>, group: &Group<'_>) -> Markup {
+    let mut charts = Vec::new();
+    for points in group.charts() {
+        for times in format::distinct(points.iter().flat_map(|point| times_of(view, point))) {
+            let mut points = points.clone();
+            points.retain(|point| times_of(view, point).contains(&times));
+            charts.push(spread(view, &points, &times));
+        }
+    }
+    bars::draw(Kind::Time, charts)
+}
+
+/// The replies in each second, with the rounds end to end, if a round lasted several seconds.
+pub fn seconds(view: &View<'_>, point: &Workload) -> Markup {
+    const MOST_STOPS: usize = 120;
+    let cells = view.results.measured(point);
     let rounds = cells.iter().flat_map(|cell| &cell.rounds);
-    let Some(longest @ 2..) = rounds.map(length).max() else {
+    let lengths = rounds.map(|round| round.measurement.tally.replies_per_second.len());
+    if lengths.max() < Some(2) {
         return html! {};
+    }
+    let counts = |cell: &Cell| -> Vec<u64> {
+        let tallies = cell.rounds.iter().map(|round| &round.measurement.tally);
+        tallies.flat_map(|tally| tally.replies_per_second.clone()).collect()
     };
-    let of_round = |(index, round): (usize, &Round)| {
-        let counts = round.measurement.tally.replies_per_second.iter().zip(1..);
-        let marks = counts.map(|(&count, second)| Mark {
-            x: (index * longest + second) as f64,
-            y: Some(count as f64),
-            topic: format!("round {}, second {second}", index + 1),
-            text: count.to_string(),
-            ..Mark::default()
-        });
-        let gap = Mark {
-            x: ((index + 1) * longest) as f64,
-            ..Mark::default()
-        };
-        marks.chain([gap]).collect::<Vec<_>>()
+    let seconds = cells.iter().map(|cell| counts(cell).len()).max().unwrap_or(0);
+    let step = seconds.div_ceil(MOST_STOPS);
+    let marks = |entry: &Entry<'_>| {
+        let counts = view.results.cell(point, entry.label).map(counts).unwrap_or_default();
+        let fewest = counts.chunks(step).filter_map(|counts| counts.iter().min());
+        let mark = |&count: &u64| Mark { value: Some(count as f64), text: count.to_string(), ..Mark::default() };
+        let mut marks = Vec::from_iter(fewest.map(mark));
+        marks.resize_with(seconds.div_ceil(step), Mark::default);
+        marks
     };
-    let line = |cell: &&Cell| {
-        entries.series(
-            &cell.model,
-            cell.rounds.iter().enumerate().flat_map(of_round),
-        )
-    };
-    let chart = Chart {
-        title: "Replies in each second".to_owned(),
-        note: "The rounds are laid end to end, with a gap between them. The entries took turns: \
-               they did not run at once."
-            .to_owned(),
-        kind: Kind::Lines {
-            y: Axis::new("replies a second", Scale::of(Unit::PerSecond)),
+    let chart = Lines {
+        caption: Caption {
+            title: match step {
+                1 => "Replies in each second".to_owned(),
+                _ => format!("Replies in the slowest of every {step} seconds"),
+            },
+            note: "The rounds are laid end to end. The entries took turns: they did not run at once.".to_owned(),
+            workloads: vec![describe::heading(point)],
         },
-        x: Axis::new("measured seconds", Scale::of(Unit::Number)),
-        series: cells.iter().map(line).collect(),
-        ..Chart::default()
+        across: "measured second".to_owned(),
+        stops: (1..=seconds).step_by(step).map(|second| second.to_string()).collect(),
+        lines: view.entries.iter().map(|entry| (entry, marks(entry))).collect(),
     };
-    chart.of_point(workload)
+    lines::draw(Kind::Linear(Unit::PerSecond), [chart])
 }

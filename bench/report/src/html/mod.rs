@@ -1,18 +1,21 @@
-//! One page that opens offline: the blocks of the other formats, and charts between them.
+//! One page that opens offline. Its charts are HTML and SVG that need no script to be read.
+//!
+//! `scale`, `figure`, `bars` and `lines` draw plain data. `gaps`, `sweeps`, `latency`, `costs` and
+//! `flame` choose that data from a `view` of the run, and `sections` and `page` put it in order.
 
-mod axis;
+mod bars;
 mod blocks;
-mod captions;
-mod chart;
 mod costs;
 mod entries;
+mod figure;
+mod flame;
+mod gaps;
 mod latency;
-mod machine;
-mod overview;
+mod lines;
 mod page;
-mod profiles;
-mod ratios;
+mod scale;
 mod sections;
 mod sweeps;
+mod view;
 
 pub use page::render;

@@ -1,21 +1,75 @@
-//! The frame of the page: its head, its menus and its scripts.
+//! The page's frame, and its first screen: the answer, its trust, and one chart that shows it.
 
-use ioduel_results::Results;
-use maud::{DOCTYPE, PreEscaped, html};
+use ioduel_results::stats::gate::Gate;
+use ioduel_results::{Metric, Results, Workload};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::entries::Entries;
-use super::{axis, blocks, overview, sections};
-use crate::{describe, sweep};
+use super::scale::Kind;
+use super::view::{POINT_COLOURS, View};
+use super::{bars, blocks, gaps, sections, sweeps};
+use crate::answer::{self, Answer};
+use crate::block::Block;
+use crate::{describe, gate};
 
 /// The browser itself then refuses any request, whatever a results file holds.
-const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
-    img-src data: blob:; frame-src blob:";
+const POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+
+const SCRIPTS: [&str; 3] = [include_str!("page.js"), include_str!("flame.js"), include_str!("save.js")];
+
+/// What the first chart shows.
+struct Subject<'a> {
+    metric: &'a Metric,
+    points: Vec<&'a Workload>,
+    /// If there are none, it shows every entry against the baseline.
+    pairs: &'a [[String; 2]],
+}
+
+impl<'a> Subject<'a> {
+    /// What the answer's first sentence is about, or else the first part of the run.
+    fn of(results: &'a Results, answer: &'a Answer) -> Option<Self> {
+        if let Some(focus) = answer.focus.as_ref().filter(|focus| !focus.points.is_empty()) {
+            let points = focus.points.iter().map(|&index| &results.points[index]).collect();
+            return Some(Self { metric: &focus.metric, points, pairs: &focus.pairs });
+        }
+        let points = crate::sweep::all(results).into_iter().next()?;
+        Some(Self { metric: points[0].judged_metric(), points, pairs: &[] })
+    }
+
+    /// The pairs that the answer singles out, if any, and then every entry with its description.
+    fn draw(&self, view: &View<'_>) -> Markup {
+        let Self { metric, points, pairs } = self;
+        let kind = gaps::kind(points[0], metric);
+        if points.len() > 1 && points.iter().all(|point| point.shares_series_with(points[0])) {
+            let sweep = std::slice::from_ref(points);
+            let gaps = sweeps::gaps(view, sweep, metric);
+            return html! {
+                @if gaps.0.is_empty() { (sweeps::figures(view, sweep, metric)) } @else { (gaps) }
+                ul.entries { @for entry in &view.entries {
+                    li { b { (entry.label) } " " span.note { (entry.description) } }
+                } }
+            };
+        }
+        let points = &points[..points.len().min(POINT_COLOURS.len())];
+        let (mut kind, mut all) = (kind, gaps::to_baseline(view, points, metric));
+        if all.extent().is_empty() {
+            (kind, all) = (Kind::Linear(metric.unit()), gaps::figures(view, points, metric));
+        }
+        for row in &mut all.rows {
+            let entry = view.entries.iter().find(|entry| entry.label == row.label);
+            row.description.extend(entry.map(|entry| entry.description.as_str()));
+        }
+        // With two entries, their pair is all that there is to show.
+        let pairs = if view.entries.len() > 2 { *pairs } else { &[] };
+        bars::draw(kind, [gaps::within_pairs(view, points, metric, pairs), all])
+    }
+}
 
 pub fn render(results: &Results) -> String {
-    let entries = Entries::of(results);
-    let series = sweep::all(results);
-    let sections = sections::all(results, &entries, &series);
-    let has_charts = results.cells.iter().any(|cell| !cell.rounds.is_empty());
+    let answer = answer::of(results);
+    let subject = Subject::of(results, &answer);
+    let view = View::new(results, subject.as_ref().map(|subject| (subject.points[0], subject.metric)));
+    let sections = sections::all(&view);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -28,46 +82,64 @@ pub fn render(results: &Results) -> String {
             }
             body {
                 header {
-                    b { "ioduel" }
-                    time { (results.started.split('T').next().unwrap_or_default()) }
-                    @if has_charts { (entries.switches()) }
+                    nav {
+                        a href="#answer" { "ioduel" }
+                        @for section in &sections { a href={ "#" (section.title.to_lowercase()) } { (section.title) } }
+                    }
+                    button.scripted popovertarget="entries" { output { "Entries" } }
+                }
+                div #entries popover {
+                    p.note { "Choose an entry to hide it in every chart, or to show it again." }
+                    @for entry in &view.entries { (entry.switch(true)) }
                 }
                 main {
-                    (overview::draw(results, &entries, &series))
-                    nav {
-                        @for section in &sections { a href={ "#" (section.id) } { (section.title) } }
-                    }
+                    (first_screen(&view, &answer, subject.as_ref()))
                     @for section in sections {
-                        section id=(section.id) { h2 { (section.title) } (section.body) }
+                        details id=(section.title.to_lowercase()) {
+                            summary { h2 { (section.title) } " " span.note { (section.summary) } }
+                            (section.body)
+                        }
                     }
                 }
-                script { (PreEscaped(include_str!("layout.js"))) }
-                @if has_charts {
-                    div #tip hidden {}
-                    div #looks hidden { (blocks::data(&entries)) }
-                    div #ticks hidden { (blocks::data(&axis::ticks())) }
+                footer.note {
+                    p { "Measured with ioduel on " (results.started.split('T').next().unwrap_or_default()) ". " (describe::machine(results)) }
                 }
+                @for script in SCRIPTS { script type="module" { (PreEscaped(script)) } }
             }
         }
     };
-    let mut page = page.into_string();
-    if has_charts {
-        add_chart_scripts(&mut page);
-    }
-    page
+    page.into_string()
 }
 
-/// They take megabytes, so they come last, into just the room that they need.
-fn add_chart_scripts(page: &mut String) {
-    // The crate offers plotly.js only together with MathJax, which comes second.
-    let libraries = plotly::Plot::offline_js_sources();
-    let plotly = libraries.split_inclusive("</script>").next();
-    let ours = html! {
-        script { (PreEscaped(include_str!("plot.js"))) }
-        script { (PreEscaped(include_str!("figures.js"))) }
-    };
-    for script in [plotly.unwrap_or_default(), &ours.0] {
-        page.reserve_exact(script.len());
-        page.insert_str(page.len() - "</body></html>".len(), script);
+fn first_screen(view: &View<'_>, answer: &Answer, subject: Option<&Subject<'_>>) -> Markup {
+    let gate = gate::of(view.results);
+    let grounds = gate.iter().flat_map(|outcome| &outcome.grounds);
+    let points = grounds.chain(answer.sentences.iter().skip(1));
+    let question = view.results.scenario.question.as_deref();
+    html! {
+        section #answer {
+            div.opening {
+                h1 { (question.unwrap_or("Which of these HTTP servers does best under the same load?")) }
+                @if let Some(outcome) = &gate { p #gate class=(gate_class(outcome.gate)) { (outcome.line) } }
+                @if let Some(first) = answer.sentences.first() { p.lead { (first) } }
+                p.trust { (answer.trust) }
+            }
+            div.charts { @if let Some(subject) = subject { (subject.draw(view)) } }
+            div.points {
+                (blocks::draw([Block::List(points.cloned().collect())]))
+                @if let Some(advice) = &answer.advice { p.note { (advice) } }
+                @if !answer.more.is_empty() {
+                    details { summary.note { "Smaller findings" } (blocks::draw([Block::List(answer.more.clone())])) }
+                }
+            }
+        }
+    }
+}
+
+fn gate_class(gate: Gate) -> &'static str {
+    match gate {
+        Gate::Pass => "pass",
+        Gate::CannotTell => "cannot-tell",
+        Gate::Regression => "regression",
     }
 }

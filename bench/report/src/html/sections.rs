@@ -1,166 +1,142 @@
-//! What the page holds below its overview, in order. A section with nothing in it is left out.
+//! The folded sections below the answer, in order.
 
-use ioduel_results::{Cell, Metric, Percentile, Results, Workload};
+use ioduel_results::{Facts, Metric, Results, Workload};
 use maud::{Markup, html};
 
-use super::entries::Entries;
-use super::{blocks, costs, latency, machine, profiles, ratios, sweeps};
+use super::view::{Group, View};
+use super::{bars, blocks, costs, flame, gaps, latency, sweeps};
 use crate::block::Block;
-use crate::{caveats, describe, figures, format, legend, peers, profile, sweep, tables};
-
-const GAPS: &str =
-    "Beside each figure is its gap to the baseline: = is too small to matter, ? has no verdict.";
+use crate::reading::Pair;
+use crate::{caveats, describe, document, format, legend, peers, tables};
 
 pub struct Section {
-    pub id: &'static str,
     pub title: &'static str,
+    /// What it holds, for a reader who has not yet unfolded it.
+    pub summary: &'static str,
     pub body: Markup,
 }
 
-pub fn all(results: &Results, entries: &Entries<'_>, series: &[Vec<&Workload>]) -> Vec<Section> {
-    let each = |draw: &dyn Fn(&Workload, &[&Cell]) -> Markup| each_point(results, series, draw);
-    let measured = |draw: &dyn Fn(&Workload, &[&Cell]) -> Markup| {
-        each(&|workload, cells| html! { @if !cells.is_empty() { (draw(workload, cells)) } })
-    };
-    let swept = html! {
-        @for points in series.iter().filter(|points| points.len() > 1) { (of_sweep(results, entries, points)) }
-    };
-    let table = each(&|workload, cells| {
-        html! {
-            @if !cells.is_empty() {
-                (blocks::tables([tables::side_by_side(workload, cells)]))
-                (blocks::tables(tables::shown(workload, cells)))
-            }
-            (blocks::draw([Block::List(caveats::of_point(results, workload))]))
-        }
+/// A section with nothing in it is left out.
+pub fn all(view: &View<'_>) -> Vec<Section> {
+    let each = |draw: &dyn Fn(&Group<'_>) -> Markup| html! { @for group in &view.groups { (draw(group)) } };
+    let latency = each(&|group| html! {
+        (latency::percentiles(view, group))
+        @for point in group.points() { (latency::seconds(view, point)) }
     });
-    let ratios = measured(&|workload, _| {
-        let measures = with_cpu(vec![workload.judged_metric().clone()]);
-        html! {
-            (charts(measures.iter().map(|measure| ratios::all_pairs(results, entries, workload, measure))))
-            (blocks::tables(tables::ratios(results, workload)))
-        }
-    });
-    let latencies = measured(&|workload, cells| {
-        html! {
-            (charts([latency::percentiles(entries, workload, cells)]))
-            (blocks::tables(tables::tails(cells).into_iter().chain(tables::stages(workload, cells))))
-            (blocks::tables(tables::by_request(cells)))
-        }
-    });
-    let seconds = measured(&|workload, cells| latency::seconds(entries, workload, cells));
-    let costs = measured(&|workload, cells| {
-        html! {
-            (charts([costs::cpu(entries, workload, cells), costs::syscalls(entries, workload, cells)]))
-            (blocks::tables([tables::costs(cells)].into_iter().chain(tables::syscalls(cells))))
-        }
-    });
-    let profiles = measured(&|workload, cells| {
-        html! {
-            (costs::profile(entries, workload, cells))
-            (blocks::tables(profile::tables(cells)))
-            @for cell in cells { (profiles::flame_graph(results, entries, cell)) }
-        }
-    });
-    let limits = blocks::draw([Block::List(caveats::of_run(results))]);
+    let costs = each(&|group| html! { (costs::cpu(view, group)) (costs::syscalls(view, group)) });
     let sections = [
-        ("peers", peers::TITLE, blocks::draw(peers::blocks(results))),
-        ("sweeps", "Sweeps", explained(swept, GAPS)),
-        (
-            "table",
-            "Side by side",
-            explained(table, &legend::of(results)),
-        ),
-        ("ratios", "Ratios", explained(ratios, legend::RATIOS)),
-        ("latency", "Latency", latencies),
-        ("seconds", "Replies over time", seconds),
-        (
-            "costs",
-            "What a request costs",
-            explained(costs, legend::COSTS),
-        ),
-        ("profiles", "Profiles", profiles),
-        ("machine", "The machine", machine::draw(results)),
-        ("limits", "Limits of this run", limits),
-        ("repeat", "Repeat it", repeat(results)),
+        ("Gaps", "how much better or worse each entry is, everywhere", gaps(view)),
+        ("Latency", "how long it took, from the median to the tail", charts(latency)),
+        ("Costs", "CPU time and system calls", charts(costs)),
+        ("Profiles", "where the CPU time goes, with flame graphs", each(&|group| profiles(view, group))),
+        ("Tables", "every figure", tables(view.results)),
+        ("Run", "its entries, machine and limits, and how to repeat it", run(view.results)),
     ];
-    sections
-        .into_iter()
-        .filter(|(_, _, body)| !body.0.is_empty())
-        .map(|(id, title, body)| Section { id, title, body })
-        .collect()
-}
-
-fn explained(body: Markup, legend: &str) -> Markup {
-    html! { @if !body.0.is_empty() { (body) p.note { (legend) } } }
+    let sections = sections.map(|(title, summary, body)| Section { title, summary, body });
+    sections.into_iter().filter(|section| !section.body.0.is_empty()).collect()
 }
 
 /// Beside each other, where there is room.
-fn charts(charts: impl IntoIterator<Item = Markup>) -> Markup {
-    let charts = html! { @for chart in charts { (chart) } };
-    html! { @if !charts.0.is_empty() { div.charts { (charts) } } }
+fn charts(figures: Markup) -> Markup {
+    html! { @if !figures.0.is_empty() { div.charts { (figures) } } }
 }
 
-/// The points of a sweep are folded: its own charts say most of it.
-fn each_point(
-    results: &Results,
-    series: &[Vec<&Workload>],
-    draw: &dyn Fn(&Workload, &[&Cell]) -> Markup,
-) -> Markup {
+/// Metric by metric, so that all the bars of one metric have one scale.
+fn gaps(view: &View<'_>) -> Markup {
+    let metrics_of = |group: &Group<'_>| {
+        let asked = group.metrics().into_iter().chain([costs::metric(group.series[0][0])]);
+        Vec::from_iter(asked.cloned())
+    };
     html! {
-        @for points in series {
-            @for workload in points {
-                @let body = draw(workload, &figures::ordered(results, workload));
-                @if body.0.is_empty() {
-                } @else if points.len() == 1 {
-                    h3 { (describe::heading(workload)) } (body)
-                } @else {
-                    details {
-                        summary {
-                            b { (sweep::axis(workload)) " " (sweep::place(workload)) }
-                            " " span.note { (describe::heading(workload)) }
-                        }
-                        (body)
-                    }
+        (blocks::draw(peers::blocks(view.results)))
+        @for metric in format::distinct(view.groups.iter().flat_map(metrics_of)) {
+            @let groups = view.groups.iter().filter(|group| metrics_of(group).contains(&metric));
+            @let (swept, plain): (Vec<_>, Vec<_>) = groups.partition(|group| group.has_sweep());
+            (charts(html! {
+                (gap_bars(view, &plain, &metric))
+                @for group in swept {
+                    (sweeps::gaps(view, &group.series, &metric))
+                    (sweeps::figures(view, &group.series, &metric))
                 }
-            }
+            }))
         }
     }
 }
 
-/// CPU per request is added, unless it is there already, either way up.
-fn with_cpu(mut measures: Vec<Metric>) -> Vec<Metric> {
-    if measures.iter().all(|measure| *measure != Metric::Cpu) {
-        measures.push(Metric::Cpu);
+/// For each group, every entry against the baseline. Then the other pairs that were compared.
+fn gap_bars(view: &View<'_>, groups: &[&Group<'_>], metric: &Metric) -> Markup {
+    let (mut to_baseline, mut within_pairs) = (Vec::new(), Vec::new());
+    for mut points in groups.iter().flat_map(|group| group.charts()) {
+        let pairs = |point| Pair::all(view.results, point, metric);
+        points.retain(|point| !pairs(*point).is_empty());
+        let others = points.iter().flat_map(|point| pairs(*point));
+        let others = others.filter(|pair| pair.b.model != pair.workload.baseline);
+        let others = format::distinct(others.map(|pair| [pair.a, pair.b].map(|cell| cell.model.clone())));
+        to_baseline.push(gaps::to_baseline(view, &points, metric));
+        within_pairs.push(gaps::within_pairs(view, &points, metric, &others));
     }
-    format::distinct(measures)
+    html! {
+        @if let Some(group) = groups.first() {
+            (bars::draw(gaps::kind(group.series[0][0], metric), to_baseline.into_iter().chain(within_pairs)))
+        }
+    }
 }
 
-fn of_sweep(results: &Results, entries: &Entries<'_>, points: &[&Workload]) -> Markup {
-    let by_load = [Percentile::P50, Percentile::P99].map(Metric::pooled);
-    let by_load = by_load.iter().filter(|_| sweeps::sweeps_load(points));
-    let metrics = [&points[0].metric]
-        .into_iter()
-        .chain(by_load)
-        .chain(&points[0].show);
-    let mut measures = vec![points[0].judged_metric().clone()];
-    measures.extend(metrics.cloned());
-    let draw = |measure: &Metric| {
-        let both = [sweeps::changes, sweeps::figures]
-            .map(|chart| chart(results, entries, points, measure));
-        let both = charts(both);
-        html! { @if !both.0.is_empty() { (both) (blocks::tables([tables::across(results, points, measure)])) } }
+fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
+    let flame_graphs = |point: &Workload| html! {
+        @for entry in &view.entries {
+            @let cell = view.results.cell(point, entry.label);
+            @if let Some((cell, profile)) = cell.and_then(|cell| Some((cell, cell.profile.as_ref()?))) {
+                details data-entries=(entry.index) {
+                    summary { "Flame graph of " (entry.label) " " span.note { (describe::heading(point)) } }
+                    (flame::draw(cell, profile, describe::heading(point)))
+                }
+            }
+        }
     };
     html! {
-        h3 { (sweep::title(points)) }
-        @for measure in with_cpu(measures) { (draw(&measure)) }
+        (charts(costs::profiles(view, group)))
+        @for point in group.points() { (flame_graphs(point)) }
     }
 }
 
-fn repeat(results: &Results) -> Markup {
+fn tables(results: &Results) -> Markup {
+    let is_only = results.shown_points().count() == 1;
     html! {
+        @for part in results.parts() {
+            (blocks::draw(tables::of_sweep(results, &part)))
+            @for point in part {
+                details open[is_only] {
+                    summary { (describe::heading(point)) }
+                    (blocks::draw(document::of_point(results, point)))
+                }
+            }
+        }
+        p.note { (legend::of(results)) " " (legend::RATIOS) " " (legend::COSTS) }
+    }
+}
+
+fn run(results: &Results) -> Markup {
+    let host = |name: &str, facts: &Facts| html! {
+        details {
+            summary { (name) }
+            table.facts { @for (name, value) in facts {
+                tr { th { (name) } td { (value.as_deref().unwrap_or(format::MISSING)) } }
+            } }
+        }
+    };
+    html! {
+        p { (describe::method(results)) }
+        (blocks::draw([Block::List(describe::entries(results))]))
+        h3 { "Limits of this run" }
+        (blocks::draw([Block::List(caveats::of_run(results))]))
+        h3 { "The machine" }
+        p { (describe::machine(results)) " " (describe::prices(results).unwrap_or_default()) }
+        (host("The servers' host", &results.environment.facts))
+        @for facts in &results.environment.load_hosts { (host("A load generator's host", facts)) }
+        h3 { "Repeat it" }
         p { "The command of this run, with its seed:" }
-        (blocks::draw([Block::Command(describe::command(results))]))
+        pre #command { code { (describe::command(results)) } }
         p { "Its scenario. Save it as a file, and give that to " code { "ioduel compare" } "." }
         pre #scenario { code { (describe::scenario_toml(results)) } }
     }
