@@ -5,7 +5,9 @@ use std::env;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
-    let last = flags.rsplit('\x1f').find_map(|flag| flag.split_once("force-frame-pointers"));
+    let last = flags
+        .rsplit('\x1f')
+        .find_map(|flag| flag.split_once("force-frame-pointers"));
     let has_frame_pointers = match last {
         Some((_, value)) => !["=no", "=n", "=off", "=false"].contains(&value),
         // Linux on 64-bit Arm has them by default.

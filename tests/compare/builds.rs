@@ -16,7 +16,10 @@ fn a_build_that_lacks_a_flag_is_told_so() {
     let mut shell = std::process::Command::new("sh");
     shell.args(["-ec", r#"printf %s "$0" >"$1"; chmod +x "$1""#, &script]);
     assert!(shell.arg(&old).status().unwrap().success());
-    let line = format!("compare --models epoll@{} -c 1 -n 5 --rounds 1 --warmup 0", old.display());
+    let line = format!(
+        "compare --models epoll@{} -c 1 -n 5 --rounds 1 --warmup 0",
+        old.display()
+    );
     ioduel(&line, &[]).exits(0);
     ioduel(&format!("{line} --root ."), &[])
         .exits(1)

@@ -26,7 +26,13 @@ fn main() {
 fn script(name: &str) -> &'static str {
     let (_, step) = PAGE.split_once(&format!("- name: {name}\n")).unwrap();
     let (_, script) = step.split_once("run: |\n").unwrap();
-    script.split("      - ").next().unwrap().split("```").next().unwrap()
+    script
+        .split("      - ")
+        .next()
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap()
 }
 
 fn the_workflow_fails_a_slow_pull_request_and_writes_the_summary() {
@@ -35,15 +41,25 @@ fn the_workflow_fails_a_slow_pull_request_and_writes_the_summary() {
     for (side, steps) in [("base", "0"), ("head", "200_000")] {
         fs::create_dir_all(path(side).join("src")).unwrap();
         fs::write(path(side).join("Cargo.toml"), MANIFEST).unwrap();
-        fs::write(path(side).join("src/main.rs"), SERVER.replace("STEPS", steps)).unwrap();
+        fs::write(
+            path(side).join("src/main.rs"),
+            SERVER.replace("STEPS", steps),
+        )
+        .unwrap();
     }
     let run = |name: &str| {
         // The step that installs ioduel is run by `.ci/install-check`. Here its runs are cut short.
         let shortened = r#"ioduel() { "$PROGRAM" "$@" --rounds 4 -d 100ms --warmup 0; }"#;
         let mut shell = support::tethered("bash");
         shell.args(["-ec", &format!("{shortened}\n{}", script(name))]);
-        shell.env("PROGRAM", support::ioduel_path()).env("GITHUB_STEP_SUMMARY", path("summary"));
-        shell.env_remove("CARGO_TARGET_DIR").current_dir(&folder).output().unwrap()
+        shell
+            .env("PROGRAM", support::ioduel_path())
+            .env("GITHUB_STEP_SUMMARY", path("summary"));
+        shell
+            .env_remove("CARGO_TARGET_DIR")
+            .current_dir(&folder)
+            .output()
+            .unwrap()
     };
     let built = run("Build both sides");
     assert!(built.status.success(), "{built:?}");

@@ -201,11 +201,13 @@ fn a_few_requests_never_read_as_more_than_the_rate_asked_for() {
 
 fn a_terminal_shows_progress() {
     let mock = Mock::replying(OK);
-    let terminal = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    let terminal =
+        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
     pty::unlockpt(&terminal).unwrap();
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let mut load = command(&mock.url, "-c 1 -R 100 -d 1m");
-    load.env("TERM", "xterm").stderr(pty::ioctl_tiocgptpeer(&terminal, flags).unwrap());
+    load.env("TERM", "xterm")
+        .stderr(pty::ioctl_tiocgptpeer(&terminal, flags).unwrap());
     let mut child = load.spawn().unwrap();
     drop(load);
     let mut lines = BufReader::new(fs::File::from(terminal)).split(b'\r');

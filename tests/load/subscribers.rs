@@ -33,7 +33,9 @@ const CRLF_AND_COMMENTS: Framing = ("Connection: close", |data| {
     format!(": alive\r\n\r\nid: 1\r\n: data: no\r\ndata:{data}\r\n\r\n")
 });
 const PINGS_AND_JSON: Framing = ("Connection: close", |data| {
-    format!("event: ping\ndata: 1\n\nretry: 9\nevent: news\ndata: {{\ndata: \"text\": {data:?}}}\n\n")
+    format!(
+        "event: ping\ndata: 1\n\nretry: 9\nevent: news\ndata: {{\ndata: \"text\": {data:?}}}\n\n"
+    )
 });
 /// A chunk ends within each stamp.
 const CHUNKED: Framing = ("Transfer-Encoding: chunked", |data| {
@@ -170,29 +172,44 @@ fn a_model_delivers_everything_with_and_without_tls(engine: &str) {
 /// A generator that publishes on one connection to two subscribers that read.
 fn publisher(engine: &str, address: SocketAddr, edit: impl FnOnce(&mut Spec)) -> Generator {
     let mut spec = spec(engine, address, 1);
-    spec.mix = vec![Request::new(&Flags::default(), "/publish", Some(b"news".to_vec()))];
+    spec.mix = vec![Request::new(
+        &Flags::default(),
+        "/publish",
+        Some(b"news".to_vec()),
+    )];
     spec.subscribers = 2;
     edit(&mut spec);
     connected(spec)
 }
 
 fn turn_of(requests: u64) -> Turn {
-    Turn { requests: Some(requests), ..Turn::default() }
+    Turn {
+        requests: Some(requests),
+        ..Turn::default()
+    }
 }
 
 fn a_loss_shows_in_its_own_turn_and_a_drop_in_every_later_one(engine: &str) {
     let turns = |plan: Plan| {
         let mock = broker(CHUNKED, plan);
-        let mut generator = publisher(engine, mock.address, |spec| spec.timeout = Duration::from_secs(1));
+        let mut generator = publisher(engine, mock.address, |spec| {
+            spec.timeout = Duration::from_secs(1)
+        });
         [(); 3].map(|()| {
             let totals = generator.turn(&turn_of(2)).unwrap();
             let tally = generator.take();
-            assert_eq!((totals.errors, totals.delivery_errors), (0, tally.error_count()));
+            assert_eq!(
+                (totals.errors, totals.delivery_errors),
+                (0, tally.error_count())
+            );
             outcomes(&tally.into())
         })
     };
     let drops: Plan = |number| (number < 1).then(|| vec![number]);
-    assert_eq!(turns(drops), ["2 + 1 dropped + 1 lost", "2 + 2 lost", "2 + 2 lost"]);
+    assert_eq!(
+        turns(drops),
+        ["2 + 1 dropped + 1 lost", "2 + 2 lost", "2 + 2 lost"]
+    );
     // The first turn's last event comes in the second turn, whose own last event never comes.
     let late: Plan = |number| match number {
         1 | 3 => Some(vec![]),

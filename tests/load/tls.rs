@@ -100,9 +100,17 @@ fn a_bad_certificate_is_named_before_the_run(engine: &str) {
             ("expired.pem", Some("expired.pem"), Some("has expired")),
             ("leaf.pem", Some("leaf.pem"), None),
             ("leaf.pem", Some("ca.pem"), Some("without its intermediate")),
-            ("elsewhere.pem", Some("elsewhere.pem"), Some(": elsewhere.invalid")),
+            (
+                "elsewhere.pem",
+                Some("elsewhere.pem"),
+                Some(": elsewhere.invalid"),
+            ),
             ("version1.pem", Some("ca.pem"), Some("X.509 version 1")),
-            ("unnamed.pem", Some("unnamed.pem"), Some("has no subjectAltName")),
+            (
+                "unnamed.pem",
+                Some("unnamed.pem"),
+                Some("has no subjectAltName"),
+            ),
         ] {
             let server = Server::start(
                 "epoll",
@@ -244,15 +252,25 @@ fn a_body_that_tls_did_not_end_is_an_error(engine: &str) {
 fn the_name_is_the_flags_or_the_host_headers_or_the_urls(engine: &str) {
     with_certificates(|path| {
         let (certificate, key) = (path("elsewhere.pem"), path("pkcs8.key"));
-        let http = format!("access_log off; ssl_certificate {certificate}; ssl_certificate_key {key};");
+        let http =
+            format!("access_log off; ssl_certificate {certificate}; ssl_certificate_key {key};");
         // The length of the reply tells which name was sent.
         let nginx = Daemon::secure_nginx("/".as_ref(), &http, "return 200 $ssl_server_name;");
         let url = format!("https://{}/", nginx.address);
         let trusting = format!("--cacert {}", path("ca.pem"));
         for (flags, name) in [
-            (format!("{trusting} -H Host:elsewhere.invalid"), "elsewhere.invalid"),
-            (format!("{trusting} -H host:elsewhere.invalid:8443"), "elsewhere.invalid"),
-            (format!("{trusting} -H Host:a --server-name elsewhere.invalid"), "elsewhere.invalid"),
+            (
+                format!("{trusting} -H Host:elsewhere.invalid"),
+                "elsewhere.invalid",
+            ),
+            (
+                format!("{trusting} -H host:elsewhere.invalid:8443"),
+                "elsewhere.invalid",
+            ),
+            (
+                format!("{trusting} -H Host:a --server-name elsewhere.invalid"),
+                "elsewhere.invalid",
+            ),
             ("-k --server-name b.test".to_owned(), "b.test"),
             ("-k".to_owned(), ""),
         ] {
@@ -280,7 +298,11 @@ fn openssl_s_server_is_loaded_or_its_refusal_is_explained(engine: &str) {
             let load = "-k -n 3 -c 1 --requests-per-connection 1";
             let outcome = run(engine, &format!("https://{}/", server.address), load);
             let said = &outcome.stderr;
-            assert_eq!(outcome.code, Some(refusal.is_some().into()), "{flags}: {said}");
+            assert_eq!(
+                outcome.code,
+                Some(refusal.is_some().into()),
+                "{flags}: {said}"
+            );
             match refusal {
                 Some(words) => assert!(said.contains(words), "{flags}: {said}"),
                 None => assert_eq!(outcomes(&outcome.measurement()), "3"),
@@ -321,20 +343,41 @@ fn certificates_and_keys_are_read_however_they_were_joined(engine: &str) {
         };
         for (making, words) in [
             ("pkey -in pkcs8.key -aes256 -passout pass:abcd", "encrypted"),
-            ("pkey -in pkcs8.key -aes256 -passout pass:abcd -traditional", "encrypted"),
-            ("pkey -in pkcs1.key -aes256 -passout pass:abcd -traditional", "encrypted"),
+            (
+                "pkey -in pkcs8.key -aes256 -passout pass:abcd -traditional",
+                "encrypted",
+            ),
+            (
+                "pkey -in pkcs1.key -aes256 -passout pass:abcd -traditional",
+                "encrypted",
+            ),
             ("pkey -in pkcs8.key -outform DER", "converts DER"),
-            ("ecparam -genkey -name secp521r1", "none of RSA from 2048 bits"),
+            (
+                "ecparam -genkey -name secp521r1",
+                "none of RSA from 2048 bits",
+            ),
         ] {
             fs::write(&joined, openssl(making).stdout).unwrap();
             let flags = ["--cert", &path("own.pem"), "--key", &joined];
-            let (status, said) = Server::try_spawn(&mut support::serve("epoll", &flags)).err().unwrap();
-            assert!(status.code() == Some(2) && said.contains(words), "{making}: {said}");
+            let (status, said) = Server::try_spawn(&mut support::serve("epoll", &flags))
+                .err()
+                .unwrap();
+            assert!(
+                status.code() == Some(2) && said.contains(words),
+                "{making}: {said}"
+            );
         }
 
         let server = Server::start("epoll", &["--tls"]);
-        for (group, name) in [("P-256", "prime256v1"), ("P-384", "secp384r1"), ("X25519", "X25519")] {
-            let client = openssl(&format!("s_client -groups {group} -connect {}", server.address));
+        for (group, name) in [
+            ("P-256", "prime256v1"),
+            ("P-384", "secp384r1"),
+            ("X25519", "X25519"),
+        ] {
+            let client = openssl(&format!(
+                "s_client -groups {group} -connect {}",
+                server.address
+            ));
             let said = String::from_utf8_lossy(&client.stdout);
             assert!(client.status.success() && said.contains(name), "{said}");
         }

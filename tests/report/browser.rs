@@ -93,20 +93,30 @@ impl Browser {
         self.emulate("screen", "light");
         let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": screen == PHONE});
         self.call("Emulation.setDeviceMetricsOverride", metrics);
-        self.call("Emulation.setTouchEmulationEnabled", json!({"enabled": screen == PHONE}));
+        self.call(
+            "Emulation.setTouchEmulationEnabled",
+            json!({"enabled": screen == PHONE}),
+        );
         let url = json!(format!("file://{}", file.display()));
         self.call("Page.navigate", json!({"url": url}));
-        self.until(&format!("location.href == {url} && document.readyState == 'complete'"));
+        self.until(&format!(
+            "location.href == {url} && document.readyState == 'complete'"
+        ));
     }
 
     /// `media` is `screen` or `print`, and `scheme` is `light` or `dark`.
     pub fn emulate(&mut self, media: &str, scheme: &str) {
         let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
-        self.call("Emulation.setEmulatedMedia", json!({"media": media, "features": features}));
+        self.call(
+            "Emulation.setEmulatedMedia",
+            json!({"media": media, "features": features}),
+        );
     }
 
     pub fn unfold(&mut self, selector: &str) {
-        self.eval(&format!("all({selector:?}).forEach(details => details.open = true)"));
+        self.eval(&format!(
+            "all({selector:?}).forEach(details => details.open = true)"
+        ));
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
@@ -155,7 +165,9 @@ impl Browser {
 
     /// The text of each such element that is not hidden or folded away.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
-        let texts = format!("all({selector:?}).filter(node => node.checkVisibility()).map(node => node.textContent.trim())");
+        let texts = format!(
+            "all({selector:?}).filter(node => node.checkVisibility()).map(node => node.textContent.trim())"
+        );
         serde_json::from_value(self.eval(&texts)).unwrap()
     }
 
@@ -178,7 +190,10 @@ impl Browser {
     pub fn save(&mut self, figure: &str, format: &str) -> Vec<u8> {
         let number = self.eval(&format!("all('figure').indexOf(all({figure:?})[0]) + 1"));
         self.click(&format!("{figure} button[value={format}]"));
-        let file = self.folder.path().join(format!("ioduel-chart-{number}.{format}"));
+        let file = self
+            .folder
+            .path()
+            .join(format!("ioduel-chart-{number}.{format}"));
         let mut bytes = Vec::new();
         wait_until("the picture is saved", || {
             bytes = fs::read(&file).unwrap_or_default();
@@ -210,7 +225,10 @@ impl Browser {
 
     pub fn hover(&mut self, selector: &str) {
         let [x, y] = self.find(selector);
-        self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
+        self.call(
+            "Input.dispatchMouseEvent",
+            json!({"type": "mouseMoved", "x": x, "y": y}),
+        );
     }
 
     pub fn click(&mut self, selector: &str) {
@@ -224,8 +242,14 @@ impl Browser {
     /// The page may answer a moment after this returns.
     pub fn tap(&mut self, selector: &str) {
         let [x, y] = self.find(selector);
-        for (kind, fingers) in [("touchStart", json!([{"x": x, "y": y}])), ("touchEnd", json!([]))] {
-            self.call("Input.dispatchTouchEvent", json!({"type": kind, "touchPoints": fingers}));
+        for (kind, fingers) in [
+            ("touchStart", json!([{"x": x, "y": y}])),
+            ("touchEnd", json!([])),
+        ] {
+            self.call(
+                "Input.dispatchTouchEvent",
+                json!({"type": kind, "touchPoints": fingers}),
+            );
         }
     }
 }

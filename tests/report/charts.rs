@@ -30,7 +30,10 @@ fn gains(browser: &mut Browser, [ticks, marks]: [&str; 2], along: &str) -> Vec<f
 #[track_caller]
 fn assert_near(drawn: &[f64], expected: &[f64]) {
     let are_near = drawn.iter().zip(expected).all(|(a, b)| (a - b).abs() < 2.0);
-    assert!(are_near && drawn.len() == expected.len(), "{drawn:?} is drawn for {expected:?}");
+    assert!(
+        are_near && drawn.len() == expected.len(),
+        "{drawn:?} is drawn for {expected:?}"
+    );
 }
 
 pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
@@ -42,7 +45,10 @@ pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
     let pairs = results.comparisons_of(&results.points[0], &Metric::Rate);
     let expected = Vec::from_iter(pairs.map(|pair| (pair.ratio.value - 1.0) * 100.0));
     let parts = ["#answer .axis .track span", "#answer .whisker"];
-    assert_near(&gains(browser, parts, "box => box.x + box.width / 2"), &expected);
+    assert_near(
+        &gains(browser, parts, "box => box.x + box.width / 2"),
+        &expected,
+    );
 
     browser.unfold("details");
     for (index, cell) in results.cells.iter().enumerate() {
@@ -58,7 +64,10 @@ pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
         assert_eq!(details("#latency"), expected);
         let cpu = cell.summary.cpu_us_per_request.unwrap().value;
         let [all, user, kernel] = [1.0, 0.2, 0.8].map(|share| micros(Some(share * cpu)));
-        assert_eq!(details("#costs"), format!("{all}; user {user}, kernel {kernel}"));
+        assert_eq!(
+            details("#costs"),
+            format!("{all}; user {user}, kernel {kernel}")
+        );
     }
     browser.hover("#latency .stops .spot:nth-child(2)");
     assert_eq!(browser.tip()[0], ["tokio", "8"]);
@@ -76,14 +85,22 @@ pub fn parts_that_belong_together_share_a_chart_a_scale_and_an_order(browser: &m
     browser.show(&run.page(), DESKTOP);
     browser.unfold("#gaps");
     let rates = "#gaps .charts:first-of-type figure";
-    assert_eq!(browser.texts(&format!("{rates} .legend span")), ["in plain text", "with TLS"]);
+    assert_eq!(
+        browser.texts(&format!("{rates} .legend span")),
+        ["in plain text", "with TLS"]
+    );
     let [together, apart] = [1, 2].map(|nth| {
-        ["figcaption", ".name b", ".axis .track"].map(|part| browser.text(&format!("{rates}:nth-child({nth}) {part}")))
+        ["figcaption", ".name b", ".axis .track"]
+            .map(|part| browser.text(&format!("{rates}:nth-child({nth}) {part}")))
     });
     assert_ne!(together[0], apart[0]);
     assert_eq!(together[1..], apart[1..]);
     let parts = [".axis .track span", ".whisker"].map(|part| format!("{rates}:first-child {part}"));
-    let drawn = gains(browser, [&parts[0], &parts[1]], "box => box.x + box.width / 2");
+    let drawn = gains(
+        browser,
+        [&parts[0], &parts[1]],
+        "box => box.x + box.width / 2",
+    );
     assert_near(&drawn, &[-20.0, 25.0]);
 }
 
@@ -96,25 +113,50 @@ pub fn subscribers_are_charted_by_delivery_and_a_log_by_commit_time(browser: &mu
     run.results["points"][1]["bare_sync_us"] = json!([300.0]);
     for cell in &mut run.cells()[..2] {
         // The rounds differ, so that the mean of their percentiles is not the percentile of all.
-        for (round, micros) in cell["rounds"].as_array_mut().unwrap().iter_mut().zip([9e3, 9e3, 40e3]) {
-            (round["histograms"]["delivery"], round["deliveries"]) = (runs::times(micros), json!(5000));
+        for (round, micros) in cell["rounds"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .zip([9e3, 9e3, 40e3])
+        {
+            (round["histograms"]["delivery"], round["deliveries"]) =
+                (runs::times(micros), json!(5000));
         }
     }
-    let delivery = run.opened().cells[0].pooled(|all| Some(&all.delivery)).percentiles();
+    let delivery = run.opened().cells[0]
+        .pooled(|all| Some(&all.delivery))
+        .percentiles();
     let expected = [delivery.p50, delivery.p99].map(micros);
     browser.show(&run.page(), DESKTOP);
     browser.unfold("details");
-    let titles = ["Events: time until a subscriber has an event", "Log: commit time"];
+    let titles = [
+        "Events: time until a subscriber has an event",
+        "Log: commit time",
+    ];
     assert_eq!(browser.texts("#latency figcaption"), titles);
-    assert_eq!(browser.texts("#latency [data-entries='0'] .group > span")[..2], expected);
+    assert_eq!(
+        browser.texts("#latency [data-entries='0'] .group > span")[..2],
+        expected
+    );
     let tables = browser.text("#tables details:first-of-type");
-    assert!(expected.iter().all(|figure| tables.contains(figure)), "{tables}");
-    assert!(browser.text("#costs figcaption").contains("CPU per delivery"));
+    assert!(
+        expected.iter().all(|figure| tables.contains(figure)),
+        "{tables}"
+    );
+    assert!(
+        browser
+            .text("#costs figcaption")
+            .contains("CPU per delivery")
+    );
 }
 
 pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser) {
     let mut run = Run::new();
-    let entries = [("base", "tokio", 1.0), ("gone", "epoll", 0.9), ("kept", "uring", 0.8)];
+    let entries = [
+        ("base", "tokio", 1.0),
+        ("gone", "epoll", 0.9),
+        ("kept", "uring", 0.8),
+    ];
     for rate in [10_000, 20_000] {
         run.point("load", Some(rate), &entries, 3);
     }
@@ -145,7 +187,10 @@ pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser
     assert!(browser.text("#answer figcaption").contains("against base"));
     assert_eq!(browser.texts(".all-hidden").len(), 0);
     browser.click("#entries [value='2']");
-    assert_eq!(browser.texts(".all-hidden").len(), browser.texts("figure").len());
+    assert_eq!(
+        browser.texts(".all-hidden").len(),
+        browser.texts("figure").len()
+    );
     let escape = json!({"type": "keyDown", "key": "Escape", "windowsVirtualKeyCode": 27});
     browser.call("Input.dispatchKeyEvent", escape);
     browser.until("!all('#entries')[0].checkVisibility()");
@@ -156,30 +201,53 @@ pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser
 pub fn a_tap_on_a_sweep_shows_every_entrys_gap(browser: &mut Browser) {
     let mut run = Run::new();
     for (rate, cost) in [(40_000, 2.0), (10_000, 0.5), (20_000, 1.0)] {
-        run.point("load", Some(rate), &[USUAL[0], ("monoio", "monoio", cost), USUAL[2]], 4);
+        run.point(
+            "load",
+            Some(rate),
+            &[USUAL[0], ("monoio", "monoio", cost), USUAL[2]],
+            4,
+        );
     }
     run.cells()[2]["rounds"] = json!([]);
     run.cells()[2]["failure"] = json!("it fell over");
     browser.show(&run.page(), PHONE);
     browser.unfold("#gaps");
     let gaps = "#gaps .charts:first-of-type figure:first-child";
-    assert_eq!(browser.texts(&format!("{gaps} .x")), ["10000", "20000", "40000"]);
+    assert_eq!(
+        browser.texts(&format!("{gaps} .x")),
+        ["10000", "20000", "40000"]
+    );
     let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{gaps} {part}"));
-    let drawn = gains(browser, [&parts[0], &parts[1]], "box => box.y + box.height / 2");
+    let drawn = gains(
+        browser,
+        [&parts[0], &parts[1]],
+        "box => box.y + box.height / 2",
+    );
     assert_near(&drawn, &[50.0, 0.0, -100.0]);
 
     browser.tap(&format!("{gaps} .spot:last-child"));
     let tip = browser.tip();
-    assert!(tip[1][0] == "monoio" && tip[1][1].contains("% worse"), "{tip:?}");
-    assert_eq!([&tip[0], &tip[2]], [&["tokio", "baseline"], &["glommio", "failed"]]);
+    assert!(
+        tip[1][0] == "monoio" && tip[1][1].contains("% worse"),
+        "{tip:?}"
+    );
+    assert_eq!(
+        [&tip[0], &tip[2]],
+        [&["tokio", "baseline"], &["glommio", "failed"]]
+    );
     let is_whole = "all('.tip').map(tip => tip.getBoundingClientRect())
         .every(box => box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight)";
     assert_eq!(browser.eval(is_whole), true);
 
     browser.tap("#gaps .charts:first-of-type figure:nth-child(2) .spot");
-    browser.until("all('.tip b').some(name => name.checkVisibility() && name.textContent.endsWith('10000'))");
+    browser.until(
+        "all('.tip b').some(name => name.checkVisibility() && name.textContent.endsWith('10000'))",
+    );
     let slowest = &run.opened().cells[5];
-    assert_eq!(browser.tip()[0], ["glommio", &micros(slowest.summary.latency_us.p99)]);
+    assert_eq!(
+        browser.tip()[0],
+        ["glommio", &micros(slowest.summary.latency_us.p99)]
+    );
 }
 
 pub fn the_first_formats_sweep_is_drawn_with_its_stored_ratios(browser: &mut Browser) {
@@ -187,14 +255,24 @@ pub fn the_first_formats_sweep_is_drawn_with_its_stored_ratios(browser: &mut Bro
     browser.show(&runs::page_of(file), DESKTOP);
     browser.unfold("#gaps");
     let stored: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    let metric = Results::open(file).unwrap().points[0].judged_metric().clone();
-    let sign = if metric.higher_is_better() { 100.0 } else { -100.0 };
+    let metric = Results::open(file).unwrap().points[0]
+        .judged_metric()
+        .clone();
+    let sign = if metric.higher_is_better() {
+        100.0
+    } else {
+        -100.0
+    };
     let pairs = stored["comparisons"].as_array().unwrap().iter();
     let pairs = pairs.filter(|pair| pair["metric"] == metric.to_string());
     let expected = pairs.map(|pair| sign * (pair["ratio"]["value"].as_f64().unwrap() - 1.0));
     let gaps = "#gaps .charts:first-of-type figure:first-child";
     let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{gaps} {part}"));
-    let drawn = gains(browser, [&parts[0], &parts[1]], "box => box.y + box.height / 2");
+    let drawn = gains(
+        browser,
+        [&parts[0], &parts[1]],
+        "box => box.y + box.height / 2",
+    );
     assert_near(&drawn, &Vec::from_iter(expected));
     assert_eq!(browser.texts(".across")[0], "idle connections");
 }
@@ -211,8 +289,17 @@ pub fn a_flame_graph_counts_the_same_at_any_zoom(browser: &mut Browser) {
         stacks[format!("main;other{caller};memcpy")] = json!(1);
     }
     run.cells()[0]["profile"] = json!({"samples": 10_000, "stacks": stacks});
-    let cpu = run.opened().cells[0].summary.cpu_us_per_request.unwrap().value;
-    let share = |percent: f64| format!("{:.2}µs per request, {percent:.1}% of the samples", cpu * percent / 100.0);
+    let cpu = run.opened().cells[0]
+        .summary
+        .cpu_us_per_request
+        .unwrap()
+        .value;
+    let share = |percent: f64| {
+        format!(
+            "{:.2}µs per request, {percent:.1}% of the samples",
+            cpu * percent / 100.0
+        )
+    };
     browser.show(&run.page(), PHONE);
     browser.unfold("#profiles, #profiles details");
     browser.tap("#profiles .row");
@@ -236,5 +323,9 @@ pub fn a_flame_graph_counts_the_same_at_any_zoom(browser: &mut Browser) {
             assert_eq!(browser.text(".found"), found, "{term}");
         }
     }
-    assert!(browser.save("figure:has(.flame)", "png").starts_with(b"\x89PNG"));
+    assert!(
+        browser
+            .save("figure:has(.flame)", "png")
+            .starts_with(b"\x89PNG")
+    );
 }

@@ -31,7 +31,10 @@ fn assert_nothing_is_cut_off(browser: &mut Browser) {
     browser.call("Emulation.setDeviceMetricsOverride", a4);
     browser.emulate("print", "dark");
     assert_eq!(browser.eval(CUT_OFF), json!([]));
-    assert_eq!(browser.eval("getComputedStyle(document.body).backgroundColor"), "rgb(255, 255, 255)");
+    assert_eq!(
+        browser.eval("getComputedStyle(document.body).backgroundColor"),
+        "rgb(255, 255, 255)"
+    );
 }
 
 pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser: &mut Browser) {
@@ -46,13 +49,24 @@ pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser
     let ranking = "uring epoll monoio tokio compio tokio-uring glommio";
     assert_eq!(browser.texts(".name b").join(" "), ranking);
     assert!(browser.texts(".name span")[0].contains("io_uring"));
-    assert_eq!(browser.eval("document.body.offsetHeight < 2 * innerHeight"), true);
+    assert_eq!(
+        browser.eval("document.body.offsetHeight < 2 * innerHeight"),
+        true
+    );
 
     browser.tap("nav a[href='#tables']");
     browser.until("all('#tables table')[0].checkVisibility() && scrollY > 0");
-    assert_eq!(browser.eval("all('header')[0].getBoundingClientRect().top"), 0);
-    let columns = browser.texts("#tables thead:has(th:nth-child(9)) th").join(" ");
-    assert!(columns.contains("req/s") && columns.contains("errors"), "{columns}");
+    assert_eq!(
+        browser.eval("all('header')[0].getBoundingClientRect().top"),
+        0
+    );
+    let columns = browser
+        .texts("#tables thead:has(th:nth-child(9)) th")
+        .join(" ");
+    assert!(
+        columns.contains("req/s") && columns.contains("errors"),
+        "{columns}"
+    );
     let too_small = "all('nav a, header button, .save, summary').filter(node => node.checkVisibility())
         .filter(node => Math.min(node.offsetWidth, node.offsetHeight) < 40).map(node => node.textContent)";
     assert_eq!(browser.eval(too_small), json!([]));
@@ -72,7 +86,10 @@ pub fn the_page_is_small_and_needs_no_script(browser: &mut Browser) {
     assert!(browser.tip()[0][1].contains("100% better"));
     assert_eq!(browser.texts(".save, header button"), [""; 0]);
     browser.emulate("screen", "dark");
-    assert_eq!(browser.eval("getComputedStyle(all('figure')[0]).backgroundColor"), "rgb(24, 29, 35)");
+    assert_eq!(
+        browser.eval("getComputedStyle(all('figure')[0]).backgroundColor"),
+        "rgb(24, 29, 35)"
+    );
 }
 
 pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
@@ -97,13 +114,23 @@ pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
     browser.show(&run.page(), PHONE);
     assert_eq!(browser.eval("all('img, main a').length"), 0);
     assert_eq!(browser.texts("h1"), [labels[0]]);
-    let (drawn, saved) = (browser.texts(".name b"), browser.saved_words("#answer figure"));
+    let (drawn, saved) = (
+        browser.texts(".name b"),
+        browser.saved_words("#answer figure"),
+    );
     for label in labels {
-        assert!(drawn.iter().any(|name| name == label) && saved.contains(label), "{label}: {drawn:?} {saved}");
+        assert!(
+            drawn.iter().any(|name| name == label) && saved.contains(label),
+            "{label}: {drawn:?} {saved}"
+        );
     }
     browser.unfold("details");
     assert!(browser.text("#command").contains(labels[0]));
-    assert!(browser.saved_words("figure:has(.flame)").contains("</script><img>]]>"));
+    assert!(
+        browser
+            .saved_words("figure:has(.flame)")
+            .contains("</script><img>]]>")
+    );
     browser.tap("#answer .row:last-child");
     browser.tip();
     assert_nothing_is_cut_off(browser);
@@ -120,9 +147,15 @@ pub fn failed_and_unavailable_entries_are_named_with_their_cause(browser: &mut B
         json!({"model": "monoio", "reason": "io_uring is switched off"}),
     );
     browser.show(&run.page(), DESKTOP);
-    assert_eq!(browser.texts(".name b"), ["tokio-uring", "glommio", "tokio", "monoio"]);
+    assert_eq!(
+        browser.texts(".name b"),
+        ["tokio-uring", "glommio", "tokio", "monoio"]
+    );
     let verdicts = browser.texts(".group > span:last-child");
-    assert!(verdicts[0] == "baseline" && verdicts[1].contains("worse"), "{verdicts:?}");
+    assert!(
+        verdicts[0] == "baseline" && verdicts[1].contains("worse"),
+        "{verdicts:?}"
+    );
     assert_eq!(verdicts[2..], ["failed", "unavailable"]);
     assert_eq!(browser.texts(".fill").len(), 2);
     browser.unfold("details");
@@ -171,7 +204,11 @@ pub fn a_latency_target_says_why_a_percentile_can_exceed_it() {
         }
     }
     let page = run.page();
-    for words in ["“browse”", "“checkout”", "p99 can be above the target of 2ms"] {
+    for words in [
+        "“browse”",
+        "“checkout”",
+        "p99 can be above the target of 2ms",
+    ] {
         assert!(page.contains(words), "{words}");
     }
 }

@@ -10,7 +10,7 @@ use std::{process, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ioduel_results::{Measurement, Tls};
 use ioduel_sys::units::{Span, Usage};
-use ioduel_tls::{Connector, CertificateError, Offer, Trust};
+use ioduel_tls::{CertificateError, Connector, Offer, Trust};
 use serde::Serialize;
 
 use super::target::Target;
@@ -166,7 +166,10 @@ fn tls_name(given: Option<String>, request: &Request, target: &Target) -> Result
         require!(given.is_none(), "--server-name needs an https:// URL");
         return Ok(None);
     }
-    let from_header = request.values("host").next().and_then(|host| Target::parse(host).ok());
+    let from_header = request
+        .values("host")
+        .next()
+        .and_then(|host| Target::parse(host).ok());
     Ok(given.or_else(|| Some(from_header.as_ref().unwrap_or(target).name().to_owned())))
 }
 
@@ -217,7 +220,9 @@ fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<(Generator, Opti
         match generator.connect() {
             Ok(tls) => return Ok((generator, tls)),
             Err(error) if error.is::<CertificateError>() => {
-                bail!("{error:#}\n--cacert FILE says whom to trust, --server-name which name to expect, and --insecure accepts any certificate")
+                bail!(
+                    "{error:#}\n--cacert FILE says whom to trust, --server-name which name to expect, and --insecure accepts any certificate"
+                )
             }
             // The server was there, and its TLS is what failed.
             Err(error) if !error.is::<io::Error>() => return Err(error),

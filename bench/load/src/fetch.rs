@@ -53,7 +53,9 @@ pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -
     let reply = loop {
         let bytes = peer.read()?;
         if bytes.is_empty() {
-            let reply = parser.end_of_stream().context("the server closed the connection")?;
+            let reply = parser
+                .end_of_stream()
+                .context("the server closed the connection")?;
             ensure!(!peer.lacks_close_notify(), NO_CLOSE_NOTIFY);
             break reply;
         }

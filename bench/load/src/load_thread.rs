@@ -137,7 +137,11 @@ impl LoadThread {
         }
         let mut reporter = ReplyReporter::default();
         let totals = loop {
-            reporter.update(&self.script.live_replies, self.client.replies_in_turn(), now);
+            reporter.update(
+                &self.script.live_replies,
+                self.client.replies_in_turn(),
+                now,
+            );
             if early_end.has_come(now, || self.client.is_behind(now)) {
                 self.client.end_calm(now);
             }
@@ -192,7 +196,10 @@ impl LoadThread {
         self.spun += spun.min(cpu);
         self.settle()?;
         let delivery_errors = self.client.take_delivery_errors();
-        Ok(Totals { delivery_errors, ..totals })
+        Ok(Totals {
+            delivery_errors,
+            ..totals
+        })
     }
 
     /// Goes on reading until every thread has ended its turn and the subscribers have had all that

@@ -74,7 +74,8 @@ impl LoadThread {
         if self.share.index > 0 || self.spec.slow_subscribers == 0 {
             return Ok(());
         }
-        let filled = (0..FILLER_EVENTS).try_for_each(|_| self.publish_unstamped(FILLER_EVENT_BYTES));
+        let filled =
+            (0..FILLER_EVENTS).try_for_each(|_| self.publish_unstamped(FILLER_EVENT_BYTES));
         filled.context("cannot fill the slow subscribers' sockets")
     }
 
@@ -157,18 +158,32 @@ impl LoadThread {
         let Some(publish) = self.spec.mix.iter().find(|request| request.publishes()) else {
             return Ok(());
         };
-        let mut request = Request { body: vec![b'-'; bytes], ..publish.clone() };
-        request.headers.retain(|header| !header.to_ascii_lowercase().starts_with("content-length"));
+        let mut request = Request {
+            body: vec![b'-'; bytes],
+            ..publish.clone()
+        };
+        request
+            .headers
+            .retain(|header| !header.to_ascii_lowercase().starts_with("content-length"));
         let request = request.encode(&self.spec.host, true);
         let socket = vec![self.dialer.socket()?];
-        let socket = self.dialer.connect(socket)?.pop().context("the server takes no connection")?;
-        self.talk(socket, self.spec.timeout, |peer| exchange(peer, &request, false).map(drop))?;
+        let socket = self
+            .dialer
+            .connect(socket)?
+            .pop()
+            .context("the server takes no connection")?;
+        self.talk(socket, self.spec.timeout, |peer| {
+            exchange(peer, &request, false).map(drop)
+        })?;
         Ok(())
     }
 
     fn connect_idle(&mut self) -> io::Result<()> {
         let request = &self.spec.mix[0];
-        let bytes = self.spec.use_idle.then(|| request.encode(&self.spec.host, false));
+        let bytes = self
+            .spec
+            .use_idle
+            .then(|| request.encode(&self.spec.host, false));
         let use_once = |peer: &mut Blocking<'_>| match &bytes {
             Some(bytes) => exchange(peer, bytes, request.is_head()).map(drop),
             None => Ok(()),
@@ -203,7 +218,11 @@ impl LoadThread {
     ) -> Result<Socket> {
         socket.set_nonblocking(false)?;
         let (stream, deadline) = (TcpStream::from(socket), Instant::now() + timeout);
-        exchange(&mut Blocking::new(&stream, self.connector.as_deref(), deadline)?)?;
+        exchange(&mut Blocking::new(
+            &stream,
+            self.connector.as_deref(),
+            deadline,
+        )?)?;
         Ok(stream.into())
     }
 }

@@ -37,18 +37,27 @@ pub fn show_during<T>(label: &str, turn: &Turn, replies: &AtomicU64, run: impl F
     if !io::stderr().is_terminal() {
         return run();
     }
-    let style = ProgressStyle::with_template("{prefix} {bar:24} {wide_msg}").expect("the template is valid");
-    let bar = ProgressBar::new(STEPS).with_style(style).with_prefix(label.to_owned());
+    let style = ProgressStyle::with_template("{prefix} {bar:24} {wide_msg}")
+        .expect("the template is valid");
+    let bar = ProgressBar::new(STEPS)
+        .with_style(style)
+        .with_prefix(label.to_owned());
     let (running, ended) = mpsc::channel::<()>();
     replies.store(0, Ordering::Relaxed);
     let draw = move || {
         let start = Instant::now();
         while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let (seconds, replies) = (start.elapsed().as_secs_f64(), replies.load(Ordering::Relaxed));
+            let (seconds, replies) = (
+                start.elapsed().as_secs_f64(),
+                replies.load(Ordering::Relaxed),
+            );
             let of_time = turn.duration.map_or(0.0, |all| seconds / all.as_secs_f64());
             let of_count = turn.requests.map_or(0.0, |all| replies as f64 / all as f64);
             bar.set_position((of_time.max(of_count) * STEPS as f64) as u64);
-            bar.set_message(format!("{seconds:.0} s, {replies} replies, {:.0}/s", replies as f64 / seconds));
+            bar.set_message(format!(
+                "{seconds:.0} s, {replies} replies, {:.0}/s",
+                replies as f64 / seconds
+            ));
         }
         bar.finish_and_clear();
     };

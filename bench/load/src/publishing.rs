@@ -65,7 +65,9 @@ impl Stamp {
     pub fn find(data: &[u8]) -> Option<Self> {
         // The first dot follows the eight digits of the token.
         let starts = memchr::memchr_iter(b'.', data).filter_map(|dot| dot.checked_sub(8));
-        starts.filter_map(|start| data.get(start..start + Self::LENGTH)).find_map(Self::parse)
+        starts
+            .filter_map(|start| data.get(start..start + Self::LENGTH))
+            .find_map(Self::parse)
     }
 
     #[inline]

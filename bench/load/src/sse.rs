@@ -32,8 +32,10 @@ impl EventScanner {
             }
             let Some(end) = memchr::memchr2(b'\n', b'\r', input) else {
                 self.extend_line(input);
-                self.tail.extend(&input[input.len().saturating_sub(Stamp::LENGTH)..]);
-                self.tail.drain(..self.tail.len().saturating_sub(Stamp::LENGTH));
+                self.tail
+                    .extend(&input[input.len().saturating_sub(Stamp::LENGTH)..]);
+                self.tail
+                    .drain(..self.tail.len().saturating_sub(Stamp::LENGTH));
                 return;
             };
             if end > 0 {
@@ -71,7 +73,8 @@ mod tests {
 
     #[test]
     fn stamped_events_are_found_at_any_split_and_with_any_line_end() {
-        let [a, b, c, d, no] = [1, 2, 3, 4, 9].map(|number| format!("0000000a.00000.{number:08}.00000000000000"));
+        let [a, b, c, d, no] =
+            [1, 2, 3, 4, 9].map(|number| format!("0000000a.00000.{number:08}.00000000000000"));
         let long = "x.".repeat(100);
         let stream = format!(
             "\u{feff}data: {a}\n\n: {no}\n\nevent: ping\ndata: 1.2.3\n\nid: {no}\ndata:{b}\r\n\r\n\

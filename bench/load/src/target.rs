@@ -24,7 +24,9 @@ impl Target {
         ))
         .map_err(|error| {
             let advice = match error {
-                url::ParseError::IdnaError => "; write the host's name in ASCII, as in xn--bcher-kva.example",
+                url::ParseError::IdnaError => {
+                    "; write the host's name in ASCII, as in xn--bcher-kva.example"
+                }
                 _ => "",
             };
             Usage(format!("{text:?} is not a URL: {error}{advice}"))
@@ -49,7 +51,10 @@ impl Target {
 
     /// The host's name or address, with no port and no brackets.
     pub fn name(&self) -> &str {
-        self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
+        self.0
+            .host_str()
+            .unwrap_or_default()
+            .trim_matches(['[', ']'])
     }
 
     /// The path with its query, and without any fragment.

@@ -40,9 +40,15 @@ impl Results {
             path
         };
         let file = std::fs::File::open(path).map_err(|error| wrong(&error))?;
-        let mut input = Tee { file, copy: Vec::new() };
-        let Preamble { format, command, scenario } =
-            serde_json::from_reader(BufReader::new(&mut input)).map_err(unreadable)?;
+        let mut input = Tee {
+            file,
+            copy: Vec::new(),
+        };
+        let Preamble {
+            format,
+            command,
+            scenario,
+        } = serde_json::from_reader(BufReader::new(&mut input)).map_err(unreadable)?;
         if format != FORMAT {
             return Err(wrong(&format_args!(
                 "it has format {format}, and this ioduel reads format {FORMAT}; upgrade ioduel"

@@ -45,13 +45,16 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let source = args.words.resolve(&mut args.settings.models)?;
-    let source = source.as_deref().unwrap_or("default");
-    let stored = repeat::is_stored_run(source)
-        .then(|| Results::open(source.as_ref()))
+    let stored = source
+        .as_deref()
+        .filter(|source| repeat::is_stored_run(source));
+    let stored = stored
+        .map(|path| Results::open(path.as_ref()))
         .transpose()?;
-    let mut scenario = match &stored {
-        Some(stored) => repeat::scenario(source, stored, args.trust)?,
-        None => scenario::load(source)?,
+    let mut scenario = match (&source, &stored) {
+        (Some(source), Some(stored)) => repeat::scenario(source, stored, args.trust)?,
+        (Some(source), None) => scenario::load(source)?,
+        (None, _) => scenario::one_workload(),
     };
     let notes = scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
     secrets::conceal_scenario(&mut scenario)?;

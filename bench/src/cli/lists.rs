@@ -7,7 +7,7 @@ use ioduel_sys::units::Usage;
 use serde_json::json;
 
 use crate::models::{self, Listing};
-use crate::scenario::{self, BUILT_IN};
+use crate::scenario::{self, BUILT_IN, Plan};
 use crate::system::doctor;
 
 /// A line that starts with `head`, with `text` wrapped to 80 columns beside it.
@@ -72,10 +72,11 @@ pub fn scenarios(name: Option<&str>) -> Result<String> {
     if let Some(name) = name {
         return Ok(scenario::built_in(name)?.to_owned());
     }
-    let mut text = String::new();
+    let mut text = format!("  {:15} {:7}  question\n", "scenario", "at most");
     for (name, _) in BUILT_IN {
         let scenario = scenario::load(name)?;
-        let head = format!("  {name:17}  ");
+        let seconds = Plan::new(&scenario)?.longest_time().as_secs().div_ceil(10) * 10;
+        let head = format!("  {name:17} {seconds:3} s  ");
         // Whatever follows the question, such as whose experiment it was, is left to its file.
         let question = scenario.question.unwrap_or_default();
         let end = question.rfind('?').map_or(question.len(), |mark| mark + 1);

@@ -1,7 +1,7 @@
 //! Starts an entry's server, with each of its limits sized to the workload.
 
 use ioduel_report::format;
-use ioduel_results::{Cell, Program, Round, Unit};
+use ioduel_results::{Cell, Program, Unit};
 
 use super::contender::Contender;
 use super::error::{Error, Result};
@@ -34,7 +34,11 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
         },
         tax_steps: round.state.tax_steps,
         limits: Limits {
+            requests: point.in_flight(),
             upload_bytes: point.upload_bytes(),
+            event_bytes: point.event_bytes(round.whole.rate),
+            reply_bytes: point.upstream_reply_bytes(),
+            files: point.file_count(),
             log_bytes: round.state.log_bytes,
             upstream_connections: fit::upstream_connections(point, sides),
             timeout: point.spec.timeout,
@@ -82,28 +86,33 @@ fn has_process_per_connection(cell: &Cell) -> bool {
         .is_some_and(|traits| traits.process_per_connection)
 }
 
-/// The limit of ours that a model ran into in this round, of those that cannot always be sized to
-/// the workload.
-pub fn limit_reached(state: &PointState<'_>, cell: &Cell, round: &Round) -> Option<String> {
-    cell.program.model_name()?;
-    let tally = &round.measurement.tally;
-    let is_log_full =
-        tally.statuses.contains_key("507") || tally.unscored_errors.contains_key("status 507");
-    match state.log_bytes {
-        Some(bytes) if is_log_full => Some(format!(
-            "{}'s log filled its {}, a share of the disk's free space; give a --log-dir with more room, or a shorter -d",
-            cell.model,
-            format::value(bytes as f64, Unit::Bytes)
-        )),
-        _ if has_process_per_connection(cell)
-            && fit::processes(state.point) > fit::MAX_PROCESSES =>
-        {
-            Some(format!(
-                "{} needs a process for each connection, and gets at most {}",
-                cell.model,
-                fit::MAX_PROCESSES
-            ))
-        }
-        _ => None,
+/// Stops the entry's server, and returns its last words. If it ran into a limit of ours that could
+/// not be sized to the workload, its cell says so, and gets no verdict.
+pub fn stop(round: &mut RoundState<'_, '_>, contender: &Contender) -> Result<String> {
+    let stopped = round.run.sides.stop(contender.id)?;
+    let cell = &mut round.run.results.cells[contender.id];
+    if cell.program.model_name().is_some() && cell.limit_reached.is_none() {
+        cell.limit_reached = explain_limit(round.state, cell, stopped.limit_reached.as_deref());
     }
+    Ok(stopped.last_words)
+}
+
+/// Names the limit that a model reached, with the remedy. `announced` is what its server said.
+fn explain_limit(state: &PointState<'_>, cell: &Cell, announced: Option<&str>) -> Option<String> {
+    if has_process_per_connection(cell) && fit::processes(state.point) > fit::MAX_PROCESSES {
+        let most = fit::MAX_PROCESSES;
+        return Some(format!(
+            "it needs a process for each connection, and gets at most {most}"
+        ));
+    }
+    Some(match announced? {
+        "log-limit" => format!(
+            "the log filled its {}, a share of the disk's free space; give a --log-dir with more room, or a shorter -d",
+            format::value(state.log_bytes.unwrap_or(0) as f64, Unit::Bytes)
+        ),
+        "descriptors" => "the server ran out of descriptors; raise `ulimit -Hn`".to_owned(),
+        "pipe-size" => "the kernel gave the server smaller pipes than it asked for; raise the sysctl fs.pipe-user-pages-soft, or lower --connections".to_owned(),
+        "cached-files" => "the server could not keep every file open; raise `ulimit -Hn`, or use fewer files".to_owned(),
+        flag => format!("the server's --{flag} was too low for this workload; lower --connections"),
+    })
 }

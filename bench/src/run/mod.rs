@@ -92,7 +92,10 @@ pub fn run(
             "This is a debug build, whose figures say little. Build with --release.".to_owned(),
         );
     }
-    if plan.points.iter().any(|point| point.settings.profile == Some(true))
+    if plan
+        .points
+        .iter()
+        .any(|point| point.settings.profile == Some(true))
         && let Some(note) = crate::system::NO_FRAME_POINTERS
     {
         results.note(note.to_owned());

@@ -23,11 +23,7 @@ pub fn run(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<()>
             }
             // Only now, so that an interrupt leaves no half round.
             for (id, round) in rounds {
-                let cell = &mut run.results.cells[id];
-                if let Some(limit) = launch::limit_reached(state, cell, &round) {
-                    cell.limit_reached = Some(limit);
-                }
-                cell.rounds.push(round);
+                run.results.cells[id].rounds.push(round);
             }
             return Ok(());
         }
@@ -102,7 +98,7 @@ fn run_together(round: &mut RoundState<'_, '_>, ids: &[Id]) -> Result<Vec<(Id, R
     let mut rounds = Vec::new();
     for contender in live {
         let id = contender.id;
-        round.run.sides.stop(id)?;
+        launch::stop(round, &contender)?;
         rounds.extend(contender.finish().map(|figures| (id, figures)));
     }
     Ok(rounds)
@@ -137,7 +133,8 @@ fn each(
                 }
             }
             Err(Error::Failed(mut failure)) => {
-                let words = run.sides.stop(id)?;
+                let words = launch::stop(round, &contender)?;
+                let run = &mut *round.run;
                 // An upstream that has died or hangs is the cause, and ends the run.
                 run.sides.check_upstreams(round.point)?;
                 if !words.is_empty() {

@@ -19,8 +19,8 @@ use super::placement::Placement;
 use super::upstreams::Upstreams;
 use crate::scenario::{Plan, Point};
 use crate::system::Host;
-use crate::worker::Id;
 use crate::worker::orders::{self, LoadReport, Order};
+use crate::worker::{Id, Stopped};
 
 /// The workers of a run, and the CPUs and addresses that each side has.
 pub struct Sides {
@@ -331,11 +331,11 @@ impl Sides {
         Ok(merged)
     }
 
-    /// Returns the server's last words.
-    pub fn stop(&self, id: Id) -> Result<String> {
-        let words = self.server.call(orders::Stop(id))?;
+    /// Stops an entry's server, and closes its load's connections.
+    pub fn stop(&self, id: Id) -> Result<Stopped> {
+        let stopped = self.server.call(orders::Stop(id))?;
         self.each_load(|_| orders::Close(id))?;
-        Ok(words)
+        Ok(stopped)
     }
 }
 

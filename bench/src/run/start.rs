@@ -24,7 +24,8 @@ pub fn start(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
     // only if a figure depends on it.
     let workload = round.workload();
     let is_memory = |metric: &Metric| metric.unit() == Unit::Bytes;
-    let wants_weight = round.number == 1 || is_memory(&workload.metric) || workload.show.iter().any(is_memory);
+    let wants_weight =
+        round.number == 1 || is_memory(&workload.metric) || workload.show.iter().any(is_memory);
     let is_weighed = spec.use_idle || spec.subscribers > 0 && wants_weight;
 
     let (sides, results) = (&round.run.sides, &mut round.run.results);

@@ -167,6 +167,12 @@ pub fn count(request: &Request, name: &str) -> u64 {
         .unwrap_or(0)
 }
 
+/// The length of the reply that the request has the proxy fetch; 0 if its path does not say.
+pub fn proxied_bytes(request: &Request) -> u64 {
+    let length = request.path.strip_prefix("/proxy/bytes/");
+    length.and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
 /// How long the built-in routes wait over the request, for their timer and for the upstream.
 pub fn wait(request: &Request) -> Duration {
     let sleep = amount(request, "sleep").and_then(|text| text.parse::<Sleep>().ok());

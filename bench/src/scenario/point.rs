@@ -221,10 +221,7 @@ impl Point {
     }
 
     pub fn uses_files(&self) -> bool {
-        self.spec
-            .mix
-            .iter()
-            .any(|request| request.path.starts_with("/files/"))
+        self.file_count() > 0
     }
 
     /// The requests that the load can have under way at one time.
@@ -283,6 +280,33 @@ impl Point {
     pub fn upload_bytes(&self) -> u64 {
         let largest = self.spec.mix.iter().map(|request| request.body.len()).max();
         largest.unwrap_or(0) as u64 * self.in_flight()
+    }
+
+    /// The most that subscribers which read can be owed: two events from each publisher, or in open
+    /// loop all that are published at `rate` within the timeout.
+    pub fn event_bytes(&self, rate: Option<f64>) -> u64 {
+        /// What a server adds to each event, rounded up.
+        const OVERHEAD: u64 = 256;
+        let largest = self.spec.mix.iter().map(|request| request.body.len()).max();
+        let at_rate = rate.unwrap_or(0.0) * self.spec.timeout.as_secs_f64();
+        let events = (2 * self.in_flight()).max(at_rate as u64);
+        match self.spec.subscribers {
+            0 => 0,
+            _ => events.saturating_mul(largest.unwrap_or(0) as u64 + OVERHEAD),
+        }
+    }
+
+    /// The most that can be in upstreams' replies at one time, where the paths say their lengths.
+    pub fn upstream_reply_bytes(&self) -> u64 {
+        let lengths = self.spec.mix.iter().map(mix::proxied_bytes);
+        // A reply still counts while it is passed on, and the next may have begun by then.
+        2 * self.calls_in_flight() * lengths.max().unwrap_or(0).min(limits::BODY as u64)
+    }
+
+    /// How many different files the load asks for.
+    pub fn file_count(&self) -> u64 {
+        let paths = self.spec.mix.iter().map(|request| &request.path);
+        paths.filter(|path| path.starts_with("/files/")).count() as u64
     }
 
     pub fn uses_timers(&self) -> bool {

@@ -37,7 +37,9 @@ pub fn listing(build: &Path, name: &str) -> Result<Listing> {
 pub fn explain_unknown_flag(build: Option<&Path>, error: anyhow::Error) -> anyhow::Error {
     // These are the words of clap, which parses every build's command line.
     let text = error.to_string();
-    let flag = text.split_once("unexpected argument '").and_then(|(_, rest)| rest.split_once('\''));
+    let flag = text
+        .split_once("unexpected argument '")
+        .and_then(|(_, rest)| rest.split_once('\''));
     match build.zip(flag) {
         Some((build, (flag, _))) => anyhow!(
             "{} has no `serve {flag}`, which this workload needs; use a newer build, or another workload",

@@ -4,7 +4,6 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
@@ -15,22 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::external::Readiness;
 use super::files::Files;
 use super::identity::SELF;
-
-/// What `serve` allows unless told otherwise.
-const UPLOAD_MEMORY: u64 = 256 << 20;
-
-/// What a workload needs of a server's limits, so that none of them decides the result.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Limits {
-    /// The most that the load can have in request bodies at one time.
-    pub upload_bytes: u64,
-    /// The most that its log may hold; `None` if it gets none.
-    pub log_bytes: Option<u64>,
-    /// The most calls that can be under way to one upstream.
-    pub upstream_connections: u64,
-    /// How long the load waits for a reply.
-    pub timeout: Duration,
-}
+use super::limits::Limits;
 
 /// All that a worker needs in order to start one server.
 #[derive(Deserialize, Serialize)]
@@ -108,26 +92,7 @@ impl Launch {
         if let Some([certificate, key]) = self.identity(files) {
             command.arg("--cert").arg(certificate).arg("--key").arg(key);
         }
-        // Twice, as a body counts until its echo has been sent.
-        let uploads = self.limits.upload_bytes.saturating_mul(2);
-        if uploads > UPLOAD_MEMORY {
-            command.args(["--upload-memory", &uploads.to_string()]);
-        }
-        if !self.upstreams.is_empty() {
-            let Limits {
-                upstream_connections,
-                timeout,
-                ..
-            } = self.limits;
-            command.arg(format!(
-                "--upstream-connections={}",
-                upstream_connections.max(1)
-            ));
-            command.arg(format!(
-                "--upstream-timeout={}ms",
-                timeout.as_millis().max(5000)
-            ));
-        }
+        command.args(self.limits.flags(&self.program));
         for (name, address) in &self.upstreams {
             command.arg(format!("--upstream={name}={address}"));
         }

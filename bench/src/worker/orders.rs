@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::file_system::FileSystem;
 use super::launch::Launch;
 use super::resources::{Id, Resources};
-use super::server::{Server, Started};
+use super::server::{Server, Started, Stopped};
 use super::{build, engine, reach};
 use crate::models::Listing;
 use crate::scenario::FileSet;
@@ -151,8 +151,7 @@ orders! {
     EndCensus(id: Id) -> BTreeMap<String, f64> { held.server(id)?.end_census()? }
     BeginProfile(id: Id) -> () { held.server(id)?.begin_profile()? }
     EndProfile(id: Id) -> Profile { held.server(id)?.end_profile()? }
-    /// Answered with the server's last words.
-    Stop(id: Id) -> String { held.servers.remove(&id).map(Server::stop).unwrap_or_default() }
+    Stop(id: Id) -> Stopped { held.servers.remove(&id).map(Server::stop).unwrap_or_default() }
 
     // The load's side.
 

@@ -1,4 +1,4 @@
-//! What one of our own servers says as it starts.
+//! What one of our own servers says of itself.
 
 use ioduel_servers::model::Announcement;
 
@@ -27,6 +27,16 @@ pub fn read(output: &str) -> Option<Announced> {
         }
     }
     None
+}
+
+/// The first limit that the server has said that it reached.
+pub fn limit_reached(output: &str) -> Option<String> {
+    output
+        .lines()
+        .find_map(|line| match Announcement::parse(line)? {
+            Announcement::LimitReached { limit, .. } => Some(limit),
+            _ => None,
+        })
 }
 
 /// Whether a line says only that the server has started.

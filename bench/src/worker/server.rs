@@ -47,6 +47,14 @@ pub enum Started {
     Unavailable(String),
 }
 
+/// What a server had said by the time that it ended.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Stopped {
+    pub last_words: String,
+    /// The first of its own limits that held something up, by the name of its flag.
+    pub limit_reached: Option<String>,
+}
+
 pub struct Server {
     guard: Child,
     tail: Tail,
@@ -278,9 +286,12 @@ impl Server {
             .finish()
     }
 
-    pub fn stop(mut self) -> String {
+    pub fn stop(mut self) -> Stopped {
         self.halt();
-        self.tail.last_words()
+        Stopped {
+            last_words: self.tail.last_words(),
+            limit_reached: ready::limit_reached(&self.tail.text()),
+        }
     }
 
     fn halt(&mut self) {

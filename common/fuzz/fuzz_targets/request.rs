@@ -1,7 +1,7 @@
 //! The servers' state machine gives the same replies however the bytes are split.
 #![no_main]
 
-use ioduel_common::protocol::{Context, Event, Output, Protocol, Step, MemoryBudget};
+use ioduel_common::protocol::{Context, Event, MemoryBudget, Output, Protocol, Step};
 use ioduel_common::{Handler, Request, Response, Routes};
 
 /// A few bytes of input can ask for a gigabyte.
@@ -32,7 +32,7 @@ fn serve(stream: &[u8], piece: usize) -> Vec<u8> {
         uploads: &UPLOADS,
         draining: false,
         has_events: true,
-    is_secure: false,
+        is_secure: false,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let (mut pieces, mut sent) = (stream.chunks(piece), Vec::new());

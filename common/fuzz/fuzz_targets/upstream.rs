@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::task::{self, Waker};
 
 use ioduel_common::protocol::{
-    Context, Event, Exchange, Job, Output, Progress, Protocol, ServerEvent, Services, Step,
-    MemoryBudget,
+    Context, Event, Exchange, Job, MemoryBudget, Output, Progress, Protocol, ServerEvent, Services,
+    Step,
 };
 use ioduel_common::{Failure, Routes};
 
@@ -40,7 +40,7 @@ fn proxy(method: &str, stream: &[u8], piece: usize) -> Vec<u8> {
         uploads: &UPLOADS,
         draining: false,
         has_events: true,
-    is_secure: false,
+        is_secure: false,
     };
     let (mut protocol, mut out) = (Protocol::default(), Output::default());
     let request = format!("{method} /proxy/a HTTP/1.1\r\nHost: a\r\n\r\n");

@@ -14,12 +14,12 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::{AsyncRead, AsyncWrite};
+use glommio_ng::LocalExecutorBuilder;
 use glommio_ng::io::BufferedFile;
 use glommio_ng::net::{TcpListener, TcpStream};
-use glommio_ng::LocalExecutorBuilder;
 use ioduel::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Tuning, Worker, Writer,
-    read_when_ready, run_worker, Ability, Choice, Family, Model, Need, Start,
+    Ability, Bytes, Choice, Family, File, Model, Need, Reader, Received, Runnable, Runtime,
+    SendBuffer, Server, Settings, Start, Tuning, Worker, Writer, read_when_ready, run_worker,
 };
 
 static MODELS: &[Model] = &[Model::new(
@@ -57,7 +57,9 @@ fn start(worker: Worker) -> io::Result<()> {
             .with("preempt_timer", "10ms")
             .with("ring_depth", depth);
     }
-    builder.make()?.run(nudged(run_worker::<GlommioNg>(worker, settings))?)
+    builder
+        .make()?
+        .run(nudged(run_worker::<GlommioNg>(worker, settings))?)
 }
 
 struct GlommioNg;
@@ -125,7 +127,9 @@ impl Writer for Half<'_> {
             let mut stream = self.0.borrow_mut();
             match out.slices() {
                 [only, []] => Pin::new(&mut *stream).poll_write(context, only),
-                both => Pin::new(&mut *stream).poll_write_vectored(context, &both.map(IoSlice::new)),
+                both => {
+                    Pin::new(&mut *stream).poll_write_vectored(context, &both.map(IoSlice::new))
+                }
             }
         });
         (count.await, out)

@@ -73,10 +73,21 @@ impl Client {
         let Some(subscriber) = self.connections[id].subscriber.as_deref_mut() else {
             return;
         };
-        let Subscriber { state, parser, scanner, next, accounted } = subscriber;
+        let Subscriber {
+            state,
+            parser,
+            scanner,
+            next,
+            accounted,
+        } = subscriber;
         let (recorder, check) = (&mut self.recorder, &mut self.delivery_check);
         let own_token = self.script.publishing.token;
-        let mut deliver = |Stamp { token, publisher, number, due }| {
+        let mut deliver = |Stamp {
+                               token,
+                               publisher,
+                               number,
+                               due,
+                           }| {
             recorder.tally.deliveries += 1;
             // An event from another load host costs the server as much, but only that host can time it.
             let Some(next) = next.get_mut(publisher).filter(|_| token == own_token) else {
@@ -84,7 +95,9 @@ impl Client {
             };
             if number >= *next {
                 let passed_over = (*next..number).take(MAX_MISSING - check.missing.len());
-                check.missing.extend(passed_over.map(|number| (id, publisher, number)));
+                check
+                    .missing
+                    .extend(passed_over.map(|number| (id, publisher, number)));
                 *next = number.saturating_add(1);
             } else if check.missing.remove(&(id, publisher, number)) {
                 check.count(recorder, Failure::REORDERED, 1);
@@ -93,13 +106,21 @@ impl Client {
             }
             // An event of an earlier turn must not make up for one that this turn loses.
             *accounted += u64::from(due >= check.closed_until);
-            recorder.tally.histograms.delivery.record(now.saturating_sub(due));
+            recorder
+                .tally
+                .histograms
+                .delivery
+                .record(now.saturating_sub(due));
         };
-        let fed = parser.feed(&mut bytes, false, |content| scanner.feed(content, &mut deliver));
+        let fed = parser.feed(&mut bytes, false, |content| {
+            scanner.feed(content, &mut deliver)
+        });
         let finished = fed.ok().flatten().map(|reply| reply.status);
         match (*state, finished.or(parser.status())) {
             (SubscriberState::Subscribing, Some(200)) => *state = SubscriberState::Listening,
-            (SubscriberState::Subscribing, Some(status)) => *state = SubscriberState::Refused(status),
+            (SubscriberState::Subscribing, Some(status)) => {
+                *state = SubscriberState::Refused(status)
+            }
             _ => {}
         }
         if fed != Ok(None) || matches!(state, SubscriberState::Refused(_)) {
@@ -113,7 +134,10 @@ impl Client {
             return;
         };
         match subscriber.state {
-            SubscriberState::Listening => self.delivery_check.count(&mut self.recorder, Failure::DROPPED, 1),
+            SubscriberState::Listening => {
+                self.delivery_check
+                    .count(&mut self.recorder, Failure::DROPPED, 1)
+            }
             SubscriberState::Subscribing => {}
             SubscriberState::Refused(_) | SubscriberState::Ended => return,
         }
@@ -125,7 +149,8 @@ impl Client {
         let slots = self.connections[self.requesters..].iter();
         slots.filter_map(|slot| {
             let state = slot.subscriber.as_ref()?.state;
-            (state != SubscriberState::Subscribing || slot.socket != SocketState::Closed).then_some(state)
+            (state != SubscriberState::Subscribing || slot.socket != SocketState::Closed)
+                .then_some(state)
         })
     }
 
@@ -146,12 +171,16 @@ impl Client {
     /// that was dropped, in whichever turn, goes on losing every event.
     pub fn count_lost_events(&mut self, now: Nanos) {
         let accepted = self.script.publishing.accepted.load(Ordering::Relaxed);
-        let subscribers = self.connections.iter_mut().flat_map(|slot| &mut slot.subscriber);
+        let subscribers = self
+            .connections
+            .iter_mut()
+            .flat_map(|slot| &mut slot.subscriber);
         let lost: u64 = subscribers
             .map(|own| accepted.saturating_sub(std::mem::replace(&mut own.accounted, accepted)))
             .sum();
         if lost > 0 {
-            self.delivery_check.count(&mut self.recorder, Failure::LOST, lost);
+            self.delivery_check
+                .count(&mut self.recorder, Failure::LOST, lost);
         }
         self.delivery_check.closed_until = now;
     }

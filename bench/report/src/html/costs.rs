@@ -20,7 +20,11 @@ fn micros(amount: f64) -> String {
 
 /// The cost that a point is about: a delivery's if it has subscribers, and otherwise a request's.
 pub fn metric(point: &Workload) -> &'static Metric {
-    if point.subscribers > 0 { &Metric::CpuPerDelivery } else { &Metric::Cpu }
+    if point.subscribers > 0 {
+        &Metric::CpuPerDelivery
+    } else {
+        &Metric::Cpu
+    }
 }
 
 pub fn cpu(view: &View<'_>, group: &Group<'_>) -> Markup {
@@ -30,19 +34,33 @@ pub fn cpu(view: &View<'_>, group: &Group<'_>) -> Markup {
         let (metric, names) = (metric(points[0]), view::names(&points));
         let rows = view.rows(&points, |index, cell| {
             let (total, [dark, pale]) = (metric.figure(points[index], cell)?, POINT_COLOURS[index]);
-            let user = figures::cpu_split(cell).map(|(user, kernel)| total * user / (user + kernel));
-            let split = user.map(|user| format!("user {}, kernel {}", micros(user), micros(total - user)));
+            let user =
+                figures::cpu_split(cell).map(|(user, kernel)| total * user / (user + kernel));
+            let split =
+                user.map(|user| format!("user {}, kernel {}", micros(user), micros(total - user)));
             let user = user.unwrap_or(0.0);
             Some(Bar {
-                shape: Shape::Stack(vec![(user, dark), (total - user, if split.is_some() { pale } else { dark })]),
+                shape: Shape::Stack(vec![
+                    (user, dark),
+                    (total - user, if split.is_some() { pale } else { dark }),
+                ]),
                 columns: [micros(total), String::new()],
-                details: vec![(names[index].clone(), view::qualified(micros(total), split.as_deref()))],
+                details: vec![(
+                    names[index].clone(),
+                    view::qualified(micros(total), split.as_deref()),
+                )],
                 ..Bar::default()
             })
         });
-        Bars { rows, ..view::chart(&points, &metric.label(), NOTE) }
+        Bars {
+            rows,
+            ..view::chart(&points, &metric.label(), NOTE)
+        }
     };
-    bars::draw(Kind::Linear(Unit::Micros), group.charts().into_iter().map(chart))
+    bars::draw(
+        Kind::Linear(Unit::Micros),
+        group.charts().into_iter().map(chart),
+    )
 }
 
 pub fn syscalls(view: &View<'_>, group: &Group<'_>) -> Markup {
@@ -54,7 +72,10 @@ pub fn syscalls(view: &View<'_>, group: &Group<'_>) -> Markup {
             let total = figures::syscalls(cell)?;
             let mut calls = Vec::from_iter(cell.syscalls.as_ref()?);
             calls.sort_by(|a, b| b.1.total_cmp(a.1));
-            let commonest = calls.iter().take(4).map(|(name, count)| format!("{} {name}", format::number(**count)));
+            let commonest = calls
+                .iter()
+                .take(4)
+                .map(|(name, count)| format!("{} {name}", format::number(**count)));
             Some(Bar {
                 shape: Shape::Value(total, None),
                 colour: POINT_COLOURS[index][0],
@@ -63,19 +84,29 @@ pub fn syscalls(view: &View<'_>, group: &Group<'_>) -> Markup {
                 ..Bar::default()
             })
         });
-        Bars { rows, ..view::chart(&points, "system calls per request", NOTE) }
+        Bars {
+            rows,
+            ..view::chart(&points, "system calls per request", NOTE)
+        }
     };
-    bars::draw(Kind::Linear(Unit::Number), group.charts().into_iter().map(chart))
+    bars::draw(
+        Kind::Linear(Unit::Number),
+        group.charts().into_iter().map(chart),
+    )
 }
 
 /// A chart for each point, since here the colours stand for the parts of the system.
 pub fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
-    const NOTE: &str = "Each entry's CPU time per request, divided as the samples of its profile fell.";
+    const NOTE: &str =
+        "Each entry's CPU time per request, divided as the samples of its profile fell.";
     let chart = |point: &Workload| {
         let rows = view.rows(&[point], |_, cell| {
             let time = |part| profile::micros(cell, cell.profile.as_ref()?.share(part)?);
             let times: Vec<f64> = PARTS.into_iter().map(time).collect::<Option<_>>()?;
-            let details = PARTS.iter().zip(&times).map(|(part, &time)| (part.to_string(), micros(time)));
+            let details = PARTS
+                .iter()
+                .zip(&times)
+                .map(|(part, &time)| (part.to_string(), micros(time)));
             Some(Bar {
                 columns: [micros(times.iter().sum()), String::new()],
                 details: details.collect(),
@@ -84,10 +115,17 @@ pub fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
             })
         });
         Bars {
-            legend: PARTS.map(str::to_owned).into_iter().zip(PART_COLOURS).collect(),
+            legend: PARTS
+                .map(str::to_owned)
+                .into_iter()
+                .zip(PART_COLOURS)
+                .collect(),
             rows,
             ..view::chart(&[point], "where the CPU time goes", NOTE)
         }
     };
-    bars::draw(Kind::Linear(Unit::Micros), group.points().into_iter().map(chart))
+    bars::draw(
+        Kind::Linear(Unit::Micros),
+        group.points().into_iter().map(chart),
+    )
 }

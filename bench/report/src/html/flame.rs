@@ -33,7 +33,12 @@ fn frames(profile: &Profile) -> Vec<Frame<'_>> {
         path.truncate(common.count());
         for (depth, name) in names.into_iter().enumerate().skip(path.len()) {
             path.push(frames.len());
-            frames.push(Frame { name, depth, start, samples: 0 });
+            frames.push(Frame {
+                name,
+                depth,
+                start,
+                samples: 0,
+            });
         }
         let end = start.saturating_add(samples);
         for &index in &path {
@@ -46,11 +51,22 @@ fn frames(profile: &Profile) -> Vec<Frame<'_>> {
 
 pub fn draw(cell: &Cell, profile: &Profile, workload: String) -> Markup {
     let frames = frames(profile);
-    let total = frames.iter().map(|frame| frame.start + frame.samples).max().unwrap_or(0);
-    let rows = frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(0);
+    let total = frames
+        .iter()
+        .map(|frame| frame.start + frame.samples)
+        .max()
+        .unwrap_or(0);
+    let rows = frames
+        .iter()
+        .map(|frame| frame.depth + 1)
+        .max()
+        .unwrap_or(0);
     let micros = profile::micros(cell, 100.0);
     let whole = micros.map_or_else(String::new, |micros| {
-        format!(" The whole profile is {} per request.", format::value(micros, Unit::Micros))
+        format!(
+            " The whole profile is {} per request.",
+            format::value(micros, Unit::Micros)
+        )
     });
     let caption = Caption {
         title: format!("Flame graph of {}", cell.model),
@@ -89,7 +105,12 @@ mod tests {
         let profile = Profile::from_folded("m;a 1\nm;a::b 2\nm;a;c 4\n");
         let frames = frames(&profile).into_iter();
         let frames = frames.map(|frame| (frame.name, frame.depth, frame.start, frame.samples));
-        let expected = [("m", 0, 0, 7), ("a", 1, 0, 5), ("c", 2, 1, 4), ("a::b", 1, 5, 2)];
+        let expected = [
+            ("m", 0, 0, 7),
+            ("a", 1, 0, 5),
+            ("c", 2, 1, 4),
+            ("a::b", 1, 5, 2),
+        ];
         assert_eq!(Vec::from_iter(frames), expected);
     }
 }

@@ -10,7 +10,9 @@ use crate::reading::{Pair, Reading};
 
 /// The scale of the gaps in a metric.
 pub fn kind(point: &Workload, metric: &Metric) -> Kind {
-    Kind::Gain { tie: metric.margin(point) }
+    Kind::Gain {
+        tie: metric.margin(point),
+    }
 }
 
 /// A metric's name in a chart's title.
@@ -32,7 +34,9 @@ pub fn note(metric: &Metric) -> String {
     let share = (at.quantile() * 100.0) as f32;
     let scope = match times {
         Times::Typical => "of a typical short run of requests",
-        _ => "of all rounds together. Gaps are taken round by round, so one slow round moves them less",
+        _ => {
+            "of all rounds together. Gaps are taken round by round, so one slow round moves them less"
+        }
     };
     format!("{at} is the time that {share}% stay within, {scope}. {gaps}")
 }
@@ -44,14 +48,18 @@ fn verdict(pair: &Pair<'_>) -> (String, String) {
         Reading::Better => (format!("{amount} better"), range),
         Reading::Worse => (format!("{amount} worse"), range),
         Reading::Within(_) => (pair.field(), String::new()),
-        Reading::Unclear if pair.ratio.bounds().is_some() => ("unclear".to_owned(), format::signed_range(pair.gain())),
+        Reading::Unclear if pair.ratio.bounds().is_some() => {
+            ("unclear".to_owned(), format::signed_range(pair.gain()))
+        }
         Reading::Unclear | Reading::Withheld => ("no verdict".to_owned(), String::new()),
     }
 }
 
 /// A pair's verdict in full, with whatever weakens it.
 pub fn details(pair: &Pair<'_>) -> String {
-    let bound = pair.bound.then_some("the load held the better one back, so the gap may be larger");
+    let bound = pair
+        .bound
+        .then_some("the load held the better one back, so the gap may be larger");
     view::qualified(pair.field(), pair.withheld.or(bound))
 }
 
@@ -71,7 +79,11 @@ fn bar(pair: &Pair<'_>, names: &[String], index: usize) -> Bar {
     let details = format!("{own} against {other}: {}", details(pair));
     Bar {
         shape: Shape::Value(gain.value, gain.bounds()),
-        colour: if names.len() == 1 { tone } else { POINT_COLOURS[index][0] },
+        colour: if names.len() == 1 {
+            tone
+        } else {
+            POINT_COLOURS[index][0]
+        },
         doubtful: pair.reading.is_open(),
         columns: [own, verdict],
         tone: Some(tone),
@@ -92,20 +104,25 @@ fn chart(points: &[&Workload], metric: &Metric, against: &str, rows: Vec<Row>) -
 
 /// Every entry against the baseline.
 pub fn to_baseline(view: &View<'_>, points: &[&Workload], metric: &Metric) -> Bars {
-    let pairs = points.iter().map(|point| Pair::with_baseline(view.results, point, metric));
+    let pairs = points
+        .iter()
+        .map(|point| Pair::with_baseline(view.results, point, metric));
     let (pairs, names) = (Vec::from_iter(pairs), view::names(points));
     let rows = view.rows(points, |index, cell| {
         if let Some(pair) = pairs[index].iter().find(|pair| pair.a.model == cell.model) {
             return Some(bar(pair, &names, index));
         }
         let own = figure(points[index], cell, metric);
-        pairs[index].iter().any(|pair| pair.b.model == cell.model).then(|| Bar {
-            shape: Shape::Value(0.0, None),
-            colour: POINT_COLOURS[index][0],
-            details: vec![(names[index].clone(), format!("{own}, the baseline"))],
-            columns: [own, "baseline".to_owned()],
-            ..Bar::default()
-        })
+        pairs[index]
+            .iter()
+            .any(|pair| pair.b.model == cell.model)
+            .then(|| Bar {
+                shape: Shape::Value(0.0, None),
+                colour: POINT_COLOURS[index][0],
+                details: vec![(names[index].clone(), format!("{own}, the baseline"))],
+                columns: [own, "baseline".to_owned()],
+                ..Bar::default()
+            })
     });
     let baselines = format::distinct(pairs.iter().flatten().map(|pair| &pair.b.model));
     let against = format!("against {}", format::list(&baselines));
@@ -113,12 +130,24 @@ pub fn to_baseline(view: &View<'_>, points: &[&Workload], metric: &Metric) -> Ba
 }
 
 /// A row for each of these pairs of labels.
-pub fn within_pairs(view: &View<'_>, points: &[&Workload], metric: &Metric, pairs: &[[String; 2]]) -> Bars {
+pub fn within_pairs(
+    view: &View<'_>,
+    points: &[&Workload],
+    metric: &Metric,
+    pairs: &[[String; 2]],
+) -> Bars {
     let names = view::names(points);
     let row = |labels @ [a, b]: &[String; 2]| {
-        let entries = view.entries.iter().filter(|entry| labels.iter().any(|label| label == entry.label));
+        let entries = view
+            .entries
+            .iter()
+            .filter(|entry| labels.iter().any(|label| label == entry.label));
         let bars = points.iter().enumerate().filter_map(|(index, point)| {
-            Some(bar(&Pair::between(view.results, point, metric, a, b)?, &names, index))
+            Some(bar(
+                &Pair::between(view.results, point, metric, a, b)?,
+                &names,
+                index,
+            ))
         });
         Row {
             entries: entries.map(|entry| entry.index).collect(),
@@ -140,10 +169,16 @@ pub fn figures(view: &View<'_>, points: &[&Workload], metric: &Metric) -> Bars {
             shape: Shape::Value(interval.value, interval.bounds()),
             colour: POINT_COLOURS[index][0],
             columns: [format::value(interval.value, metric.unit()), String::new()],
-            details: vec![(names[index].clone(), format::bounded(interval, metric.unit()))],
+            details: vec![(
+                names[index].clone(),
+                format::bounded(interval, metric.unit()),
+            )],
             ..Bar::default()
         })
     });
     let note = "A whisker holds the true figure with 95% confidence.";
-    Bars { rows, ..view::chart(points, &quantity(metric), note) }
+    Bars {
+        rows,
+        ..view::chart(points, &quantity(metric), note)
+    }
 }

@@ -50,9 +50,10 @@ fn title(times: &Times, points: &[&Workload]) -> String {
 }
 
 fn note(times: &Times, points: &[&Workload]) -> String {
-    let mut note = "Half took at most p50, the dot. The line thins at p90 and p99, and ends at p99.9. \
+    let mut note =
+        "Half took at most p50, the dot. The line thins at p90 and p99, and ends at p99.9. \
         The scale is logarithmic. "
-        .to_owned();
+            .to_owned();
     note += match times {
         Times::Typical => "A typical run leaves out rare stalls and pauses. ",
         _ => "All rounds count together, so one stall can make a tail. ",
@@ -64,7 +65,9 @@ fn note(times: &Times, points: &[&Workload]) -> String {
         note += &format!(
             "{} The search forgave the delays that the machine's own stalls caused, and these \
              times include them, so {} can be above the target of {}.",
-            caveats::OWN_RATES, slo.percentile, slo.limit
+            caveats::OWN_RATES,
+            slo.percentile,
+            slo.limit
         );
     }
     note
@@ -75,10 +78,15 @@ fn spread(view: &View<'_>, points: &[&Workload], times: &Times) -> Bars {
     let rows = view.rows(points, |index, cell| {
         let point = points[index];
         let at = |at| Metric::Latency(times.clone(), at).figure(point, cell);
-        let figures = Percentile::ALL[..4].iter().map_while(|&name| Some((name, at(name)?)));
+        let figures = Percentile::ALL[..4]
+            .iter()
+            .map_while(|&name| Some((name, at(name)?)));
         let (percentiles, micros): (Vec<_>, Vec<_>) = figures.unzip();
         let text = |index: usize| format::optional(micros.get(index).copied(), Unit::Micros);
-        let all = percentiles.iter().enumerate().map(|(index, name)| format!("{name}\u{a0}{}", text(index)));
+        let all = percentiles
+            .iter()
+            .enumerate()
+            .map(|(index, name)| format!("{name}\u{a0}{}", text(index)));
         let stalls = cell.summary.machine_tail.filter(|_| *times == Times::All);
         let stalls = stalls.map(|from| format!("from {from} up these are the machine's stalls"));
         let doubt = view::doubt(point, cell).or(stalls);
@@ -122,14 +130,28 @@ pub fn seconds(view: &View<'_>, point: &Workload) -> Markup {
     }
     let counts = |cell: &Cell| -> Vec<u64> {
         let tallies = cell.rounds.iter().map(|round| &round.measurement.tally);
-        tallies.flat_map(|tally| tally.replies_per_second.clone()).collect()
+        tallies
+            .flat_map(|tally| tally.replies_per_second.clone())
+            .collect()
     };
-    let seconds = cells.iter().map(|cell| counts(cell).len()).max().unwrap_or(0);
+    let seconds = cells
+        .iter()
+        .map(|cell| counts(cell).len())
+        .max()
+        .unwrap_or(0);
     let step = seconds.div_ceil(MOST_STOPS);
     let marks = |entry: &Entry<'_>| {
-        let counts = view.results.cell(point, entry.label).map(counts).unwrap_or_default();
+        let counts = view
+            .results
+            .cell(point, entry.label)
+            .map(counts)
+            .unwrap_or_default();
         let fewest = counts.chunks(step).filter_map(|counts| counts.iter().min());
-        let mark = |&count: &u64| Mark { value: Some(count as f64), text: count.to_string(), ..Mark::default() };
+        let mark = |&count: &u64| Mark {
+            value: Some(count as f64),
+            text: count.to_string(),
+            ..Mark::default()
+        };
         let mut marks = Vec::from_iter(fewest.map(mark));
         marks.resize_with(seconds.div_ceil(step), Mark::default);
         marks
@@ -140,12 +162,21 @@ pub fn seconds(view: &View<'_>, point: &Workload) -> Markup {
                 1 => "Replies in each second".to_owned(),
                 _ => format!("Replies in the slowest of every {step} seconds"),
             },
-            note: "The rounds are laid end to end. The entries took turns: they did not run at once.".to_owned(),
+            note:
+                "The rounds are laid end to end. The entries took turns: they did not run at once."
+                    .to_owned(),
             workloads: vec![describe::heading(point)],
         },
         across: "measured second".to_owned(),
-        stops: (1..=seconds).step_by(step).map(|second| second.to_string()).collect(),
-        lines: view.entries.iter().map(|entry| (entry, marks(entry))).collect(),
+        stops: (1..=seconds)
+            .step_by(step)
+            .map(|second| second.to_string())
+            .collect(),
+        lines: view
+            .entries
+            .iter()
+            .map(|entry| (entry, marks(entry)))
+            .collect(),
     };
     lines::draw(Kind::Linear(Unit::PerSecond), [chart])
 }

@@ -40,7 +40,10 @@ pub fn draw<'a>(kind: Kind, charts: impl IntoIterator<Item = Lines<'a>>) -> Mark
     }
     let lines = charts.iter().flat_map(|chart| &chart.lines);
     let marks = lines.flat_map(|(_, marks)| marks);
-    let scale = Scale::new(kind, marks.filter_map(|mark| Some((mark.value?, mark.bounds))));
+    let scale = Scale::new(
+        kind,
+        marks.filter_map(|mark| Some((mark.value?, mark.bounds))),
+    );
     html! { @for chart in &charts { @if !chart.lines.is_empty() { (chart.draw(&scale)) } } }
 }
 
@@ -104,7 +107,11 @@ impl Lines<'_> {
 
     /// Every entry's figure at a stop, in the order that the lines have there.
     fn tip(&self, stop: usize) -> Markup {
-        let mut marks = Vec::from_iter(self.lines.iter().map(|(entry, marks)| (entry, &marks[stop])));
+        let mut marks = Vec::from_iter(
+            self.lines
+                .iter()
+                .map(|(entry, marks)| (entry, &marks[stop])),
+        );
         let height = |mark: &Mark| mark.value.unwrap_or(f64::MIN);
         marks.sort_by(|a, b| height(b.1).total_cmp(&height(a.1)));
         html! {

@@ -15,7 +15,11 @@ use crate::{describe, gate};
 const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
-const SCRIPTS: [&str; 3] = [include_str!("page.js"), include_str!("flame.js"), include_str!("save.js")];
+const SCRIPTS: [&str; 3] = [
+    include_str!("page.js"),
+    include_str!("flame.js"),
+    include_str!("save.js"),
+];
 
 /// What the first chart shows.
 struct Subject<'a> {
@@ -28,19 +32,43 @@ struct Subject<'a> {
 impl<'a> Subject<'a> {
     /// What the answer's first sentence is about, or else the first part of the run.
     fn of(results: &'a Results, answer: &'a Answer) -> Option<Self> {
-        if let Some(focus) = answer.focus.as_ref().filter(|focus| !focus.points.is_empty()) {
-            let points = focus.points.iter().map(|&index| &results.points[index]).collect();
-            return Some(Self { metric: &focus.metric, points, pairs: &focus.pairs });
+        if let Some(focus) = answer
+            .focus
+            .as_ref()
+            .filter(|focus| !focus.points.is_empty())
+        {
+            let points = focus
+                .points
+                .iter()
+                .map(|&index| &results.points[index])
+                .collect();
+            return Some(Self {
+                metric: &focus.metric,
+                points,
+                pairs: &focus.pairs,
+            });
         }
         let points = crate::sweep::all(results).into_iter().next()?;
-        Some(Self { metric: points[0].judged_metric(), points, pairs: &[] })
+        Some(Self {
+            metric: points[0].judged_metric(),
+            points,
+            pairs: &[],
+        })
     }
 
     /// The pairs that the answer singles out, if any, and then every entry with its description.
     fn draw(&self, view: &View<'_>) -> Markup {
-        let Self { metric, points, pairs } = self;
+        let Self {
+            metric,
+            points,
+            pairs,
+        } = self;
         let kind = gaps::kind(points[0], metric);
-        if points.len() > 1 && points.iter().all(|point| point.shares_series_with(points[0])) {
+        if points.len() > 1
+            && points
+                .iter()
+                .all(|point| point.shares_series_with(points[0]))
+        {
             let sweep = std::slice::from_ref(points);
             let gaps = sweeps::gaps(view, sweep, metric);
             return html! {
@@ -53,11 +81,15 @@ impl<'a> Subject<'a> {
         let points = &points[..points.len().min(POINT_COLOURS.len())];
         let (mut kind, mut all) = (kind, gaps::to_baseline(view, points, metric));
         if all.extent().is_empty() {
-            (kind, all) = (Kind::Linear(metric.unit()), gaps::figures(view, points, metric));
+            (kind, all) = (
+                Kind::Linear(metric.unit()),
+                gaps::figures(view, points, metric),
+            );
         }
         for row in &mut all.rows {
             let entry = view.entries.iter().find(|entry| entry.label == row.label);
-            row.description.extend(entry.map(|entry| entry.description.as_str()));
+            row.description
+                .extend(entry.map(|entry| entry.description.as_str()));
         }
         // With two entries, their pair is all that there is to show.
         let pairs = if view.entries.len() > 2 { *pairs } else { &[] };
@@ -68,7 +100,12 @@ impl<'a> Subject<'a> {
 pub fn render(results: &Results) -> String {
     let answer = answer::of(results);
     let subject = Subject::of(results, &answer);
-    let view = View::new(results, subject.as_ref().map(|subject| (subject.points[0], subject.metric)));
+    let view = View::new(
+        results,
+        subject
+            .as_ref()
+            .map(|subject| (subject.points[0], subject.metric)),
+    );
     let sections = sections::all(&view);
     let page = html! {
         (DOCTYPE)

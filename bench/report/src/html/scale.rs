@@ -125,7 +125,12 @@ impl Scale {
                     Vec::from_iter(losses.chain([0.0]).chain(gains))
                 };
                 let even = [0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5].map(multiples);
-                let factors: [&[f64]; 4] = [&[2.0, 4.0, 8.0, 16.0], &[3.0, 10.0, 30.0, 100.0], &[10.0, 100.0, 1e3], &[100.0, 1e4]];
+                let factors: [&[f64]; 4] = [
+                    &[2.0, 4.0, 8.0, 16.0],
+                    &[3.0, 10.0, 30.0, 100.0],
+                    &[10.0, 100.0, 1e3],
+                    &[100.0, 1e4],
+                ];
                 even.into_iter().chain(factors.map(both_ways)).collect()
             }
             Kind::Linear(unit) => {
@@ -149,7 +154,13 @@ impl Scale {
         };
         let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
         match digits.contains('.') {
-            true => digits.trim_end_matches('0').trim_end_matches('.').to_owned() + &text[digits.len()..],
+            true => {
+                digits
+                    .trim_end_matches('0')
+                    .trim_end_matches('.')
+                    .to_owned()
+                    + &text[digits.len()..]
+            }
             false => text,
         }
     }
@@ -169,9 +180,18 @@ mod tests {
         let gain = Kind::Gain { tie: 0.05 };
         assert_eq!(labels(gain, &[-0.13, 0.25]), "-10% 0 +10% +20%");
         assert_eq!(labels(gain, &[-10.0, 3.0]), "-10x -3x 0 +3x");
-        assert_eq!(labels(Kind::Time, &[90.0, 20e3]), "100µs 300µs 1ms 3ms 10ms");
-        assert_eq!(labels(Kind::Linear(Unit::Bytes), &[5e3]), "0 1KiB 2KiB 3KiB 4KiB 5KiB");
-        assert_eq!(labels(Kind::Linear(Unit::Number), &[0.0]), "0 0.2 0.4 0.6 0.8 1");
+        assert_eq!(
+            labels(Kind::Time, &[90.0, 20e3]),
+            "100µs 300µs 1ms 3ms 10ms"
+        );
+        assert_eq!(
+            labels(Kind::Linear(Unit::Bytes), &[5e3]),
+            "0 1KiB 2KiB 3KiB 4KiB 5KiB"
+        );
+        assert_eq!(
+            labels(Kind::Linear(Unit::Number), &[0.0]),
+            "0 0.2 0.4 0.6 0.8 1"
+        );
     }
 
     #[test]

@@ -19,21 +19,46 @@ pub struct Section {
 /// A section with nothing in it is left out.
 pub fn all(view: &View<'_>) -> Vec<Section> {
     let each = |draw: &dyn Fn(&Group<'_>) -> Markup| html! { @for group in &view.groups { (draw(group)) } };
-    let latency = each(&|group| html! {
-        (latency::percentiles(view, group))
-        @for point in group.points() { (latency::seconds(view, point)) }
+    let latency = each(&|group| {
+        html! {
+            (latency::percentiles(view, group))
+            @for point in group.points() { (latency::seconds(view, point)) }
+        }
     });
     let costs = each(&|group| html! { (costs::cpu(view, group)) (costs::syscalls(view, group)) });
     let sections = [
-        ("Gaps", "how much better or worse each entry is, everywhere", gaps(view)),
-        ("Latency", "how long it took, from the median to the tail", charts(latency)),
+        (
+            "Gaps",
+            "how much better or worse each entry is, everywhere",
+            gaps(view),
+        ),
+        (
+            "Latency",
+            "how long it took, from the median to the tail",
+            charts(latency),
+        ),
         ("Costs", "CPU time and system calls", charts(costs)),
-        ("Profiles", "where the CPU time goes, with flame graphs", each(&|group| profiles(view, group))),
+        (
+            "Profiles",
+            "where the CPU time goes, with flame graphs",
+            each(&|group| profiles(view, group)),
+        ),
         ("Tables", "every figure", tables(view.results)),
-        ("Run", "its entries, machine and limits, and how to repeat it", run(view.results)),
+        (
+            "Run",
+            "its entries, machine and limits, and how to repeat it",
+            run(view.results),
+        ),
     ];
-    let sections = sections.map(|(title, summary, body)| Section { title, summary, body });
-    sections.into_iter().filter(|section| !section.body.0.is_empty()).collect()
+    let sections = sections.map(|(title, summary, body)| Section {
+        title,
+        summary,
+        body,
+    });
+    sections
+        .into_iter()
+        .filter(|section| !section.body.0.is_empty())
+        .collect()
 }
 
 /// Beside each other, where there is room.
@@ -44,7 +69,10 @@ fn charts(figures: Markup) -> Markup {
 /// Metric by metric, so that all the bars of one metric have one scale.
 fn gaps(view: &View<'_>) -> Markup {
     let metrics_of = |group: &Group<'_>| {
-        let asked = group.metrics().into_iter().chain([costs::metric(group.series[0][0])]);
+        let asked = group
+            .metrics()
+            .into_iter()
+            .chain([costs::metric(group.series[0][0])]);
         Vec::from_iter(asked.cloned())
     };
     html! {
@@ -71,7 +99,8 @@ fn gap_bars(view: &View<'_>, groups: &[&Group<'_>], metric: &Metric) -> Markup {
         points.retain(|point| !pairs(*point).is_empty());
         let others = points.iter().flat_map(|point| pairs(*point));
         let others = others.filter(|pair| pair.b.model != pair.workload.baseline);
-        let others = format::distinct(others.map(|pair| [pair.a, pair.b].map(|cell| cell.model.clone())));
+        let others =
+            format::distinct(others.map(|pair| [pair.a, pair.b].map(|cell| cell.model.clone())));
         to_baseline.push(gaps::to_baseline(view, &points, metric));
         within_pairs.push(gaps::within_pairs(view, &points, metric, &others));
     }
@@ -83,13 +112,15 @@ fn gap_bars(view: &View<'_>, groups: &[&Group<'_>], metric: &Metric) -> Markup {
 }
 
 fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
-    let flame_graphs = |point: &Workload| html! {
-        @for entry in &view.entries {
-            @let cell = view.results.cell(point, entry.label);
-            @if let Some((cell, profile)) = cell.and_then(|cell| Some((cell, cell.profile.as_ref()?))) {
-                details data-entries=(entry.index) {
-                    summary { "Flame graph of " (entry.label) " " span.note { (describe::heading(point)) } }
-                    (flame::draw(cell, profile, describe::heading(point)))
+    let flame_graphs = |point: &Workload| {
+        html! {
+            @for entry in &view.entries {
+                @let cell = view.results.cell(point, entry.label);
+                @if let Some((cell, profile)) = cell.and_then(|cell| Some((cell, cell.profile.as_ref()?))) {
+                    details data-entries=(entry.index) {
+                        summary { "Flame graph of " (entry.label) " " span.note { (describe::heading(point)) } }
+                        (flame::draw(cell, profile, describe::heading(point)))
+                    }
                 }
             }
         }
@@ -117,12 +148,14 @@ fn tables(results: &Results) -> Markup {
 }
 
 fn run(results: &Results) -> Markup {
-    let host = |name: &str, facts: &Facts| html! {
-        details {
-            summary { (name) }
-            table.facts { @for (name, value) in facts {
-                tr { th { (name) } td { (value.as_deref().unwrap_or(format::MISSING)) } }
-            } }
+    let host = |name: &str, facts: &Facts| {
+        html! {
+            details {
+                summary { (name) }
+                table.facts { @for (name, value) in facts {
+                    tr { th { (name) } td { (value.as_deref().unwrap_or(format::MISSING)) } }
+                } }
+            }
         }
     };
     html! {

@@ -21,10 +21,14 @@ fn chart<'a>(
     let lines = view.entries.iter().map(|entry| {
         let marks = points.iter().enumerate().map(|(index, point)| {
             let cell = view.results.cell(point, entry.label);
-            cell.and_then(|cell| mark(index, cell)).unwrap_or_else(|| Mark {
-                text: view.absence(point, entry.label).unwrap_or(format::MISSING).to_owned(),
-                ..Mark::default()
-            })
+            cell.and_then(|cell| mark(index, cell))
+                .unwrap_or_else(|| Mark {
+                    text: view
+                        .absence(point, entry.label)
+                        .unwrap_or(format::MISSING)
+                        .to_owned(),
+                    ..Mark::default()
+                })
         });
         (entry, marks.collect())
     });
@@ -53,7 +57,9 @@ fn in_order<'a>(points: &[&'a Workload]) -> Vec<&'a Workload> {
 pub fn gaps(view: &View<'_>, sweeps: &[Vec<&Workload>], metric: &Metric) -> Markup {
     let charts = sweeps.iter().map(|points| {
         let points = in_order(points);
-        let pairs = points.iter().map(|point| Pair::with_baseline(view.results, point, metric));
+        let pairs = points
+            .iter()
+            .map(|point| Pair::with_baseline(view.results, point, metric));
         let mut pairs = Vec::from_iter(pairs);
         // Where the baseline failed, another entry stood in, and those gaps are not on this line.
         let baselines = format::distinct(pairs.iter().flatten().map(|pair| pair.b.model.as_str()));
@@ -63,14 +69,23 @@ pub fn gaps(view: &View<'_>, sweeps: &[Vec<&Workload>], metric: &Metric) -> Mark
             pairs.retain(|pair| pair.b.model == baseline);
         }
         let words = (
-            format!("{}, against {baseline}: higher is better", gaps::quantity(metric)),
+            format!(
+                "{}, against {baseline}: higher is better",
+                gaps::quantity(metric)
+            ),
             format!("{}, and a hollow dot has no verdict.", gaps::note(metric)),
         );
         chart(view, &points, words, |index, cell| {
             if cell.model == baseline && !pairs[index].is_empty() {
-                return Some(Mark { value: Some(0.0), text: "baseline".to_owned(), ..Mark::default() });
+                return Some(Mark {
+                    value: Some(0.0),
+                    text: "baseline".to_owned(),
+                    ..Mark::default()
+                });
             }
-            let pair = pairs[index].iter().find(|pair| pair.a.model == cell.model)?;
+            let pair = pairs[index]
+                .iter()
+                .find(|pair| pair.a.model == cell.model)?;
             Some(Mark {
                 value: Some(pair.gain().value),
                 bounds: pair.gain().bounds(),
@@ -100,7 +115,10 @@ pub fn figures(view: &View<'_>, sweeps: &[Vec<&Workload>], metric: &Metric) -> M
                 value: Some(interval.value),
                 bounds: interval.bounds(),
                 doubtful: doubt.is_some(),
-                text: view::qualified(format::value(interval.value, metric.unit()), doubt.as_deref()),
+                text: view::qualified(
+                    format::value(interval.value, metric.unit()),
+                    doubt.as_deref(),
+                ),
             })
         })
     });

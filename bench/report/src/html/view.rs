@@ -42,9 +42,14 @@ impl<'a> Group<'a> {
                     || own.group.is_some() && other.group == own.group
                     || own.group.is_none() && own.plain.as_ref() == Some(&other.point)
             };
-            match groups.iter_mut().find(|group| group.points().into_iter().any(belongs_with)) {
+            match groups
+                .iter_mut()
+                .find(|group| group.points().into_iter().any(belongs_with))
+            {
                 Some(group) => group.series.push(series),
-                None => groups.push(Self { series: vec![series] }),
+                None => groups.push(Self {
+                    series: vec![series],
+                }),
             }
         }
         groups
@@ -60,8 +65,14 @@ impl<'a> Group<'a> {
 
     /// The points of each of its bar charts.
     pub fn charts(&self) -> Vec<Vec<&'a Workload>> {
-        let runs = if self.has_sweep() { self.series.clone() } else { vec![self.points()] };
-        let chunks = runs.iter().flat_map(|points| points.chunks(POINT_COLOURS.len()));
+        let runs = if self.has_sweep() {
+            self.series.clone()
+        } else {
+            vec![self.points()]
+        };
+        let chunks = runs
+            .iter()
+            .flat_map(|points| points.chunks(POINT_COLOURS.len()));
         chunks.map(<[_]>::to_vec).collect()
     }
 
@@ -79,19 +90,28 @@ impl<'a> View<'a> {
         let mut entries = entries::of(results);
         if let Some((point, metric)) = ranked_by {
             let pairs = Pair::with_baseline(results, point, metric);
-            let gain = |entry: &Entry<'_>| match pairs.iter().find(|pair| pair.a.model == entry.label) {
-                Some(pair) => pair.gain().value,
-                None if pairs.iter().any(|pair| pair.b.model == entry.label) => 0.0,
-                None => f64::MIN,
-            };
+            let gain =
+                |entry: &Entry<'_>| match pairs.iter().find(|pair| pair.a.model == entry.label) {
+                    Some(pair) => pair.gain().value,
+                    None if pairs.iter().any(|pair| pair.b.model == entry.label) => 0.0,
+                    None => f64::MIN,
+                };
             entries.sort_by(|a, b| gain(b).total_cmp(&gain(a)));
         }
-        Self { results, entries, groups: Group::all(results) }
+        Self {
+            results,
+            entries,
+            groups: Group::all(results),
+        }
     }
 
     /// A row for each entry, with a bar for each of the points that it was meant to run at. `bar`
     /// is given the point's index and a measured cell.
-    pub fn rows(&self, points: &[&Workload], bar: impl Fn(usize, &Cell) -> Option<Bar>) -> Vec<Row> {
+    pub fn rows(
+        &self,
+        points: &[&Workload],
+        bar: impl Fn(usize, &Cell) -> Option<Bar>,
+    ) -> Vec<Row> {
         let row = |entry: &Entry<'_>| {
             let at = |(index, point): (usize, &&Workload)| {
                 let cell = self.results.cell(point, entry.label);
@@ -116,14 +136,17 @@ impl<'a> View<'a> {
         match self.results.cell(point, label) {
             Some(cell) if cell.failure.is_some() => Some("failed"),
             Some(_) => Some("no figure"),
-            None => (unavailable.any(|one| one.model == label && one.is_at(point))).then_some("unavailable"),
+            None => (unavailable.any(|one| one.model == label && one.is_at(point)))
+                .then_some("unavailable"),
         }
     }
 }
 
 /// A bar chart of some points, which has no rows yet.
 pub fn chart(points: &[&Workload], title: &str, note: &str) -> Bars {
-    let groups = points.iter().map(|point| point.group.clone().unwrap_or_else(|| sweep::name(point)));
+    let groups = points
+        .iter()
+        .map(|point| point.group.clone().unwrap_or_else(|| sweep::name(point)));
     let title = match &format::distinct(groups)[..] {
         [group] if !group.is_empty() => format!("{group}: {title}"),
         _ => title.to_owned(),
@@ -133,7 +156,10 @@ pub fn chart(points: &[&Workload], title: &str, note: &str) -> Bars {
         caption: Caption {
             title: format::capitalised(&title),
             note: note.to_owned(),
-            workloads: points.iter().map(|point| describe::heading(point)).collect(),
+            workloads: points
+                .iter()
+                .map(|point| describe::heading(point))
+                .collect(),
         },
         legend: names(points).into_iter().zip(colours).collect(),
         columns: Default::default(),
@@ -144,9 +170,15 @@ pub fn chart(points: &[&Workload], title: &str, note: &str) -> Bars {
 /// The shortest names that tell the points apart.
 pub fn names(points: &[&Workload]) -> Vec<String> {
     let namings = [sweep::when, sweep::name, describe::heading];
-    let [phrases, parts, headings] = namings.map(|name| Vec::from_iter(points.iter().map(|point| name(point))));
-    let differ = |names: &Vec<String>| format::distinct(names.iter().filter(|name| !name.is_empty())).len() == points.len();
-    [phrases, parts].into_iter().find(differ).unwrap_or(headings)
+    let [phrases, parts, headings] =
+        namings.map(|name| Vec::from_iter(points.iter().map(|point| name(point))));
+    let differ = |names: &Vec<String>| {
+        format::distinct(names.iter().filter(|name| !name.is_empty())).len() == points.len()
+    };
+    [phrases, parts]
+        .into_iter()
+        .find(differ)
+        .unwrap_or(headings)
 }
 
 /// Why a cell's figures are not simply the server's own.
@@ -159,7 +191,9 @@ pub fn doubt(workload: &Workload, cell: &Cell) -> Option<String> {
         Some(Limit::Load) => "the load generator limited it",
         Some(Limit::Upstream) => "the upstream limited it",
         Some(Limit::Both) => "the load generator was at its limit too",
-        limit if workload.offered_rate.is_some() && limit != Some(Limit::Rate) => "it missed the offered rate",
+        limit if workload.offered_rate.is_some() && limit != Some(Limit::Rate) => {
+            "it missed the offered rate"
+        }
         _ if caveats::is_saturated(cell) => "it needed all its CPU for the offered rate",
         _ => return None,
     };

@@ -6,13 +6,26 @@ use super::names::{Likelihood, likelihood};
 
 const PLACEHOLDER_START: &str = "{secret:";
 /// The schemes of an `Authorization` header, which stay readable.
-const SCHEMES: [&str; 6] = ["Bearer ", "Basic ", "Digest ", "Negotiate ", "Token ", "ApiKey "];
+const SCHEMES: [&str; 6] = [
+    "Bearer ",
+    "Basic ",
+    "Digest ",
+    "Negotiate ",
+    "Token ",
+    "ApiKey ",
+];
 /// How JSON web tokens and the keys of well-known services start. They need no name.
-const TOKEN_STARTS: &str = "eyJ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- sk- sk_live_ sk_test_ AKIA AIza";
+const TOKEN_STARTS: &str =
+    "eyJ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- sk- sk_live_ sk_test_ AKIA AIza";
 /// Programs that take a password after a short flag.
 const SHORT_FLAGS: [(&str, &str); 7] = [
-    ("sshpass", "-p"), ("mysql", "-p"), ("mariadb", "-p"), ("mongo", "-p"), ("docker login", "-p"),
-    ("redis-cli", "-a"), ("valkey-cli", "-a"),
+    ("sshpass", "-p"),
+    ("mysql", "-p"),
+    ("mariadb", "-p"),
+    ("mongo", "-p"),
+    ("docker login", "-p"),
+    ("redis-cli", "-a"),
+    ("valkey-cli", "-a"),
 ];
 
 /// What kind of text is searched, which decides where a value ends.
@@ -42,12 +55,14 @@ pub fn placeholder(name: &str) -> String {
 
 /// The placeholders that the text holds.
 pub fn placeholders(text: &str) -> impl Iterator<Item = Found<'_>> {
-    text.match_indices(PLACEHOLDER_START).filter_map(|(start, _)| {
-        let rest = &text[start + PLACEHOLDER_START.len()..];
-        let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
-        let value = start..text.len() - after.strip_prefix('}')?.len();
-        (!name.is_empty()).then_some(Found { name, value })
-    })
+    text.match_indices(PLACEHOLDER_START)
+        .filter_map(|(start, _)| {
+            let rest = &text[start + PLACEHOLDER_START.len()..];
+            let (name, after) =
+                rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+            let value = start..text.len() - after.strip_prefix('}')?.len();
+            (!name.is_empty()).then_some(Found { name, value })
+        })
 }
 
 /// The credentials in the text, in order. None overlaps another.
@@ -61,7 +76,8 @@ pub fn credentials(text: &str, syntax: Syntax) -> Vec<Found<'_>> {
             .or_else(|| search.named_value(&word))
             .or_else(|| search.flag_value(&word))
             .or_else(|| search.token(&word));
-        if let Some(found) = found.filter(|found| search.may_be_secret(&text[found.value.clone()])) {
+        if let Some(found) = found.filter(|found| search.may_be_secret(&text[found.value.clone()]))
+        {
             at = at.max(found.value.end);
             all.push(found);
         }
@@ -89,7 +105,8 @@ impl<'a> Search<'a> {
             false if starts_word && self.text[word.end..].starts_with(':') => word.start,
             false => return None,
         };
-        let rest = &self.text[start..self.until(start, |c| c.is_whitespace() || "'\"`".contains(c))];
+        let rest =
+            &self.text[start..self.until(start, |c| c.is_whitespace() || "'\"`".contains(c))];
         let authority = rest.split(['/', '?', '#']).next()?;
         let after_colon = authority.split_once(':').map(|(_, after)| after);
         let is_port = |text: &str| text.starts_with(['$', '{', ':']) || text.parse::<u16>().is_ok();
@@ -103,19 +120,31 @@ impl<'a> Search<'a> {
             Some((_, password)) => self.may_be_secret(password) && !rest.contains("@sha256:"),
             None => self.text[word.clone()].starts_with("http"),
         };
-        is_secret.then_some(Found { name: "user info", value: start..start + length })
+        is_secret.then_some(Found {
+            name: "user info",
+            value: start..start + length,
+        })
     }
 
     /// `name=value`, `name: value`, `"name": "value"`, `<name>value<`, or a field of a multipart form.
     fn named_value(&self, word: &Range<usize>) -> Option<Found<'a>> {
         let (name, before) = (&self.text[word.clone()], &self.text[..word.start]);
         let after_name = &self.text[word.end..];
-        let rest = after_name.trim_start_matches(['\\', '"', '\'', ']']).trim_start_matches("%5D");
+        let rest = after_name
+            .trim_start_matches(['\\', '"', '\'', ']'])
+            .trim_start_matches("%5D");
         let is_quoted = rest.len() < after_name.len();
-        let rest = if self.syntax == Syntax::Command && !is_quoted { rest } else { rest.trim_start_matches(' ') };
+        let rest = if self.syntax == Syntax::Command && !is_quoted {
+            rest
+        } else {
+            rest.trim_start_matches(' ')
+        };
         let start_of = |rest: &str| self.text.len() - rest.len();
         let is_placeholder = before.ends_with('{') && name == "secret";
-        if !rest.starts_with(['=', ':', '>', '\r', '\n']) || is_placeholder || !self.is_secret_name(name) {
+        if !rest.starts_with(['=', ':', '>', '\r', '\n'])
+            || is_placeholder
+            || !self.is_secret_name(name)
+        {
             return None;
         }
         // As in `-H 'Cookie: a b'`, but not `sh -c 'TOKEN=a ./server'`.
@@ -124,28 +153,44 @@ impl<'a> Search<'a> {
         });
         let value = if let Some(rest) = rest.strip_prefix('=') {
             let is_spaced = self.syntax != Syntax::Command && after_name.starts_with(' ');
-            let start = start_of(if is_spaced { rest.trim_start_matches(' ') } else { rest });
+            let start = start_of(if is_spaced {
+                rest.trim_start_matches(' ')
+            } else {
+                rest
+            });
             match (self.syntax, enclosing) {
                 (Syntax::Url, _) => start..self.until(start, |c| "&# ".contains(c)),
-                (_, Some(quote)) if !before.ends_with("=\"") => start..self.closing(start, &quote.to_string()),
-                (Syntax::Body, _) => self.quoted(start).unwrap_or(start..self.until(start, |c| "&\"\r\n".contains(c))),
+                (_, Some(quote)) if !before.ends_with("=\"") => {
+                    start..self.closing(start, &quote.to_string())
+                }
+                (Syntax::Body, _) => self
+                    .quoted(start)
+                    .unwrap_or(start..self.until(start, |c| "&\"\r\n".contains(c))),
                 _ => self.shell_word(start),
             }
-        } else if let Some(rest) = rest.strip_prefix(':').filter(|rest| !rest.starts_with([':', '/'])) {
+        } else if let Some(rest) = rest
+            .strip_prefix(':')
+            .filter(|rest| !rest.starts_with([':', '/']))
+        {
             let start = self.after_scheme(start_of(rest.trim_start_matches([' ', '\t'])));
             let is_header = self.syntax == Syntax::Header && before.trim().is_empty();
             match (self.syntax, enclosing) {
                 _ if is_header => start..self.text.trim_end().len().max(start),
                 (Syntax::Url, _) => return None,
                 (_, Some(quote)) => start..self.closing(start, &quote.to_string()),
-                _ if let Some(value) = self.quoted(start) => self.after_scheme(value.start).min(value.end)..value.end,
+                _ if let Some(value) = self.quoted(start) => {
+                    self.after_scheme(value.start).min(value.end)..value.end
+                }
                 _ if is_quoted => start..self.until(start, |c| ",}]{[ \r\n".contains(c)),
                 (Syntax::Body, _) => start..self.until(start, |c| "\r\n".contains(c)),
                 _ if rest.starts_with(' ') || before.ends_with("-H ") => self.shell_word(start),
                 // Such as `auth:8080`.
                 _ => return None,
             }
-        } else if let Some(rest) = rest.strip_prefix('>').filter(|_| before.ends_with(['<', ':'])) {
+        } else if let Some(rest) = rest
+            .strip_prefix('>')
+            .filter(|_| before.ends_with(['<', ':']))
+        {
             start_of(rest)..self.until(start_of(rest), |c| c == '<')
         } else if before.ends_with("name=\"") {
             let start = start_of(rest.trim_start());
@@ -163,15 +208,26 @@ impl<'a> Search<'a> {
         if !is_flag || !matches!(self.syntax, Syntax::Command | Syntax::Prose) {
             return None;
         }
-        let rest = self.text[word.end..].strip_prefix([' ', '\t', '=']).map(str::trim_start);
-        let next = rest.filter(|rest| !rest.starts_with("--")).map(|rest| self.shell_word(self.text.len() - rest.len()));
+        let rest = self.text[word.end..]
+            .strip_prefix([' ', '\t', '='])
+            .map(str::trim_start);
+        let next = rest
+            .filter(|rest| !rest.starts_with("--"))
+            .map(|rest| self.shell_word(self.text.len() - rest.len()));
         // Only a program's first such flag counts: the `-p` of the `ssh` behind `sshpass` is a port.
         let is_password = |(program, short): &&(&str, &str)| {
             let since = || Some(&before[before.rfind(program)?..]);
-            flag.starts_with(short) && since().is_some_and(|since| !since.contains(&format!(" {short}")) && !since.contains([';', '&']) && !since.contains(" ssh "))
+            flag.starts_with(short)
+                && since().is_some_and(|since| {
+                    !since.contains(&format!(" {short}"))
+                        && !since.contains([';', '&'])
+                        && !since.contains(" ssh ")
+                })
         };
         let (name, value) = match SHORT_FLAGS.iter().find(is_password) {
-            Some(_) if rest.is_none() || flag.len() > 2 => ("password", self.shell_word(word.start + 2)),
+            Some(_) if rest.is_none() || flag.len() > 2 => {
+                ("password", self.shell_word(word.start + 2))
+            }
             Some(_) => ("password", next?),
             None if ["-u", "--user", "--proxy-user"].contains(&flag) => {
                 let (user, password) = self.text[next.clone()?].split_once(':')?;
@@ -187,33 +243,52 @@ impl<'a> Search<'a> {
     /// `Bearer value`, or a token that its own first letters give away.
     fn token(&self, word: &Range<usize>) -> Option<Found<'a>> {
         let text = &self.text[word.clone()];
-        let value = if text.eq_ignore_ascii_case("bearer") && self.text[word.end..].starts_with(' ') {
+        let value = if text.eq_ignore_ascii_case("bearer") && self.text[word.end..].starts_with(' ')
+        {
             let start = word.end + 1;
-            Some(start..self.until(start, |c| !is_in_name(c) && !"~+/=".contains(c))).filter(|value| value.len() >= 8)?
+            Some(start..self.until(start, |c| !is_in_name(c) && !"~+/=".contains(c)))
+                .filter(|value| value.len() >= 8)?
         } else if text.len() >= 20 && TOKEN_STARTS.split(' ').any(|start| text.starts_with(start)) {
             word.clone()
         } else {
             return None;
         };
-        Some(Found { name: "token", value })
+        Some(Found {
+            name: "token",
+            value,
+        })
     }
 
     fn is_secret_name(&self, name: &str) -> bool {
-        likelihood(name) >= if self.syntax == Syntax::Prose { Likelihood::Anywhere } else { Likelihood::InSettings }
+        likelihood(name)
+            >= if self.syntax == Syntax::Prose {
+                Likelihood::Anywhere
+            } else {
+                Likelihood::InSettings
+            }
     }
 
     /// False for what only says where a credential is: a placeholder, a variable or a file.
     fn may_be_secret(&self, value: &str) -> bool {
         let is_variable = value.strip_prefix('$').is_some_and(|name| {
-            let is_upper = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || "_{}".contains(c);
+            let is_upper =
+                |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || "_{}".contains(c);
             name.starts_with('(') || name.chars().all(is_upper)
         });
-        let is_file = ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
-            || [".pem", ".key", ".crt"].iter().any(|end| value.ends_with(end));
+        let is_file = ["./", "../", "~/"]
+            .iter()
+            .any(|start| value.starts_with(start))
+            || [".pem", ".key", ".crt"]
+                .iter()
+                .any(|end| value.ends_with(end));
         let is_in_shell = matches!(self.syntax, Syntax::Command | Syntax::Prose);
         let is_reference = is_in_shell && (is_variable || is_file)
             || placeholders(value).any(|found| found.value.len() == value.len());
-        !is_reference && !["", "true", "false", "on", "off", "yes", "no", "none", "null", "{port}"].contains(&value)
+        !is_reference
+            && ![
+                "", "true", "false", "on", "off", "yes", "no", "none", "null", "{port}",
+            ]
+            .contains(&value)
     }
 
     fn before(&self, at: usize) -> Option<char> {
@@ -222,7 +297,9 @@ impl<'a> Search<'a> {
 
     /// The first place from `start` on that `ends` accepts, or the end of the text.
     fn until(&self, start: usize, ends: impl Fn(char) -> bool) -> usize {
-        self.text[start..].find(ends).map_or(self.text.len(), |length| start + length)
+        self.text[start..]
+            .find(ends)
+            .map_or(self.text.len(), |length| start + length)
     }
 
     fn after_scheme(&self, start: usize) -> usize {
@@ -230,12 +307,18 @@ impl<'a> Search<'a> {
             let here = self.text.get(start..start + scheme.len());
             here.is_some_and(|here| here.eq_ignore_ascii_case(scheme))
         };
-        start + SCHEMES.iter().find(is_here).map_or(0, |scheme| scheme.len())
+        start
+            + SCHEMES
+                .iter()
+                .find(is_here)
+                .map_or(0, |scheme| scheme.len())
     }
 
     /// What lies between the quote at `start`, if there is one, and its partner.
     fn quoted(&self, start: usize) -> Option<Range<usize>> {
-        let quote = ["\"", "'", "\\\""].into_iter().find(|quote| self.text[start..].starts_with(quote))?;
+        let quote = ["\"", "'", "\\\""]
+            .into_iter()
+            .find(|quote| self.text[start..].starts_with(quote))?;
         let inside = start + quote.len();
         Some(inside..self.closing(inside, quote))
     }
@@ -256,14 +339,26 @@ impl<'a> Search<'a> {
 
     /// The shell's word at `start`. If it is one quoted string, the quotes are left out.
     fn shell_word(&self, start: usize) -> Range<usize> {
-        let ends_word = |rest: &str| rest.chars().next().is_none_or(|c| c.is_whitespace() || ";&|".contains(c));
+        let ends_word = |rest: &str| {
+            rest.chars()
+                .next()
+                .is_none_or(|c| c.is_whitespace() || ";&|".contains(c))
+        };
         let (first, mut at) = (self.quoted(start), start);
-        let past = |inside: &Range<usize>, quote_at: usize| (inside.end + inside.start - quote_at).min(self.text.len());
+        let past = |inside: &Range<usize>, quote_at: usize| {
+            (inside.end + inside.start - quote_at).min(self.text.len())
+        };
         while !ends_word(&self.text[at..]) {
             let mut letters = self.text[at..].chars();
             at = match self.quoted(at) {
                 // This quote closes a string that the whole assignment lies in.
-                Some(inside) if at > start && (inside.end == self.text.len() || ends_word(&self.text[inside.start..])) => break,
+                Some(inside)
+                    if at > start
+                        && (inside.end == self.text.len()
+                            || ends_word(&self.text[inside.start..])) =>
+                {
+                    break;
+                }
                 Some(inside) => past(&inside, at),
                 None => {
                     if letters.next() == Some('\\') {
@@ -273,6 +368,8 @@ impl<'a> Search<'a> {
                 }
             };
         }
-        first.filter(|inside| past(inside, start) == at).unwrap_or(start..at)
+        first
+            .filter(|inside| past(inside, start) == at)
+            .unwrap_or(start..at)
     }
 }

@@ -2,7 +2,10 @@
 
 /// Passes each string to `edit`, with the nearest key before it, or `None` if it is a key itself.
 /// `json` must be valid.
-pub fn map_strings(json: &str, mut edit: impl FnMut(Option<&str>, &str) -> Option<String>) -> String {
+pub fn map_strings(
+    json: &str,
+    mut edit: impl FnMut(Option<&str>, &str) -> Option<String>,
+) -> String {
     let (mut edited, mut rest, mut key) = (String::with_capacity(json.len()), json, "");
     while let Some(start) = rest.find('"') {
         let end = closing_quote(rest, start + 1) + 1;

@@ -41,7 +41,9 @@ fn given() -> MutexGuard<'static, Secrets> {
 
 fn command_line() -> Vec<String> {
     let words = env::args_os();
-    words.map(|word| word.to_string_lossy().into_owned()).collect()
+    words
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect()
 }
 
 /// Replaces the scenario's credentials with placeholders. One that it holds already takes its value

@@ -20,7 +20,8 @@ const LAST_WORDS: &str = "file path dir url uri host port addr address endpoint 
     username type mode method format algorithm header prefix size length bits count limit ttl timeout \
     lifetime expiry cache cores cpus enabled required";
 /// These make a name harmless, as in `--no-auth` and `sort_key`.
-const FIRST_WORDS: &str = "no skip disable max min public sort cache partition routing primary idempotency";
+const FIRST_WORDS: &str =
+    "no skip disable max min public sort cache partition routing primary idempotency";
 
 pub fn likelihood(name: &str) -> Likelihood {
     let words = words(name);
@@ -31,7 +32,9 @@ pub fn likelihood(name: &str) -> Likelihood {
     }
     match words.iter().rposition(|word| has(WORDS, word)) {
         _ if words.iter().any(is_marked) => Likelihood::Anywhere,
-        Some(at @ 1..) if ["key", "pass", "pwd", "auth"].contains(&&*words[at]) => Likelihood::Anywhere,
+        Some(at @ 1..) if ["key", "pass", "pwd", "auth"].contains(&&*words[at]) => {
+            Likelihood::Anywhere
+        }
         Some(_) => Likelihood::InSettings,
         None => Likelihood::No,
     }
@@ -53,5 +56,8 @@ fn words(name: &str) -> Vec<String> {
         previous = letter;
     }
     let words = spaced.split(|letter: char| !letter.is_ascii_lowercase());
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    words
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

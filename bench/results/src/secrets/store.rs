@@ -19,7 +19,14 @@ const SHORTEST_ECHO: usize = 4;
 /// This many bytes in common with a credential are redacted, so one that was cut or escaped is too.
 const FRAGMENT: usize = 10;
 /// The fields of a results file that hold messages, or text that a server sent or printed.
-const PROSE_KEYS: [&str; 6] = ["notes", "failure", "reason", "start", "complaint", "tls_error"];
+const PROSE_KEYS: [&str; 6] = [
+    "notes",
+    "failure",
+    "reason",
+    "start",
+    "complaint",
+    "tls_error",
+];
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Secrets {
@@ -60,7 +67,10 @@ impl Secrets {
     fn learn_value(&mut self, name: &str, value: &str) {
         let name = constant_case(name.trim_start_matches(VARIABLE_PREFIX));
         self.found.entry(value.to_owned()).or_insert(name);
-        let decoded = BASE64_STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        let decoded = BASE64_STANDARD
+            .decode(value)
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
         let forms = [
             value.to_owned(),
             value.replace("'\\''", "'").replace('\\', ""),
@@ -73,8 +83,14 @@ impl Secrets {
         for form in forms {
             // The password of `user:password`, and each value of `a=1; b=2`.
             let cookies = form.split(';').filter_map(|pair| pair.split_once('='));
-            let parts = form.split_once(':').into_iter().chain(cookies).map(|(_, part)| part);
-            let echoes = parts.chain([&*form]).filter(|echo| echo.len() >= SHORTEST_ECHO);
+            let parts = form
+                .split_once(':')
+                .into_iter()
+                .chain(cookies)
+                .map(|(_, part)| part);
+            let echoes = parts
+                .chain([&*form])
+                .filter(|echo| echo.len() >= SHORTEST_ECHO);
             self.echoes.extend(echoes.map(str::to_owned));
         }
     }
@@ -86,7 +102,11 @@ impl Secrets {
     }
 
     /// Gives each placeholder in a JSON text the value that `variable` has for it.
-    pub(super) fn supply(&mut self, json: &str, variable: impl Fn(&str) -> Option<String>) -> Result<(), Usage> {
+    pub(super) fn supply(
+        &mut self,
+        json: &str,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<(), Usage> {
         let mut missing = BTreeMap::new();
         map_strings(json, |key, text| {
             for find::Found { name, .. } in placeholders(text) {
@@ -106,7 +126,9 @@ impl Secrets {
             return Ok(());
         }
         let lines: String = missing.into_values().collect();
-        Err(Usage(format!("this run needs credentials, which are never stored. Set these environment variables:{lines}")))
+        Err(Usage(format!(
+            "this run needs credentials, which are never stored. Set these environment variables:{lines}"
+        )))
     }
 
     /// Conceals the credentials in a scenario's JSON.
@@ -121,7 +143,12 @@ impl Secrets {
     }
 
     /// Removes every credential from a results file, given that file's scenario as JSON.
-    pub(crate) fn conceal_results(&mut self, json: &str, scenario: &str, command: &[String]) -> String {
+    pub(crate) fn conceal_results(
+        &mut self,
+        json: &str,
+        scenario: &str,
+        command: &[String],
+    ) -> String {
         self.learn_command_line(command);
         self.conceal_settings(scenario);
         map_strings(json, |key, text| match key {
@@ -135,7 +162,11 @@ impl Secrets {
     }
 
     /// Passes `edit` the part of each flag's value that may hold a credential.
-    fn map_command_line(&mut self, words: &[String], edit: impl Fn(&mut Self, &str, Syntax) -> String) -> Vec<String> {
+    fn map_command_line(
+        &mut self,
+        words: &[String],
+        edit: impl Fn(&mut Self, &str, Syntax) -> String,
+    ) -> Vec<String> {
         let (mut edited, mut previous) = (Vec::new(), "");
         for word in words {
             let (flag, mut value) = match word.split_once('=') {
@@ -143,17 +174,28 @@ impl Secrets {
                 Some((flag, value)) if flag.starts_with("--") => (flag, value),
                 _ => (previous, word.as_str()),
             };
-            let mut key = if flag == "-H" { "header" } else { flag.trim_start_matches('-') };
+            let mut key = if flag == "-H" {
+                "header"
+            } else {
+                flag.trim_start_matches('-')
+            };
             let is_list = key == "sweep";
             if is_list {
                 (key, value) = value.split_once('=').unwrap_or(("", value));
             }
             let (syntax, start) = syntax_of(key, value).unwrap_or((Syntax::Url, 0));
             // `key=epoll` and `epoll:accept=herd@PATH` name models, and only look like a query and user info.
-            let is_model = syntax == Syntax::Url && value.contains('=') && !value.contains(['?', ';']) && !value.contains("//");
+            let is_model = syntax == Syntax::Url
+                && value.contains('=')
+                && !value.contains(['?', ';'])
+                && !value.contains("//");
             let value = if is_model { "" } else { &value[start..] };
-            let items = value.split(|c| is_list && c == ',').map(|item| edit(self, item, syntax));
-            edited.push(word[..word.len() - value.len()].to_owned() + &items.collect::<Vec<_>>().join(","));
+            let items = value
+                .split(|c| is_list && c == ',')
+                .map(|item| edit(self, item, syntax));
+            edited.push(
+                word[..word.len() - value.len()].to_owned() + &items.collect::<Vec<_>>().join(","),
+            );
             previous = word;
         }
         edited
@@ -168,21 +210,38 @@ impl Secrets {
             return None;
         }
         // Here a path may be followed at once by other text, as in the metric `/a?token=b.p99`.
-        let known = credentials(text, Syntax::Url).into_iter().filter_map(|found| {
-            let mut values = found.value.clone().map(|end| found.value.start..end + 1).rev();
-            values.find(|range| text.get(range.clone()).is_some_and(|value| self.found.contains_key(value)))
-        });
+        let known = credentials(text, Syntax::Url)
+            .into_iter()
+            .filter_map(|found| {
+                let mut values = found
+                    .value
+                    .clone()
+                    .map(|end| found.value.start..end + 1)
+                    .rev();
+                values.find(|range| {
+                    text.get(range.clone())
+                        .is_some_and(|value| self.found.contains_key(value))
+                })
+            });
         let known = known.collect();
         Some(replace(text, known, |value| self.placeholder_for(value)))
     }
 
     pub(super) fn conceal(&mut self, text: &str, syntax: Syntax) -> String {
         self.learn(text, syntax);
-        let mut places: Vec<_> = credentials(text, syntax).into_iter().map(|found| found.value).collect();
+        let mut places: Vec<_> = credentials(text, syntax)
+            .into_iter()
+            .map(|found| found.value)
+            .collect();
         // Where nothing marks it, only a value that cannot be an ordinary word is taken for the same.
-        let is_distinctive = |value: &&String| value.len() >= 16 || value.len() >= 7 && value.contains(|c: char| c.is_ascii_digit());
+        let is_distinctive = |value: &&String| {
+            value.len() >= 16 || value.len() >= 7 && value.contains(|c: char| c.is_ascii_digit())
+        };
         for value in self.found.keys().filter(is_distinctive) {
-            places.extend(text.match_indices(value).map(|(start, _)| start..start + value.len()));
+            places.extend(
+                text.match_indices(value)
+                    .map(|(start, _)| start..start + value.len()),
+            );
         }
         replace(text, places, |value| self.placeholder_for(value))
     }
@@ -196,7 +255,8 @@ impl Secrets {
                 number += 1;
                 name = format!("{base}_{number}");
             }
-            self.values.insert(name.clone(), self.reveal(value, Syntax::Body));
+            self.values
+                .insert(name.clone(), self.reveal(value, Syntax::Body));
             self.names.insert(value.to_owned(), name);
         }
         placeholder(&self.names[value])
@@ -205,7 +265,9 @@ impl Secrets {
     pub(super) fn reveal(&self, text: &str, syntax: Syntax) -> String {
         let (mut revealed, mut done) = (String::new(), 0);
         for found in placeholders(text) {
-            let Some(value) = self.values.get(found.name) else { continue };
+            let Some(value) = self.values.get(found.name) else {
+                continue;
+            };
             revealed += &text[done..found.value.start];
             match syntax == Syntax::Command && self.supplied.contains(found.name) {
                 true => revealed += &quote_after(&revealed, value),
@@ -217,22 +279,38 @@ impl Secrets {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        let mut places: Vec<_> = credentials(text, Syntax::Prose).into_iter().map(|found| found.value).collect();
+        let mut places: Vec<_> = credentials(text, Syntax::Prose)
+            .into_iter()
+            .map(|found| found.value)
+            .collect();
         for echo in self.echoes.iter().filter(|echo| echo.len() < FRAGMENT) {
             let is_word = |place: &Range<usize>| {
-                !text[..place.start].ends_with(char::is_alphanumeric) && !text[place.end..].starts_with(char::is_alphanumeric)
+                !text[..place.start].ends_with(char::is_alphanumeric)
+                    && !text[place.end..].starts_with(char::is_alphanumeric)
             };
-            let matches = text.match_indices(echo).map(|(start, _)| start..start + echo.len());
+            let matches = text
+                .match_indices(echo)
+                .map(|(start, _)| start..start + echo.len());
             places.extend(matches.filter(|place| echo.len() >= 7 || is_word(place)));
         }
-        let fragments: HashSet<_> = self.echoes.iter().flat_map(|echo| echo.as_bytes().windows(FRAGMENT)).collect();
+        let fragments: HashSet<_> = self
+            .echoes
+            .iter()
+            .flat_map(|echo| echo.as_bytes().windows(FRAGMENT))
+            .collect();
         for (start, window) in text.as_bytes().windows(FRAGMENT).enumerate() {
             if fragments.contains(window) {
-                places.push(text.floor_char_boundary(start)..text.ceil_char_boundary(start + FRAGMENT));
+                places.push(
+                    text.floor_char_boundary(start)..text.ceil_char_boundary(start + FRAGMENT),
+                );
             }
         }
         let kept: Vec<_> = placeholders(text).map(|found| found.value).collect();
-        places.retain(|place| !kept.iter().any(|kept| kept.contains(&place.start) && place.end <= kept.end));
+        places.retain(|place| {
+            !kept
+                .iter()
+                .any(|kept| kept.contains(&place.start) && place.end <= kept.end)
+        });
         replace(text, places, |_| REDACTED.to_owned())
     }
 }
@@ -248,14 +326,21 @@ fn syntax_of(key: &str, text: &str) -> Option<(Syntax, usize)> {
             // A label such as `auth=` comes first. One in capitals is a variable that lacks a label.
             let is_label = |label: &str| !label.contains(' ') && label.contains(char::is_lowercase);
             let label = text.split_once('=').filter(|(label, _)| is_label(label));
-            Some((Syntax::Command, label.map_or(0, |(label, _)| label.len() + 1)))
+            Some((
+                Syntax::Command,
+                label.map_or(0, |(label, _)| label.len() + 1),
+            ))
         }
         _ => None,
     }
 }
 
 /// Replaces these places of the text. Those that overlap are replaced as one.
-fn replace(text: &str, mut places: Vec<Range<usize>>, mut with: impl FnMut(&str) -> String) -> String {
+fn replace(
+    text: &str,
+    mut places: Vec<Range<usize>>,
+    mut with: impl FnMut(&str) -> String,
+) -> String {
     places.sort_by_key(|place| place.start);
     places.dedup_by(|later, earlier| {
         let overlaps = later.start < earlier.end;

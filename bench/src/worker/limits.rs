@@ -1,0 +1,124 @@
+//! Sizes the limits of one of our servers to a workload, so that none of them decides the result.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use clap::Args;
+use ioduel_results::Program;
+use ioduel_servers::ServeArgs;
+use ioduel_sys::units::Size;
+use serde::{Deserialize, Serialize};
+
+/// The most that `serve` takes for `--helper-threads`, `--commits-in-flight` and `--cached-files`.
+const MAX_HELPERS: u64 = 10_000;
+const MAX_COMMITS: u64 = 65_535;
+const MAX_CACHED_FILES: u64 = 1 << 20;
+/// A call is never given up sooner than this.
+const SHORTEST_CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The most that a workload can make a server hold at one time.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Limits {
+    /// The requests that are under way.
+    pub requests: u64,
+    /// The bytes in their bodies.
+    pub upload_bytes: u64,
+    /// The bytes of events that subscribers have yet to take.
+    pub event_bytes: u64,
+    /// The calls that are under way to one upstream.
+    pub upstream_connections: u64,
+    /// The bytes in the replies to those calls, as far as that is known.
+    pub reply_bytes: u64,
+    /// The bytes in the log; `None` if the server gets no log.
+    pub log_bytes: Option<u64>,
+    /// The files that the load asks for.
+    pub files: u64,
+    /// How long the load waits for a reply.
+    pub timeout: Duration,
+}
+
+impl Limits {
+    /// The flags for the limits whose defaults are too low. No other flag is given, since the
+    /// program may be another build that lacks it.
+    pub fn flags(&self, program: &Program) -> Vec<String> {
+        let only_with = |option, needed| match program.options().any(|own| own == option) {
+            true => needed,
+            false => 0,
+        };
+        let commits = only_with(("commit", "each"), self.requests);
+        let cached_files = only_with(("files", "cached"), self.files);
+        let needs = [
+            // Twice, as a body counts until its echo has been sent.
+            ("upload-memory", self.upload_bytes.saturating_mul(2)),
+            ("event-memory", self.event_bytes),
+            ("reply-memory", self.reply_bytes),
+            ("upstream-connections", self.upstream_connections),
+            ("commits-in-flight", commits.min(MAX_COMMITS)),
+            ("cached-files", cached_files.min(MAX_CACHED_FILES)),
+            // A job is a commit, or a read of a file.
+            (
+                "helper-threads",
+                match self.files {
+                    0 => commits,
+                    _ => self.requests,
+                }
+                .min(MAX_HELPERS),
+            ),
+        ];
+        let too_low = needs
+            .into_iter()
+            .filter(|&(flag, needed)| needed > default_of(flag));
+        let mut flags = Vec::from_iter(too_low.map(|(flag, needed)| format!("--{flag}={needed}")));
+        if self.upstream_connections > 0 && self.timeout > SHORTEST_CALL_TIMEOUT {
+            flags.push(format!("--upstream-timeout={}ms", self.timeout.as_millis()));
+        }
+        flags
+    }
+}
+
+/// The default of a flag of `serve` that takes a count or a size.
+fn default_of(flag: &str) -> u64 {
+    static SERVE: LazyLock<clap::Command> =
+        LazyLock::new(|| ServeArgs::augment_args(clap::Command::new("serve")));
+    let argument = SERVE
+        .get_arguments()
+        .find(|argument| argument.get_long() == Some(flag));
+    let default = argument.and_then(|argument| argument.get_default_values().first()?.to_str());
+    let Size(default) = default
+        .and_then(|text| text.parse().ok())
+        .expect("the flag has a default");
+    default
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_limit_that_the_workload_would_reach_is_raised() {
+        let flags = |model: &str, limits: &Limits| {
+            let (model, build) = (model.to_owned(), None);
+            limits.flags(&Program::Model { model, build }).join(" ")
+        };
+        let limits = Limits {
+            requests: 600,
+            upstream_connections: 256,
+            ..Limits::default()
+        };
+        assert_eq!(flags("uring", &limits), "");
+        assert_eq!(
+            flags("uring:commit=each", &limits),
+            "--commits-in-flight=600 --helper-threads=600"
+        );
+        let limits = Limits {
+            upload_bytes: 1 << 30,
+            upstream_connections: 512,
+            files: 5000,
+            ..Limits::default()
+        };
+        assert_eq!(
+            flags("epoll:files=cached", &limits),
+            "--upload-memory=2147483648 --upstream-connections=512 --cached-files=5000"
+        );
+    }
+}
