@@ -98,7 +98,7 @@ fn another_version_gets_no_verdict() {
         cell(&results, "epoll"),
         cell(&results, "old"),
     );
-    has(&how.unwrap(), "old speaks TLS 1.2");
+    has(&how.unwrap().to_string(), "old speaks TLS 1.2");
     has(
         cell(&results, "own").failure.as_ref().unwrap(),
         "unknown issuer",

@@ -39,6 +39,7 @@ fn start_reactor_thread() -> io::Result<()> {
     let start = move || {
         rustix::thread::set_current_timer_slack(NonZeroU64::new(slack))?;
         if mode == "batch" {
+            // SAFETY: TEMPORARY
             unsafe {
                 libc::sched_setscheduler(
                     0,

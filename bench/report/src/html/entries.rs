@@ -42,7 +42,9 @@ pub fn of(results: &Results) -> Vec<Entry<'_>> {
         Entry {
             index,
             label,
-            description: cell.map(describe::entry).unwrap_or_default(),
+            description: cell
+                .map(|cell| describe::entry(results, cell))
+                .unwrap_or_default(),
             colour: colours(family)[rank % colours(family).len()],
             dashes: DASHES[rank % DASHES.len()],
         }

@@ -175,14 +175,15 @@ impl Driver {
         for task in self.context.scheduler.take_spawned() {
             self.add(Task::Background(task), b"");
         }
-        let mut moves: Vec<(usize, fn(&mut Self, usize))> = Vec::new();
+        type Move = fn(&mut Driver, usize);
+        let mut moves: Vec<(usize, Move)> = Vec::new();
         for (key, fake) in self.tasks.iter().enumerate() {
             let Some(task) = &fake.task else { continue };
             let is_woken = fake.is_woken.0.load(Relaxed);
             let may_come_unasked = self.disorder.is_some() && !task.is_backlogged();
             let has_input = !fake.input.is_empty() || fake.hangs_up && !fake.has_hung_up;
             let is_stalled = fake.is_stalled || self.is_disk_stalled && fake.file.is_some();
-            let possible: [(bool, fn(&mut Self, usize)); _] = [
+            let possible: [(bool, Move); _] = [
                 (is_woken, Self::poll),
                 (
                     !is_woken && fake.other.is_some() && !is_stalled,
