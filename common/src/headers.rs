@@ -10,14 +10,14 @@ pub(crate) const BAD_VALUE: &str = "a header's value holds a line end or another
 pub(crate) struct Headers {
     /// The headers as sent: for each, a line end, a name, `: ` and a value.
     lines: Vec<u8>,
-    pub present: Present,
+    pub present: ExplicitHeaders,
     /// Why a header was rejected, in which case the message must not be sent.
     pub fault: Option<&'static str>,
 }
 
 /// Which of the headers that have a default value were set explicitly.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Present {
+pub(crate) struct ExplicitHeaders {
     pub host: bool,
     pub server: bool,
     pub date: bool,

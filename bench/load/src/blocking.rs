@@ -12,7 +12,7 @@ pub const HUNG_UP: &str = "the server hung up in the TLS handshake; for plain HT
 pub const NO_CLOSE_NOTIFY: &str = "a reply with no length ended without TLS's close_notify, so it may have been cut \
     short; have the server send Content-Length, chunks or close_notify";
 
-pub struct Blocking<'a> {
+pub struct BlockingClient<'a> {
     stream: &'a TcpStream,
     channel: Option<Channel>,
     deadline: Instant,
@@ -30,7 +30,7 @@ impl std::fmt::Display for TimedOut {
     }
 }
 
-impl<'a> Blocking<'a> {
+impl<'a> BlockingClient<'a> {
     /// Makes the handshake, if there is a `connector`.
     pub fn new(
         stream: &'a TcpStream,

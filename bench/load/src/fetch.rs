@@ -9,7 +9,7 @@ use ioduel_tls::{Connector, Negotiated, Offer};
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::blocking::{Blocking, NO_CLOSE_NOTIFY};
+use super::blocking::{BlockingClient, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
 use super::reply::Parser;
 
@@ -40,13 +40,17 @@ pub fn fetch(
     let stream = TcpStream::connect_timeout(&address, timeout)
         .with_context(|| format!("cannot connect to {address}"))?;
     stream.set_nodelay(true)?;
-    Blocking::new(&stream, connector.as_ref(), deadline)
+    BlockingClient::new(&stream, connector.as_ref(), deadline)
         .and_then(|mut peer| exchange(&mut peer, &request.encode(host, false), request.is_head()))
         .with_context(|| format!("no reply to {} {}", request.method, request.path))
 }
 
 /// Sends a request and reads its reply.
-pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -> Result<Fetched> {
+pub(super) fn exchange(
+    peer: &mut BlockingClient<'_>,
+    request: &[u8],
+    is_head: bool,
+) -> Result<Fetched> {
     peer.write(request)?;
     let (mut parser, mut checksum) = (Parser::default(), crc32fast::Hasher::new());
     let mut start = Vec::<u8>::new();

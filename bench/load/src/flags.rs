@@ -63,7 +63,7 @@ pub struct Flags {
 
     /// More of them, which stop reading; a count, or a share of --subscribers [default: 0]
     #[arg(long, value_name = "N|PERCENT")]
-    pub slow_subscribers: Option<Portion>,
+    pub slow_subscribers: Option<CountOrPercent>,
 
     /// How long a request may take, connecting included [default: 5s]
     #[arg(long, value_name = "DURATION")]
@@ -124,12 +124,12 @@ impl fmt::Display for Engine {
 
 /// So many, or with a `%` this share of another count.
 #[derive(Clone, Copy, Debug)]
-pub enum Portion {
+pub enum CountOrPercent {
     Count(Count),
     Share(Percent),
 }
 
-impl Portion {
+impl CountOrPercent {
     /// A share is rounded up.
     pub fn of(self, whole: usize) -> usize {
         match self {
@@ -139,7 +139,7 @@ impl Portion {
     }
 }
 
-impl FromStr for Portion {
+impl FromStr for CountOrPercent {
     type Err = Usage;
 
     fn from_str(text: &str) -> Result<Self, Usage> {
@@ -150,7 +150,7 @@ impl FromStr for Portion {
     }
 }
 
-impl Serialize for Portion {
+impl Serialize for CountOrPercent {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Count(count) => count.serialize(serializer),
@@ -159,4 +159,4 @@ impl Serialize for Portion {
     }
 }
 
-ioduel_sys::deserialize_as_typed!(Portion);
+ioduel_sys::deserialize_as_typed!(CountOrPercent);

@@ -14,24 +14,24 @@ const SLACK: Nanos = MILLISECOND;
 const MAX_HOLDUPS: usize = 100;
 const MAX_STALLS: usize = 256;
 
-pub struct Holdups {
+pub struct HoldupDetector {
     /// By kind of request.
     quickest: Vec<Option<Nanos>>,
-    current: Option<Stretch>,
+    current: Option<OpenHoldup>,
     /// The generator's latest.
     stalls: VecDeque<Range<Nanos>>,
     found: Vec<Holdup>,
     turn: usize,
 }
 
-struct Stretch {
+struct OpenHoldup {
     time: Range<Nanos>,
     /// The longest wait, less what its kind needs.
     delay: Nanos,
     requests: u64,
 }
 
-impl Holdups {
+impl HoldupDetector {
     pub fn new(kinds: usize) -> Self {
         Self {
             quickest: vec![None; kinds],
@@ -66,7 +66,7 @@ impl Holdups {
             self.close();
         }
         if self.is_slow(kind, waited) {
-            let stretch = self.current.get_or_insert(Stretch {
+            let stretch = self.current.get_or_insert(OpenHoldup {
                 time: time.clone(),
                 delay: 0,
                 requests: 0,
@@ -91,7 +91,7 @@ impl Holdups {
 
     #[cold]
     fn close(&mut self) {
-        let Some(Stretch {
+        let Some(OpenHoldup {
             time,
             delay,
             requests,
@@ -131,7 +131,7 @@ mod tests {
     use super::*;
 
     /// A request each millisecond for 100, of which those due in `pause` are answered at its end.
-    fn turn(holdups: &mut Holdups, needs: Nanos, pause: Range<Nanos>) {
+    fn turn(holdups: &mut HoldupDetector, needs: Nanos, pause: Range<Nanos>) {
         for due in (0..100).map(|millis| millis * MILLISECOND) {
             let begun = if pause.contains(&(due / MILLISECOND)) {
                 pause.end * MILLISECOND
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_pause_is_one_holdup_with_the_generators_part_in_it() {
-        let mut holdups = Holdups::new(1);
+        let mut holdups = HoldupDetector::new(1);
         turn(&mut holdups, 50_000, 0..0);
         holdups.stalled(5 * MILLISECOND..13 * MILLISECOND);
         turn(&mut holdups, 50_000, 10..30);
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_request_that_always_takes_long_is_no_holdup() {
-        let mut holdups = Holdups::new(1);
+        let mut holdups = HoldupDetector::new(1);
         turn(&mut holdups, 30 * MILLISECOND, 0..0);
         assert_eq!(holdups.take(), []);
     }

@@ -35,7 +35,7 @@ mod usage;
 mod windows;
 
 pub use fetch::{Fetched, fetch};
-pub use flags::{Arrivals, Engine, Flags, Portion};
+pub use flags::{Arrivals, CountOrPercent, Engine, Flags};
 pub use generator::Generator;
 pub use request::Request;
 pub use spec::{Spec, Totals, Turn};

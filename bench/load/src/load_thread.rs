@@ -17,7 +17,7 @@ use socket2::Socket;
 
 use super::client::Client;
 use super::dial::{self, Dialer};
-use super::engine::{self, Clock, Wire};
+use super::engine::{self, Clock, IoEngine};
 use super::progress::ReplyReporter;
 use super::schedule::Share;
 use super::script::Script;
@@ -39,7 +39,7 @@ const MAX_SETTLE: Nanos = 20 * MILLISECOND;
 pub struct LoadThread {
     pub spec: Arc<Spec>,
     pub client: Client,
-    pub wire: Box<dyn Wire>,
+    pub wire: Box<dyn IoEngine>,
     pub dialer: Dialer,
     pub connector: Option<Arc<Connector>>,
     pub clock: Clock,

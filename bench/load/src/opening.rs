@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ioduel_results::Tls;
 use socket2::Socket;
 
-use super::blocking::{Blocking, TimedOut};
+use super::blocking::{BlockingClient, TimedOut};
 use super::client::SubscriberState;
 use super::dial::{BATCH, PATIENCE};
 use super::fetch::{exchange, stored};
@@ -40,7 +40,7 @@ impl LoadThread {
         };
         socket.set_nonblocking(false)?;
         let deadline = Instant::now() + self.spec.timeout;
-        match Blocking::new(&socket.into(), Some(connector), deadline) {
+        match BlockingClient::new(&socket.into(), Some(connector), deadline) {
             Err(error) if error.is::<TimedOut>() => Ok(None),
             peer => Ok(peer?.negotiated().map(stored)),
         }
@@ -184,7 +184,7 @@ impl LoadThread {
             .spec
             .use_idle
             .then(|| request.encode(&self.spec.host, false));
-        let use_once = |peer: &mut Blocking<'_>| match &bytes {
+        let use_once = |peer: &mut BlockingClient<'_>| match &bytes {
             Some(bytes) => exchange(peer, bytes, request.is_head()).map(drop),
             None => Ok(()),
         };
@@ -214,11 +214,11 @@ impl LoadThread {
         &self,
         socket: Socket,
         timeout: Duration,
-        exchange: impl FnOnce(&mut Blocking<'_>) -> Result<()>,
+        exchange: impl FnOnce(&mut BlockingClient<'_>) -> Result<()>,
     ) -> Result<Socket> {
         socket.set_nonblocking(false)?;
         let (stream, deadline) = (TcpStream::from(socket), Instant::now() + timeout);
-        exchange(&mut Blocking::new(
+        exchange(&mut BlockingClient::new(
             &stream,
             self.connector.as_deref(),
             deadline,

@@ -34,7 +34,7 @@ impl Publishing {
 
 /// Identifies one published event. It is written in hexadecimal at the start of the body.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
+pub struct EventStamp {
     /// The token of the generator that published it.
     pub token: u32,
     /// The number of the connection that sent it, among all of that generator's.
@@ -45,7 +45,7 @@ pub struct Stamp {
     pub due: Nanos,
 }
 
-impl Stamp {
+impl EventStamp {
     /// Its length in bytes, without the space that follows it.
     pub const LENGTH: usize = BLANK.len() - 1;
 
@@ -94,16 +94,16 @@ mod tests {
 
     #[test]
     fn a_stamp_fills_its_blank_and_reads_back() {
-        let stamp = Stamp {
+        let stamp = EventStamp {
             token: u32::MAX,
             publisher: 999_999,
             number: 7,
             due: 1 << 50,
         };
         let mut place = [BLANK, b"body"].concat();
-        assert_eq!(Stamp::find(&place), None);
+        assert_eq!(EventStamp::find(&place), None);
         stamp.write(&mut place);
         assert!(place.ends_with(b"0 body"));
-        assert_eq!(Stamp::find(&place), Some(stamp));
+        assert_eq!(EventStamp::find(&place), Some(stamp));
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use ioduel_results::{Histogram, Tally};
 
-use super::reply::{Complete, Fault};
+use super::reply::{CompleteReply, Fault};
 use super::{Nanos, SECOND};
 
 /// Why a request got no reply, or what went wrong with a subscriber.
@@ -79,7 +79,7 @@ impl Recorder {
 
     /// Counts a reply that came `at` this much measured time.
     #[inline]
-    pub fn reply(&mut self, reply: Complete, at: Nanos) {
+    pub fn reply(&mut self, reply: CompleteReply, at: Nanos) {
         self.tally.requests += 1;
         self.tally.body_bytes += reply.length;
         self.statuses[usize::from(reply.status)] += 1;

@@ -8,7 +8,7 @@ const MAX_HEADERS: usize = 256;
 
 /// A complete final reply.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Complete {
+pub struct CompleteReply {
     pub status: u16,
     /// Bytes of content, without chunk framing.
     pub length: u64,
@@ -41,7 +41,7 @@ pub struct Parser {
     state: State,
     /// The start of an unfinished head or line.
     partial: Vec<u8>,
-    reply: Complete,
+    reply: CompleteReply,
 }
 
 impl Parser {
@@ -52,7 +52,7 @@ impl Parser {
         input: &mut &[u8],
         to_head_request: bool,
         mut content: impl FnMut(&[u8]),
-    ) -> Result<Option<Complete>, Fault> {
+    ) -> Result<Option<CompleteReply>, Fault> {
         while self.state != State::Done && !input.is_empty() {
             match self.state {
                 State::Head => self.head(input, to_head_request)?,
@@ -79,7 +79,7 @@ impl Parser {
     }
 
     /// Accounts for `count` bytes, at most [`Parser::skippable`], that were discarded unread.
-    pub fn skip(&mut self, count: u64) -> Option<Complete> {
+    pub fn skip(&mut self, count: u64) -> Option<CompleteReply> {
         self.pass(count);
         self.finished()
     }
@@ -90,7 +90,7 @@ impl Parser {
     }
 
     /// The reply, if an orderly close is what ends it.
-    pub fn end_of_stream(&self) -> Option<Complete> {
+    pub fn end_of_stream(&self) -> Option<CompleteReply> {
         (self.state == State::UntilClose).then_some(self.reply)
     }
 
@@ -107,7 +107,7 @@ impl Parser {
     }
 
     #[inline]
-    fn finished(&mut self) -> Option<Complete> {
+    fn finished(&mut self) -> Option<CompleteReply> {
         (self.state == State::Done).then(|| {
             self.state = State::Head;
             self.reply
@@ -179,7 +179,10 @@ impl Parser {
 
 /// What a head says of its body and its connection.
 #[inline]
-fn framing(head: &httparse::Response, to_head_request: bool) -> Result<(Complete, State), Fault> {
+fn framing(
+    head: &httparse::Response,
+    to_head_request: bool,
+) -> Result<(CompleteReply, State), Fault> {
     let (mut length, mut bad_length) = (None, false);
     let mut chunked = None;
     let (mut close, mut keep_alive) = (false, false);
@@ -222,7 +225,7 @@ fn framing(head: &httparse::Response, to_head_request: bool) -> Result<(Complete
     let framed_twice = state == State::ChunkSize && (length.is_some() || bad_length);
     let closes = close || (old && !keep_alive) || framed_twice || state == State::UntilClose;
     Ok((
-        Complete {
+        CompleteReply {
             status,
             length: 0,
             closes,
@@ -249,7 +252,7 @@ mod tests {
 
     fn parse<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Found {
         let (mut parser, mut body, mut found) = (Parser::default(), Vec::new(), Vec::new());
-        let describe = |reply: Complete, body: Vec<u8>| {
+        let describe = |reply: CompleteReply, body: Vec<u8>| {
             assert_eq!(reply.length, body.len() as u64);
             Ok((reply.status, body, reply.closes))
         };

@@ -17,7 +17,7 @@ const MAX_BATCH: usize = 256 << 10;
 pub struct Script {
     pub bytes: Vec<u8>,
     /// Two for each request of the mix: as given, and as the last of a connection.
-    pub lines: Vec<Line>,
+    pub lines: Vec<EncodedRequest>,
     pub groups: Vec<String>,
     /// The request for `/events`.
     pub subscription: Range<usize>,
@@ -30,7 +30,7 @@ pub struct Script {
 
 /// A request, repeated back to back so that a pipelined batch is one range of bytes.
 #[derive(Clone)]
-pub struct Line {
+pub struct EncodedRequest {
     start: usize,
     length: usize,
     pub copies: usize,
@@ -43,7 +43,7 @@ pub struct Line {
     pub expect_length: Option<RangeInclusive<u64>>,
 }
 
-impl Line {
+impl EncodedRequest {
     pub fn batch(&self, copies: usize) -> Range<usize> {
         self.start..self.start + self.length * copies
     }
@@ -78,7 +78,7 @@ impl Script {
             }
             let mut write = |last: bool| {
                 let text = request.encode(&spec.host, last);
-                let line = Line {
+                let line = EncodedRequest {
                     start: script.bytes.len(),
                     length: text.len(),
                     copies: (MAX_BATCH / text.len())

@@ -3,7 +3,7 @@
 //! An event without a stamp, such as a server's `ping`, is no delivery. A stamp may lie anywhere in an
 //! event's data, since many servers wrap what was published in JSON.
 
-use crate::publishing::Stamp;
+use crate::publishing::EventStamp;
 
 /// Enough of a line for a byte-order mark and `data:`.
 const FIELD_BYTES: usize = 8;
@@ -16,7 +16,7 @@ pub struct EventScanner {
     /// The end of an unfinished line, in which a stamp may have begun.
     tail: Vec<u8>,
     /// The first stamp in the current event's data.
-    stamp: Option<Stamp>,
+    stamp: Option<EventStamp>,
     /// Whether the last byte was a CR, so that an LF now ends no line.
     after_cr: bool,
 }
@@ -24,7 +24,7 @@ pub struct EventScanner {
 impl EventScanner {
     /// Calls `deliver` at the end of each event that has a stamp.
     #[inline]
-    pub fn feed(&mut self, mut input: &[u8], mut deliver: impl FnMut(Stamp)) {
+    pub fn feed(&mut self, mut input: &[u8], mut deliver: impl FnMut(EventStamp)) {
         while !input.is_empty() {
             if std::mem::take(&mut self.after_cr) && input[0] == b'\n' {
                 input = &input[1..];
@@ -33,9 +33,9 @@ impl EventScanner {
             let Some(end) = memchr::memchr2(b'\n', b'\r', input) else {
                 self.extend_line(input);
                 self.tail
-                    .extend(&input[input.len().saturating_sub(Stamp::LENGTH)..]);
+                    .extend(&input[input.len().saturating_sub(EventStamp::LENGTH)..]);
                 self.tail
-                    .drain(..self.tail.len().saturating_sub(Stamp::LENGTH));
+                    .drain(..self.tail.len().saturating_sub(EventStamp::LENGTH));
                 return;
             };
             if end > 0 {
@@ -60,10 +60,10 @@ impl EventScanner {
             return;
         }
         if !self.tail.is_empty() {
-            let head = &bytes[..bytes.len().min(Stamp::LENGTH)];
-            self.stamp = Stamp::find(&[&self.tail, head].concat());
+            let head = &bytes[..bytes.len().min(EventStamp::LENGTH)];
+            self.stamp = EventStamp::find(&[&self.tail, head].concat());
         }
-        self.stamp = self.stamp.or_else(|| Stamp::find(bytes));
+        self.stamp = self.stamp.or_else(|| EventStamp::find(bytes));
     }
 }
 

@@ -1,7 +1,7 @@
 //! A gate's verdict in words.
 
 use ioduel_results::Results;
-use ioduel_results::stats::gate::{self, Doubt, Gate, Ruling};
+use ioduel_results::stats::gate::{self, Gate, GateDecision, InconclusiveReason};
 
 use crate::block::Block;
 use crate::format::{self, few, printable};
@@ -27,7 +27,7 @@ pub fn of(results: &Results) -> Option<Outcome> {
 
 impl Outcome {
     pub(crate) fn new(
-        (gate, rulings): (Gate, Vec<Ruling<'_>>),
+        (gate, rulings): (Gate, Vec<GateDecision<'_>>),
         percent: f64,
         reference: &str,
     ) -> Self {
@@ -102,23 +102,23 @@ impl Outcome {
 }
 
 /// One sentence for each reason, with the entries and points that it concerns.
-fn grounds(rulings: &[Ruling<'_>]) -> Vec<String> {
+fn grounds(rulings: &[GateDecision<'_>]) -> Vec<String> {
     const MOST: usize = 4;
-    let reason = |ruling: &Ruling<'_>| {
+    let reason = |ruling: &GateDecision<'_>| {
         let gain = (ruling.ratio.as_ref()).map(|(metric, ratio)| reading::gain(metric, *ratio));
         let gap = gain.map(|gain| format::gain(gain.value) + &format::signed_range(gain));
         match (
             &ruling.doubt,
             gap.filter(|_| gain.is_some_and(|gain| gain.bounds().is_some())),
         ) {
-            (Some(Doubt::Stated(why)), _) => why.clone(),
-            (Some(Doubt::Contended(contention)), _) => {
+            (Some(InconclusiveReason::Stated(why)), _) => why.clone(),
+            (Some(InconclusiveReason::Contended(contention)), _) => {
                 format!("contended, as {}", describe::contention(*contention))
             }
-            (Some(Doubt::TooWide), Some(gap)) => {
+            (Some(InconclusiveReason::TooWide), Some(gap)) => {
                 format!("{gap}, a range that lies on both sides of the limit")
             }
-            (Some(Doubt::TooWide), None) => "one round gives no range".to_owned(),
+            (Some(InconclusiveReason::TooWide), None) => "one round gives no range".to_owned(),
             (None, gap) => gap.unwrap_or_default(),
         }
     };

@@ -71,7 +71,7 @@ impl fmt::Display for Standing {
 }
 
 /// The best model against the best peer, at one point.
-struct Duel<'a> {
+struct PeerComparison<'a> {
     place: String,
     metric: &'a Metric,
     ours: Option<&'a Cell>,
@@ -88,10 +88,10 @@ pub fn section(results: &Results) -> Vec<Block> {
     blocks
 }
 
-fn duels(results: &Results) -> Vec<Duel<'_>> {
+fn duels(results: &Results) -> Vec<PeerComparison<'_>> {
     results
         .shown_points()
-        .filter_map(|workload| Duel::at(results, workload))
+        .filter_map(|workload| PeerComparison::at(results, workload))
         .collect()
 }
 
@@ -113,14 +113,14 @@ pub fn blocks(results: &Results) -> Vec<Block> {
             duels
                 .iter()
                 .filter(|duel| duel.metric == metric)
-                .map(Duel::row),
+                .map(PeerComparison::row),
         );
     }
     let header = ["workload", "ours", "peer", "ratio", "ours is"];
     vec![
         Block::Table(Table::new(header, rows)),
         Block::Paragraph(TERMS.to_owned()),
-        Block::List(duels.iter().filter_map(Duel::remark).collect()),
+        Block::List(duels.iter().filter_map(PeerComparison::remark).collect()),
     ]
 }
 
@@ -129,7 +129,7 @@ fn is_peer(cell: &Cell) -> bool {
     matches!(&cell.program, Program::External { command } if !runs_ioduel(command))
 }
 
-impl<'a> Duel<'a> {
+impl<'a> PeerComparison<'a> {
     fn at(results: &'a Results, workload: &'a Workload) -> Option<Self> {
         let (peers, mut models): (Vec<_>, Vec<_>) =
             (results.measured(workload).into_iter()).partition(|cell| is_peer(cell));

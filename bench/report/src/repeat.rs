@@ -10,7 +10,7 @@ use crate::reading::Pair;
 use crate::{differences, figures, sweep, text};
 
 /// One pair of entries at one point: as stored, and here.
-type Both<'a> = (Pair<'a>, Pair<'a>);
+type RepeatedPair<'a> = (Pair<'a>, Pair<'a>);
 
 pub fn render(stored: &Results, here: &Results) -> String {
     let (mut rows, mut both) = (Vec::new(), Vec::new());
@@ -78,13 +78,13 @@ fn disagree(was: &Pair<'_>, is: &Pair<'_>) -> bool {
         .is_some_and(|((low, high), (other_low, other_high))| high < other_low || other_high < low)
 }
 
-fn conclusion(stored: &Results, here: &Results, both: &[Both<'_>]) -> String {
+fn conclusion(stored: &Results, here: &Results, both: &[RepeatedPair<'_>]) -> String {
     let bounded = both
         .iter()
         .filter(|(was, is)| was.ratio.bounds().and(is.ratio.bounds()).is_some())
         .count();
     let apart: Vec<_> = both.iter().filter(|(was, is)| disagree(was, is)).collect();
-    let distance = |(was, is): &Both<'_>| (is.ratio.value / was.ratio.value).ln().abs();
+    let distance = |(was, is): &RepeatedPair<'_>| (is.ratio.value / was.ratio.value).ln().abs();
     let Some(&widest) = apart
         .iter()
         .max_by(|a, b| distance(a).total_cmp(&distance(b)))
@@ -125,7 +125,7 @@ fn conclusion(stored: &Results, here: &Results, both: &[Both<'_>]) -> String {
 }
 
 /// What differed between the runs, the likeliest to matter first.
-fn causes(stored: &Results, here: &Results, (was, is): &Both<'_>) -> Vec<String> {
+fn causes(stored: &Results, here: &Results, (was, is): &RepeatedPair<'_>) -> Vec<String> {
     let (old, new) = (&stored.environment.facts, &here.environment.facts);
     let changed = |name: &str, words: &str| {
         let (was, now) = fact(old, name)

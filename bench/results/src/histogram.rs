@@ -26,12 +26,12 @@ type Counters = hdrhistogram::Histogram<u64>;
 
 /// Nanoseconds to three digits. Stored as base64 of HdrHistogram's V2 deflate encoding.
 #[derive(Clone, Debug)]
-pub struct Histogram(Form);
+pub struct Histogram(Representation);
 
 /// A counter for every bucket takes a hundred times the room of the encoding, and a run has
 /// thousands of histograms. So one that was read stays packed until something is added to it.
 #[derive(Clone, Debug)]
-enum Form {
+enum Representation {
     Counting(Counters),
     Packed(Packed),
 }
@@ -60,7 +60,7 @@ pub struct Percentiles {
 
 impl Default for Histogram {
     fn default() -> Histogram {
-        Histogram(Form::Packed(Packed::default()))
+        Histogram(Representation::Packed(Packed::default()))
     }
 }
 
@@ -81,8 +81,8 @@ impl Histogram {
         match &other.0 {
             _ if other.is_empty() => {}
             _ if self.is_empty() => self.clone_from(other),
-            Form::Packed(packed) => packed.add_to(self.counters_mut()),
-            Form::Counting(theirs) => self
+            Representation::Packed(packed) => packed.add_to(self.counters_mut()),
+            Representation::Counting(theirs) => self
                 .counters_mut()
                 .add(theirs)
                 .expect("the histogram grows"),
@@ -91,8 +91,8 @@ impl Histogram {
 
     pub fn len(&self) -> u64 {
         match &self.0 {
-            Form::Counting(counters) => counters.len(),
-            Form::Packed(packed) => packed.samples,
+            Representation::Counting(counters) => counters.len(),
+            Representation::Packed(packed) => packed.samples,
         }
     }
 
@@ -104,7 +104,7 @@ impl Histogram {
     pub fn micros_at(&self, quantile: f64) -> Option<f64> {
         let usual = USUAL_QUANTILES.iter().position(|&usual| usual == quantile);
         let nanos = || match (&self.0, usual) {
-            (Form::Packed(packed), Some(index)) => packed.usual_nanos[index],
+            (Representation::Packed(packed), Some(index)) => packed.usual_nanos[index],
             _ => self.counters().value_at_quantile(quantile),
         };
         (!self.is_empty()).then(|| nanos() as f64 / 1e3)
@@ -126,19 +126,19 @@ impl Histogram {
 
     fn counters(&self) -> Cow<'_, Counters> {
         match &self.0 {
-            Form::Counting(counters) => Cow::Borrowed(counters),
-            Form::Packed(packed) => Cow::Owned(packed.unpack()),
+            Representation::Counting(counters) => Cow::Borrowed(counters),
+            Representation::Packed(packed) => Cow::Owned(packed.unpack()),
         }
     }
 
     #[inline]
     fn counters_mut(&mut self) -> &mut Counters {
-        if let Form::Packed(packed) = &self.0 {
-            self.0 = Form::Counting(packed.unpack());
+        if let Representation::Packed(packed) = &self.0 {
+            self.0 = Representation::Counting(packed.unpack());
         }
         match &mut self.0 {
-            Form::Counting(counters) => counters,
-            Form::Packed(_) => unreachable!("it was unpacked above"),
+            Representation::Counting(counters) => counters,
+            Representation::Packed(_) => unreachable!("it was unpacked above"),
         }
     }
 
@@ -152,7 +152,7 @@ impl Histogram {
             let rank = (quantile * samples as f64).ceil() as u64;
             buckets[buckets.partition_point(|bucket| bucket.up_to < rank)].nanos
         };
-        Ok(Histogram(Form::Packed(Packed {
+        Ok(Histogram(Representation::Packed(Packed {
             encoding: encoding.into(),
             samples,
             usual_nanos: USUAL_QUANTILES.map(nanos_at),
@@ -242,7 +242,7 @@ impl Serialize for Histogram {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fresh = Vec::new();
         let encoding = match &self.0 {
-            Form::Packed(packed) if packed.samples > 0 => &packed.encoding[..],
+            Representation::Packed(packed) if packed.samples > 0 => &packed.encoding[..],
             _ if self.is_empty() => return serializer.serialize_str(NO_SAMPLES),
             _ => {
                 V2DeflateSerializer::new()

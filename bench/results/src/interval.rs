@@ -14,14 +14,14 @@ pub struct Interval {
     pub high: Option<f64>,
 }
 
-struct Logs {
+struct LogMean {
     mean: f64,
     /// Of the mean.
     variance: f64,
     freedom: f64,
 }
 
-impl Logs {
+impl LogMean {
     fn of(values: &[f64]) -> Option<Self> {
         let count = values.len() as f64;
         let mean = values.iter().map(|value| value.ln()).sum::<f64>() / count;
@@ -55,12 +55,12 @@ impl Logs {
 impl Interval {
     /// `None` unless there are values, all above zero.
     pub fn of(values: &[f64], alpha: f64) -> Option<Self> {
-        Logs::of(values).map(|logs| logs.interval(alpha))
+        LogMean::of(values).map(|logs| logs.interval(alpha))
     }
 
     /// `a` over `b`, from samples that share no rounds (Welch).
     pub fn unpaired(a: &[f64], b: &[f64], alpha: f64) -> Option<Self> {
-        let (a, b) = (Logs::of(a)?, Logs::of(b)?);
+        let (a, b) = (LogMean::of(a)?, LogMean::of(b)?);
         let variance = a.variance + b.variance;
         let spread = a.variance.powi(2) / a.freedom + b.variance.powi(2) / b.freedom;
         let freedom = if variance == 0.0 {
@@ -69,7 +69,7 @@ impl Interval {
             variance.powi(2) / spread
         };
         Some(
-            Logs {
+            LogMean {
                 mean: a.mean - b.mean,
                 variance,
                 freedom,

@@ -11,7 +11,7 @@ use ioduel_results::secrets;
 use super::error::{Error, Result};
 use super::interrupts;
 use crate::worker::orders::{ImportSecrets, Order, Ping};
-use crate::worker::{self, GREETING, SILENCE, Tail, Wire};
+use crate::worker::{self, GREETING, LineChannel, SILENCE, Tail};
 
 /// Long enough to type a passphrase, or for a scheduler to start a step.
 const LAUNCH_LIMIT: Duration = Duration::from_secs(60);
@@ -19,7 +19,7 @@ const LAUNCH_LIMIT: Duration = Duration::from_secs(60);
 pub struct Link {
     pub name: String,
     child: Child,
-    wire: Option<Wire>,
+    wire: Option<LineChannel>,
     stderr: Tail,
 }
 
@@ -77,7 +77,7 @@ impl Link {
         Ok(Self {
             name: secrets::redact_host(name),
             child,
-            wire: Some(Wire::new(output, input)),
+            wire: Some(LineChannel::new(output, input)),
             stderr: Tail::follow(stderr),
         })
     }
@@ -127,11 +127,11 @@ impl Link {
     }
 
     /// A failure to send shows in the reply that does not come.
-    pub fn send<O: Order>(&self, order: O) -> Result<Awaited<'_, O>> {
+    pub fn send<O: Order>(&self, order: O) -> Result<PendingReply<'_, O>> {
         let line = serde_json::to_string(&order.into())
             .map_err(|error| Error::Failed(error.to_string()))?;
         let _ = self.wire.as_ref().map(|wire| wire.sender().send(line));
-        Ok(Awaited(self, PhantomData))
+        Ok(PendingReply(self, PhantomData))
     }
 
     pub fn call<O: Order>(&self, order: O) -> Result<O::Reply> {
@@ -165,9 +165,9 @@ impl Drop for Link {
 
 /// The reply to an order that has been sent. It must be received before the link's next one.
 #[must_use]
-pub struct Awaited<'a, O>(&'a Link, PhantomData<O>);
+pub struct PendingReply<'a, O>(&'a Link, PhantomData<O>);
 
-impl<O: Order> Awaited<'_, O> {
+impl<O: Order> PendingReply<'_, O> {
     pub fn receive(self) -> Result<O::Reply> {
         let Self(link, _) = self;
         loop {

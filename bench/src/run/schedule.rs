@@ -31,7 +31,7 @@ pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
         let (later, pace) = (&plan.points[index + 1..], pace(begun.iter().flatten()));
         if let Some(current) = &mut current {
             let is_any_open = begun.iter().flatten().any(|earlier| earlier.is_open(run));
-            let rest = Rest::of(later.iter(), pace);
+            let rest = RemainingWork::of(later.iter(), pace);
             go_on(run, current, &rest, is_any_open, deadline)?;
         }
         begun.push(current);
@@ -54,9 +54,9 @@ pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
     }
     while !open.is_empty() {
         let mut current = open.remove(0);
-        let rest = Rest {
+        let rest = RemainingWork {
             owed: Duration::ZERO,
-            ..Rest::of(open.iter().map(|later| later.state.point), 1.0)
+            ..RemainingWork::of(open.iter().map(|later| later.state.point), 1.0)
         };
         go_on(run, &mut current, &rest, false, deadline)?;
         let series = current.state.workload(&run.results);
@@ -73,7 +73,7 @@ pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
 }
 
 /// What the points after the current one still need.
-struct Rest {
+struct RemainingWork {
     /// The time of the rounds that they must have.
     owed: Duration,
     /// The part of `owed` that is for points with a fixed number of rounds.
@@ -82,7 +82,7 @@ struct Rest {
     weight: Duration,
 }
 
-impl Rest {
+impl RemainingWork {
     fn of<'a>(points: impl Iterator<Item = &'a Point>, pace: f64) -> Self {
         let (mut owed, mut fixed, mut weight) = Default::default();
         for point in points {
@@ -105,7 +105,7 @@ impl Rest {
 fn go_on(
     run: &mut Run,
     current: &mut PointRun<'_>,
-    rest: &Rest,
+    rest: &RemainingWork,
     is_any_open: bool,
     deadline: Instant,
 ) -> Result<()> {

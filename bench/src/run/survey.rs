@@ -7,7 +7,7 @@ use super::error::{Error, Result};
 use super::sides::Sides;
 use crate::models;
 use crate::scenario::{Plan, Point};
-use crate::system::tax::Tax;
+use crate::system::tax::SyscallTax;
 use crate::worker::orders;
 
 /// Measures the server's host, and notes what on any host would spoil the run.
@@ -63,7 +63,7 @@ pub fn other_builds(sides: &Sides, plan: &Plan) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn tax(sides: &Sides, point: &Point) -> Result<Option<Tax>> {
+pub fn tax(sides: &Sides, point: &Point) -> Result<Option<SyscallTax>> {
     let calibrate = |wanted| {
         let tax = sides
             .server

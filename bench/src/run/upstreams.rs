@@ -9,7 +9,7 @@ use ioduel_results::{Program, UpstreamCosts};
 
 use super::error::{Error, Result};
 use super::link::Link;
-use crate::scenario::{Backend, Point};
+use crate::scenario::{Point, UpstreamSpec};
 use crate::worker::{Id, Launch, Limits, Readiness, Started, orders};
 
 /// The upstreams that have been started, and the worker that runs them.
@@ -71,7 +71,7 @@ impl Upstreams {
         Ok(())
     }
 
-    fn start_one(&self, server: &Link, cpus: &[usize], backend: &Backend) -> Result<Running> {
+    fn start_one(&self, server: &Link, cpus: &[usize], backend: &UpstreamSpec) -> Result<Running> {
         // Entries count up from 0.
         let id = Id::MAX - self.running.len();
         let launch = Launch {

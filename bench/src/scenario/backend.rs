@@ -10,7 +10,7 @@ const BUILT_IN: &str = r#"exec "$IODUEL" upstream --listen "$HOST:$PORT" --worke
 
 /// An upstream, and how it is started.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Backend {
+pub struct UpstreamSpec {
     pub name: String,
     pub command: String,
     /// The routes call it, so it has started only once it answers HTTP.
@@ -18,8 +18,8 @@ pub struct Backend {
 }
 
 /// Those that were given, and the built-in one if the routes would call one that was not.
-pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<Backend>, String> {
-    let mut backends: Vec<Backend> = Vec::new();
+pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpec>, String> {
+    let mut backends: Vec<UpstreamSpec> = Vec::new();
     for text in settings.upstream.iter().flatten() {
         let is_name = |name: &str| {
             let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -35,19 +35,19 @@ pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<Backend>, St
                 "two upstreams are called `{name}`; name them, as in --upstream 'cache=COMMAND'"
             ));
         }
-        backends.push(Backend::new(name, command));
+        backends.push(UpstreamSpec::new(name, command));
     }
     if mix.iter().any(calls_upstream) {
-        let unnamed = |backend: &Backend| backend.name == UNNAMED_UPSTREAM;
+        let unnamed = |backend: &UpstreamSpec| backend.name == UNNAMED_UPSTREAM;
         if !backends.iter().any(unnamed) {
-            backends.push(Backend::new(UNNAMED_UPSTREAM, BUILT_IN));
+            backends.push(UpstreamSpec::new(UNNAMED_UPSTREAM, BUILT_IN));
         }
         (backends.iter_mut()).for_each(|backend| backend.speaks_http = unnamed(backend));
     }
     Ok(backends)
 }
 
-impl Backend {
+impl UpstreamSpec {
     fn new(name: &str, command: &str) -> Self {
         Self {
             name: name.to_owned(),

@@ -9,7 +9,7 @@ use toml::de::{DeString, DeTable, DeValue};
 use super::layer::{fields, has_scope};
 use super::role::Scope;
 use super::settings::Settings;
-use super::values::{self, FileSet, Mixed};
+use super::values::{self, FileSet, MixEntry};
 
 pub const FORMAT: u64 = 1;
 
@@ -81,7 +81,7 @@ impl Table {
                 fields(&Settings::default()),
             ),
             Self::Part => (&["name"], fields(&Settings::default())),
-            Self::Request => (&[], fields(&Mixed::default())),
+            Self::Request => (&[], fields(&MixEntry::default())),
             Self::Files => (&[], fields(&FileSet::default())),
             Self::Answer => (&[], fields(&Ask::default())),
         };
@@ -104,7 +104,7 @@ impl Table {
                 return values::slo(text).map(drop);
             }
             (Self::Top | Self::Part, _) => return Settings::check_key(key, value),
-            (Self::Request, _) => Mixed::deserialize(alone).map(drop),
+            (Self::Request, _) => MixEntry::deserialize(alone).map(drop),
             (Self::Files, _) => FileSet::deserialize(alone).map(drop),
             (Self::Answer, _) => Ask::deserialize(alone).map(drop),
         };

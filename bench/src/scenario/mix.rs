@@ -8,7 +8,7 @@ use ioduel_load::{Flags, Request};
 use ioduel_sys::units::Usage;
 
 use super::settings::Settings;
-use super::values::{FileSet, Mixed, Sleep};
+use super::values::{FileSet, MixEntry, Sleep};
 
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -183,7 +183,7 @@ pub fn wait(request: &Request) -> Duration {
 }
 
 fn expand(
-    mixed: &Mixed,
+    mixed: &MixEntry,
     settings: &Settings,
     bodies: &mut Bodies,
     default_name: Option<&str>,

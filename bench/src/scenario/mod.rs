@@ -15,7 +15,7 @@ mod settings;
 mod source;
 mod values;
 
-pub use backend::Backend;
+pub use backend::UpstreamSpec;
 pub use edit::edit;
 pub use file::parse;
 pub use pacing::Rounds;

@@ -10,7 +10,7 @@ use ioduel_report::format;
 use ioduel_results::{Check, Layer, Metric, Percentile, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
-use super::backend::{self, Backend};
+use super::backend::{self, UpstreamSpec};
 use super::entry::{self, Entry};
 use super::mix::{self, Bodies};
 use super::settings::Settings;
@@ -29,7 +29,7 @@ pub struct Point {
     pub axes: Layer,
     pub settings: Settings,
     pub entries: Vec<Entry>,
-    pub backends: Vec<Backend>,
+    pub backends: Vec<UpstreamSpec>,
     /// All but the address, the CPUs and the expected lengths.
     pub spec: Spec,
     pub slo: Option<Slo>,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::role::Alternatives::{Amount, Length, Pace, Reuse, Target};
 use super::role::{Role, Scope};
-use super::values::{Delay, FileSet, Mixed, Sleep, Warmup};
+use super::values::{Delay, FileSet, MixEntry, Sleep, Warmup};
 
 const RUN: Role = Scope::Run.role();
 const ENTRIES: Role = Scope::Entries.role();
@@ -217,7 +217,7 @@ settings! {
 
     /// A weighted mix, in place of `path`.
     #[arg(skip)]
-    request: Vec<Mixed> = WORKLOAD.among(Target);
+    request: Vec<MixEntry> = WORKLOAD.among(Target);
 
     #[arg(skip)]
     files: Vec<FileSet> = RUN;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 /// One `[[request]]` of a mix.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Mixed {
+pub struct MixEntry {
     pub name: Option<String>,
     pub weight: Option<f64>,
     pub path: Option<String>,

@@ -9,7 +9,7 @@ use ioduel_sys::task_clock::{TASK_CLOCK_REMEDY, TaskClock};
 
 use super::facts::sysctl;
 use super::quota::Quota;
-use super::{Census, Host, profile};
+use super::{Host, SyscallCounter, profile};
 use crate::models;
 
 /// One line of `ioduel doctor`.
@@ -104,7 +104,7 @@ pub fn examine() -> Result<Vec<Check>> {
         short,
         "bursts of connections will be dropped; run `sysctl net.core.somaxconn=4096`",
     );
-    let census = Census::start(&CpuList(host.cores[0].cpus.clone())).err();
+    let census = SyscallCounter::start(&CpuList(host.cores[0].cpus.clone())).err();
     check(
         "system-call counts",
         if census.is_some() {

@@ -19,5 +19,5 @@ pub use counters::{Snapshot, tcp_counter};
 pub use facts::Host;
 pub use memory::settled_memory;
 pub use profile::{NO_FRAME_POINTERS, Profiler};
-pub use syscalls::Census;
+pub use syscalls::SyscallCounter;
 pub use topology::Core;

@@ -18,9 +18,9 @@ const REMEDY: &str =
 const RECORD_SAMPLE: u32 = 9;
 
 /// Counts the system calls that are made on some CPUs, with a sampler for each CPU.
-pub struct Census(Vec<Sampler>);
+pub struct SyscallCounter(Vec<Sampler>);
 
-impl Census {
+impl SyscallCounter {
     pub fn start(cpus: &CpuList) -> Result<Self> {
         let id = tracepoint().context(REMEDY)?;
         let bytes = ((32 << 20) / cpus.0.len().next_power_of_two()).max(4 << 20);

@@ -15,7 +15,7 @@ const STEPS_PER_FILTER: u32 = 4000;
 const MAX_STEPS: u32 = 30_000;
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
-pub struct Tax {
+pub struct SyscallTax {
     /// Multiplications for each call.
     pub steps: u32,
     /// What they added to an empty call.
@@ -23,22 +23,22 @@ pub struct Tax {
 }
 
 /// Finds the steps that cost about `wanted` on `cpu`.
-pub fn calibrate(wanted: Duration, cpu: usize) -> io::Result<Tax> {
+pub fn calibrate(wanted: Duration, cpu: usize) -> io::Result<SyscallTax> {
     // A filter cannot be taken off, so each try has a thread of its own.
     let try_with = |steps| {
         on_cpu(cpu, || {
             let untaxed = syscall_nanos();
             impose(steps)?;
-            Ok(Tax {
+            Ok(SyscallTax {
                 steps,
                 nanos: (syscall_nanos() - untaxed).max(0.0),
             })
         })
     };
     if wanted.is_zero() {
-        return Ok(Tax::default());
+        return Ok(SyscallTax::default());
     }
-    (0..3).try_fold(try_with(1000)?, |Tax { steps, nanos }, _| {
+    (0..3).try_fold(try_with(1000)?, |SyscallTax { steps, nanos }, _| {
         let scaled = f64::from(steps) * wanted.as_nanos() as f64 / nanos;
         try_with((scaled as u32).clamp(1, MAX_STEPS))
     })

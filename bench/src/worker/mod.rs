@@ -30,4 +30,4 @@ pub use resources::Id;
 pub use serve::run;
 pub use server::{Started, Stopped};
 pub use tail::Tail;
-pub use wire::{SILENCE, SLICE, Wire};
+pub use wire::{LineChannel, SILENCE, SLICE};

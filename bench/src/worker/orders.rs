@@ -21,7 +21,7 @@ use super::server::{Server, Started, Stopped};
 use super::{build, engine, reach};
 use crate::models::Listing;
 use crate::scenario::FileSet;
-use crate::system::tax::{self, Tax};
+use crate::system::tax::{self, SyscallTax};
 use crate::system::{CoreCounters, disk, doctor, prices};
 use crate::system::{Host, tcp_counter};
 use ioduel_results::{Cores, Machine};
@@ -106,7 +106,7 @@ orders! {
 
     // The server's side.
     Price(cpu: usize, other: Option<usize>) -> Machine { prices::measure(cpu, other)? }
-    CalibrateTax(wanted: Duration, cpu: usize) -> Tax { tax::calibrate(wanted, cpu)? }
+    CalibrateTax(wanted: Duration, cpu: usize) -> SyscallTax { tax::calibrate(wanted, cpu)? }
 
     /// Opens a port for [`RoundTrip`], until the run is prepared.
     Listen(reached_at: IpAddr) -> u16 {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::identity::{GREETING, identity};
 use super::orders::Envelope;
 use super::resources::Resources;
-use super::wire::{SILENCE, Wire};
+use super::wire::{LineChannel, SILENCE};
 use super::{guard, scratch};
 
 pub fn run(identify: bool) -> Result<()> {
@@ -20,7 +20,7 @@ pub fn run(identify: bool) -> Result<()> {
         if identify { identity()? } else { String::new() }
     )?;
     let (wire, (orders, queue)) = (
-        Wire::new(std::io::stdin(), std::io::stdout()),
+        LineChannel::new(std::io::stdin(), std::io::stdout()),
         mpsc::channel::<String>(),
     );
     let replies = wire.sender();

@@ -24,7 +24,7 @@ use super::files::Files;
 use super::launch::Launch;
 use super::ready::{self, Announced};
 use super::tail::Tail;
-use crate::system::{Census, CoreCounters, Profiler, Snapshot};
+use crate::system::{CoreCounters, Profiler, Snapshot, SyscallCounter};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A server still running this long after its last reply is spinning.
@@ -67,7 +67,7 @@ pub struct Server {
     paused: bool,
     /// It spins for a clock tick or two after its last work, which steady load would never pay for.
     lingers: bool,
-    census: Option<Census>,
+    census: Option<SyscallCounter>,
     profiler: Option<Profiler>,
     /// Removed once the server has ended.
     _log: Option<TempDir>,
@@ -263,7 +263,7 @@ impl Server {
     }
 
     pub fn begin_census(&mut self) -> Result<()> {
-        self.census = Some(Census::start(&self.cpus)?);
+        self.census = Some(SyscallCounter::start(&self.cpus)?);
         Ok(())
     }
 

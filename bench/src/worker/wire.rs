@@ -11,13 +11,13 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 /// After this long without a line, the other end is taken for lost.
 pub const SILENCE: Duration = Duration::from_secs(10);
 
-/// Dropping it, and every [`Wire::sender`], closes the output.
-pub struct Wire {
+/// Dropping it, and every [`LineChannel::sender`], closes the output.
+pub struct LineChannel {
     incoming: Receiver<String>,
     outgoing: Sender<String>,
 }
 
-impl Wire {
+impl LineChannel {
     pub fn new(input: impl Read + Send + 'static, mut output: impl Write + Send + 'static) -> Self {
         let ((arrived, incoming), (outgoing, queue)) = (mpsc::channel(), mpsc::channel());
         thread::spawn(move || {

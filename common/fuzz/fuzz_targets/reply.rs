@@ -2,9 +2,14 @@
 //! whether it reads their content or skips it.
 #![no_main]
 
-use ioduel_load::reply::{Complete, Fault, Parser};
+use ioduel_load::reply::{CompleteReply, Fault, Parser};
 
-fn parse(stream: &[u8], piece: usize, is_head: bool, skip: bool) -> Vec<Result<Complete, Fault>> {
+fn parse(
+    stream: &[u8],
+    piece: usize,
+    is_head: bool,
+    skip: bool,
+) -> Vec<Result<CompleteReply, Fault>> {
     let (mut parser, mut replies) = (Parser::default(), Vec::new());
     for mut input in stream.chunks(piece) {
         while !input.is_empty() {

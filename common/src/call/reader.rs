@@ -14,17 +14,17 @@ use crate::limits;
 pub(super) const SMALL_BODY: usize = 64 * 1024;
 
 /// A whole reply, and whether its connection can carry another.
-type Whole = (Reply, bool);
+type ParsedReply = (Reply, bool);
 
 /// The parser of one reply: first its head, then its body.
 pub(super) enum Reader {
     /// What has come of a head that is unfinished.
     Head(Vec<u8>),
-    Body(Whole, Rest),
+    Body(ParsedReply, PartialBody),
 }
 
 /// The body so far, by how its end is found.
-pub(super) enum Rest {
+pub(super) enum PartialBody {
     Length(Vec<u8>, usize),
     Chunked(Collector),
     UntilClose(Vec<u8>),
@@ -38,7 +38,11 @@ impl Default for Reader {
 
 impl Reader {
     /// Takes the reply's bytes from the front of `input`.
-    pub fn feed(&mut self, input: &mut &[u8], is_head: bool) -> Result<Option<Whole>, Refusal> {
+    pub fn feed(
+        &mut self,
+        input: &mut &[u8],
+        is_head: bool,
+    ) -> Result<Option<ParsedReply>, Refusal> {
         while let Self::Head(kept) = self {
             let seen = kept.len();
             if seen > 0 {
@@ -62,16 +66,16 @@ impl Reader {
             unreachable!("the head is over")
         };
         let body = match rest {
-            Rest::Length(body, length) => {
+            PartialBody::Length(body, length) => {
                 let wanted = (*length - body.len()).min(input.len());
                 body.extend_from_slice(input.split_off(..wanted).unwrap_or_default());
                 (body.len() == *length).then_some(body)
             }
-            Rest::Chunked(chunks) => chunks.feed(input)?.then_some(&mut chunks.body),
-            Rest::UntilClose(body) if body.len() + input.len() > limits::BODY => {
+            PartialBody::Chunked(chunks) => chunks.feed(input)?.then_some(&mut chunks.body),
+            PartialBody::UntilClose(body) if body.len() + input.len() > limits::BODY => {
                 return Err(BODY_TOO_LARGE);
             }
-            Rest::UntilClose(body) => {
+            PartialBody::UntilClose(body) => {
                 body.extend_from_slice(mem::take(input));
                 None
             }
@@ -88,10 +92,11 @@ impl Reader {
     pub fn body(&mut self) -> Option<(&mut Vec<u8>, Option<usize>)> {
         match self {
             Self::Head(_) => None,
-            Self::Body(_, Rest::Length(body, length)) => Some((body, Some(*length))),
-            Self::Body(_, Rest::Chunked(Collector { body, .. }) | Rest::UntilClose(body)) => {
-                Some((body, None))
-            }
+            Self::Body(_, PartialBody::Length(body, length)) => Some((body, Some(*length))),
+            Self::Body(
+                _,
+                PartialBody::Chunked(Collector { body, .. }) | PartialBody::UntilClose(body),
+            ) => Some((body, None)),
         }
     }
 
@@ -100,7 +105,7 @@ impl Reader {
         match mem::take(self) {
             // A fault in a long unfinished line has not been looked for yet.
             Self::Head(kept) => parse(&kept, false).map(|_| None),
-            Self::Body((reply, _), Rest::UntilClose(body)) => {
+            Self::Body((reply, _), PartialBody::UntilClose(body)) => {
                 let body = into_bytes(body);
                 Ok(Some(Reply { body, ..reply }))
             }
@@ -154,15 +159,15 @@ fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal
     }
     let is_http11 = parsed.version == Some(1);
     let rest = if is_head || matches!(status, 204 | 304) {
-        Rest::Length(Vec::new(), 0)
+        PartialBody::Length(Vec::new(), 0)
     } else if fields.length.is_none() && !fields.encoded {
-        Rest::UntilClose(Vec::new())
+        PartialBody::UntilClose(Vec::new())
     } else {
         match fields.framing(is_http11)? {
             Framing::Length(length) => {
-                Rest::Length(Vec::with_capacity(length.min(SMALL_BODY)), length)
+                PartialBody::Length(Vec::with_capacity(length.min(SMALL_BODY)), length)
             }
-            Framing::Chunked => Rest::Chunked(Collector::new(Framing::Chunked, None)),
+            Framing::Chunked => PartialBody::Chunked(Collector::new(Framing::Chunked, None)),
         }
     };
     let reply = Reply {

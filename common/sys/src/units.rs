@@ -184,7 +184,7 @@ impl Serialize for Span {
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a number or a string")]
-enum Written {
+enum NumberOrString {
     Text(String),
     Whole(u64),
     Fraction(f64),
@@ -196,10 +196,10 @@ where
     T: FromStr<Err: Display>,
     D: Deserializer<'de>,
 {
-    let text = match Written::deserialize(deserializer)? {
-        Written::Text(text) => text,
-        Written::Whole(number) => number.to_string(),
-        Written::Fraction(number) => number.to_string(),
+    let text = match NumberOrString::deserialize(deserializer)? {
+        NumberOrString::Text(text) => text,
+        NumberOrString::Whole(number) => number.to_string(),
+        NumberOrString::Fraction(number) => number.to_string(),
     };
     text.parse().map_err(de::Error::custom)
 }

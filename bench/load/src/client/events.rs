@@ -8,7 +8,7 @@ use super::state::{Client, Command};
 use crate::Nanos;
 use crate::fetch::{SPEAKS_TLS, is_tls_alert};
 use crate::recorder::Failure;
-use crate::reply::Complete;
+use crate::reply::CompleteReply;
 
 impl Client {
     pub fn connected(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
@@ -132,9 +132,9 @@ impl Client {
     pub(super) fn ended_plain(&mut self, id: usize, failure: Failure, is_whole: bool, now: Nanos) {
         let connection = &self.connections[id];
         let reply = if self.spec.connect_only {
-            Some(Complete {
+            Some(CompleteReply {
                 closes: true,
-                ..Complete::default()
+                ..CompleteReply::default()
             })
         } else {
             connection.parser.end_of_stream()
@@ -154,7 +154,7 @@ impl Client {
 
     /// Settles the oldest request, and says whether the socket is still in use.
     #[inline]
-    fn complete(&mut self, id: usize, reply: Complete, now: Nanos) -> bool {
+    fn complete(&mut self, id: usize, reply: CompleteReply, now: Nanos) -> bool {
         let connection = &mut self.connections[id];
         let Some(pending) = connection.queue.pop_front() else {
             return true;

@@ -16,6 +16,6 @@ mod subscribers;
 mod tests;
 mod tls;
 
-pub use outbox::Parcel;
+pub use outbox::OwnedBuffer;
 pub use state::{Client, Command};
 pub use subscribers::SubscriberState;

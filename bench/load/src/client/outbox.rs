@@ -4,19 +4,19 @@ use std::mem;
 
 use super::slot::SocketState;
 use super::state::{Client, Command};
-use crate::publishing::Stamp;
+use crate::publishing::EventStamp;
 
 /// Without TLS, the most that is copied at once.
 const PIECE: usize = 256 << 10;
 
 /// Bytes for the wire, which the engine holds while it sends them.
 #[derive(Debug, Default)]
-pub struct Parcel {
+pub struct OwnedBuffer {
     bytes: Vec<u8>,
     sent: usize,
 }
 
-impl Parcel {
+impl OwnedBuffer {
     #[inline]
     pub fn unsent(&self) -> &[u8] {
         &self.bytes[self.sent..]
@@ -26,7 +26,7 @@ impl Parcel {
 /// What a socket has in place of the script.
 pub struct Outbox {
     /// `None` while the engine has it.
-    parcel: Option<Box<Parcel>>,
+    parcel: Option<Box<OwnedBuffer>>,
     /// From being given to the engine until it has all been sent.
     is_sending: bool,
     /// With `--connect-only`: writing is to be shut down, once all has been sent.
@@ -69,7 +69,7 @@ impl Client {
             && let Some(at) = self.script.lines[pending.line].stamp_at
         {
             let mut bytes = plain[..plain.len().min(at + PIECE)].to_vec();
-            let stamp = Stamp {
+            let stamp = EventStamp {
                 token: self.script.publishing.token,
                 publisher: self.share.index + id * self.share.threads,
                 number: connection.published,
@@ -99,7 +99,7 @@ impl Client {
         };
         outbox.is_sending = !parcel.bytes.is_empty();
         if outbox.is_sending {
-            return self.commands.push_back((id, Command::SendParcel(parcel)));
+            return self.commands.push_back((id, Command::SendOwned(parcel)));
         }
         outbox.parcel = Some(parcel);
         if mem::take(&mut outbox.is_closing) {
@@ -109,7 +109,7 @@ impl Client {
 
     /// Takes back what an engine was given to send, before it reports how that went.
     #[inline]
-    pub fn take_back(&mut self, id: usize, parcel: Box<Parcel>) {
+    pub fn take_back(&mut self, id: usize, parcel: Box<OwnedBuffer>) {
         if let Some(outbox) = &mut self.connections[id].outbox {
             outbox.parcel = Some(parcel);
         }
@@ -120,12 +120,12 @@ impl Client {
         let Some(outbox) = &mut self.connections[id].outbox else {
             return;
         };
-        let has_more = |parcel: &mut Box<Parcel>| {
+        let has_more = |parcel: &mut Box<OwnedBuffer>| {
             parcel.sent += count;
             !parcel.unsent().is_empty()
         };
         if let Some(parcel) = outbox.parcel.take_if(has_more) {
-            return self.commands.push_back((id, Command::SendParcel(parcel)));
+            return self.commands.push_back((id, Command::SendOwned(parcel)));
         }
         outbox.is_sending = false;
         self.transmit_parcel(id);

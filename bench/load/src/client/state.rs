@@ -9,10 +9,10 @@ use ioduel_results::Tally;
 use ioduel_tls::Connector;
 
 use super::current_turn::CurrentTurn;
-use super::outbox::{Outbox, Parcel};
+use super::outbox::{Outbox, OwnedBuffer};
 use super::slot::{Pending, Slot, SocketState};
 use super::subscribers::{DeliveryCheck, Subscriber};
-use crate::holdups::Holdups;
+use crate::holdups::HoldupDetector;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::Share;
 use crate::script::Script;
@@ -29,7 +29,7 @@ pub enum Command {
     /// A range of the script's bytes.
     Send(Range<usize>),
     /// To be given back by [`Client::take_back`], unless the socket is closed first.
-    SendParcel(Box<Parcel>),
+    SendOwned(Box<OwnedBuffer>),
     ShutDownWriting,
     Close,
 }
@@ -56,9 +56,9 @@ pub struct Client {
     pub(super) stray_line_ends: bool,
     pub(super) recorder: Recorder,
     windows: Windows,
-    pub holdups: Holdups,
+    pub holdups: HoldupDetector,
     /// What takes the place of the three fields above during a turn that is not scored.
-    unscored: (Recorder, Windows, Holdups),
+    unscored: (Recorder, Windows, HoldupDetector),
     pub(super) turn: CurrentTurn,
 }
 
@@ -95,11 +95,11 @@ impl Client {
             turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
             recorder,
             windows: Windows::default(),
-            holdups: Holdups::new(script.groups.len()),
+            holdups: HoldupDetector::new(script.groups.len()),
             unscored: (
                 Recorder::new(&[]),
                 Windows::default(),
-                Holdups::new(script.groups.len()),
+                HoldupDetector::new(script.groups.len()),
             ),
             spec,
             script,

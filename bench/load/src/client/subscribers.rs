@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use super::slot::SocketState;
 use super::state::Client;
 use crate::Nanos;
-use crate::publishing::Stamp;
+use crate::publishing::EventStamp;
 use crate::recorder::{Failure, Recorder};
 use crate::reply::Parser;
 use crate::sse::EventScanner;
@@ -82,7 +82,7 @@ impl Client {
         } = subscriber;
         let (recorder, check) = (&mut self.recorder, &mut self.delivery_check);
         let own_token = self.script.publishing.token;
-        let mut deliver = |Stamp {
+        let mut deliver = |EventStamp {
                                token,
                                publisher,
                                number,

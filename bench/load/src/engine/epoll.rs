@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use socket2::Socket;
 
-use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
+use super::wire::{BULK, Clock, IoEngine, MAX_DISCARD, discard};
 use crate::client::{Client, Command};
 use crate::dial::{Dialer, timespec};
 use crate::script::Script;
@@ -104,7 +104,7 @@ impl Epoll {
                     let result = slot.send(&self.script.bytes[range]);
                     self.sent(client, id, result)?;
                 }
-                (Command::SendParcel(wire), Some(slot)) => {
+                (Command::SendOwned(wire), Some(slot)) => {
                     let result = slot.send(wire.unsent());
                     client.take_back(id, wire);
                     self.sent(client, id, result)?;
@@ -197,7 +197,7 @@ impl Epoll {
     }
 }
 
-impl Wire for Epoll {
+impl IoEngine for Epoll {
     fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()> {
         self.add(id, socket, false)
     }

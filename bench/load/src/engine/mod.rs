@@ -7,7 +7,7 @@ mod wire;
 use std::io;
 use std::sync::Arc;
 
-pub use self::wire::{Clock, Wire};
+pub use self::wire::{Clock, IoEngine};
 use crate::dial::Dialer;
 use crate::flags::Engine;
 use crate::script::Script;
@@ -19,7 +19,7 @@ pub fn start(
     dialer: Dialer,
     script: Arc<Script>,
     clock: Clock,
-) -> io::Result<Box<dyn Wire>> {
+) -> io::Result<Box<dyn IoEngine>> {
     Ok(match engine {
         Engine::Uring => Box::new(uring::Uring::new(connections, dialer, script, clock)?),
         Engine::Epoll => Box::new(epoll::Epoll::new(connections, dialer, script, clock)?),

@@ -9,11 +9,11 @@ use std::{io, iter, mem, ptr};
 
 use io_uring::types::Fd;
 use io_uring::{IoUring, cqueue, opcode, squeue};
-use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket};
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, OperationId, Ring};
 use socket2::{SockAddr, Socket};
 
-use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
-use crate::client::{Client, Command, Parcel};
+use super::wire::{BULK, Clock, IoEngine, MAX_DISCARD, discard};
+use crate::client::{Client, Command, OwnedBuffer};
 use crate::dial::Dialer;
 use crate::script::Script;
 use crate::time::{Nanos, SECOND};
@@ -54,13 +54,13 @@ enum Request {
         length: u32,
         drained: bool,
     },
-    Cancel(Ticket),
+    Cancel(OperationId),
     Close(Socket),
 }
 
 pub struct Uring {
-    ring: Ring<Box<Parcel>>,
-    batch: Vec<Completion<Box<Parcel>>>,
+    ring: Ring<Box<OwnedBuffer>>,
+    batch: Vec<Completion<Box<OwnedBuffer>>>,
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
@@ -80,7 +80,7 @@ struct Slot {
     /// One bit for each kind of operation in flight.
     in_flight: u8,
     /// A send in flight that holds its own bytes.
-    parcel: Option<Ticket>,
+    parcel: Option<OperationId>,
     /// The last send found no room, so the next one waits for some.
     blocked: bool,
     /// Replies have been large: receive one piece at a time, and discard the content.
@@ -175,7 +175,7 @@ impl Uring {
 
     fn cancel(&mut self, id: usize, op: u64) {
         if self.slots[id].in_flight & 1 << op != 0 {
-            self.push(id, Request::Cancel(Ticket::of_tag(self.tag(id, op))));
+            self.push(id, Request::Cancel(OperationId::of_tag(self.tag(id, op))));
         }
     }
 
@@ -191,7 +191,7 @@ impl Uring {
                     let flags = self.send_flags(id);
                     self.push(id, Request::Send(range, flags));
                 }
-                Command::SendParcel(wire) => self.send_parcel(id, wire),
+                Command::SendOwned(wire) => self.send_parcel(id, wire),
                 // The ring would hand this to a kernel worker. If it fails the connection is
                 // gone, which the receive reports.
                 Command::ShutDownWriting => {
@@ -211,7 +211,7 @@ impl Uring {
         libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 }
     }
 
-    fn send_parcel(&mut self, id: usize, wire: Box<Parcel>) {
+    fn send_parcel(&mut self, id: usize, wire: Box<OwnedBuffer>) {
         let (flags, bytes) = (self.send_flags(id), wire.unsent());
         let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
         let entry = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags);
@@ -268,7 +268,7 @@ impl Uring {
     fn handle(
         &mut self,
         client: &mut Client,
-        cqe: Completion<Box<Parcel>>,
+        cqe: Completion<Box<OwnedBuffer>>,
         now: Nanos,
     ) -> io::Result<()> {
         let (id, op) = (
@@ -339,7 +339,7 @@ impl Drop for Uring {
     }
 }
 
-impl Wire for Uring {
+impl IoEngine for Uring {
     fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()> {
         self.slots[id].socket = Some(socket);
         self.receive(id, 0, true);

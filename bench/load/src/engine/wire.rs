@@ -29,7 +29,7 @@ impl Clock {
     }
 }
 
-pub trait Wire {
+pub trait IoEngine {
     /// Takes over a connected socket.
     fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()>;
 

@@ -44,7 +44,7 @@ pub enum Syntax {
 }
 
 /// A credential's place in the text, and the name that marked it.
-pub struct Found<'a> {
+pub struct SecretMatch<'a> {
     pub name: &'a str,
     pub value: Range<usize>,
 }
@@ -54,19 +54,19 @@ pub fn placeholder(name: &str) -> String {
 }
 
 /// The placeholders that the text holds.
-pub fn placeholders(text: &str) -> impl Iterator<Item = Found<'_>> {
+pub fn placeholders(text: &str) -> impl Iterator<Item = SecretMatch<'_>> {
     text.match_indices(PLACEHOLDER_START)
         .filter_map(|(start, _)| {
             let rest = &text[start + PLACEHOLDER_START.len()..];
             let (name, after) =
                 rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
             let value = start..text.len() - after.strip_prefix('}')?.len();
-            (!name.is_empty()).then_some(Found { name, value })
+            (!name.is_empty()).then_some(SecretMatch { name, value })
         })
 }
 
 /// The credentials in the text, in order. None overlaps another.
-pub fn credentials(text: &str, syntax: Syntax) -> Vec<Found<'_>> {
+pub fn credentials(text: &str, syntax: Syntax) -> Vec<SecretMatch<'_>> {
     let (search, mut all, mut at) = (Search { text, syntax }, Vec::new(), 0);
     while let Some(offset) = text[at..].find(is_in_name) {
         let start = at + offset;
@@ -97,7 +97,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// `scheme://user:password@host`, `https://token@host`, or `user:password@host` as a word of its own.
-    fn user_info(&self, word: &Range<usize>) -> Option<Found<'a>> {
+    fn user_info(&self, word: &Range<usize>) -> Option<SecretMatch<'a>> {
         let has_scheme = self.text[word.end..].starts_with("://");
         let starts_word = self.before(word.start).is_none_or(|c| " ='\"`".contains(c));
         let start = match has_scheme {
@@ -120,14 +120,14 @@ impl<'a> Search<'a> {
             Some((_, password)) => self.may_be_secret(password) && !rest.contains("@sha256:"),
             None => self.text[word.clone()].starts_with("http"),
         };
-        is_secret.then_some(Found {
+        is_secret.then_some(SecretMatch {
             name: "user info",
             value: start..start + length,
         })
     }
 
     /// `name=value`, `name: value`, `"name": "value"`, `<name>value<`, or a field of a multipart form.
-    fn named_value(&self, word: &Range<usize>) -> Option<Found<'a>> {
+    fn named_value(&self, word: &Range<usize>) -> Option<SecretMatch<'a>> {
         let (name, before) = (&self.text[word.clone()], &self.text[..word.start]);
         let after_name = &self.text[word.end..];
         let rest = after_name
@@ -198,11 +198,11 @@ impl<'a> Search<'a> {
         } else {
             return None;
         };
-        Some(Found { name, value })
+        Some(SecretMatch { name, value })
     }
 
     /// `--password value`, `sshpass -p value` or `curl -u user:password`.
-    fn flag_value(&self, word: &Range<usize>) -> Option<Found<'a>> {
+    fn flag_value(&self, word: &Range<usize>) -> Option<SecretMatch<'a>> {
         let (flag, before) = (&self.text[word.clone()], &self.text[..word.start]);
         let is_flag = flag.starts_with('-') || flag == "requirepass";
         if !is_flag || !matches!(self.syntax, Syntax::Command | Syntax::Prose) {
@@ -237,11 +237,11 @@ impl<'a> Search<'a> {
             None if self.is_secret_name(flag) => (flag, next?),
             None => return None,
         };
-        Some(Found { name, value })
+        Some(SecretMatch { name, value })
     }
 
     /// `Bearer value`, or a token that its own first letters give away.
-    fn token(&self, word: &Range<usize>) -> Option<Found<'a>> {
+    fn token(&self, word: &Range<usize>) -> Option<SecretMatch<'a>> {
         let text = &self.text[word.clone()];
         let value = if text.eq_ignore_ascii_case("bearer") && self.text[word.end..].starts_with(' ')
         {
@@ -253,7 +253,7 @@ impl<'a> Search<'a> {
         } else {
             return None;
         };
-        Some(Found {
+        Some(SecretMatch {
             name: "token",
             value,
         })

@@ -109,7 +109,7 @@ impl Secrets {
     ) -> Result<(), Usage> {
         let mut missing = BTreeMap::new();
         map_strings(json, |key, text| {
-            for find::Found { name, .. } in placeholders(text) {
+            for find::SecretMatch { name, .. } in placeholders(text) {
                 let variable_name = format!("{VARIABLE_PREFIX}{name}");
                 let Some(value) = variable(&variable_name).filter(|value| !value.is_empty()) else {
                     let line = format!("\n  {variable_name}, for {} = {text:?}", key?);

@@ -4,7 +4,7 @@ use ioduel_sys::units::{Count, Size, Span};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::gate::{self, Doubt, Gate, Ruling};
+use super::gate::{self, Gate, GateDecision, InconclusiveReason};
 use super::verdict;
 use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Results, Verdict, Workload};
 
@@ -69,9 +69,9 @@ impl<'a> Change<'a> {
         self.controlled.as_ref().unwrap_or(&self.direct)
     }
 
-    pub fn ruling(&self, percent: f64) -> Ruling<'a> {
+    pub fn ruling(&self, percent: f64) -> GateDecision<'a> {
         let preferred = self.preferred();
-        let ruling = Ruling::of(
+        let ruling = GateDecision::of(
             self.workload,
             &preferred.metric,
             self.pair,
@@ -83,14 +83,16 @@ impl<'a> Change<'a> {
             .iter()
             .find_map(|cell| cell.summary.contention);
         match contention
-            .map(Doubt::Contended)
-            .or(preferred.withheld.clone().map(Doubt::Stated))
+            .map(InconclusiveReason::Contended)
+            .or(preferred.withheld.clone().map(InconclusiveReason::Stated))
         {
-            Some(doubt) if !matches!(ruling.doubt, Some(Doubt::Contended(_))) => Ruling {
-                gate: Gate::CannotTell,
-                doubt: Some(doubt),
-                ..ruling
-            },
+            Some(doubt) if !matches!(ruling.doubt, Some(InconclusiveReason::Contended(_))) => {
+                GateDecision {
+                    gate: Gate::CannotTell,
+                    doubt: Some(doubt),
+                    ..ruling
+                }
+            }
             _ => ruling,
         }
     }
@@ -315,7 +317,7 @@ pub fn gate<'a>(
     changes: &[Change<'a>],
     scope: Scope<'_>,
     percent: f64,
-) -> (Gate, Vec<Ruling<'a>>) {
+) -> (Gate, Vec<GateDecision<'a>>) {
     let mut rulings = Vec::new();
     for point in changes.chunk_by(|a, b| a.workload.point == b.workload.point) {
         let slowed = matches!(shared_shift(point), Some((Verdict::B, _)))
@@ -323,8 +325,8 @@ pub fn gate<'a>(
         let cause = "every server slowed alike, so most likely the machine or its kernel did";
         for ruling in point.iter().map(|change| change.ruling(percent)) {
             let shared = (slowed && ruling.gate == Gate::Regression)
-                .then(|| Doubt::Stated(cause.to_owned()));
-            rulings.push(Ruling {
+                .then(|| InconclusiveReason::Stated(cause.to_owned()));
+            rulings.push(GateDecision {
                 doubt: shared.or(ruling.doubt),
                 ..ruling
             });
@@ -348,7 +350,7 @@ pub fn gate<'a>(
                         }
                         _ => "missing from the new run".to_owned(),
                     };
-                    Ruling::unknown(Some(&cell.model), Some(before), why)
+                    GateDecision::unknown(Some(&cell.model), Some(before), why)
                 }),
         );
     }
@@ -364,9 +366,11 @@ pub fn gate<'a>(
             .faults
             .first()
             .map(|fault| format!("it had {fault}"));
-        rulings.extend(why.map(|why| Ruling::unknown(Some(&cell.model), Some(workload), why)));
+        rulings
+            .extend(why.map(|why| GateDecision::unknown(Some(&cell.model), Some(workload), why)));
     }
-    rulings
-        .extend((!new.finished).then(|| Ruling::unknown(None, None, "the new run did not finish")));
+    rulings.extend(
+        (!new.finished).then(|| GateDecision::unknown(None, None, "the new run did not finish")),
+    );
     gate::worst(rulings)
 }

@@ -37,23 +37,23 @@ impl fmt::Display for Gate {
 }
 
 /// Why a gate cannot tell.
-pub enum Doubt {
+pub enum InconclusiveReason {
     TooWide,
     Contended(Contention),
     Stated(String),
 }
 
 /// The gate on one entry at one point, or on the run as a whole.
-pub struct Ruling<'a> {
+pub struct GateDecision<'a> {
     pub gate: Gate,
     pub entry: Option<&'a str>,
     pub workload: Option<&'a Workload>,
     /// The metric that was judged, and on it the entry over its reference.
     pub ratio: Option<(Metric, Interval)>,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<InconclusiveReason>,
 }
 
-impl<'a> Ruling<'a> {
+impl<'a> GateDecision<'a> {
     /// `ratio` is the candidate over the reference; `percent` is how much worse it may be.
     pub(super) fn of(
         workload: &'a Workload,
@@ -91,10 +91,12 @@ impl<'a> Ruling<'a> {
             claim => objection(claim),
         };
         let doubt = faulty
-            .map(|cell| Doubt::Stated(format!("{} had {}", cell.model, cell.summary.faults[0])))
-            .or(contention.map(Doubt::Contended))
-            .or(objection.map(Doubt::Stated))
-            .or((gate == Gate::CannotTell).then_some(Doubt::TooWide));
+            .map(|cell| {
+                InconclusiveReason::Stated(format!("{} had {}", cell.model, cell.summary.faults[0]))
+            })
+            .or(contention.map(InconclusiveReason::Contended))
+            .or(objection.map(InconclusiveReason::Stated))
+            .or((gate == Gate::CannotTell).then_some(InconclusiveReason::TooWide));
         Self {
             gate: if doubt.is_some() {
                 Gate::CannotTell
@@ -118,7 +120,7 @@ impl<'a> Ruling<'a> {
             entry,
             workload,
             ratio: None,
-            doubt: Some(Doubt::Stated(why.into())),
+            doubt: Some(InconclusiveReason::Stated(why.into())),
         }
     }
 }
@@ -131,13 +133,14 @@ pub fn percent(results: &Results) -> Option<f64> {
 
 /// Holds every entry against the baseline, at each gated point. Returns the worst outcome, and the
 /// rulings that gave it.
-pub fn gate(results: &Results, percent: f64) -> (Gate, Vec<Ruling<'_>>) {
+pub fn gate(results: &Results, percent: f64) -> (Gate, Vec<GateDecision<'_>>) {
     let missing = results.unavailable.iter();
     let mut rulings: Vec<_> = missing
-        .map(|missing| Ruling::unknown(Some(&missing.model), None, "unavailable here"))
+        .map(|missing| GateDecision::unknown(Some(&missing.model), None, "unavailable here"))
         .collect();
-    rulings
-        .extend((!results.finished).then(|| Ruling::unknown(None, None, "the run did not finish")));
+    rulings.extend(
+        (!results.finished).then(|| GateDecision::unknown(None, None, "the run did not finish")),
+    );
     for workload in results.shown_points() {
         if workload.gated {
             rulings.extend(rulings_at(results, workload, percent));
@@ -146,7 +149,7 @@ pub fn gate(results: &Results, percent: f64) -> (Gate, Vec<Ruling<'_>>) {
         // The gate's metric does not apply here, but an entry that breaks here earns no pass.
         rulings.extend(results.cells_of(workload).filter_map(|cell| {
             let fault = cell.summary.faults.first()?;
-            Some(Ruling::unknown(
+            Some(GateDecision::unknown(
                 Some(&cell.model),
                 Some(workload),
                 format!("it had {fault}"),
@@ -161,7 +164,7 @@ pub(super) fn rulings_at<'a>(
     results: &'a Results,
     workload: &'a Workload,
     percent: f64,
-) -> Vec<Ruling<'a>> {
+) -> Vec<GateDecision<'a>> {
     let (judged, baseline) = (
         workload.judged_metric(),
         results.cell(workload, &workload.baseline),
@@ -169,7 +172,7 @@ pub(super) fn rulings_at<'a>(
     let by = |metric: &Metric, cell: &'a Cell| {
         let mut pairs = results.comparisons_of(workload, metric);
         let pair = pairs.find(|pair| pair.a == cell.model && pair.b == workload.baseline)?;
-        Some(Ruling::of(
+        Some(GateDecision::of(
             workload,
             metric,
             (cell, baseline?),
@@ -192,7 +195,7 @@ pub(super) fn rulings_at<'a>(
                 (Some(why), _) => why.clone(),
                 _ => format!("it or the baseline has no figure for {}", judged.label()),
             };
-            Ruling::unknown(Some(&cell.model), Some(workload), why)
+            GateDecision::unknown(Some(&cell.model), Some(workload), why)
         })
     };
     let candidates = results
@@ -201,7 +204,7 @@ pub(super) fn rulings_at<'a>(
     candidates.map(ruling).collect()
 }
 
-pub(super) fn worst(mut rulings: Vec<Ruling<'_>>) -> (Gate, Vec<Ruling<'_>>) {
+pub(super) fn worst(mut rulings: Vec<GateDecision<'_>>) -> (Gate, Vec<GateDecision<'_>>) {
     let worst = rulings
         .iter()
         .map(|ruling| ruling.gate)

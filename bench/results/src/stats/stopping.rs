@@ -5,7 +5,7 @@
 //! part of the chance of error. What is left goes to the look at the end of the budget. The parts
 //! add up to no more than a run with a fixed number of rounds spends (Bonferroni).
 
-use super::gate::{self, Doubt, Gate};
+use super::gate::{self, Gate, InconclusiveReason};
 use super::{agreement, verdict};
 use crate::{Cell, Comparison, Interval, Results, Verdict, Workload};
 
@@ -54,7 +54,9 @@ pub fn is_settled(results: &Results, workload: &Workload, precision: Option<f64>
     }
     if let Some(percent) = gate::percent(results).filter(|_| workload.gated) {
         let rulings = gate::rulings_at(results, workload, percent);
-        let is_open = |ruling: &gate::Ruling<'_>| matches!(ruling.doubt, Some(Doubt::TooWide));
+        let is_open = |ruling: &gate::GateDecision<'_>| {
+            matches!(ruling.doubt, Some(InconclusiveReason::TooWide))
+        };
         return !rulings.iter().any(is_open) || gate::gate(results, percent).0 == Gate::Regression;
     }
     let margin = metric.margin(workload);

@@ -53,12 +53,12 @@ impl BufferRing {
     /// # Safety
     /// The completion is from the ring that these buffers are registered with, and is taken once.
     #[inline]
-    pub unsafe fn take(self: &Rc<Self>, completion: &cqueue::Entry) -> Option<Filled> {
+    pub unsafe fn take(self: &Rc<Self>, completion: &cqueue::Entry) -> Option<FilledBuffer> {
         let id = cqueue::buffer_select(completion.flags())?;
         let length = completion.result().max(0) as u32;
         assert!(id < self.count && length as usize <= self.size);
         let buffers = Rc::clone(self);
-        Some(Filled {
+        Some(FilledBuffer {
             buffers,
             id,
             length,
@@ -93,13 +93,13 @@ impl Drop for BufferRing {
 }
 
 /// The bytes that a receive left in a provided buffer. Dropping it gives the buffer back.
-pub struct Filled {
+pub struct FilledBuffer {
     buffers: Rc<BufferRing>,
     id: u16,
     length: u32,
 }
 
-impl Deref for Filled {
+impl Deref for FilledBuffer {
     type Target = [u8];
 
     #[inline]
@@ -109,7 +109,7 @@ impl Deref for Filled {
     }
 }
 
-impl Drop for Filled {
+impl Drop for FilledBuffer {
     #[inline]
     fn drop(&mut self) {
         self.buffers.provide(self.id);

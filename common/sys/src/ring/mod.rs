@@ -5,5 +5,5 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
-pub use buffers::Filled;
-pub use queue::{BUFFER_GROUP, Completion, Ring, Ticket, count};
+pub use buffers::FilledBuffer;
+pub use queue::{BUFFER_GROUP, Completion, OperationId, Ring, count};

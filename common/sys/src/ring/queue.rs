@@ -11,7 +11,7 @@ use io_uring::types::{CancelBuilder, SubmitArgs, Timespec};
 use io_uring::{Builder, EnterFlags, IoUring, Parameters, Submitter, cqueue, opcode, squeue};
 use slab::Slab;
 
-use super::buffers::{BufferRing, Filled};
+use super::buffers::{BufferRing, FilledBuffer};
 
 /// The group that a receive names to get one of the ring's provided buffers.
 pub const BUFFER_GROUP: u16 = 0;
@@ -24,9 +24,9 @@ const WAIT_TIMEOUT: u64 = 3;
 
 /// Names an operation in flight, to cancel it.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Ticket(NonZeroU64);
+pub struct OperationId(NonZeroU64);
 
-impl Ticket {
+impl OperationId {
     /// The ticket of the operation that [`Ring::push`] queued with this tag.
     #[inline]
     pub fn of_tag(tag: u64) -> Self {
@@ -53,7 +53,7 @@ pub struct Completion<M> {
     /// The completion's flags, which the functions of [`cqueue`] read.
     pub flags: u32,
     /// The provided buffer that a receive took.
-    pub filled: Option<Filled>,
+    pub filled: Option<FilledBuffer>,
     /// What [`Ring::push_holding`] was given, with the operation's last completion.
     pub memory: Option<M>,
 }
@@ -90,11 +90,11 @@ pub struct Ring<M = ()> {
     wait_flags: EnterFlags,
     /// Completions moved aside so that the kernel would take more submissions.
     reaped: VecDeque<cqueue::Entry>,
-    lent: Lent<M>,
+    lent: InFlightMemory<M>,
 }
 
 /// All the memory that the kernel may be using.
-struct Lent<M> {
+struct InFlightMemory<M> {
     /// Each operation's tag and memory.
     held: Slab<(u64, M)>,
     buffers: Option<Rc<BufferRing>>,
@@ -102,7 +102,7 @@ struct Lent<M> {
     wait_timeout: Box<Timespec>,
 }
 
-impl<M> Default for Lent<M> {
+impl<M> Default for InFlightMemory<M> {
     fn default() -> Self {
         Self {
             held: Slab::new(),
@@ -129,7 +129,7 @@ impl<M> Ring<M> {
             registered,
             wait_flags,
             reaped: VecDeque::new(),
-            lent: Lent::default(),
+            lent: InFlightMemory::default(),
         })
     }
 
@@ -176,9 +176,9 @@ impl<M> Ring<M> {
     /// # Panics
     /// If the kernel rejects the ring itself, after which no operation could complete.
     #[inline]
-    pub unsafe fn push(&mut self, entry: squeue::Entry, tag: u64) -> Ticket {
+    pub unsafe fn push(&mut self, entry: squeue::Entry, tag: u64) -> OperationId {
         // SAFETY: the caller vouches for the entry.
-        unsafe { self.queue(entry, Ticket::of_tag(tag)) }
+        unsafe { self.queue(entry, OperationId::of_tag(tag)) }
     }
 
     /// As [`Ring::push`], and holds `memory` until the operation's last completion.
@@ -186,10 +186,15 @@ impl<M> Ring<M> {
     /// # Safety
     /// The entry points to nothing but heap memory that `memory` owns.
     #[inline]
-    pub unsafe fn push_holding(&mut self, entry: squeue::Entry, tag: u64, memory: M) -> Ticket {
+    pub unsafe fn push_holding(
+        &mut self,
+        entry: squeue::Entry,
+        tag: u64,
+        memory: M,
+    ) -> OperationId {
         let key = self.lent.held.insert((tag, memory));
         // SAFETY: nothing can reach the memory until `next` hands it back.
-        unsafe { self.queue(entry, Ticket::new(key as u64, HELD_KEY)) }
+        unsafe { self.queue(entry, OperationId::new(key as u64, HELD_KEY)) }
     }
 
     /// As [`Ring::push_holding`], followed by an operation that starts only if the first succeeds
@@ -205,8 +210,8 @@ impl<M> Ring<M> {
         (then, then_tag): (squeue::Entry, u64),
     ) {
         let key = self.lent.held.insert((first_tag, memory));
-        let first = first.user_data(Ticket::new(key as u64, HELD_KEY).0.get());
-        let then = then.user_data(Ticket::of_tag(then_tag).0.get());
+        let first = first.user_data(OperationId::new(key as u64, HELD_KEY).0.get());
+        let then = then.user_data(OperationId::of_tag(then_tag).0.get());
         let pair = [first.flags(squeue::Flags::IO_LINK), then];
         // SAFETY: nothing can reach the memory until `next` hands it back.
         while unsafe { self.submissions().push_multiple(&pair) }.is_err() {
@@ -217,7 +222,7 @@ impl<M> Ring<M> {
     /// # Safety
     /// The entry points only into `self.lent`.
     #[inline]
-    unsafe fn queue(&mut self, entry: squeue::Entry, ticket: Ticket) -> Ticket {
+    unsafe fn queue(&mut self, entry: squeue::Entry, ticket: OperationId) -> OperationId {
         let entry = entry.user_data(ticket.0.get());
         // SAFETY: what is lent outlives the operation.
         while unsafe { self.submissions().push(&entry) }.is_err() {
@@ -263,7 +268,7 @@ impl<M> Ring<M> {
             *self.lent.wait_timeout = timeout;
             let entry = opcode::Timeout::new(&*self.lent.wait_timeout).count(want as u32);
             // SAFETY: the timespec is part of what is lent.
-            unsafe { self.queue(entry.build(), Ticket::new(0, WAIT_TIMEOUT)) };
+            unsafe { self.queue(entry.build(), OperationId::new(0, WAIT_TIMEOUT)) };
         }
         ignore_early_return(self.submitter.submit_and_wait(want))
     }

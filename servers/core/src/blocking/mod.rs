@@ -77,7 +77,7 @@ impl BlockingConnection {
     pub fn serve(self) {
         let task = Task::Client(Session::new(self.context));
         let mut client = Runner::new(Executor::new(task, Some(self.socket)));
-        *lock(&client.signal.holder) = Holder::Thread(thread::current());
+        *lock(&client.signal.holder) = TaskLocation::Thread(thread::current());
         WOKEN.set(Some(Vec::new()));
         // Whether the handler may be waiting for a task that runs on the pool.
         let mut has_delegated = false;
@@ -125,11 +125,11 @@ struct Runner {
 struct Signal {
     /// The task has been woken since it was last polled.
     is_woken: AtomicBool,
-    holder: Mutex<Holder>,
+    holder: Mutex<TaskLocation>,
 }
 
 /// Where a task is.
-enum Holder {
+enum TaskLocation {
     /// It is on its way to a thread, or on one that is not parked.
     Running,
     /// It is on this thread, which may be parked.
@@ -142,11 +142,12 @@ impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         let mut holder = lock(&self.holder);
         self.is_woken.store(true, Ordering::Release);
-        if let Holder::Thread(thread) = &*holder {
+        if let TaskLocation::Thread(thread) = &*holder {
             let thread = thread.clone();
             drop(holder);
             thread.unpark();
-        } else if let Holder::Idle(runner) = mem::replace(&mut *holder, Holder::Running) {
+        } else if let TaskLocation::Idle(runner) = mem::replace(&mut *holder, TaskLocation::Running)
+        {
             drop(holder);
             runner.schedule();
         }
@@ -157,7 +158,7 @@ impl Runner {
     fn new(executor: Executor) -> Self {
         let signal = Arc::new(Signal {
             is_woken: AtomicBool::new(false),
-            holder: Mutex::new(Holder::Running),
+            holder: Mutex::new(TaskLocation::Running),
         });
         Self {
             executor: Box::new(executor),
@@ -204,7 +205,7 @@ impl Runner {
                     let signal = Arc::clone(&self.signal);
                     let mut holder = lock(&signal.holder);
                     if !signal.is_woken.load(Ordering::Acquire) {
-                        return *holder = Holder::Idle(self);
+                        return *holder = TaskLocation::Idle(self);
                     }
                 }
                 // A wait for its timer could not be cut short for the client, so it is not lent for that.
@@ -214,7 +215,7 @@ impl Runner {
                     return self.delegate();
                 }
                 Status::Idle => {
-                    *lock(&self.signal.holder) = Holder::Thread(thread::current());
+                    *lock(&self.signal.holder) = TaskLocation::Thread(thread::current());
                     self.park();
                 }
                 Status::CanBlock => {

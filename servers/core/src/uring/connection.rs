@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use ioduel_sys::ring::Ticket;
+use ioduel_sys::ring::OperationId;
 
 use super::event::{Event, OwnBuffer, Socket};
 use super::ops::Ops;
@@ -21,8 +21,8 @@ enum Receive {
     /// request has none to cancel.
     Fresh,
     Unarmed,
-    Armed(Ticket),
-    Cancelling(Ticket),
+    Armed(OperationId),
+    Cancelling(OperationId),
     /// It found no provided buffer, and waits for its turn to be armed again.
     Starved,
 }
@@ -33,7 +33,7 @@ pub(super) struct Connection {
     pub socket: Option<Socket>,
     file: Option<File>,
     /// The connect or send in flight, which a close must cancel.
-    cancellable: Option<Ticket>,
+    cancellable: Option<OperationId>,
     write: Option<Box<PendingWrite>>,
     receive: Receive,
     /// The size of the receive that the task waits for, or 0.

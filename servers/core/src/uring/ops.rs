@@ -11,7 +11,7 @@ use std::time::Duration;
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{DestinationSlot, Fd, Fixed, FsyncFlags};
 use io_uring::{cqueue, opcode};
-use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket, count};
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, OperationId, Ring, count};
 use socket2::SockAddr;
 
 use super::event::{Event, OwnBuffer, Socket};
@@ -30,7 +30,7 @@ pub(super) struct Features {
 }
 
 /// The memory that a request has lent to the kernel. Each is one word, to travel in registers.
-pub(super) enum Held {
+pub(super) enum OperationMemory {
     Receive(OwnBuffer),
     Send(SendBuffer),
     SendMessage(Box<Message>),
@@ -72,7 +72,7 @@ fn tag(key: usize, kind: u64) -> u64 {
 /// A ring, with one method for each request that the loop makes. `key` names the task that is told
 /// of the request's completion.
 pub(super) struct Ops {
-    ring: Ring<Held>,
+    ring: Ring<OperationMemory>,
     features: Features,
     /// Marks a socket as a direct descriptor's index, where it is one.
     on_socket: Flags,
@@ -81,7 +81,7 @@ pub(super) struct Ops {
 }
 
 impl Ops {
-    pub fn new(ring: Ring<Held>, features: Features) -> Self {
+    pub fn new(ring: Ring<OperationMemory>, features: Features) -> Self {
         let (mut on_socket, mut quiet) = (Flags::empty(), Flags::empty());
         on_socket.set(Flags::FIXED_FILE, features.direct_slots.is_some());
         quiet.set(
@@ -129,7 +129,13 @@ impl Ops {
     }
 
     /// Receives into one of the ring's buffers: once, or as much as each holds until cancelled.
-    pub fn receive(&mut self, key: usize, socket: &Socket, most: usize, repeat: bool) -> Ticket {
+    pub fn receive(
+        &mut self,
+        key: usize,
+        socket: &Socket,
+        most: usize,
+        repeat: bool,
+    ) -> OperationId {
         let entry = if repeat && self.features.multishot_receive {
             opcode::RecvMulti::new(Fd(socket.0), BUFFER_GROUP).build()
         } else {
@@ -146,7 +152,12 @@ impl Ops {
     }
 
     /// Receives as much as `buffer` has capacity for, in place of what it holds.
-    pub fn receive_into(&mut self, key: usize, socket: &Socket, mut buffer: OwnBuffer) -> Ticket {
+    pub fn receive_into(
+        &mut self,
+        key: usize,
+        socket: &Socket,
+        mut buffer: OwnBuffer,
+    ) -> OperationId {
         let receive =
             opcode::Recv::new(Fd(socket.0), buffer.as_mut_ptr(), buffer.capacity() as u32);
         // SAFETY: it points into the buffer.
@@ -154,16 +165,19 @@ impl Ops {
             self.hold(
                 receive.build().flags(self.on_socket),
                 key,
-                Held::Receive(buffer),
+                OperationMemory::Receive(buffer),
             )
         }
     }
 
     #[inline]
-    pub fn send(&mut self, key: usize, socket: &Socket, out: SendBuffer) -> Ticket {
+    pub fn send(&mut self, key: usize, socket: &Socket, out: SendBuffer) -> OperationId {
         let (entry, held) = if let [only, []] = out.slices() {
             let send = opcode::Send::new(Fd(socket.0), only.as_ptr(), only.len() as u32);
-            (send.flags(libc::MSG_NOSIGNAL).build(), Held::Send(out))
+            (
+                send.flags(libc::MSG_NOSIGNAL).build(),
+                OperationMemory::Send(out),
+            )
         } else {
             let mut message = Box::new(Message {
                 // SAFETY: all zeroes is a message with no address, data or control.
@@ -176,7 +190,7 @@ impl Ops {
             let send = opcode::SendMsg::new(Fd(socket.0), &message.header);
             (
                 send.flags(libc::MSG_NOSIGNAL as u32).build(),
-                Held::SendMessage(message),
+                OperationMemory::SendMessage(message),
             )
         };
         // SAFETY: it points into the output and the message.
@@ -184,7 +198,12 @@ impl Ops {
     }
 
     /// The next step of a transfer that splices. The kernel gives each splice to a helper thread.
-    pub fn transfer(&mut self, key: usize, socket: &Socket, transfer: Box<Transfer>) -> Ticket {
+    pub fn transfer(
+        &mut self,
+        key: usize,
+        socket: &Socket,
+        transfer: Box<Transfer>,
+    ) -> OperationId {
         let fd = |fd: BorrowedFd<'_>| Fd(fd.as_raw_fd());
         let entry = match (transfer.next_splice()).expect("this model offers only splice") {
             Splice::Head(head) => opcode::Send::new(Fd(socket.0), head.as_ptr(), head.len() as u32)
@@ -203,25 +222,25 @@ impl Ops {
             }
         };
         // SAFETY: it points to nothing but the transfer's head.
-        unsafe { self.hold(entry, key, Held::Transfer(transfer)) }
+        unsafe { self.hold(entry, key, OperationMemory::Transfer(transfer)) }
     }
 
-    pub fn connect(&mut self, key: usize, socket: OwnedFd, address: SocketAddr) -> Ticket {
+    pub fn connect(&mut self, key: usize, socket: OwnedFd, address: SocketAddr) -> OperationId {
         let held = Box::new((socket, SockAddr::from(address)));
         let (socket, address) = (Fd(held.0.as_raw_fd()), &held.1);
         let entry = opcode::Connect::new(socket, address.as_ptr().cast(), address.len()).build();
         // SAFETY: it points to the boxed address.
-        unsafe { self.hold(entry, key, Held::Connect(held)) }
+        unsafe { self.hold(entry, key, OperationMemory::Connect(held)) }
     }
 
     /// Moves a connected socket into the direct descriptor table.
-    pub fn register(&mut self, key: usize, socket: OwnedFd) -> Ticket {
+    pub fn register(&mut self, key: usize, socket: OwnedFd) -> OperationId {
         const ANY_FREE_SLOT: i32 = -1;
         let number = socket.as_raw_fd();
         let mut held = Box::new((socket, number));
         let entry = opcode::FilesUpdate::new(&raw mut held.1, 1).offset(ANY_FREE_SLOT);
         // SAFETY: it points to the boxed number.
-        unsafe { self.hold(entry.build(), key, Held::Register(held)) }
+        unsafe { self.hold(entry.build(), key, OperationMemory::Register(held)) }
     }
 
     /// Completes once, when `descriptor` is readable.
@@ -235,7 +254,13 @@ impl Ops {
         let mut chunk = Box::new(Vec::with_capacity(length));
         let read = opcode::Read::new(Fd(file.as_raw_fd()), chunk.as_mut_ptr(), length as u32);
         // SAFETY: it points into the chunk.
-        unsafe { self.hold(read.offset(offset).build(), key, Held::Read(chunk)) };
+        unsafe {
+            self.hold(
+                read.offset(offset).build(),
+                key,
+                OperationMemory::Read(chunk),
+            )
+        };
     }
 
     /// Any sync is linked to the write, so that the kernel starts it without a trip to this loop.
@@ -245,13 +270,16 @@ impl Ops {
         let entry = entry.offset(write.offset).build();
         if !write.sync {
             // SAFETY: it points to the write's bytes.
-            unsafe { self.hold(entry, key, Held::Write(write)) };
+            unsafe { self.hold(entry, key, OperationMemory::Write(write)) };
             return;
         }
         let sync = opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC).build();
         let (first, then) = ((entry, tag(key, kind::OTHER)), (sync, tag(key, kind::SYNC)));
         // SAFETY: the first points to the write's bytes, and the second to nothing.
-        unsafe { self.ring.push_linked(first, Held::Write(write), then) };
+        unsafe {
+            self.ring
+                .push_linked(first, OperationMemory::Write(write), then)
+        };
     }
 
     /// Shuts down writing, and returns the result if there is one at once. The ring's own
@@ -267,14 +295,14 @@ impl Ops {
             self.hold(
                 opcode::FixedFdInstall::new(slot, 0).build(),
                 key,
-                Held::Install(slot.0 as usize),
+                OperationMemory::Install(slot.0 as usize),
             )
         };
         None
     }
 
     /// If it does not find the request, the task gets [`Event::CancelMissed`].
-    pub fn cancel(&mut self, key: usize, request: Ticket) {
+    pub fn cancel(&mut self, key: usize, request: OperationId) {
         // SAFETY: it points to nothing.
         unsafe {
             self.ring.push(
@@ -285,7 +313,7 @@ impl Ops {
     }
 
     /// As [`Ops::cancel`], but no one is told if it misses.
-    pub fn cancel_quietly(&mut self, request: Ticket) {
+    pub fn cancel_quietly(&mut self, request: OperationId) {
         // SAFETY: it points to nothing.
         unsafe { (self.ring).push(request.cancellation().flags(self.quiet), kind::OTHER) };
     }
@@ -302,7 +330,7 @@ impl Ops {
     /// # Safety
     /// The entry points to nothing but heap memory of `held`.
     #[inline(always)]
-    unsafe fn hold(&mut self, entry: Entry, key: usize, held: Held) -> Ticket {
+    unsafe fn hold(&mut self, entry: Entry, key: usize, held: OperationMemory) -> OperationId {
         // SAFETY: the caller vouches for the entry.
         unsafe { self.ring.push_holding(entry, tag(key, kind::OTHER), held) }
     }
@@ -335,7 +363,7 @@ impl Ops {
                         more,
                     },
                 );
-            } else if let Some(Held::Send(out)) = memory {
+            } else if let Some(OperationMemory::Send(out)) = memory {
                 handle(self, key, Event::Done(Done::Sent(out, count(result))));
             } else {
                 self.reap_other(&mut handle, tag, memory, result, more);
@@ -348,7 +376,7 @@ impl Ops {
         &mut self,
         handle: &mut impl FnMut(&mut Self, usize, Event<'_>),
         tag: u64,
-        memory: Option<Held>,
+        memory: Option<OperationMemory>,
         result: i32,
         more: bool,
     ) {
@@ -375,35 +403,41 @@ impl Ops {
                 kind::SYNC => Event::Synced(count.map(drop)),
                 _ => return,
             },
-            Some(Held::Receive(buffer)) => match fill(buffer, count) {
+            Some(OperationMemory::Receive(buffer)) => match fill(buffer, count) {
                 Ok(buffer) => Event::ReceivedInto(buffer),
                 Err(error) => Event::Received {
                     bytes: Err(error),
                     more,
                 },
             },
-            Some(Held::Send(out)) => Event::Done(Done::Sent(out, count)),
-            Some(Held::SendMessage(message)) => Event::Done(Done::Sent(message.out, count)),
-            Some(Held::Connect(held)) if count.is_ok() && self.features.direct_slots.is_some() => {
+            Some(OperationMemory::Send(out)) => Event::Done(Done::Sent(out, count)),
+            Some(OperationMemory::SendMessage(message)) => {
+                Event::Done(Done::Sent(message.out, count))
+            }
+            Some(OperationMemory::Connect(held))
+                if count.is_ok() && self.features.direct_slots.is_some() =>
+            {
                 Event::ConnectedUnregistered(held.0)
             }
-            Some(Held::Connect(held)) => {
+            Some(OperationMemory::Connect(held)) => {
                 Event::Connected(count.map(|_| Socket(held.0.into_raw_fd())))
             }
-            Some(Held::Register(held)) => Event::Connected(count.map(|_| Socket(held.1))),
-            Some(Held::Transfer(mut transfer)) => {
+            Some(OperationMemory::Register(held)) => {
+                Event::Connected(count.map(|_| Socket(held.1)))
+            }
+            Some(OperationMemory::Transfer(mut transfer)) => {
                 let result = count.map(|count| transfer.moved(count));
                 Event::Done(Done::FileSent(transfer, result))
             }
-            Some(Held::Read(chunk)) => Event::Read(fill(chunk, count)),
-            Some(Held::Write(_)) => Event::Written(count),
-            Some(Held::Install(_)) if count.is_ok() => {
+            Some(OperationMemory::Read(chunk)) => Event::Read(fill(chunk, count)),
+            Some(OperationMemory::Write(_)) => Event::Written(count),
+            Some(OperationMemory::Install(_)) if count.is_ok() => {
                 // SAFETY: the descriptor is new, and no one else has seen it.
                 let socket = unsafe { OwnedFd::from_raw_fd(result) };
                 Event::Done(Done::ShutDown(shut_down(socket.as_fd())))
             }
             // Installing fails before Linux 6.8, or when no descriptor is left.
-            Some(Held::Install(slot)) => {
+            Some(OperationMemory::Install(slot)) => {
                 let shutdown = opcode::Shutdown::new(Fixed(slot as u32), libc::SHUT_WR).build();
                 // SAFETY: it points to nothing.
                 unsafe { self.ring.push(shutdown, self::tag(key, kind::SHUTDOWN)) };
