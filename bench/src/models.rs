@@ -64,7 +64,7 @@ impl Listing {
         self.options.iter().map(describe).collect()
     }
 
-    /// Makes a cell that of this model.
+    /// Records this model's family and traits in `cell`.
     pub fn describe(self, cell: &mut Cell) {
         cell.family = self.family;
         cell.traits = Some(Traits {
@@ -75,7 +75,7 @@ impl Listing {
     }
 }
 
-/// By family. Tries each model's needs on this machine.
+/// Every model, sorted by family. Each one's requirements are tried on this machine.
 pub fn listings() -> Vec<Listing> {
     let mut all: Vec<_> = model::all()
         .map(|model| Listing::new(model, model.obstacle()))
@@ -104,7 +104,8 @@ pub fn cell(label: &str, program: &Program, point: &Layer) -> Cell {
     cell
 }
 
-/// Whether it spins for a clock tick or two after its last work.
+/// Whether the program uses `sqpoll`, whose kernel thread spins for a clock tick or two after its
+/// last work.
 pub fn spins_when_idle(program: &Program) -> bool {
     let polls = |text| model::parse(text).is_ok_and(|(_, options)| options.is(Sqpoll::On));
     matches!(program, Program::Model { model, .. } if polls(model))

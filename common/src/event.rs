@@ -61,7 +61,7 @@ impl ServerEvent {
         self.0.slice(start..self.0.len() - 2)
     }
 
-    /// Its length as a chunk.
+    /// The event's length in bytes, with its chunk framing.
     pub fn size(&self) -> usize {
         self.0.len()
     }

@@ -22,7 +22,8 @@ impl Failure {
         Self { status, reason }
     }
 
-    /// The HTTP status: for example 507 if the log is full, 500 if the disk failed, and 501 if the model cannot.
+    /// The HTTP status: for example 507 if the log is full, 500 if the disk failed, and 501 if the
+    /// model lacks the feature.
     pub fn status(&self) -> u16 {
         self.status
     }

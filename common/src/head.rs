@@ -212,7 +212,7 @@ pub(crate) struct Fields {
     pub keep_alive: bool,
     expects_continue: bool,
     pub length: Option<u64>,
-    /// There is a `Transfer-Encoding` header.
+    /// Whether the message has a `Transfer-Encoding` header.
     pub encoded: bool,
     chunked: bool,
     unknown_coding: bool,

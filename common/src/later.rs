@@ -13,11 +13,15 @@ use crate::handler::Response;
 use crate::io::Io;
 use crate::memory::Reservation;
 
+/// A handler's future, once it has been started.
 type Running = Pin<Box<dyn Future<Output = Response> + Send>>;
 
-/// The future of a [`Response::later`]. The mutex is never locked: it only keeps a [`Response`] `Sync`.
+/// The future of a [`Response::later`]. The mutex is never locked: it only keeps a [`Response`]
+/// `Sync`.
 pub(crate) struct Later(Mutex<Stage>);
 
+/// Whether a handler's future has been created yet. That needs an [`Io`], which the first poll
+/// brings.
 #[derive(Default)]
 enum Stage {
     Unstarted(Box<dyn FnOnce(Io) -> Running + Send>),
@@ -62,6 +66,7 @@ impl Later {
 /// The stream of a [`Response::stream`]. As with [`Later`], the mutex is never locked.
 pub(crate) struct BodyStream(Box<Mutex<Source>>);
 
+/// A handler's stream of body pieces, with the piece that waits to be sent.
 struct Source {
     stream: Pin<Box<dyn Stream<Item = Bytes> + Send>>,
     /// The piece that the last poll gave, or `None` if the stream has ended.

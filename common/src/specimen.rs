@@ -117,7 +117,7 @@ async fn impatient(io: Io) -> Response {
     or(reply, timer).await
 }
 
-/// BodyStream of 30,000 threes, 20,000 twos, 10,000 ones and nothing, each after a sleep.
+/// Streams 30,000 threes, 20,000 twos, 10,000 ones and an empty piece, each after a sleep.
 fn count_down(io: Io) -> Response {
     let next = |(io, left): (Io, u8)| async move {
         io.sleep(SHORT).await;

@@ -1,4 +1,4 @@
-//! One connection on which each call waits, with or without TLS. For what happens off the clock.
+//! A blocking client connection, with or without TLS, for exchanges that are not timed.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -12,15 +12,16 @@ pub const HUNG_UP: &str = "the server hung up in the TLS handshake; for plain HT
 pub const NO_CLOSE_NOTIFY: &str = "a reply with no length ended without TLS's close_notify, so it may have been cut \
     short; have the server send Content-Length, chunks or close_notify";
 
+/// A connection on which each read and write blocks until it is done or the deadline passes.
 pub struct BlockingClient<'a> {
     stream: &'a TcpStream,
     channel: Option<Channel>,
     deadline: Instant,
-    /// TLS's own close has come.
+    /// Whether the server has sent TLS's `close_notify`.
     has_closed: bool,
 }
 
-/// The deadline has passed.
+/// The error of a blocking read or write whose deadline has passed.
 #[derive(Debug)]
 pub struct TimedOut;
 
@@ -58,7 +59,8 @@ impl<'a> BlockingClient<'a> {
         self.channel.as_ref()?.negotiated()
     }
 
-    /// A failure of the socket is left for the next read: the server may have replied first.
+    /// Sends `plain`. A socket error is left for the next read to find, since the server may have
+    /// replied before it closed.
     pub fn write(&mut self, plain: &[u8]) -> Result<()> {
         let mut sealed = Vec::new();
         let mut plain = plain;
@@ -96,7 +98,8 @@ impl<'a> BlockingClient<'a> {
         self.channel.is_some() && !self.has_closed
     }
 
-    /// Returns whether the socket is still open.
+    /// Reads the socket once, and adds any plain text to `plain`. Returns whether the socket is
+    /// still open.
     fn read_wire(&mut self, plain: &mut Vec<u8>) -> Result<bool> {
         let mut buffer = [0; 16 << 10];
         self.stream.set_read_timeout(self.time_left()?)?;

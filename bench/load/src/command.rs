@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::target::Target;
 use super::{Engine, Flags, Generator, Request, Spec, Turn, progress, require, summary};
 
-/// Above this, one source address runs short of ports.
+/// With more connections than this, one source address runs short of ports.
 const MANY_CONNECTIONS: usize = 10_000;
 const MAX_CACERT: u64 = 4 << 20;
 
@@ -54,6 +54,7 @@ pub struct Args {
     pub json: Option<PathBuf>,
 }
 
+/// What `--json` writes.
 #[derive(Serialize)]
 struct Output<'a> {
     engine: Engine,
@@ -232,7 +233,8 @@ fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<(Generator, Opti
     Err(first_error.unwrap_or_else(|| anyhow!("{} has no address", spec.host)))
 }
 
-/// Leaves an earlier result as it is, and no empty file, in case the run fails.
+/// Checks that `path` can be written. In case the run fails, this leaves an earlier file as it is,
+/// and creates no empty one.
 fn check_writable(path: &Path) -> Result<()> {
     let opened = match File::create_new(path) {
         Ok(_) => fs::remove_file(path),

@@ -11,20 +11,22 @@ use socket2::{SockAddr, Socket, Type};
 
 use super::{Nanos, SECOND, Spec, nanos};
 
-/// Each source address has its own range of ports.
+/// How many loopback source addresses to rotate through. Each has its own range of ports.
 const SOURCES: u32 = 1016;
 /// Connections opened at once, and the pause before the next lot: the kernel completes a
 /// handshake without the server, so nothing else keeps its listen queue from overflowing.
 pub const BATCH: usize = 64;
 const PAUSE: Duration = Duration::from_millis(1);
-/// Long enough for a dropped SYN to be sent again, which takes one second.
+/// How long to wait for a connection: enough for a dropped SYN to be sent again after one second.
 pub const PATIENCE: Duration = Duration::from_millis(1300);
 
+/// Makes and connects sockets to the server, from several source addresses if asked to.
 pub struct Dialer {
     pub address: SockAddr,
     source_block: Option<u8>,
     made: u32,
-    /// A lone small write is never held back, which saves a system call a connection.
+    /// Whether to set `TCP_NODELAY`. Nagle's algorithm never holds back a lone small write, so a
+    /// connection for one request without a body saves that system call.
     no_delay: bool,
 }
 
@@ -114,7 +116,8 @@ pub fn timespec(time: Nanos) -> Timespec {
     }
 }
 
-/// Without this, `bind` searches for a port that is free towards every destination.
+/// Sets `IP_BIND_ADDRESS_NO_PORT`. Without it, `bind` searches for a port that is free towards
+/// every destination.
 fn leave_port_to_connect(socket: &Socket) -> io::Result<()> {
     let (fd, option, on) = (socket.as_raw_fd(), libc::IP_BIND_ADDRESS_NO_PORT, &1i32);
     // SAFETY: the option's value is one int, which outlives the call.

@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::time::{MILLISECOND, NEVER, Nanos};
 
-/// A thread that is behind keeps all going until it has looked again.
+/// How often each thread checks whether it is behind its schedule.
 const LOOK: Nanos = MILLISECOND;
+/// How long a thread that is behind keeps the turn going for all threads: past its next check.
 const REPRIEVE: Nanos = 2 * LOOK;
 
-/// Each thread of a turn has a clone.
+/// The threads' agreement on when a turn may end early. Each thread has a clone.
 #[derive(Clone)]
 pub struct EarlyEnd {
     behind_until: Arc<AtomicU64>,

@@ -19,6 +19,7 @@ const KEPT_BYTES: usize = 200;
 const REDACTED_BYTES: usize = 2 * KEPT_BYTES;
 pub(super) const SPEAKS_TLS: &str = "the server speaks TLS; use https://";
 
+/// The reply that [`fetch`] got, and what any TLS handshake agreed on.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Fetched {
     pub status: u16,
@@ -103,7 +104,7 @@ pub(super) fn stored(
     }
 }
 
-/// What a server that speaks TLS answers plain HTTP with.
+/// Whether the bytes start a TLS alert, which is how a TLS server answers plain HTTP.
 pub(super) fn is_tls_alert(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x15, 0x03])
 }

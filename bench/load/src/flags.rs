@@ -122,7 +122,7 @@ impl fmt::Display for Engine {
     }
 }
 
-/// So many, or with a `%` this share of another count.
+/// A number given either as a count, or with a `%` as a share of another count.
 #[derive(Clone, Copy, Debug)]
 pub enum CountOrPercent {
     Count(Count),
@@ -130,7 +130,8 @@ pub enum CountOrPercent {
 }
 
 impl CountOrPercent {
-    /// A share is rounded up.
+    /// The count that this stands for, given the `whole` that a share refers to. A share is rounded
+    /// up.
     pub fn of(self, whole: usize) -> usize {
         match self {
             Self::Count(count) => count.0.try_into().unwrap_or(usize::MAX),

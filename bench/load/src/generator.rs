@@ -23,9 +23,11 @@ const HEAD_START: Nanos = 2 * MILLISECOND;
 /// Descriptors that a thread needs besides its connections.
 const SPARE_DESCRIPTORS: usize = 20;
 
+/// Work that a generator sends to one of its threads.
 type Job = Box<dyn FnOnce(&mut LoadThread) + Send>;
 
-/// Connections stay open between turns, and the threads sleep. Dropping it closes everything.
+/// The load generator: a handle to threads that run turns of load against one server. Connections
+/// stay open between turns, while the threads sleep. Dropping it closes everything.
 pub struct Generator {
     spec: Arc<Spec>,
     script: Arc<Script>,
@@ -115,8 +117,8 @@ impl Generator {
         self.engine
     }
 
-    /// Opens the idle and keep-alive connections. A refusal is an error; a server that
-    /// stops taking them is not, since the turns will show it. Returns what TLS came to.
+    /// Opens the idle and keep-alive connections. A refusal is an error; a server that stops taking
+    /// them is not, since the turns will show it. Returns what any TLS handshake agreed on.
     pub fn connect(&mut self) -> Result<Option<Tls>> {
         self.connect_in_order()
             .map_err(|error| match error.downcast_ref().map(io::Error::kind) {

@@ -10,23 +10,25 @@ use crate::time::{MILLISECOND, Nanos};
 
 /// A request is slow from this much beyond twice the quickest of its kind.
 const SLACK: Nanos = MILLISECOND;
-/// The longest are kept, when there are more in one tally.
+/// The most hold-ups that one thread keeps for a tally. It keeps the longest.
 const MAX_HOLDUPS: usize = 100;
 const MAX_STALLS: usize = 256;
 
+/// Merges slow requests whose waits overlap into [`Holdup`]s, for one thread.
 pub struct HoldupDetector {
-    /// By kind of request.
+    /// The lowest latency seen so far for each kind of request.
     quickest: Vec<Option<Nanos>>,
     current: Option<OpenHoldup>,
-    /// The generator's latest.
+    /// The latest periods in which the generator's own thread did not run.
     stalls: VecDeque<Range<Nanos>>,
     found: Vec<Holdup>,
     turn: usize,
 }
 
+/// The hold-up in progress, which further slow requests may still extend.
 struct OpenHoldup {
     time: Range<Nanos>,
-    /// The longest wait, less what its kind needs.
+    /// The longest wait in it, less the lowest latency of that kind of request.
     delay: Nanos,
     requests: u64,
 }
@@ -47,12 +49,12 @@ impl HoldupDetector {
         waited > SLACK + 2 * self.quickest[kind].unwrap_or(0)
     }
 
-    /// What the slowest kind of request needs.
+    /// The lowest latency of the slowest kind of request.
     pub fn longest_need(&self) -> Nanos {
         self.quickest.iter().flatten().copied().max().unwrap_or(0)
     }
 
-    /// Takes requests that waited over `time`.
+    /// Records that this many `requests` of one kind waited throughout `time`.
     #[inline]
     pub fn waited(&mut self, kind: usize, time: Range<Nanos>, requests: u64) {
         let waited = time.end - time.start;
@@ -119,7 +121,7 @@ impl HoldupDetector {
         self.found.truncate(MAX_HOLDUPS);
     }
 
-    /// Those since the last call, the longest first.
+    /// The hold-ups found since the last call, the longest first.
     pub fn take(&mut self) -> Vec<Holdup> {
         self.turn = 0;
         std::mem::take(&mut self.found)

@@ -24,18 +24,22 @@ use super::script::Script;
 use super::{Engine, MILLISECOND, Nanos, SECOND, Spec, Totals, Turn, nanos};
 use crate::early_end::EarlyEnd;
 
-/// A sleeping core wakes tens of microseconds late, so the last stretch is spun.
+/// How long before a request is due the thread starts to spin. A sleeping core wakes tens of
+/// microseconds late.
 const SPIN: Nanos = 2 * MILLISECOND;
 /// How long to go on spinning for replies. Waking a sleeping generator costs the server an
 /// interrupt between cores, and leaves it without requests meanwhile.
 const LINGER: Nanos = 200_000;
-/// Spinning is timed by the wall. A pass that took longer than this was pre-empted.
+/// The most that one pass of the loop adds to the spinning time. That is wall-clock time, and a
+/// longer pass was pre-empted.
 const MAX_SPIN_PASS: Nanos = 10_000;
-/// What a pass may take for itself, and for each request and reply in it. The rest is a stall.
+/// The time that a pass of the loop may take for itself, and again for each request and reply in
+/// it. Anything more counts as a stall.
 const PASS_ALLOWANCE: Nanos = 20_000;
 /// Bounds the work off the clock around a turn, which a flooding server could prolong.
 const MAX_SETTLE: Nanos = 20 * MILLISECOND;
 
+/// One thread of the generator: its client, its engine, and the time that it has spent.
 pub struct LoadThread {
     pub spec: Arc<Spec>,
     pub client: Client,
@@ -50,9 +54,13 @@ pub struct LoadThread {
     pub share: Share,
     script: Arc<Script>,
     task_clock: Option<TaskClock>,
+    /// The thread's CPU time since the last tally.
     cpu: Nanos,
+    /// The part of `cpu` spent spinning.
     spun: Nanos,
+    /// The time that passed while the thread should have run and did not.
     stalled: Nanos,
+    /// The time spent in a run queue, if the kernel reports it.
     queued: Option<Nanos>,
 }
 

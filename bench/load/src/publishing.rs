@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::Nanos;
 
-/// Stands where a stamp will be written.
+/// The placeholder in a request's body that a stamp overwrites.
 pub const BLANK: &[u8] = b"--------.-----.--------.-------------- ";
 
+/// The state of publishing that all of a generator's threads share.
 pub struct Publishing {
     /// Tells this generator's events from anyone else's.
     pub token: u32,

@@ -52,13 +52,14 @@ impl From<io::Error> for Failure {
     }
 }
 
+/// Counts one thread's replies, errors and latencies, and turns them into a [`Tally`].
 pub struct Recorder {
-    /// All but the maps, which `finish` fills in.
+    /// The counts so far, except for the maps by status, error and group, which `finish` fills in.
     pub tally: Tally,
     pub failed: u64,
     statuses: Vec<u64>,
     errors: BTreeMap<Failure, u64>,
-    /// Empty unless there are several.
+    /// A latency histogram for each group of requests. It is empty unless there are several groups.
     groups: Vec<(String, Histogram)>,
 }
 
@@ -103,7 +104,7 @@ impl Recorder {
         self.delivery_error(failure, count);
     }
 
-    /// One that is no request's outcome.
+    /// Counts an error that is not a request's outcome, such as a lost event.
     pub fn delivery_error(&mut self, failure: Failure, count: u64) {
         *self.errors.entry(failure).or_default() += count;
     }

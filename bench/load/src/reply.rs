@@ -16,13 +16,14 @@ pub struct CompleteReply {
     pub closes: bool,
 }
 
-/// After one of these the stream cannot be followed.
+/// Why a reply cannot be parsed. After a fault, the start of the next reply cannot be found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Malformed,
     Oversized,
 }
 
+/// Which part of a reply the next byte belongs to. A number is the count of content bytes left.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum State {
     #[default]
@@ -36,6 +37,7 @@ enum State {
     Done,
 }
 
+/// An incremental parser of the replies on one connection. It keeps no content.
 #[derive(Default)]
 pub struct Parser {
     state: State,
@@ -84,7 +86,7 @@ impl Parser {
         self.finished()
     }
 
-    /// That of the reply whose body is being read.
+    /// The status of the reply whose body is being read.
     pub fn status(&self) -> Option<u16> {
         (self.state != State::Head).then_some(self.reply.status)
     }
@@ -234,7 +236,7 @@ fn framing(
     ))
 }
 
-/// Unlike `str::parse`, takes no sign.
+/// Parses a number of digits only. Unlike `str::parse`, it accepts no sign.
 fn decimal(digits: &[u8]) -> Option<u64> {
     let value = digits.iter().try_fold(0u64, |value, &digit| {
         value

@@ -13,11 +13,12 @@ use super::{Flags, require};
 
 const MAX_BODY: u64 = 256 << 20;
 
+/// One kind of request in a workload's mix, with its weight.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Request {
     /// Requests of one group share a latency histogram.
     pub group: String,
-    /// Its share of the mix, relative to the other weights.
+    /// The request's share of the mix, relative to the other weights.
     pub weight: f64,
     pub method: String,
     pub path: String,
@@ -34,7 +35,8 @@ impl Request {
         Ok(Request::new(flags, path, body))
     }
 
-    /// `body` is what [`Request::read_body`] made of the flags' one. A fragment is never sent.
+    /// A request for `path`, without any fragment. `body` is what [`Request::read_body`] read for
+    /// the flags' `--body`.
     pub fn new(flags: &Flags, path: &str, body: Option<Vec<u8>>) -> Request {
         let path = path.split('#').next().unwrap_or_default();
         let has_readers = flags.subscribers.is_some() && is_publish(path);

@@ -30,6 +30,7 @@ impl Share {
     }
 }
 
+/// The arrival times of one thread's requests in one turn.
 pub struct Schedule {
     pub start: Nanos,
     pub end: Nanos,

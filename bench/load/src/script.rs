@@ -14,9 +14,10 @@ use super::publishing::{BLANK, Publishing};
 /// Copies of one request stop at this size; a deeper pipeline takes several sends.
 const MAX_BATCH: usize = 256 << 10;
 
+/// Every request of a run, encoded in advance, so that sending one only takes a range of bytes.
 pub struct Script {
     pub bytes: Vec<u8>,
-    /// Two for each request of the mix: as given, and as the last of a connection.
+    /// Two entries for each request of the mix: as given, and as the last of a connection.
     pub lines: Vec<EncodedRequest>,
     pub groups: Vec<String>,
     /// The request for `/events`.
@@ -28,7 +29,8 @@ pub struct Script {
     shares: Vec<f64>,
 }
 
-/// A request, repeated back to back so that a pipelined batch is one range of bytes.
+/// Where one encoded request lies in the script, and how to treat its reply. It is repeated back to
+/// back there, so that a pipelined batch is one range of bytes.
 #[derive(Clone)]
 pub struct EncodedRequest {
     start: usize,

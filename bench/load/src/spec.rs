@@ -35,7 +35,7 @@ pub struct Spec {
     pub idle: usize,
     pub use_idle: bool,
     pub subscribers: usize,
-    /// Besides those.
+    /// Subscribers that stop reading, in addition to `subscribers`.
     pub slow_subscribers: usize,
     pub timeout: Duration,
     pub threads: usize,
@@ -49,7 +49,7 @@ pub struct Spec {
     pub source_block: Option<u8>,
 }
 
-/// One stretch of load. It ends at whichever of its bounds comes first.
+/// One period of load. It ends when its duration or its number of requests is reached.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Turn {
     pub duration: Option<Duration>,
@@ -64,7 +64,7 @@ pub struct Turn {
     pub phase: f64,
     /// In open loop: end at the first moment after this at which no request is late.
     pub enough: Option<Duration>,
-    /// Its requests and its time stay out of the tally. Only what goes wrong in it is kept.
+    /// Whether the turn's requests and time stay out of the tally. Its errors are still kept.
     pub unscored: bool,
 }
 
@@ -159,7 +159,7 @@ impl Spec {
             .try_for_each(|request| request.check(&self.host))
     }
 
-    /// All that it keeps open.
+    /// How many sockets the generator keeps open, of all kinds.
     pub fn sockets(&self) -> usize {
         self.connections + self.idle + self.subscribers + self.slow_subscribers
     }
@@ -252,7 +252,7 @@ fn lasting(flag: &str, time: Duration) -> Result<()> {
     Ok(())
 }
 
-/// What one turn came to.
+/// The counts and the length of one turn.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Totals {
     pub replies: u64,
@@ -265,7 +265,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Adds those of a thread or host that ran at the same time.
+    /// Adds the totals of a thread or host that ran at the same time.
     pub fn beside(self, other: Totals) -> Totals {
         Totals {
             replies: self.replies + other.replies,

@@ -8,6 +8,7 @@ use crate::publishing::EventStamp;
 /// Enough of a line for a byte-order mark and `data:`.
 const FIELD_BYTES: usize = 8;
 
+/// An incremental parser of one subscriber's event stream, which keeps only the stamps.
 #[derive(Default)]
 pub struct EventScanner {
     /// The first bytes of the current line, and how many there are so far.

@@ -16,9 +16,11 @@ const RANKS: [(Percentile, usize); 3] = [
     (Percentile::P90, 63),
     (Percentile::P99, SHORTEST),
 ];
-/// Each is the slowest request in ten windows of the one before.
+/// The percentiles that need longer windows. Each is the slowest request in ten windows of the one
+/// before.
 const LONGER: [Percentile; 2] = [Percentile::P99_9, Percentile::P99_99];
 
+/// Cuts a thread's latencies into windows, and collects each percentile's value in every window.
 #[derive(Default)]
 pub struct Windows {
     latencies: Vec<Nanos>,

@@ -4,6 +4,7 @@ use ioduel_results::Interval;
 
 use crate::reading::Reading;
 
+/// One piece of a report, which the terminal, Markdown and HTML each draw in their own way.
 pub enum Block {
     Heading(String),
     Paragraph(String),
@@ -15,13 +16,14 @@ pub enum Block {
     Command(String),
 }
 
-/// The first column names the row. A row of one field heads the rows below it.
+/// A table of text. The first column names the row. A row of one field heads the rows below it.
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
     /// The fields that hold a gap, which a terminal colours and draws as a bar.
     pub(crate) gaps: Vec<Gap>,
-    /// The columns that a terminal leaves out while the table is too wide, the first first.
+    /// The columns that a terminal may leave out while the table is too wide, in the order that
+    /// they go.
     pub(crate) spare: Vec<usize>,
 }
 
@@ -30,7 +32,7 @@ pub(crate) struct Gap {
     pub row: usize,
     pub column: usize,
     pub reading: Reading,
-    /// Signed shares, where above 0 is better.
+    /// The gap as signed shares, where above 0 is better.
     pub gain: Interval,
 }
 

@@ -135,7 +135,7 @@ fn versions(text: &str) -> impl Iterator<Item = String> {
         .map(|version| version.trim().to_owned())
 }
 
-/// It met an offered rate, with no idle time left.
+/// Whether the server met an offered rate, but with no idle time left.
 pub fn is_saturated(cell: &Cell) -> bool {
     cell.summary.bottleneck == Some(Limit::Rate)
         && figures::server_busy(cell).is_some_and(|busy| busy >= 0.98)

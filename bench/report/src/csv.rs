@@ -5,7 +5,7 @@ use ioduel_results::{Cell, Interval, Percentile, Results, Workload};
 
 use crate::{describe, figures, format, gate};
 
-/// A spreadsheet would run a field that starts like a formula.
+/// Quotes a field that starts like a formula, which a spreadsheet would otherwise run.
 fn text(field: &str) -> String {
     if field
         .trim_start_matches(' ')
@@ -121,7 +121,8 @@ fn main_figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
         .collect()
 }
 
-/// Scripts count on the places of the columns before these.
+/// The columns that follow the main figures. New ones go last, as scripts count on the columns'
+/// places.
 fn circumstances(results: &Results, workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
     let (summary, machine) = (&cell.summary, results.machine);
     let typical = Percentile::ALL.map(|at| {

@@ -173,7 +173,8 @@ pub fn fact<'a>(facts: &'a Facts, name: &str) -> Option<&'a str> {
     facts.get(name)?.as_deref()
 }
 
-/// Its name, with the numbers that tell apart the generations which a cloud sells under one name.
+/// The CPU's name, with the numbers that tell apart the generations which a cloud sells under one
+/// name.
 pub fn cpu(facts: &Facts) -> String {
     let name = fact(facts, "cpu").unwrap_or("An unknown CPU");
     match fact(facts, "cpu_family").zip(fact(facts, "cpu_model")) {

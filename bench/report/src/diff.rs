@@ -147,7 +147,7 @@ fn overview(changes: &[Change<'_>]) -> Option<Block> {
     (!changes.is_empty()).then_some(Block::Table(table))
 }
 
-/// The largest changes first.
+/// A sentence for each change, the largest first.
 fn sentences(changes: &[Change<'_>]) -> Vec<String> {
     const MOST: usize = 8;
     let (mut moved, mut withheld) = (Vec::new(), Vec::new());

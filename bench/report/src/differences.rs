@@ -11,7 +11,7 @@ use crate::format::{self, few};
 
 const NOT_SET: &str = "not set";
 
-/// One line for each.
+/// One line for each difference between the two runs' machines, settings and entries.
 pub fn all(old: &Results, new: &Results) -> Vec<String> {
     let (before, after) = (facts(old), facts(new));
     // A fact that only one of them recorded is not known to differ.
@@ -59,7 +59,7 @@ pub fn prices(old: &Results, new: &Results) -> Option<(String, String)> {
     (was.max(now) > 1.2 * was.min(now)).then(|| (micros(was), micros(now)))
 }
 
-/// The names of those that differ, each with its old and its new state.
+/// The CPU mitigations that differ, each by name with its old and its new state.
 pub fn mitigations(old: &Results, new: &Results) -> Vec<(String, String, String)> {
     let [was, now] = [old, new].map(|results| &results.environment.facts);
     let names = format::distinct(

@@ -2,7 +2,8 @@
 
 use ioduel_results::{Cell, Costs, Results, Workload, is_refusal};
 
-/// With fewer, the split of CPU time into user and kernel is off by over a tenth of the total.
+/// The fewest clock ticks by which CPU time is split into user and kernel. With fewer, the split is
+/// off by over a tenth of the total.
 const MIN_TICKS: f64 = 100.0;
 
 /// The measured cells, by family.
@@ -42,7 +43,7 @@ pub fn costed(cell: &Cell) -> Option<&Cell> {
     cell.costs_unknown.is_none().then_some(cell)
 }
 
-/// In microseconds per request.
+/// The server's CPU time per request, in microseconds.
 pub fn cpu(cell: &Cell) -> Option<f64> {
     Some(costed(cell)?.summary.cpu_us_per_request?.value)
 }

@@ -178,7 +178,8 @@ pub fn times(ratio: f64) -> String {
     format!("{ratio:.decimals$}x")
 }
 
-/// A server's words and a user's labels must not steer the terminal.
+/// Replaces control characters with spaces, so that a server's output or a user's label cannot
+/// steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

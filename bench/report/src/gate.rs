@@ -7,6 +7,7 @@ use crate::block::Block;
 use crate::format::{self, few, printable};
 use crate::{describe, reading, text};
 
+/// The outcome of `--fail-over`, with the sentences that report it.
 pub struct Outcome {
     pub gate: Gate,
     /// It starts with `PASS`, `REGRESSION` or `CANNOT TELL`.
@@ -15,7 +16,7 @@ pub struct Outcome {
     pub grounds: Vec<String>,
 }
 
-/// `None` if the run had no `--fail-over`.
+/// The outcome of a run's gate; `None` if the run had no `--fail-over`.
 pub fn of(results: &Results) -> Option<Outcome> {
     let percent = gate::percent(results)?;
     Some(Outcome::new(

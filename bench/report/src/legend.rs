@@ -15,7 +15,7 @@ pub const COSTS: &str = "With load adds the load generator's CPU. Queued is time
 
 const CPU: &str = "CPU: the server's time per request.";
 
-/// For the full side-by-side tables.
+/// The legend of the full side-by-side tables.
 pub fn of(results: &Results) -> String {
     let rest = "Busy: the server's, then the load generator's, then any upstream's share of its cores. Errors: requests with no reply, or a \
         status from 400 on. Limit: what held the rate back, whether the server, the load generator, both, neither, the \
@@ -23,7 +23,7 @@ pub fn of(results: &Results) -> String {
     format!("{} {CPU} {rest}", latency(results))
 }
 
-/// For the short tables.
+/// The legend of the short tables.
 pub fn brief(results: &Results) -> String {
     let series = sweep::all(results);
     let has_sweep = series.iter().any(|series| series.len() > 1);

@@ -1,4 +1,4 @@
-//! For an issue, a pull request or a forum.
+//! Draws blocks as Markdown, for an issue, a pull request or a forum.
 
 use crate::block::{Block, Table};
 use crate::format::printable;

@@ -131,7 +131,7 @@ impl<'a> Pair<'a> {
             .collect()
     }
 
-    /// Those that hold an entry against the baseline.
+    /// The point's pairs that hold an entry against the baseline.
     pub fn with_baseline(
         results: &'a Results,
         workload: &'a Workload,

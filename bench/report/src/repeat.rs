@@ -9,7 +9,7 @@ use crate::format::{self, MISSING, few, list};
 use crate::reading::Pair;
 use crate::{differences, figures, sweep, text};
 
-/// One pair of entries at one point: as stored, and here.
+/// One pair of entries at one point: in the stored run, and in its repeat.
 type RepeatedPair<'a> = (Pair<'a>, Pair<'a>);
 
 pub fn render(stored: &Results, here: &Results) -> String {
@@ -62,7 +62,8 @@ pub fn render(stored: &Results, here: &Results) -> String {
     format!("\n{}", text::render(&blocks))
 }
 
-/// By its part and its axes. The rest of its name may be worded differently by another release.
+/// Whether two points have the same part and the same values on their axes. The rest of a point's
+/// name may be worded differently by another release.
 fn is_same_point(a: &Workload, b: &Workload) -> bool {
     let value = |workload: &Workload, key: &String| workload.point.get(key).map(diff::plain);
     a.part == b.part

@@ -18,7 +18,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// With an empty line after it, or nothing.
+    /// Draws the blocks with an empty line after them. No blocks give no text.
     fn draw(self, blocks: &[Block]) -> String {
         match blocks.is_empty() {
             true => String::new(),

@@ -17,12 +17,12 @@ const GUTTER: &str = "  ";
 /// The characters of a bar on either side of the baseline's mark.
 const BAR_REACH: i32 = 4;
 
-/// As plain text.
+/// Draws blocks as plain text.
 pub fn render(blocks: &[Block]) -> String {
     draw(blocks, false)
 }
 
-/// With colour and bars if `styled`.
+/// Draws blocks as text, with colour and bars if `styled`.
 pub fn draw(blocks: &[Block], styled: bool) -> String {
     let mut text = String::new();
     for block in blocks {

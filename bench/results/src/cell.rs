@@ -13,11 +13,12 @@ use crate::scenario::{Layer, Program};
 use crate::summary::Summary;
 use crate::tally::{Histograms, Measurement};
 
+/// All that was measured of one entry at one point of a run.
 #[derive(Deserialize, Serialize)]
 pub struct Cell {
     pub model: String,
     pub family: Family,
-    /// `None` for an external.
+    /// What is known of the entry's model; `None` for an external.
     #[serde(default)]
     pub traits: Option<Traits>,
     pub point: Layer,
@@ -29,23 +30,25 @@ pub struct Cell {
     pub settings: Option<String>,
     /// The versions of the runtimes, for a model from another build.
     pub build: Option<String>,
-    /// Why it was taken out, with its last words.
+    /// Why the entry was taken out of the run, with the last lines that its server printed.
     pub failure: Option<String>,
-    /// What went wrong with it in the probe that found this point's rate.
+    /// What went wrong with the entry in the probe that found this point's rate.
     #[serde(default)]
     pub probe_faults: Vec<String>,
-    /// The limit of ioduel's own that it ran into, in words. Its figures then get no verdict.
+    /// The limit of ioduel's own that the entry ran into, in words. Its figures then get no
+    /// verdict.
     #[serde(default)]
     pub limit_reached: Option<String>,
     /// Why what the server spent could not be seen, if it could not.
     #[serde(default)]
     pub costs_unknown: Option<String>,
-    /// One reply to each kind of request, fetched before the clock started. What varied is 0.
+    /// One reply to each kind of request, fetched before the clock started. A length or checksum
+    /// that varied is 0.
     pub replies: Vec<Reply>,
-    /// What a handshake with it came to.
+    /// What a TLS handshake with the server agreed on.
     #[serde(default)]
     pub tls: Option<Tls>,
-    /// Calls per request by name, from a turn that was not scored.
+    /// System calls per request by name, from a turn that was not scored.
     pub syscalls: Option<BTreeMap<String, f64>>,
     pub profile: Option<Profile>,
     pub rounds: Vec<Round>,
@@ -62,6 +65,7 @@ pub enum Family {
     External,
 }
 
+/// What a TLS handshake agreed on, as the results store it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Tls {
     pub version: String,
@@ -94,10 +98,11 @@ pub struct Traits {
     pub twin: Option<String>,
     /// Each worker is a process that serves one connection at a time.
     pub process_per_connection: bool,
-    /// What it asks of the kernel.
+    /// The kernel interface that the model uses, in words.
     pub mechanism: Option<String>,
 }
 
+/// One entry's measurements in one round, which runs on a fresh server process.
 #[derive(Deserialize, Serialize)]
 pub struct Round {
     pub round: u64,
@@ -122,6 +127,7 @@ pub struct Round {
     pub bytes_per_connection: Option<Memory>,
 }
 
+/// The outcome of one round's search for the highest rate that holds a latency target.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct SloRate {
     /// `None` if no rate that was tried held the target.
@@ -198,7 +204,7 @@ impl Cell {
         pooled
     }
 
-    /// Of the TLS handshakes on the clock, if there were any.
+    /// The share of the timed TLS handshakes that resumed a session, if there were any.
     pub fn resumed_share(&self) -> Option<f64> {
         let all = self.total(|round| round.measurement.tally.histograms.handshake.len() as f64);
         (all > 0.0).then(|| self.total(|round| round.measurement.tally.resumed as f64) / all)

@@ -6,6 +6,7 @@ use crate::interval::Interval;
 use crate::metric::Metric;
 use crate::scenario::Layer;
 
+/// The ratio of entry `a` to entry `b` on one metric at one point, and the verdict on it.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Comparison {
     pub a: String,
@@ -22,6 +23,7 @@ pub struct Comparison {
     pub withheld: Option<String>,
 }
 
+/// Which of two entries did better, or that they tied, or that the run cannot tell.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {

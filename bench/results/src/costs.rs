@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Over one or more turns.
+/// The CPU time, memory and threads that a server used over one or more turns.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Costs {
-    /// io_uring's threads and threads that have ended are counted.
+    /// The server's CPU time, including that of io_uring's threads and of threads that have ended.
     pub cpu_seconds: f64,
-    /// It is from the task clock, and not from the scheduler's.
+    /// Whether `cpu_seconds` is from the task clock, and not from the scheduler's.
     pub exact_clock: bool,
-    /// Clock ticks that found it in user and in kernel mode: samples, good for a split only.
+    /// Clock ticks that found the server in user and in kernel mode. They are samples, and good
+    /// only for splitting `cpu_seconds`.
     pub user_ticks: u64,
     pub kernel_ticks: u64,
-    /// These two are `None` where threads came and went, taking their counts with them.
+    /// This field and the next are `None` if threads ended and took their counts with them.
     pub context_switches: Option<u64>,
     pub run_queue_seconds: Option<f64>,
     /// CPU seconds by thread id.
@@ -22,10 +23,10 @@ pub struct Costs {
     pub peak_memory_bytes: u64,
     pub threads: u64,
     pub io_uring_threads: u64,
-    /// These two are the whole host's.
+    /// This field and the next are counted for the whole host, not for the server alone.
     pub listen_overflows: Option<u64>,
     pub steal_seconds: Option<f64>,
-    /// It kept running with no load, and was stopped between its turns.
+    /// Whether the server kept running with no load, and so was stopped between its turns.
     pub paused: bool,
     #[serde(default)]
     pub cores: Option<Cores>,
@@ -35,9 +36,9 @@ pub struct Costs {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Cores {
     pub busy_seconds: f64,
-    /// The hypervisor ran something else.
+    /// The time in which the hypervisor ran something else.
     pub stolen_seconds: f64,
-    /// A CPU quota stopped the work.
+    /// The time for which a CPU quota stopped the work.
     pub throttled_seconds: f64,
 }
 
@@ -50,7 +51,7 @@ impl Cores {
         }
     }
 
-    /// Unknown if any part is.
+    /// The sum of the parts, or `None` if any part is unknown.
     pub fn sum(parts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         parts
             .into_iter()
@@ -119,7 +120,7 @@ impl UpstreamCosts {
         }
     }
 
-    /// Adds another upstream's, of the same turn.
+    /// Adds another upstream's costs in the same turn.
     pub fn beside(self, other: Self) -> Self {
         Self {
             busiest_thread_seconds: self
@@ -130,7 +131,7 @@ impl UpstreamCosts {
     }
 }
 
-/// In bytes.
+/// Memory in use by a server and by the kernel, in bytes.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Memory {
     /// The server's anonymous resident pages.

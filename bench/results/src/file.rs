@@ -12,6 +12,7 @@ use crate::results::Results;
 use crate::secrets::Secrets;
 use crate::stats;
 
+/// The version of the results file's format that this build writes and reads.
 pub const FORMAT: u64 = 1;
 
 impl Results {

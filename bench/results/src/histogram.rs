@@ -17,25 +17,30 @@ const PER_DOUBLING: u64 = 1024;
 const MAX_BUCKETS: u64 = 42 * PER_DOUBLING;
 /// More than the encoding of a histogram with every bucket in use.
 const MAX_ENCODED: u64 = 1 << 20;
-/// Those that the statistics ask of every round, many times over.
+/// The quantiles that are kept beside a packed histogram, as the statistics ask for them often.
 const USUAL_QUANTILES: [f64; 6] = [0.5, 0.9, 0.99, 0.999, 0.9999, 1.0];
-/// Most of a run's histograms are this one, and starting a compressor is slow.
+/// The encoding of an empty histogram. Most of a run's are empty, and starting a compressor is
+/// slow.
 const NO_SAMPLES: &str = "HISTFAAAABx4nJNpmSzMwMDAyAABzFAaxmey/wBlAQA8yQJ9";
 
+/// An HdrHistogram, with a counter for every bucket.
 type Counters = hdrhistogram::Histogram<u64>;
 
-/// Nanoseconds to three digits. Stored as base64 of HdrHistogram's V2 deflate encoding.
+/// A histogram of times in nanoseconds, to three significant digits. It is stored as base64 of
+/// HdrHistogram's V2 deflate encoding.
 #[derive(Clone, Debug)]
 pub struct Histogram(Representation);
 
-/// A counter for every bucket takes a hundred times the room of the encoding, and a run has
-/// thousands of histograms. So one that was read stays packed until something is added to it.
+/// How a histogram is held in memory. A counter for every bucket takes a hundred times the room of
+/// the encoding, and a run has thousands of histograms. So one that was read stays packed until
+/// something is added to it.
 #[derive(Clone, Debug)]
 enum Representation {
     Counting(Counters),
     Packed(Packed),
 }
 
+/// A histogram in its compressed encoding, with the figures that can be read without decoding it.
 #[derive(Clone, Debug, Default)]
 struct Packed {
     /// Empty if there are no samples.
@@ -44,7 +49,8 @@ struct Packed {
     usual_nanos: [u64; USUAL_QUANTILES.len()],
 }
 
-/// In microseconds; `None` when nothing was measured.
+/// A histogram's mean, percentiles and maximum in microseconds; each is `None` if it has no
+/// samples.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Percentiles {
     pub mean: Option<f64>,
@@ -181,6 +187,7 @@ impl Packed {
     }
 }
 
+/// One non-empty bucket of a decoded histogram.
 struct Bucket {
     /// The longest time that it holds.
     nanos: u64,

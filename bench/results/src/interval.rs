@@ -6,7 +6,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 /// The chance that we allow of an interval, or of any in a family, missing the truth.
 pub const ALPHA: f64 = 0.05;
 
-/// A geometric mean. One observation gives no bounds.
+/// A geometric mean with its confidence interval. One observation gives no bounds.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Interval {
     pub value: f64,
@@ -14,10 +14,12 @@ pub struct Interval {
     pub high: Option<f64>,
 }
 
+/// The mean of a sample's logarithms, with what Student's t needs to put bounds on it.
 struct LogMean {
     mean: f64,
-    /// Of the mean.
+    /// The variance of the mean, not of the sample.
     variance: f64,
+    /// Degrees of freedom.
     freedom: f64,
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// By name; `None` where this machine does not say.
+/// A host's properties by name. A value is `None` if the host does not report it.
 pub type Facts = BTreeMap<String, Option<String>>;
 
+/// The properties of the server's host and of each load host.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Environment {
     /// The server's host.
@@ -15,10 +16,10 @@ pub struct Environment {
     pub load_hosts: Vec<Facts>,
 }
 
-/// Measured on the server's host, before the first round.
+/// What basic operations cost on the server's host, measured before the first round.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Machine {
-    /// An empty system call, with no tax.
+    /// The time of an empty system call, without any `--syscall-tax`.
     pub syscall_ns: f64,
     /// A cache line's round trip between the server's core and another. `None` with one CPU.
     pub core_to_core_ns: Option<f64>,

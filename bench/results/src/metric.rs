@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::histogram::Percentiles;
 use crate::scenario::nearest;
 
+/// The unit of a metric, which decides how its figures are printed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
     PerSecond,
@@ -18,6 +19,7 @@ pub enum Unit {
     Percent,
 }
 
+/// One of the percentiles that ioduel reports.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Percentile {
@@ -59,7 +61,7 @@ macro_rules! metrics {
             Latency(Times, Percentile),
         }
 
-        /// Each with its name, the words for it, and its unit.
+        /// Every metric that is not a percentile, each with its name, its label and its unit.
         static PLAIN: &[(Metric, &str, &str, Unit)] = &[$((Metric::$variant, $name, $label, Unit::$unit)),*];
     };
 }
@@ -179,7 +181,8 @@ impl Metric {
         matches!(self, Self::Rate | Self::SloRate | Self::IdleOpen)
     }
 
-    /// In open loop the rate is the one offered; in closed loop the percentiles restate the rate.
+    /// Whether the metric says anything under this kind of load. In open loop the rate is the one
+    /// offered; in closed loop the percentiles restate the rate.
     pub fn suits(&self, open_loop: bool, slo: bool) -> bool {
         match self {
             Self::SloRate => slo,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// In the order that reports list them.
+/// The parts of the system that a profile is split into, in the order that reports list them.
 pub const PARTS: [&str; 9] = [
     "TCP",
     "poll or ring",
@@ -110,6 +110,7 @@ const RUNTIME: &[&str] = &[
 ];
 const HANDLER: &[&str] = &["ioduel_common", "httparse"];
 
+/// A server's CPU samples from `perf`, counted by call stack.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Profile {
     pub samples: u64,

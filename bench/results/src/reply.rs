@@ -5,36 +5,37 @@ use std::str::FromStr;
 use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
-/// More bodies than this say no more than that they vary.
+/// The most distinct bodies that a sample keeps. More would only confirm that they vary.
 const KEPT_BODIES: usize = 4;
 
 /// What an entry answered to one kind of request, off the clock.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Reply {
     pub status: u16,
-    /// 0 if it varied.
+    /// The content's length; 0 if it varied.
     pub length: u64,
     /// CRC-32 of the content; 0 if that varied.
     pub checksum: u32,
     /// From status 400 on, the first line of the content.
     #[serde(default)]
     pub complaint: Option<String>,
-    /// Older files have none. There, an empty body cannot be told from one that varied.
+    /// A summary of all the fetched replies. Older files have none, and there an empty body cannot
+    /// be told from one that varied.
     #[serde(default)]
     pub sample: Option<Sample>,
 }
 
-/// All the replies that were fetched.
+/// A summary of all the replies that were fetched for one kind of request.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Sample {
-    /// Its method and path.
+    /// The request's method and path.
     pub request: String,
     pub lengths: Lengths,
-    /// The first few that differ, and how often each came.
+    /// The first few distinct bodies, and how often each came.
     pub bodies: Vec<(Body, u64)>,
 }
 
-/// Of some bodies, in bytes.
+/// The count, total and extremes of the lengths of some bodies, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Lengths {
     pub count: u64,
@@ -43,10 +44,11 @@ pub struct Lengths {
     pub longest: u64,
 }
 
+/// A fingerprint of a reply's body, by which two bodies are compared.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Body {
     pub length: u64,
-    /// CRC-32.
+    /// The CRC-32 of the whole body.
     pub checksum: u32,
     /// Its first bytes, as text.
     pub start: String,

@@ -9,6 +9,7 @@ use crate::metric::Metric;
 use crate::scenario::{Layer, Scenario};
 use crate::workload::Workload;
 
+/// The contents of `results.json`: what was run and where, every round, and the statistics.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Results {
     pub format: u64,
@@ -23,7 +24,7 @@ pub struct Results {
     /// Rounds that were run again, as the run was suspended in them.
     #[serde(default)]
     pub redone_rounds: u64,
-    /// As run: the file with the flags applied.
+    /// The scenario as it was run: the file with the flags applied.
     pub scenario: Scenario,
     /// What the run had to change, and what it could not measure.
     pub notes: Vec<String>,
@@ -33,6 +34,7 @@ pub struct Results {
     pub comparisons: Vec<Comparison>,
 }
 
+/// An entry that could not run at some points, and why.
 #[derive(Deserialize, Serialize)]
 pub struct Unavailable {
     pub model: String,

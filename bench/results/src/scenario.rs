@@ -11,6 +11,7 @@ use crate::ask::Ask;
 /// is an axis.
 pub type Layer = Map<String, Value>;
 
+/// An experiment: its question, its settings, its parts, and what its answer should say.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Scenario {
     pub format: u64,
@@ -26,6 +27,7 @@ pub struct Scenario {
     pub asks: Vec<Ask>,
 }
 
+/// One `[[part]]` of a scenario. Its settings override the scenario's own.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Part {
     #[serde(default)]
@@ -34,6 +36,7 @@ pub struct Part {
     pub settings: Layer,
 }
 
+/// What an entry runs: one of ioduel's models, or a shell command.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Program {
@@ -66,7 +69,7 @@ impl Program {
     }
 }
 
-/// "did you mean", for a name that is not among `known`.
+/// The known name that is most like `name`, for a "did you mean" message.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
     let name = name.to_lowercase();
     let likeness = |known: &&str| (strsim::jaro_winkler(&name, known) * 1e6) as u64;

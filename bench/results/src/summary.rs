@@ -30,23 +30,27 @@ pub struct Summary {
     pub bottleneck: Option<Limit>,
     /// `bottleneck`, or `Contended` where there was contention.
     pub limited_by: Option<Limit>,
-    /// Shares of each side's CPUs, from 0 to 1.
+    /// This field and the next two are the busy shares of each side's CPUs, from 0 to 1.
     pub server_busy: Option<f64>,
     pub load_busy: Option<f64>,
     pub upstream_busy: Option<f64>,
-    /// What bars it from winning.
+    /// What went wrong with the entry, in words. Any fault bars it from winning.
     pub faults: Vec<String>,
 }
 
+/// What kept an entry's rate from being higher.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Limit {
     Server,
     Load,
+    /// Both the server and the load generator were saturated.
     Both,
     /// The server that the entries call.
     Upstream,
+    /// The offered rate was met, so nothing else was a limit.
     Rate,
+    /// Neither side was saturated: the entry spent its time waiting.
     Neither,
     /// Other work, or a CPU quota, held a side back.
     Contended,
@@ -80,12 +84,13 @@ pub struct Pauses {
 pub enum Contention {
     /// Other programs took this share of a side's cores.
     OtherWork { side: Side, share: f64 },
-    /// Work outside this virtual machine did.
+    /// Work outside this virtual machine took this share of a side's cores.
     Hypervisor { side: Side, share: f64 },
     /// A CPU quota stopped a side for this share of its time.
     Quota { side: Side, share: f64 },
 }
 
+/// The server's CPUs or the load generator's.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {

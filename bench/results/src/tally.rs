@@ -37,34 +37,36 @@ pub struct Tally {
     pub spin_seconds: f64,
     /// How long those threads waited for a CPU.
     pub run_queue_seconds: Option<f64>,
-    /// In open loop, the time that they saw pass while they did not run.
+    /// In open loop, the time for which the generator's threads should have run and did not.
     pub stalled_seconds: f64,
-    /// In open loop; each thread's hundred longest.
+    /// In open loop, each thread's hundred longest hold-ups.
     pub holdups: Vec<Holdup>,
     pub statuses: BTreeMap<String, u64>,
-    /// By kind. Kinds that are the generator's own fault start with `client-`.
+    /// Errors by kind. Kinds that are the generator's own fault start with `client-`.
     pub errors: BTreeMap<String, u64>,
     /// What went wrong in turns that were not scored, such as the warm-up: errors by kind, and
     /// refusals by their status.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unscored_errors: BTreeMap<String, u64>,
-    /// By whole second of measured time.
+    /// The number of replies in each whole second of measured time.
     pub replies_per_second: Vec<u64>,
     pub histograms: Histograms,
 }
 
+/// The distributions of all the times that a generator measures.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Histograms {
-    /// From when a request was due. It holds those given up on too, as lower bounds.
+    /// The time from when a request was due to its reply. Requests that were given up are included,
+    /// as lower bounds.
     pub latency: Histogram,
     /// The generator's own delay in sending, in open loop.
     pub lateness: Histogram,
     pub connect: Histogram,
-    /// From a TCP connection to the end of its TLS handshake.
+    /// The time from a TCP connection to the end of its TLS handshake.
     pub handshake: Histogram,
     pub first_byte: Histogram,
-    /// From when a publish was due until a subscriber had it.
+    /// The time from when a publish was due until a subscriber had it.
     pub delivery: Histogram,
     /// Latency by group, when the mix has several.
     pub groups: BTreeMap<String, Histogram>,
@@ -72,12 +74,12 @@ pub struct Histograms {
     pub windows: BTreeMap<Percentile, Histogram>,
 }
 
-/// A stretch in which requests waited far longer than their kind needs.
+/// A period in which requests waited far longer than the quickest of their kind.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Holdup {
-    /// Counted from 0 in each tally.
+    /// The index of the turn that it was in, counted from 0 in each tally.
     pub turn: usize,
-    /// The longest wait, less what its kind needs.
+    /// The longest wait in it, less the lowest latency of that kind of request.
     pub delay_us: u64,
     pub requests: u64,
     /// How long the generator was itself stalled meanwhile.

@@ -22,10 +22,11 @@ pub struct Workload {
     /// The keys of `point` that this part sweeps.
     pub axes: Vec<String>,
     pub title: String,
-    /// It only finds the peak rate for a later point, and is neither shown nor judged.
+    /// Whether the point only finds the peak rate for a later one. A probe is neither shown nor
+    /// judged.
     #[serde(default)]
     pub probe: bool,
-    /// Why it got no rounds although it was planned.
+    /// Why the point got no rounds although it was planned.
     #[serde(default)]
     pub skipped: Option<String>,
     pub open_loop: bool,
@@ -49,7 +50,7 @@ pub struct Workload {
     /// The load runs on a server's core.
     #[serde(default)]
     pub shared_cores: bool,
-    /// `None` if the entries call no other server.
+    /// Where the upstreams ran; `None` if the entries call no other server.
     #[serde(default)]
     pub upstream: Option<UpstreamPlace>,
     /// With TLS: the point that has the same workload in plain text, if there is one.
@@ -69,7 +70,8 @@ pub struct Workload {
     /// Pairs of labels that the scenario's answer compares, besides the usual pairs.
     #[serde(default)]
     pub pairs: Vec<[String; 2]>,
-    /// `None`: steady bodies must be equal; where all vary, the statuses, and the mean lengths within a tenth.
+    /// What the entries' replies must agree in. With `None`, steady bodies must be equal; where all
+    /// vary, the statuses must be, and the mean lengths must be within a tenth.
     #[serde(default)]
     pub check: Option<Check>,
     /// Differences within this many percent are a tie.
@@ -88,10 +90,10 @@ pub struct Workload {
     /// The wait that each request asks for.
     #[serde(serialize_with = "plainly")]
     pub sleep_millis: Option<f64>,
-    /// Some of its requests wait on a timer.
+    /// Whether some of the requests wait on a timer.
     #[serde(default)]
     pub uses_timers: bool,
-    /// Some of its requests are for files.
+    /// Whether some of the requests are for files.
     #[serde(default)]
     pub uses_files: bool,
     /// With `--syscall-tax`: what it added to an empty system call, as measured.
@@ -114,6 +116,7 @@ pub struct UpstreamPlace {
     pub shares_load_cores: bool,
 }
 
+/// A latency target: this percentile must be at most `limit`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Slo {
     pub percentile: Percentile,
@@ -148,7 +151,7 @@ impl Workload {
     }
 }
 
-/// A whole number is written as one, for readers that expect no fraction.
+/// Serializes a whole number without a fraction, for readers that expect an integer.
 fn plainly<S: Serializer>(number: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
     match number {
         Some(whole) if whole.fract() == 0.0 => serializer.serialize_u64(*whole as u64),

@@ -1,4 +1,4 @@
-//! `--color`
+//! The `--color` flag, which the commands that print tables share.
 
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};

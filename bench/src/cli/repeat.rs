@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::scenario;
 
-/// These describe the machine that a run was on.
+/// The settings that name the CPUs of the machine that a run was on. A repeat leaves them out.
 const LOCAL: [&str; 3] = ["server-cpus", "load-cpus", "upstream-cpus"];
 
 /// Whether `compare`'s argument is a stored run, and not a scenario.
@@ -25,8 +25,8 @@ pub fn is_stored_run(source: &str) -> bool {
     scenario::built_in(source).is_err() && (named_so || path.is_dir() || may_hold_results(path))
 }
 
-/// Results that are damaged, or of a later format, are results still. No report or scenario is
-/// JSON, so any file that is counts, whether by its name or by its start.
+/// Whether a file may hold results, even damaged ones or those of a later format. No report or
+/// scenario is JSON, so any file counts whose name or first character says JSON.
 pub fn may_hold_results(path: &Path) -> bool {
     let starts_as_json = || {
         let mut start = Vec::new();

@@ -10,7 +10,8 @@ use crate::worker::Id;
 
 /// An entry whose server is running, and what it has done in this round.
 pub struct Contender {
-    /// Its cell's index in the results, by which the workers know its server and its load.
+    /// The index of the entry's cell in the results, by which the workers know its server and its
+    /// load.
     pub id: Id,
     pub port: u16,
     /// The length of its turns: long enough that filling and draining the connections is a small
@@ -25,7 +26,7 @@ pub struct Contender {
     /// A turn ran into the timeout. More of them would take long and tell nothing new.
     pub timed_out: bool,
     pub scored: Vec<TurnReport>,
-    /// What each of its connections added to the server's memory, if that was weighed.
+    /// What each connection added to the server's memory, if that was measured.
     pub memory: Option<Memory>,
     pub search: Search,
     /// Its figures, once the scored turns are over.
@@ -37,7 +38,7 @@ pub struct Contender {
 pub struct Search {
     /// The highest rate that has held the target.
     pub held: f64,
-    /// The lowest rate that has missed it.
+    /// The lowest rate that has missed the target.
     pub missed: f64,
     /// The generator was saturated at `missed`.
     pub load_limited: bool,

@@ -13,7 +13,7 @@ use super::replies::{self, DIGITS};
 use super::state::{PointState, Run};
 use super::turns::RoundState;
 
-/// Long enough for a clock in a reply to move on.
+/// How long to wait before fetching replies again: enough for a time in a reply to change.
 const TICK: Duration = Duration::from_millis(1100);
 
 /// After round `number`: warns of any new difference between the entries' replies. Returns whether
@@ -46,7 +46,8 @@ pub fn report(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<
     Ok(cells.len() > 1 && (1..cells.len()).all(differs_from_earlier))
 }
 
-/// Bodies that differ may only have looked steady. In a later process, a time or an id is another.
+/// Fetches the replies of differing entries again, from fresh processes. A body that looked steady
+/// may hold a time or an id, which a later process changes.
 fn look_again(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<()> {
     let (results, mut labels) = (&run.results, Vec::new());
     for (a, b, _) in new_differences(results, state) {

@@ -4,6 +4,7 @@ use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a step of a run failed. The variant decides whether the run goes on.
 #[derive(Debug)]
 pub enum Error {
     /// A signal asked the run to end.
@@ -17,7 +18,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Says a failure in other words. What ends the run stays as it is.
+    /// Rewrites the message of an [`Error::Failed`]. Any other error stays as it is.
     pub fn reword(self, words: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Failed(why) => Self::Failed(words(why)),

@@ -11,7 +11,7 @@ use crate::worker::orders::{self, Order};
 
 /// The work added to the generator, as a share of the time that a request took.
 const HANDICAP: f64 = 0.25;
-/// So many rounds tell who was the limit. Later ones spend their time on the score.
+/// How many rounds test whether the generator was the limit. Later ones skip that experiment.
 const LIMIT_ROUNDS: u64 = 6;
 /// The shortest and the longest turn of an experiment.
 const BRIEF: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(200)];

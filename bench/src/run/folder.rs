@@ -12,6 +12,7 @@ use ioduel_sys::units::Usage;
 /// About what the results and the report take.
 const ROOM: u64 = 16 << 20;
 
+/// The folder that receives a run's `results.json`, report and flame graphs.
 pub struct Folder(pub PathBuf);
 
 impl Folder {
@@ -32,7 +33,8 @@ impl Folder {
                 format!("{stamp}-{scenario}-{attempt}")
             })
         };
-        // Making it is the test, as two runs may start in the same second.
+        // Creating the folder is the test of whether it is free, as two runs may start in the same
+        // second.
         let made = |path: &Path| fs::create_dir_all("results").and_then(|()| fs::create_dir(path));
         let folder = Self(out.map_or_else(
             || {
@@ -74,7 +76,8 @@ impl Folder {
         self.0.join("results.json")
     }
 
-    /// By renaming, so that the file is whole whenever we die.
+    /// Writes `results.json` by renaming a temporary file, so that it is whole whenever the process
+    /// dies.
     pub fn save(&self, results: &Results) -> Result<()> {
         let partial = self.0.join(".results.json.partial");
         let write = || -> Result<()> {

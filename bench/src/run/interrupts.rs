@@ -15,7 +15,8 @@ const ECHO: Duration = Duration::from_secs(1);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// The first request ends the run in good order; a second ends the process.
+/// Catches SIGINT, SIGTERM and SIGHUP. The first ends the run in good order; a second ends the
+/// process.
 pub fn catch() -> io::Result<()> {
     let status = proc::read("/proc/self/status").unwrap_or_default();
     let ignored =

@@ -118,7 +118,7 @@ impl Hosts {
         let words = words.ok_or_else(|| Usage(format!("--launcher is ssh, slurm, or a command with {{host}} in it and its quotes closed; not `{template}`")))?;
         let mut words = words.iter().map(|word| word.replace("{host}", host));
         let mut command = Command::new(words.next().unwrap_or_default());
-        // Over a cut link a launcher would outlive us.
+        // If the network is cut, the launcher would otherwise outlive this process.
         tree::on_our_death(&mut command, Signal::TERM);
         command.args(words).args([&program, "worker", "--identify"]);
         Ok(Link::remote(host, &mut command)?)
@@ -129,7 +129,7 @@ fn without_user(host: &str) -> String {
     host.rsplit('@').next().unwrap_or(host).to_owned()
 }
 
-/// Whatever the launcher does with it, such a name is neither an option nor shell syntax.
+/// Accepts only a host name that no launcher could take for an option or for shell syntax.
 fn check_name(host: &str) -> Result<(), Usage> {
     let plain = host
         .chars()

@@ -13,9 +13,11 @@ use super::interrupts;
 use crate::worker::orders::{ImportSecrets, Order, Ping};
 use crate::worker::{self, GREETING, LineChannel, SILENCE, Tail};
 
-/// Long enough to type a passphrase, or for a scheduler to start a step.
+/// How long a worker may take to start: enough to type a passphrase, or for a scheduler to start a
+/// step.
 const LAUNCH_LIMIT: Duration = Duration::from_secs(60);
 
+/// A worker process, local or on another host, and the pipes that carry orders to it.
 pub struct Link {
     pub name: String,
     child: Child,
@@ -82,7 +84,8 @@ impl Link {
         })
     }
 
-    /// A login shell may print before the worker does.
+    /// Waits for the worker's greeting, and returns the build that it names. Earlier lines are
+    /// skipped, as a login shell may print some.
     fn greeting(&self) -> Result<String> {
         let start = Instant::now();
         while start.elapsed() < LAUNCH_LIMIT {
@@ -126,7 +129,7 @@ impl Link {
         }
     }
 
-    /// A failure to send shows in the reply that does not come.
+    /// Sends an order without waiting. A failure to send shows when the reply does not come.
     pub fn send<O: Order>(&self, order: O) -> Result<PendingReply<'_, O>> {
         let line = serde_json::to_string(&order.into())
             .map_err(|error| Error::Failed(error.to_string()))?;

@@ -49,6 +49,7 @@ use sides::Sides;
 use state::Run;
 use suspension::Suspension;
 
+/// What a run produced, and where it was saved.
 pub struct Outcome {
     pub results: Results,
     pub folder: PathBuf,

@@ -7,17 +7,18 @@ use crate::scenario::{Plan, Point};
 use crate::system::Host;
 use ioduel_sys::units::Usage;
 
+/// The CPUs of the server, of each load host and of the upstreams.
 pub struct Placement {
     pub server: CpuList,
-    /// For each load host.
+    /// The CPUs for the load, on each load host.
     pub loads: Vec<CpuList>,
-    /// Empty if no point has an upstream.
+    /// The CPUs for the upstreams; empty if no point has one.
     pub upstream: CpuList,
     /// The upstreams run on a core of the load's.
     pub upstream_shares_load: bool,
     /// Some load runs on a server's core.
     pub shared: bool,
-    /// The server's are equal cores of one node.
+    /// Whether the server's CPUs are equal cores of one NUMA node.
     pub even: bool,
     /// The user chose the server's CPUs, so every point gets them all.
     fixed: bool,
@@ -132,7 +133,7 @@ impl Placement {
         self.server.0.iter().copied().take(count).collect()
     }
 
-    /// On each load host.
+    /// The number of generator threads on each load host.
     pub fn load_threads(&self, point: &Point) -> usize {
         let cpus = self
             .loads

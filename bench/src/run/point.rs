@@ -22,7 +22,7 @@ pub struct PointRun<'a> {
     times: Vec<Duration>,
     /// The number of points among which a gate shares its chance of error; 1 without a gate.
     family: usize,
-    /// It needs no more rounds, as long as this is the metric that it is judged by.
+    /// Set once the point needs no more rounds, which holds as long as it is judged by this metric.
     settled_on: Option<Metric>,
     next_upkeep: Instant,
 }

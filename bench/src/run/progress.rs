@@ -42,6 +42,7 @@ impl fmt::Display for TimeLeft {
     }
 }
 
+/// A run's progress display: the bar, the live estimates, and each table as it is finished.
 pub struct Progress {
     bar: ProgressBar,
     start: Instant,

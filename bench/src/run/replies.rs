@@ -17,7 +17,7 @@ const MAX_KINDS: usize = 256;
 /// By how many bytes a body that looked steady may turn out to vary: a number's few digits.
 pub const DIGITS: u64 = 4;
 
-/// Before any load. Sets the lengths that `spec` demands.
+/// Checks an entry's replies before any load, and sets the lengths that `spec` demands under load.
 pub fn check(
     round: &mut RoundState<'_, '_>,
     spec: &mut Spec,
@@ -42,7 +42,7 @@ pub fn check(
     Ok(())
 }
 
-/// After the load. The generator reads no content, so an external's is looked at again.
+/// Fetches an external's replies again after the load, since the generator reads no content.
 pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     if round.cell(contender).program.model_name().is_some() || contender.timed_out {
         return Ok(());

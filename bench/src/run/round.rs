@@ -21,7 +21,7 @@ pub fn run(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<()>
             if rounds.iter().any(|(_, round)| has_errors(round)) {
                 run.sides.check_upstreams(state.point)?;
             }
-            // Only now, so that an interrupt leaves no half round.
+            // The rounds are stored only at the end, so that an interrupt leaves no half round.
             for (id, round) in rounds {
                 run.results.cells[id].rounds.push(round);
             }

@@ -72,7 +72,7 @@ pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
     Ok(())
 }
 
-/// What the points after the current one still need.
+/// The time that the points after the current one still need.
 struct RemainingWork {
     /// The time of the rounds that they must have.
     owed: Duration,

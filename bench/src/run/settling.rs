@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-/// The stretch of load over which one cost per request is taken.
+/// The period of load over which one cost per request is taken.
 pub const WINDOW: Duration = Duration::from_millis(100);
 /// A first process is watched for at least this many windows, and for at most `LONGEST_WATCH`.
 const LEAST_WATCH: usize = 30;
@@ -15,7 +15,7 @@ const GLANCE: usize = 3;
 /// A cost within this factor of another is the same, but for noise.
 const ALIKE: f64 = 1.15;
 
-/// Where a process's cost came to rest.
+/// The level at which a process's cost per request settled, and how long that took.
 #[derive(Clone, Copy)]
 pub struct Settled {
     /// How many windows that took; [`LONGEST_WATCH`] if it was still falling then.

@@ -33,7 +33,7 @@ pub struct Sides {
     pub server_descriptors: u64,
     /// The lowest limit among the load hosts.
     pub load_descriptors: u64,
-    /// For every generator whose point names none.
+    /// The engine for every generator whose point names none.
     engine: Engine,
     /// The servers' certificate, or why there can be none. It is made when first needed.
     certificate: OnceCell<std::result::Result<String, String>>,
@@ -351,7 +351,7 @@ fn resolve(from: &Link, name: &str, flag: &str) -> Result<IpAddr> {
     found.map_err(|error| error.reword(|why| format!("{why}; give {flag}")))
 }
 
-/// In microseconds, to the `side` at `address`.
+/// The time of a TCP handshake with the `side` at `address`, in microseconds, as text.
 fn round_trip(from: &Link, address: SocketAddr, side: &str) -> Result<String> {
     let time: Duration = from.call(orders::RoundTrip(address)).map_err(|error| {
         error.reword(|why| format!("{} cannot reach the {side} at {address}; give --{side}-address, or let TCP through to any port: {why}", from.name))
@@ -359,7 +359,8 @@ fn round_trip(from: &Link, address: SocketAddr, side: &str) -> Result<String> {
     Ok(format!("{:.1}", time.as_secs_f64() * 1e6))
 }
 
-/// One for all hosts, entries and rounds: a shortage that came later would favour some entries.
+/// Chooses one engine for all hosts, entries and rounds. Falling back to epoll later, when locked
+/// memory ran short, would favour some entries.
 fn choose_engine(plan: &Plan, placement: &Placement, loads: &[Link]) -> Result<Engine> {
     let (mut rings, mut connections) = (0, 0);
     for point in &plan.points {

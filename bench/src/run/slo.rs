@@ -10,7 +10,7 @@ use super::error::Result;
 use super::score;
 use super::turns::RoundState;
 
-/// So many steps resolve a sixty-fourth of the peak.
+/// The number of bisection steps. Six resolve a sixty-fourth of the peak rate.
 pub const STEPS: usize = 6;
 
 /// Finds the entry's peak rate, which bounds the search.
@@ -32,7 +32,7 @@ pub fn bisect(round: &mut RoundState<'_, '_>, slo: &Slo, contender: &mut Contend
     };
     // A wrong miss would halve the range for good, so a near one gets a second try.
     for second_try in [false, true] {
-        // In turns, so that each stall is set against the hold-up that it caused.
+        // The load is cut into turns, so that each stall is set against the hold-up that it caused.
         (contender.scored, contender.timed_out) = (Vec::new(), false);
         while score::is_owed(round, contender) {
             score::next_turn(round, &turn, contender)?;

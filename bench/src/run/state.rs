@@ -26,7 +26,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Says it now, unless it has been said, and keeps it among the run's notes.
+    /// Prints a warning, unless it has been printed before, and keeps it among the run's notes.
     pub fn warn(&mut self, note: String) {
         if !self.results.notes.contains(&note) {
             self.progress.warn(&note);

@@ -13,6 +13,8 @@ const PULSE: Duration = Duration::from_millis(500);
 /// A freeze sends no signal. It shows as this many milliseconds without a pulse.
 const FROZEN: u64 = 2000;
 
+/// Detects that this process was suspended, from SIGCONT or from a gap in a thread's regular
+/// wake-ups.
 #[derive(Clone)]
 pub struct Suspension {
     happened: Arc<AtomicBool>,
@@ -36,7 +38,7 @@ impl Suspension {
         Ok(watch)
     }
 
-    /// Since the last call of [`Self::forget`].
+    /// Whether the process has been suspended since the last call of [`Self::forget`].
     pub fn happened(&self) -> bool {
         let now = millis();
         if now.saturating_sub(self.last_pulse.load(Ordering::SeqCst)) >= FROZEN {
@@ -52,7 +54,7 @@ impl Suspension {
     }
 }
 
-/// On a clock that goes on while the machine sleeps.
+/// Milliseconds since boot, on a clock that goes on while the machine sleeps.
 fn millis() -> u64 {
     let time = clock_gettime(ClockId::Boottime);
     time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000

@@ -18,7 +18,7 @@ pub struct RoundState<'a, 'p> {
     pub run: &'a mut Run,
     pub state: &'a mut PointState<'p>,
     pub point: &'p Point,
-    /// Counted from 1.
+    /// The round's number, counted from 1.
     pub number: u64,
     /// The whole of an entry's scored load, as one turn.
     pub whole: Turn,

@@ -14,9 +14,9 @@ use crate::worker::{Id, Launch, Limits, Readiness, Started, orders};
 
 /// The upstreams that have been started, and the worker that runs them.
 pub struct Upstreams {
-    /// `None` where the server's worker runs them.
+    /// The upstreams' own worker; `None` where the server's worker runs them.
     link: Option<Link>,
-    /// As the server's host reaches them.
+    /// The address at which the server's host reaches the upstreams.
     ip: IpAddr,
     running: Vec<Running>,
 }
@@ -27,7 +27,7 @@ struct Running {
     name: String,
     address: SocketAddr,
     speaks_http: bool,
-    /// The point that is being measured calls it.
+    /// Whether the point that is being measured calls this upstream.
     is_used: bool,
 }
 
@@ -72,7 +72,8 @@ impl Upstreams {
     }
 
     fn start_one(&self, server: &Link, cpus: &[usize], backend: &UpstreamSpec) -> Result<Running> {
-        // Entries count up from 0.
+        // Upstreams' ids count down from the top, so that they never meet the entries', which count
+        // up from 0.
         let id = Id::MAX - self.running.len();
         let launch = Launch {
             program: Program::External {
@@ -157,7 +158,8 @@ impl Upstreams {
     }
 }
 
-/// An upstream's failure is no entry's, and no entry could be measured after it.
+/// Makes an upstream's failure end the run: it is no entry's fault, and no entry could be measured
+/// after it.
 fn ending(name: &str, error: Error) -> Error {
     match error {
         Error::Failed(why) => Error::Lost(format!("the upstream `{name}` failed: {why}")),

@@ -10,8 +10,9 @@ use super::settling::{LONGEST_WATCH, Settled, WINDOW};
 use super::turns::RoundState;
 use crate::scenario::Warmup;
 
-/// The machine's speed moves by tens of percent within a second, so the entries must take turns
-/// faster than that. Shorter turns would favour the models that batch least.
+/// The default length of a turn. The machine's speed moves by tens of percent within a second, so
+/// the entries must take turns faster than that. Shorter turns would favour the models that batch
+/// least.
 const TURN: Duration = Duration::from_millis(20);
 
 /// Warms the server up, and learns from that how long its turns must be.

@@ -84,7 +84,7 @@ fn title(point: &Point, rate: Option<u64>) -> String {
     format!("{}, {}", point.subject(), details.join(", "))
 }
 
-/// `rate` is the one that is offered, in open loop.
+/// Builds the results' record of a point. `rate` is the one that is offered, in open loop.
 pub fn of(point: &Point, rate: Option<u64>, sides: &Sides, scenario: &Scenario) -> Workload {
     let (settings, spec, placement) = (&point.settings, &point.spec, &sides.placement);
     let asks = || scenario.asks.iter().filter(|ask| ask.covers(&point.part));

@@ -8,16 +8,16 @@ use super::settings::Settings;
 /// The built-in routes on the `epoll` loop, whatever handler the entries have.
 const BUILT_IN: &str = r#"exec "$IODUEL" upstream --listen "$HOST:$PORT" --workers "$WORKERS" --idle-timeout 24h --upload-memory 1024GiB ${ROOT:+--root "$ROOT"}"#;
 
-/// An upstream, and how it is started.
+/// An upstream's name, and the shell command that starts it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpstreamSpec {
     pub name: String,
     pub command: String,
-    /// The routes call it, so it has started only once it answers HTTP.
+    /// Whether the built-in routes call it, in which case it has started only once it answers HTTP.
     pub speaks_http: bool,
 }
 
-/// Those that were given, and the built-in one if the routes would call one that was not.
+/// The upstreams that were given, and the built-in one if the routes would call one that was not.
 pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpec>, String> {
     let mut backends: Vec<UpstreamSpec> = Vec::new();
     for text in settings.upstream.iter().flatten() {

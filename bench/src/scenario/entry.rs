@@ -1,4 +1,4 @@
-//! One contestant: a model, perhaps from another build, or any other server.
+//! The entries of a run. Each is a model, perhaps from another build, or any other server.
 
 use std::path::PathBuf;
 
@@ -18,6 +18,7 @@ const DEFAULT_MODELS: [&str; 7] = [
     "uring",
 ];
 
+/// One server to be measured, and the label that it has in the results.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub label: String,

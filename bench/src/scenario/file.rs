@@ -39,7 +39,8 @@ pub fn parse(text: &str) -> Result<Scenario, String> {
     Scenario::deserialize(value).map_err(|error| error.to_string())
 }
 
-/// Text copied from a web page or a word processor has characters that only look like TOML's.
+/// Explains a syntax error that comes from a character which only looks like TOML's, as in text
+/// copied from a web page or a word processor.
 fn lookalike(text: &str, error: &toml::de::Error) -> Option<String> {
     let number = text.get(..error.span()?.start)?.matches('\n').count();
     let line = text.lines().nth(number)?;
@@ -64,6 +65,7 @@ fn lookalike(text: &str, error: &toml::de::Error) -> Option<String> {
     })
 }
 
+/// The kinds of TOML table in a scenario file, each of which has its own keys.
 #[derive(Clone, Copy, PartialEq)]
 enum Table {
     Top,
@@ -112,6 +114,7 @@ impl Table {
     }
 }
 
+/// A scenario file's text, which is checked key by key so that an error can name its line.
 struct File<'a>(&'a str);
 
 impl File<'_> {

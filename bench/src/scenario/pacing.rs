@@ -10,7 +10,8 @@ use super::values::Warmup;
 /// Each entry's scored time in a round, in closed and in open loop. Fresh processes differ, so
 /// many short rounds give narrower intervals than a few long ones.
 const SHORT_ROUND: [Duration; 2] = [Duration::from_millis(150), Duration::from_millis(200)];
-/// The same where the number of rounds is fixed, or where starting a server takes long.
+/// Each entry's scored time in a round where the number of rounds is fixed, or where starting a
+/// server takes long.
 const LONG_ROUND: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
 /// The longest that a round is made, for the samples of a percentile that was named.
 const LONGEST_ROUND: Duration = Duration::from_secs(30);

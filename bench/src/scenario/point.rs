@@ -30,14 +30,15 @@ pub struct Point {
     pub settings: Settings,
     pub entries: Vec<Entry>,
     pub backends: Vec<UpstreamSpec>,
-    /// All but the address, the CPUs and the expected lengths.
+    /// The load's settings, except for the address, the CPUs and the expected lengths, which each
+    /// round fills in.
     pub spec: Spec,
     pub slo: Option<Slo>,
     /// What an external must answer with 2xx before it counts as started.
     pub ready: Option<Request>,
-    /// It only finds the peak rate for a later point.
+    /// Whether the point only finds the peak rate for a later one.
     pub probe: bool,
-    /// `--fail-over` judges it.
+    /// Whether `--fail-over` judges this point.
     pub gated: bool,
     /// The earlier point whose peak rates `of-peak` refers to.
     pub peak: Option<usize>,
@@ -159,14 +160,15 @@ impl Point {
             .map_err(|Usage(error)| error)
     }
 
-    /// `None` if its servers get no log. With a handler of one's own, the length is a guess.
+    /// The length of a log record; `None` if the servers get no log. With a handler of one's own,
+    /// the length is a guess.
     pub fn record_length(&self) -> Option<usize> {
         let record = self.spec.mix.iter().find(|request| mix::appends(request));
         let length = record.map(|request| request.body.len().max(1));
         length.or(self.settings.log_dir.as_ref().map(|_| 4096))
     }
 
-    /// Resuming sessions implies it.
+    /// Whether the entries speak TLS, which `--tls-resume` implies.
     pub fn uses_tls(&self) -> bool {
         self.settings.tls.or(self.settings.load.tls_resume) == Some(true)
     }

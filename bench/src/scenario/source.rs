@@ -14,7 +14,7 @@ macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*] };
 }
 
-/// Names and TOML texts.
+/// The built-in scenarios, each as its name and its TOML text.
 pub const BUILT_IN: &[(&str, &str)] = built_in![
     "default",
     "proxy",

@@ -83,7 +83,7 @@ impl FromStr for Sleep {
     }
 }
 
-/// As the routes read it.
+/// Writes the wait as the `/sleep` route reads it.
 impl fmt::Display for Sleep {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.whole_millis() {
@@ -132,6 +132,7 @@ impl Serialize for Delay {
     }
 }
 
+/// The value of `--warmup`: how long a fresh server gets load before any is scored.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Warmup {
     /// Until the cost per request has settled.

@@ -9,6 +9,7 @@ use ioduel_sys::task_clock::TaskClock;
 use ioduel_sys::tree;
 use rustix::thread::Pid;
 
+/// One thread's counters at the time of a snapshot.
 #[derive(Clone, Copy, Default)]
 struct Thread {
     context_switches: u64,

@@ -14,10 +14,11 @@ const STALL: Duration = Duration::from_micros(20);
 const WATCH: Duration = Duration::from_millis(150);
 const BATCH: u32 = 100;
 const BATCHES: Duration = Duration::from_millis(10);
-/// One stall can use up all that time, and would then be the median.
+/// The fewest batches to time. One stall can use up all of `BATCHES`, and would otherwise be the
+/// median.
 const FEWEST_BATCHES: usize = 9;
 
-/// As seen from `cpu`. `other` is a CPU of another core.
+/// Measures the machine from `cpu`. `other` is a CPU of another core, for the round trip.
 pub fn measure(cpu: usize, other: Option<usize>) -> io::Result<Machine> {
     on_cpu(cpu, || {
         Ok(Machine {
@@ -39,7 +40,7 @@ pub fn syscall_nanos() -> f64 {
     median_nanos(|| _ = black_box(rustix::process::getppid()))
 }
 
-/// Of batches, so that a stall spoils only its own.
+/// The median time of one `step`. Steps are timed in batches, so that a stall spoils only its own.
 fn median_nanos(mut step: impl FnMut()) -> f64 {
     let (start, mut batches) = (Instant::now(), Vec::new());
     while batches.len() < FEWEST_BATCHES || start.elapsed() < BATCHES {
@@ -76,7 +77,7 @@ fn round_trip_nanos(other: usize) -> io::Result<f64> {
     };
     thread::scope(|scope| {
         let partner = scope.spawn(answer);
-        // It starts on this CPU, and must have left it before the clock runs.
+        // The partner thread starts on this CPU, and must have left it before the timing begins.
         serve();
         let nanos = median_nanos(serve);
         ball.store(DONE, Ordering::Relaxed);

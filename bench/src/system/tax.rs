@@ -14,11 +14,12 @@ use super::prices::{on_cpu, syscall_nanos};
 const STEPS_PER_FILTER: u32 = 4000;
 const MAX_STEPS: u32 = 30_000;
 
+/// A calibrated `--syscall-tax`: the length of its seccomp filter, and what that costs.
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct SyscallTax {
     /// Multiplications for each call.
     pub steps: u32,
-    /// What they added to an empty call.
+    /// The time that the multiplications added to an empty system call.
     pub nanos: f64,
 }
 
@@ -44,7 +45,8 @@ pub fn calibrate(wanted: Duration, cpu: usize) -> io::Result<SyscallTax> {
     })
 }
 
-/// On the calling thread, and on all that it starts from now on.
+/// Installs filters of `steps` multiplications on the calling thread, and on all that it starts
+/// from now on.
 pub fn impose(steps: u32) -> io::Result<()> {
     let instruction = |code: u32, k| sock_filter {
         code: code as u16,

@@ -7,7 +7,7 @@ use ioduel_load::{Engine, Flags, Generator, Request, Spec};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
-/// `rings` of them will be open at once, each for up to `connections`.
+/// Chooses the engine for `rings` generators that are open at once, each with up to `connections`.
 pub fn choose(rings: usize, connections: usize) -> Result<Engine> {
     let exempt = capabilities(None)?
         .effective

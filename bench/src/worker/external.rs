@@ -10,10 +10,11 @@ use ioduel_sys::{proc, tree};
 use ioduel_tls::Offer;
 use serde::{Deserialize, Serialize};
 
-/// A port can accept long before the server behind it answers, as a container's does.
+/// How to tell that an external has started. A port can accept long before the server behind it
+/// answers, as a container's does.
 #[derive(Deserialize, Serialize)]
 pub struct Readiness {
-    /// `None` where the load sends no request either.
+    /// The request that the server must answer; `None` if accepting a connection is enough.
     pub request: Option<Request>,
     /// `Some` if the server is to speak TLS.
     pub tls: Option<Offer>,

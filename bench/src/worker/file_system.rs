@@ -8,9 +8,10 @@ use ioduel_sys::proc::Mount;
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
 use serde::{Deserialize, Serialize};
 
+/// The file system that a folder is on, as far as it affects a comparison of file I/O.
 #[derive(Deserialize, Serialize)]
 pub struct FileSystem {
-    /// As `mount` has it.
+    /// The file system's type, as `mount` prints it.
     pub name: Option<String>,
     /// Whether it can try a read without blocking. If not, a ring hands each one to a kernel
     /// thread, however well cached. `None` if there was no file to try.
@@ -18,12 +19,12 @@ pub struct FileSystem {
 }
 
 impl FileSystem {
-    /// Of a folder that is only read.
+    /// Examines a folder without writing to it, by trying a read of a file that is there.
     pub fn serving(folder: &Path) -> Self {
         Self::with(folder, some_file(folder, 4))
     }
 
-    /// `None` if no file can be made there.
+    /// Examines a folder by writing a temporary file; `None` if no file can be made there.
     pub fn writable(folder: &Path) -> Option<Self> {
         let mut file = tempfile::tempfile_in(folder).ok()?;
         file.write_all(b"x").ok()?;
@@ -45,7 +46,7 @@ impl FileSystem {
         }
     }
 
-    /// Nothing can be evicted from it.
+    /// Whether the files live in memory, so that nothing can be evicted or synced.
     pub fn is_in_memory(&self) -> bool {
         matches!(self.name.as_deref(), Some("tmpfs" | "ramfs"))
     }

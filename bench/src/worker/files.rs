@@ -15,9 +15,11 @@ use super::file_system::FileSystem;
 use super::scratch;
 use crate::scenario::FileSet;
 
+/// The paths that a worker gives to the servers that it starts.
 #[derive(Default)]
 pub struct Files {
     root: Option<PathBuf>,
+    /// The files that are evicted from the page cache before each turn.
     cold: Vec<PathBuf>,
     /// Where each server gets a folder for its log.
     pub logs: Option<PathBuf>,
@@ -70,7 +72,8 @@ impl Files {
         Ok(self.logs.insert(folder))
     }
 
-    /// Returns the certificate.
+    /// Makes a certificate for these addresses and `localhost`, saves it with its key, and returns
+    /// it.
     pub fn make_certificate(&mut self, addresses: &[IpAddr]) -> Result<String> {
         let names = addresses
             .iter()

@@ -69,7 +69,8 @@ pub fn run(command: &[OsString], grace: Duration) -> Result<ExitCode> {
     ))
 }
 
-/// With handlers, since a signal that is ignored would stay so in our children.
+/// Keeps SIGINT, SIGTERM and SIGHUP from ending this process. It installs handlers, since a signal
+/// that is ignored would stay ignored in child processes.
 pub fn survive_signals() -> io::Result<()> {
     [SIGINT, SIGTERM, SIGHUP]
         .into_iter()

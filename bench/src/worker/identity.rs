@@ -8,7 +8,8 @@ pub const GREETING: &str = "ioduel worker ";
 /// This very program, even if its file is replaced by a new build during a run.
 pub const SELF: &str = "/proc/self/exe";
 
-/// Version and checksum. Figures from hosts that run different code could not be merged.
+/// This program's version and checksum. Figures from hosts that run different code could not be
+/// merged.
 pub fn identity() -> Result<String> {
     Ok(format!(
         "{} {:08x}",

@@ -28,14 +28,15 @@ pub struct Launch {
     pub reached_at: IpAddr,
     /// The servers that it may call, by name.
     pub upstreams: Vec<(String, SocketAddr)>,
-    /// For an external.
+    /// How to tell that an external has started. For a model, it only says whether to use TLS.
     pub readiness: Readiness,
-    /// Find out whether an external's costs can be seen.
+    /// Whether to check that an external's costs can be seen.
     pub vet: bool,
 }
 
 impl Launch {
-    /// Also returns where the server will listen. One of ours picks the port itself.
+    /// The command that starts the server, and the address that it will listen on. The port is 0
+    /// for a model, which picks its own.
     pub(super) fn command(
         &self,
         files: &Files,

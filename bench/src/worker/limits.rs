@@ -48,7 +48,7 @@ impl Limits {
         let commits = only_with(("commit", "each"), self.requests);
         let cached_files = only_with(("files", "cached"), self.files);
         let needs = [
-            // Twice, as a body counts until its echo has been sent.
+            // Twice the bodies' size, as a body counts until its echo has been sent.
             ("upload-memory", self.upload_bytes.saturating_mul(2)),
             ("event-memory", self.event_bytes),
             ("reply-memory", self.reply_bytes),

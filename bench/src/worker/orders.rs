@@ -27,6 +27,7 @@ use crate::system::{Host, tcp_counter};
 use ioduel_results::{Cores, Machine};
 use ioduel_sys::cpus::CpuList;
 
+/// A request from the coordinator to a worker, with the type of the worker's reply.
 pub trait Order: Into<Envelope> {
     type Reply: DeserializeOwned;
 }
@@ -68,7 +69,7 @@ macro_rules! orders {
             }
         )*
 
-        /// Any order, as it travels.
+        /// Any order, in the form that is serialized and sent to the worker.
         #[derive(Deserialize, Serialize)]
         pub enum Envelope {
             $($name $(($($type),*))?,)*
@@ -89,13 +90,13 @@ orders! {
 
     DescribeHost -> Host { Host::read()? }
     Ping -> () {}
-    /// The values of the placeholders in the orders to come.
+    /// Gives the worker the values of the placeholders in the orders to come.
     ImportSecrets(given: Secrets) -> () { secrets::import(given) }
 
-    /// What here would spoil a run on this many CPUs.
+    /// Asks what on this host would spoil a run on this many CPUs.
     Disturbances(cpus: usize) -> Vec<String> { doctor::disturbances(cpus)? }
 
-    /// Answered with the share of these CPUs' time that is in use over the next 50 ms.
+    /// Asks what share of these CPUs' time is in use over the next 50 ms.
     Watch(cpus: Vec<usize>) -> f64 {
         const WATCH: Duration = Duration::from_millis(50);
         let cpus = CpuList(cpus);
@@ -113,7 +114,8 @@ orders! {
         let listener = TcpListener::bind((reach::listen_ip(reached_at), 0))?;
         held.listener.insert(listener).local_addr()?.port()
     }
-    /// Answered with where the files lie, if there are any.
+    /// Finds or generates the files to serve. The reply describes their file system, if there are
+    /// any.
     Prepare(root: Option<PathBuf>, sets: Vec<FileSet>) -> Option<FileSystem> {
         held.listener = None;
         held.files.prepare(root, &sets)?
@@ -129,7 +131,7 @@ orders! {
             sync_micros: prices::on_cpu(cpu, || disk::sync_micros(folder, length))?,
         }
     }
-    /// Answered with the certificate. Its key never leaves the server's host.
+    /// Makes the servers' certificate, and replies with it. Its key never leaves the server's host.
     MakeCertificate(addresses: Vec<IpAddr>) -> String { held.files.make_certificate(&addresses)? }
     Start(id: Id, launch: Launch) -> Started {
         let (server, started) = Server::start(launch, &held.files)?;
@@ -144,7 +146,7 @@ orders! {
         held.server(id)?.begin()
     }
     End(id: Id) -> Costs { held.server(id)?.end()? }
-    /// For an upstream: since it was last asked.
+    /// Asks what an upstream has spent since it was last asked.
     Spent(id: Id) -> Costs { held.server(id)?.spent()? }
     Weigh(id: Id) -> Memory { held.server(id)?.memory() }
     BeginCensus(id: Id) -> () { held.server(id)?.begin_census()? }
@@ -157,7 +159,7 @@ orders! {
 
     Resolve(name: String) -> IpAddr { reach::resolve(&name)? }
     RoundTrip(address: SocketAddr) -> Duration { reach::round_trip(address)? }
-    /// Asks up to so many `times`, and for a slow reply only twice.
+    /// Fetches a reply up to this many `times`, or only twice if it is slow.
     Fetch(address: SocketAddr, tls: Option<Offer>, request: Request, times: usize, timeout: Duration) -> Vec<Fetched> {
         reach::fetch(address, tls.as_ref(), &request, times, timeout)?
     }

@@ -2,6 +2,7 @@
 
 use ioduel_servers::model::Announcement;
 
+/// The outcome of a model's start, as its server printed it.
 pub enum Announced {
     Ready { port: u16, settings: Option<String> },
     Unavailable(String),

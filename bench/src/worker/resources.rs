@@ -9,9 +9,10 @@ use ioduel_load::Generator;
 use super::files::Files;
 use super::server::Server;
 
-/// An entry's place in the point that is being measured.
+/// The key of a server or a generator in a worker. For an entry, it is the index of its cell.
 pub type Id = usize;
 
+/// The servers, generators and files that a worker keeps between orders.
 #[derive(Default)]
 pub struct Resources {
     pub files: Files,

@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 use super::file_system::FileSystem;
 
-/// Each with its sweeper. Shared, as the worker may have to leave while the thread that made them
-/// is in a turn.
+/// The temporary folders, each with the shell that removes it if the worker is killed. They are
+/// global, as the worker may have to exit while the thread that made them is in a turn.
 static FOLDERS: Mutex<Vec<(TempDir, Option<Child>)>> = Mutex::new(Vec::new());
 
 /// Who may enter a folder.
@@ -23,7 +23,8 @@ pub enum Access {
     Everyone = 0o755,
 }
 
-/// Without a `parent`, under `TMPDIR` or wherever seems best.
+/// Makes a temporary folder under `parent`, or else under `TMPDIR`, or else on the most suitable
+/// file system.
 pub fn folder(access: Access, parent: Option<PathBuf>) -> Result<PathBuf> {
     let remedy = if parent.is_some() { "" } else { "; set TMPDIR" };
     let parent = parent
@@ -47,7 +48,8 @@ pub fn remove_all() {
         .clear();
 }
 
-/// In a container the usual places are on overlayfs, and only a mounted folder is on a disk.
+/// The usual temporary folder or the current one, whichever is best for file I/O. In a container
+/// the usual places are on overlayfs, and only a mounted folder is on a disk.
 fn fairest_folder() -> PathBuf {
     // A server may read the files as another user.
     let open_to_all = |folder: &PathBuf| {

@@ -34,13 +34,14 @@ const UNAVAILABLE: i32 = 69;
 const ELSEWHERE: &str =
     "the process that listens is not one that its command started, as with `docker run`";
 
+/// The outcome of starting a server: it is ready, or it cannot run on this host.
 #[derive(Deserialize, Serialize)]
 pub enum Started {
     Ready {
         port: u16,
         settings: Option<String>,
         build: Option<String>,
-        /// Replies that it gave while we waited for it.
+        /// The replies that the server gave while its readiness was probed.
         probes: u64,
         costs_unknown: Option<String>,
     },
@@ -55,21 +56,24 @@ pub struct Stopped {
     pub limit_reached: Option<String>,
 }
 
+/// A server's process tree under its guard, with the instruments that measure it.
 pub struct Server {
     guard: Child,
     tail: Tail,
     cpus: CpuList,
     clock: Option<TaskClock>,
     before: Snapshot,
-    /// Read between a turn's snapshots: one of many processes takes so long that it would look
-    /// like other work on the server's cores.
+    /// The CPUs' counters at the turn's start. They are read between the turn's snapshots, since a
+    /// snapshot of many processes takes so long that it would look like other work on the server's
+    /// cores.
     cores_before: Option<CoreCounters>,
     paused: bool,
-    /// It spins for a clock tick or two after its last work, which steady load would never pay for.
+    /// Whether the server spins for a clock tick or two after its last work, which steady load
+    /// would never pay for.
     lingers: bool,
     census: Option<SyscallCounter>,
     profiler: Option<Profiler>,
-    /// Removed once the server has ended.
+    /// The folder of the server's log, which is removed once the server has ended.
     _log: Option<TempDir>,
 }
 
@@ -155,7 +159,8 @@ impl Server {
         {
             let is_ours =
                 external::listens_below(self.guard.id(), address.port()).unwrap_or_else(|| {
-                    // Whoever answers spends some time on it.
+                    // The sockets cannot be seen, so check whether answering costs these processes
+                    // CPU time.
                     let before = self.snapshot();
                     let _ = launch.readiness.probe(address, probes);
                     self.snapshot().since(&before).cpu_seconds > 0.0

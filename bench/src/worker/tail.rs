@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 const KEPT: usize = 4096;
 
+/// Keeps the last few kilobytes of a child's output, for error messages.
 pub struct Tail {
     bytes: Arc<Mutex<Vec<u8>>>,
     reader: JoinHandle<()>,

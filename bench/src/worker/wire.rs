@@ -5,13 +5,15 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-/// Waits are counted in these, and not on the clock.
+/// Waits are counted in slices of this length and not on the clock, so that time for which the
+/// process was stopped does not count.
 pub const SLICE: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// After this long without a line, the other end is taken for lost.
 pub const SILENCE: Duration = Duration::from_secs(10);
 
-/// Dropping it, and every [`LineChannel::sender`], closes the output.
+/// A two-way channel of text lines over a pair of pipes. Dropping it, and every
+/// [`LineChannel::sender`], closes the output.
 pub struct LineChannel {
     incoming: Receiver<String>,
     outgoing: Sender<String>,

@@ -15,6 +15,7 @@ use crate::limits;
 use crate::memory::{MemoryBudget, Reservation};
 use crate::output::Output;
 
+/// How a call ended: with the upstream's reply, or with the reason why there was none.
 pub(crate) type Outcome = Result<Reply, CallError>;
 /// A handler's function that finds the end of a reply in its own protocol.
 pub(crate) type Framer = Box<dyn FnMut(&[u8]) -> Result<Option<usize>, String> + Send>;

@@ -13,7 +13,7 @@ use crate::limits;
 /// A body of up to this size is read without a reservation, as a connection's own buffers are.
 pub(super) const SMALL_BODY: usize = 64 * 1024;
 
-/// A whole reply, and whether its connection can carry another.
+/// A reply, and whether its connection can carry another request.
 type ParsedReply = (Reply, bool);
 
 /// The parser of one reply: first its head, then its body.
@@ -23,7 +23,7 @@ pub(super) enum Reader {
     Body(ParsedReply, PartialBody),
 }
 
-/// The body so far, by how its end is found.
+/// The part of a reply's body that has arrived. The variant says how the body's end is found.
 pub(super) enum PartialBody {
     Length(Vec<u8>, usize),
     Chunked(Collector),
@@ -114,7 +114,8 @@ impl Reader {
     }
 }
 
-/// A body of unknown length has grown by doubling, and must not keep more than is reserved for it.
+/// Converts a finished body. One of unknown length has grown by doubling, so a large one is shrunk:
+/// it must not keep more memory than is reserved for it.
 pub(super) fn into_bytes(mut body: Vec<u8>) -> Bytes {
     if body.len() > SMALL_BODY {
         body.shrink_to_fit();

@@ -17,7 +17,8 @@ pub struct Call {
     /// The method and the target.
     line: Vec<u8>,
     headers: Headers,
-    /// Its method gives meaning to a body, so even an empty one has a length.
+    /// Whether the method gives meaning to a body, so that even an empty one gets a
+    /// `Content-Length`.
     takes_body: bool,
     /// The `Via` line of a forwarded request, and otherwise empty.
     via: &'static [u8],

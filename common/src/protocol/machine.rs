@@ -98,7 +98,8 @@ impl Protocol {
         step
     }
 
-    /// Runs a handler that waits, or its stream, as far as it can go. It is given `services` when it starts.
+    /// Runs a handler that waits, or its stream, as far as it can go. The handler is given
+    /// `services` when it starts.
     ///
     /// # Panics
     /// If the last step was not [`Step::AwaitHandler`].
@@ -142,7 +143,7 @@ impl Protocol {
             .is_some_and(|kept| matches!(kept.state, State::File(_)))
     }
 
-    /// Whether it is sending a [`Response::stream`](crate::Response::stream).
+    /// Whether the connection is sending a [`Response::stream`](crate::Response::stream).
     pub fn is_streaming(&self) -> bool {
         (self.unfinished.as_ref()).is_some_and(|kept| matches!(kept.state, State::Streaming(..)))
     }

@@ -16,6 +16,7 @@ use crate::memory::Reservation;
 use crate::output::{COPY_LIMIT, Output};
 use crate::wire::{LAST_CHUNK, Persistence, ReplyMode, chunk, put_head};
 
+/// The most bytes of a file that one [`Step::ReadFile`] asks for.
 const FILE_CHUNK: u64 = 64 * 1024;
 
 /// How far a connection has come with its current request or reply.
@@ -57,8 +58,9 @@ pub(super) struct FileReply {
     size: u64,
 }
 
-/// One run of the state machine over the input at hand. Its methods return the step to stop at, or `None` to take the next request.
-/// The usual path is inlined into one function, as moving its values between calls costs a quarter more.
+/// One run of the state machine over the input at hand. Its methods return the step to stop at, or
+/// `None` to take the next request. The usual path is inlined into one function, as moving its
+/// values between calls costs a quarter more.
 pub(super) struct Pass<'a> {
     pub state: State,
     pub input: &'a [u8],

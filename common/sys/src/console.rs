@@ -14,7 +14,7 @@ pub fn print(bytes: impl AsRef<[u8]>) -> io::Result<()> {
     }
 }
 
-/// In one write, so that lines of several threads or processes do not mix.
+/// Prints a line to stderr in one write, so that lines of several threads or processes do not mix.
 pub fn say(line: fmt::Arguments<'_>) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }

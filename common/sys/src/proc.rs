@@ -41,7 +41,7 @@ pub struct ProcessStat {
     pub parent: u32,
     pub user_ticks: u64,
     pub kernel_ticks: u64,
-    /// These two are the times of the children that have ended and been waited for.
+    /// This field and the next are the times of the children that have ended and been waited for.
     pub children_user_ticks: u64,
     pub children_kernel_ticks: u64,
 }

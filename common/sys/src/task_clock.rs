@@ -10,10 +10,12 @@ use perf_event::{Builder, Counter};
 pub const TASK_CLOCK_REMEDY: &str = "CPU time is from the scheduler's clock, which can flatter io_uring by a sixth on large replies. \
     For the exact one, allow perf_event_open: `sysctl kernel.perf_event_paranoid=2`, and in Docker `--security-opt seccomp=unconfined`";
 
+/// A perf counter of the time that a thread, and all that it starts, spend on a CPU.
 pub struct TaskClock(Counter);
 
 impl TaskClock {
-    /// Of a thread, or of the calling one for 0, and of all that it starts from now on.
+    /// Starts counting for `thread` (0 is the calling one) and for all that it starts from now on.
+    /// Returns `None` if `perf_event_open` fails.
     pub fn open(thread: u32) -> Option<Self> {
         let mut builder = Builder::new(Software::TASK_CLOCK);
         builder

@@ -182,6 +182,7 @@ impl Serialize for Span {
     }
 }
 
+/// A quantity as a TOML or JSON file may write it, before it is parsed.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a number or a string")]
 enum NumberOrString {

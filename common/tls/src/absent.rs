@@ -4,8 +4,11 @@ use anyhow::{Result, bail};
 
 use crate::types::{Identity, Negotiated, Offer};
 
+/// Stands in for the maker of a server's TLS channels.
 pub enum Acceptor {}
+/// Stands in for the maker of a client's TLS channels.
 pub enum Connector {}
+/// Stands in for the TLS state of one connection.
 pub enum Channel {}
 
 pub fn check_available() -> Result<()> {

@@ -20,7 +20,8 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// It keeps enough sessions for this many `connections` to resume at once.
+    /// Creates a connector that keeps enough sessions for this many `connections` to resume at
+    /// once.
     pub fn new(offer: &Offer, connections: usize) -> Result<Self> {
         let provider = Arc::new(provider(offer.one_cipher)?);
         let verifier = Arc::new(Verifier::new(&offer.trust, &provider)?);

@@ -8,6 +8,7 @@ use rcgen::{CertificateParams, DnType, PublicKeyData, SerialNumber, SignatureAlg
 use crate::provider::check_available;
 use crate::types::Identity;
 
+/// A P-256 key pair, in the form in which `rcgen` can sign with it.
 struct Key {
     private: SigningKey<P256>,
     public: [u8; 65],

@@ -1,5 +1,5 @@
-//! The sessions that a client can resume with its one server. A ticket of TLS 1.3 is good once,
-//! and rustls's own store keeps eight, so max_tickets of many connections would find none.
+//! The sessions that a client can resume with its one server. A ticket of TLS 1.3 is good once, and
+//! rustls's own store keeps eight, so most of many connections would find none.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,12 +8,14 @@ use rustls::NamedGroup;
 use rustls::client::{ClientSessionStore, Tls12ClientSessionValue, Tls13ClientSessionValue};
 use rustls::pki_types::ServerName;
 
+/// A store of resumable sessions for one server, which keeps as many tickets as it is told to.
 #[derive(Debug)]
 pub(crate) struct SessionStore {
     max_tickets: usize,
     sessions: Mutex<Sessions>,
 }
 
+/// What a client remembers of the server: its key exchange group, and the sessions to resume.
 #[derive(Debug, Default)]
 struct Sessions {
     group: Option<NamedGroup>,

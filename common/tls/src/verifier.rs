@@ -14,6 +14,7 @@ use crate::explain::webpki_cause;
 use crate::pem_files;
 use crate::types::Trust;
 
+/// Checks a server's certificate as a [`Trust`] setting asks.
 #[derive(Debug)]
 pub(crate) struct Verifier {
     /// Checks a chain against the roots. `None` accepts any certificate.

@@ -6,6 +6,7 @@ use crate::recorder::Recorder;
 use crate::schedule::{Schedule, Share};
 use crate::{Nanos, Turn};
 
+/// One thread's state for the turn that is running: its schedule, and the counts at its start.
 pub struct CurrentTurn {
     pub schedule: Schedule,
     pub random: Xoshiro256PlusPlus,
@@ -15,7 +16,8 @@ pub struct CurrentTurn {
     pub errors_before: u64,
     pub last_reply: Nanos,
     pub last_error: Nanos,
-    /// It ended with no request late, so the last replies took no time from the schedule.
+    /// Whether the turn ended with no request late, so that its last replies took no time from the
+    /// schedule.
     pub ended_calm: bool,
 }
 

@@ -53,7 +53,7 @@ impl Client {
         }
     }
 
-    /// At least one byte arrived.
+    /// Handles bytes that arrived on a connection. `bytes` is not empty.
     #[inline]
     pub fn received(&mut self, id: usize, bytes: &[u8], now: Nanos) {
         match self.connections[id].tls {
@@ -128,7 +128,8 @@ impl Client {
         self.ended_plain(id, failure, true, now);
     }
 
-    /// Only an end that `is_whole` can be the end of a reply.
+    /// Handles the end of a connection's plain text. The end can complete a reply that has no
+    /// length only if `is_whole`.
     pub(super) fn ended_plain(&mut self, id: usize, failure: Failure, is_whole: bool, now: Nanos) {
         let connection = &self.connections[id];
         let reply = if self.spec.connect_only {
@@ -222,7 +223,8 @@ impl Client {
     }
 }
 
-/// Some servers send one after each body. curl and wrk pass over it.
+/// Whether a byte is CR or LF. Some servers send a line end after each body, and curl and wrk skip
+/// it.
 #[inline]
 fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\r' | b'\n')

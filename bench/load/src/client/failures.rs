@@ -7,7 +7,8 @@ use super::state::Client;
 use crate::recorder::Failure;
 use crate::{MILLISECOND, NEVER, Nanos};
 
-/// In closed loop a connection rests after a failure, or a dead server would set a record.
+/// In closed loop a connection waits this long after a failure. Otherwise a dead server, which
+/// fails at once, would be sent requests without pause.
 const REST: Nanos = 10 * MILLISECOND;
 
 impl Client {
@@ -56,7 +57,7 @@ impl Client {
                 None => {}
             }
         }
-        // Timeouts that follow closely share a scan.
+        // Wait at least a millisecond, so that timeouts that are close together share one scan.
         self.next_timeout = earliest.max(now + MILLISECOND);
     }
 

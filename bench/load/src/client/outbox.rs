@@ -6,10 +6,10 @@ use super::slot::SocketState;
 use super::state::{Client, Command};
 use crate::publishing::EventStamp;
 
-/// Without TLS, the most that is copied at once.
+/// The most request bytes that are copied or encrypted for one send.
 const PIECE: usize = 256 << 10;
 
-/// Bytes for the wire, which the engine holds while it sends them.
+/// Bytes to send that are not in the shared script. The engine owns the buffer while it sends them.
 #[derive(Debug, Default)]
 pub struct OwnedBuffer {
     bytes: Vec<u8>,
@@ -23,11 +23,11 @@ impl OwnedBuffer {
     }
 }
 
-/// What a socket has in place of the script.
+/// The send state of a connection whose requests are encrypted or stamped before they are sent.
 pub struct Outbox {
-    /// `None` while the engine has it.
+    /// The connection's buffer; `None` while the engine has it.
     parcel: Option<Box<OwnedBuffer>>,
-    /// From being given to the engine until it has all been sent.
+    /// True from when the buffer is given to the engine until all of it has been sent.
     is_sending: bool,
     /// With `--connect-only`: writing is to be shut down, once all has been sent.
     pub is_closing: bool,

@@ -11,9 +11,10 @@ use crate::Nanos;
 use crate::reply::Parser;
 use crate::script::Script;
 
+/// How far a connection's socket has come in being opened.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum SocketState {
-    /// The next request opens it.
+    /// There is no socket. The next request opens one.
     #[default]
     Closed,
     Connecting {
@@ -25,13 +26,15 @@ pub enum SocketState {
     Open,
 }
 
+/// A request that has been given to a connection and has no outcome yet.
 #[derive(Clone, Copy)]
 pub struct Pending {
-    /// Latency counts from here.
+    /// When the request was scheduled to be sent. Its latency counts from here.
     pub due: Nanos,
     /// The timeout counts from when the request got its connection. Counted from `due`,
     /// it would have a backlog tear down the connections of a server that is answering.
     pub deadline: Nanos,
+    /// The request's index in the script's `lines`.
     pub line: usize,
 }
 
@@ -41,12 +44,12 @@ pub struct Slot {
     pub socket: SocketState,
     pub tls: Option<Box<Channel>>,
     pub outbox: Option<Box<Outbox>>,
-    /// For a slot that sends no requests but the one for `/events`.
+    /// Set if this connection is a subscriber, whose only request is for `/events`.
     pub subscriber: Option<Box<Subscriber>>,
-    /// How many publishes it has sent, on any socket.
+    /// How many publishes this slot has sent, over all its sockets.
     pub published: u32,
     pub parser: Parser,
-    /// Oldest first.
+    /// The requests that have no outcome yet, oldest first.
     pub queue: VecDeque<Pending>,
     /// How many of `queue` have been given to the engine.
     pub written: usize,
@@ -63,10 +66,12 @@ pub struct Slot {
     pub replying: bool,
     /// Bytes came that nobody had asked for. The next request takes the blame.
     pub tainted: bool,
-    /// It is among the free or the resting connections.
+    /// Whether the slot is in the client's list of free connections, or in that of resting ones.
     pub listed: bool,
     pub free_since: Nanos,
+    /// Whether the slot has been given a request since the last tally was taken.
     pub asked: bool,
+    /// Whether the slot has had a reply since the last tally was taken.
     pub served: bool,
 }
 
@@ -76,7 +81,8 @@ impl Slot {
         !self.has_last_request && self.queue.len() < pipeline
     }
 
-    /// The next run of like requests, unless a send is in progress: two could reorder.
+    /// The script's bytes for the next run of identical requests. `None` while a send is in
+    /// progress, since two sends could be reordered.
     #[inline]
     pub fn start_send(&mut self, script: &Script) -> Option<Range<usize>> {
         if self.socket != SocketState::Open || !self.sending.is_empty() {

@@ -26,29 +26,33 @@ const GRACE: Nanos = 100 * MILLISECOND;
 #[derive(Debug)]
 pub enum Command {
     Connect,
-    /// A range of the script's bytes.
+    /// Send this range of the script's bytes.
     Send(Range<usize>),
-    /// To be given back by [`Client::take_back`], unless the socket is closed first.
+    /// Send this buffer, and return it with [`Client::take_back`] unless the socket is closed
+    /// first.
     SendOwned(Box<OwnedBuffer>),
     ShutDownWriting,
     Close,
 }
 
+/// The state machine of one load thread: it assigns requests to connections and counts their
+/// outcomes. It does no I/O, but queues [`Command`]s for an engine.
 pub struct Client {
     pub commands: VecDeque<(usize, Command)>,
     pub(super) spec: Arc<Spec>,
     pub(super) script: Arc<Script>,
     pub(super) connector: Option<Arc<Connector>>,
-    /// Kept for its room.
+    /// A scratch buffer for decrypted bytes, kept so that its allocation is reused.
     pub(super) decrypted: Vec<u8>,
     pub(super) share: Share,
-    /// The connections from this one on are subscribers.
+    /// How many connections send requests. Those with a higher index are subscribers.
     pub(super) requesters: usize,
     pub(super) delivery_check: DeliveryCheck,
     timeout: Nanos,
     pub(super) connections: Vec<Slot>,
     /// Connections that had room when listed, longest waiting first.
     free: VecDeque<usize>,
+    /// Connections that wait after a failure, each with the time at which it becomes free.
     pub(super) resting: VecDeque<(Nanos, usize)>,
     pub(super) in_flight: usize,
     /// No request times out before this.
@@ -363,7 +367,8 @@ impl Client {
     pub(super) fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
         self.recorder.latency(group, time.end - time.start, count);
         if self.turn.schedule.is_open_loop() {
-            // Once, whatever the count: only a backlog that is written off comes in steps.
+            // The windows get one sample whatever the count, which exceeds 1 only when a backlog is
+            // written off.
             self.windows.record(time.end - time.start);
             self.holdups.waited(group, time, count);
         }

@@ -25,6 +25,7 @@ pub struct Subscriber {
     accounted: u64,
 }
 
+/// How far a subscriber's request for `/events` has come.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SubscriberState {
     /// The head of the reply to `GET /events` has not come yet.

@@ -18,12 +18,14 @@ use crate::dial::{Dialer, timespec};
 use crate::script::Script;
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
-/// Few, so that the server has new requests while the rest of the replies are read.
+/// The most events per wait. It is small, so that the server has new requests while the rest of the
+/// replies are read.
 const EVENTS: usize = 32;
 const BUFFER: usize = 32 << 10;
-/// What is copied out of a connection whose replies have been large.
+/// How many bytes are read for a head on a connection whose replies have been large.
 const HEAD: usize = 2 << 10;
 
+/// Carries out a client's commands with non-blocking system calls, and waits with epoll.
 pub struct Epoll {
     epoll: OwnedFd,
     events: Vec<Event>,
@@ -34,11 +36,13 @@ pub struct Epoll {
     clock: Clock,
 }
 
+/// One connection's socket, and what the engine waits for on it.
 struct Slot {
     socket: Socket,
     connecting: bool,
-    /// A send found no room.
+    /// Whether a send got `EAGAIN`, so that the socket is watched for room to write.
     blocked: bool,
+    /// Whether replies have been large, so that their content is discarded in the kernel.
     bulk: bool,
 }
 

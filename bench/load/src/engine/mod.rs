@@ -12,7 +12,7 @@ use crate::dial::Dialer;
 use crate::flags::Engine;
 use crate::script::Script;
 
-/// Call it on the thread that will poll.
+/// Creates an engine of the given kind. Call it on the thread that will poll.
 pub fn start(
     engine: Engine,
     connections: usize,

@@ -19,11 +19,13 @@ use crate::script::Script;
 use crate::time::{Nanos, SECOND};
 
 const SUBMISSIONS: u32 = 256;
-/// Few stay in cache. But a receive that finds none must be armed again, which is costly.
+/// The range for the number of provided buffers. Few buffers stay in cache, but a receive that
+/// finds none must be armed again, which is costly.
 const BUFFERS: std::ops::RangeInclusive<usize> = 256..=2048;
-/// The odd cache line keeps the buffers' first bytes out of each other's cache sets.
+/// The size of a provided buffer. The extra cache line keeps the buffers' first bytes out of each
+/// other's cache sets.
 const BUFFER: usize = (8 << 10) + 64;
-/// What is copied out of a connection whose replies have been large.
+/// How many bytes are read for a head on a connection whose replies have been large.
 const HEAD: u32 = 2 << 10;
 /// A queued close still holds its descriptor, and a queued request after a large reply keeps the
 /// server waiting. So only this many of either are held back for a batch.
@@ -31,7 +33,8 @@ const MAX_URGENT: usize = 16;
 /// `IORING_RECVSEND_POLL_FIRST`: skip the attempt that would find nothing.
 const POLL_FIRST: u16 = 1;
 
-/// A tag is a socket's generation, its connection's index, and one of these.
+/// The kinds of operation. A tag holds a socket's generation, its connection's index, and one of
+/// these.
 mod op {
     pub const CONNECT: u64 = 0;
     pub const SEND: u64 = 1;
@@ -58,20 +61,23 @@ enum Request {
     Close(Socket),
 }
 
+/// Carries out a client's commands through an io_uring.
 pub struct Uring {
     ring: Ring<Box<OwnedBuffer>>,
     batch: Vec<Completion<Box<OwnedBuffer>>>,
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
+    /// The closes, and requests after a large reply, that are queued and not yet submitted.
     urgent: usize,
     dialer: Dialer,
-    /// The ring keeps these two as well, as its requests point into them.
+    /// The ring also keeps the address and the script alive, as its operations point into them.
     address: Arc<SockAddr>,
     script: Arc<Script>,
     clock: Clock,
 }
 
+/// One connection's socket, and its operations in flight.
 #[derive(Default)]
 struct Slot {
     socket: Option<Socket>,
@@ -215,7 +221,7 @@ impl Uring {
         let (flags, bytes) = (self.send_flags(id), wire.unsent());
         let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
         let entry = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags);
-        // SAFETY: it points into the bytes that it holds.
+        // SAFETY: the entry points into the buffer that the ring holds for it.
         let ticket = unsafe {
             self.ring
                 .push_holding(entry.build(), self.tag(id, op::SEND), wire)
@@ -329,7 +335,8 @@ impl Uring {
 }
 
 impl Drop for Uring {
-    /// The ring would cancel them all at once, in time quadratic in their number.
+    /// Closes the sockets one by one. Dropping the ring would cancel all their operations at once,
+    /// in time quadratic in their number.
     fn drop(&mut self) {
         let _ = (0..self.slots.len()).try_for_each(|id| {
             while self.ring.next().is_some() {}

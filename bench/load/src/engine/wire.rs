@@ -15,6 +15,7 @@ pub(super) const BULK: u64 = 16 << 10;
 /// The most that one call discards.
 pub(super) const MAX_DISCARD: u64 = 1 << 30;
 
+/// A monotonic clock that counts nanoseconds from a generator's start.
 #[derive(Clone, Copy)]
 pub struct Clock(Instant);
 
@@ -29,6 +30,7 @@ impl Clock {
     }
 }
 
+/// The I/O side of a load thread, on epoll or on io_uring. It owns the sockets.
 pub trait IoEngine {
     /// Takes over a connected socket.
     fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()>;

@@ -7,6 +7,7 @@ use crate::figures;
 use crate::format::{self, MISSING};
 use crate::reading::Pair;
 
+/// A table under construction, with a row for each of `cells`.
 pub struct Columns<'a> {
     cells: &'a [&'a Cell],
     table: Table,
@@ -36,7 +37,7 @@ impl<'a> Columns<'a> {
         self
     }
 
-    /// Left out if no entry has it.
+    /// Adds a column of text, unless no entry has a value for it.
     pub fn words_if_any(
         &mut self,
         name: impl ToString,

@@ -8,7 +8,7 @@ use crate::figures;
 use crate::format::{self, MISSING};
 use crate::reading::Pair;
 
-/// `cells` are ordered by family.
+/// Every entry's main figures, under a heading for each family. `cells` must be ordered by family.
 pub fn side_by_side(workload: &Workload, cells: &[&Cell]) -> Table {
     let percent = |share: Option<f64>| {
         share.map_or(MISSING.to_owned(), |share| format!("{:.0}", share * 100.0))
@@ -89,7 +89,7 @@ pub fn ratios(results: &Results, workload: &Workload) -> Option<Table> {
     (!columns.is_empty()).then(|| Table::new(["pair".to_owned()].into_iter().chain(labels), rows))
 }
 
-/// Whether the side-by-side table has it.
+/// Whether the side-by-side table has a column for this metric.
 fn is_usual(metric: &Metric) -> bool {
     match metric {
         Metric::Latency(Times::All | Times::Typical, at) => *at != Percentile::P99_99,

@@ -89,7 +89,8 @@ fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_-.".contains(c)
 }
 
-/// Each rule takes the range of one word, and finds the credential that this word introduces.
+/// The rules that find credentials in one text. Each takes the range of one word, and finds the
+/// credential that this word introduces.
 struct Search<'a> {
     text: &'a str,
     syntax: Syntax,

@@ -28,6 +28,7 @@ const PROSE_KEYS: [&str; 6] = [
     "tls_error",
 ];
 
+/// The credentials that a process knows, with the placeholders that stand for them.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Secrets {
     /// Each value that was found, with the name that marked it.

@@ -113,7 +113,8 @@ fn is_usual(body: &Body, sample: &Sample) -> bool {
         .any(|(known, count)| known == body && often(*count))
 }
 
-/// The generator reads no content, but it counts statuses and bytes.
+/// Compares the replies under load. The generator reads no content, but it counts statuses and
+/// bytes.
 fn on_the_clock(check: Option<Check>, a: &Cell, b: &Cell) -> Option<String> {
     // Models share one handler, so between them only the luck of a mix's draws could show here.
     if a.family != Family::External && b.family != Family::External {
@@ -150,7 +151,7 @@ fn scored_statuses(cell: &Cell) -> impl Iterator<Item = &String> {
         .flat_map(|round| round.measurement.tally.statuses.keys())
 }
 
-/// The extremes are those seen off the clock.
+/// The lengths of the replies under load. The shortest and longest are those seen off the clock.
 fn scored_lengths(cell: &Cell) -> Option<Lengths> {
     let sampled = || {
         cell.replies
@@ -181,7 +182,7 @@ fn alike(x: Lengths, y: Lengths) -> bool {
     high - low <= (TOLERANCE * high).max(digit) + 4.0 * error(x).hypot(error(y))
 }
 
-/// Quotes from near where it first differs from `other`.
+/// Describes a sample's body, and quotes it from near where it first differs from `other`'s.
 fn describe(sample: &Sample, other: &Sample) -> String {
     let theirs = other.bodies.first().map(|(body, _)| body);
     let mut bodies = sample.bodies.iter().map(|(body, _)| body);

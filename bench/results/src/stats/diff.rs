@@ -53,9 +53,10 @@ const NOT_WORK: &[&str] = &[
     "pipeline",
 ];
 
+/// How one entry's figure at one point changed from the old run to the new.
 pub struct Change<'a> {
     pub workload: &'a Workload,
-    /// New over old.
+    /// The new run's figure over the old run's.
     pub direct: Comparison,
     /// The same after dividing each round by the control's, which takes out the day's speed.
     pub controlled: Option<Comparison>,

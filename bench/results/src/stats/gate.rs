@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::verdict;
 use crate::{Cell, Contention, Interval, Metric, Results, Verdict, Workload};
 
-/// In rising order of alarm.
+/// The outcome of a `--fail-over` check, in rising order of alarm.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Gate {
     Pass,
@@ -36,19 +36,22 @@ impl fmt::Display for Gate {
     }
 }
 
-/// Why a gate cannot tell.
+/// Why a gate cannot tell whether an entry is worse than its reference.
 pub enum InconclusiveReason {
+    /// The interval reaches to both sides of the limit, or one round gave no interval.
     TooWide,
+    /// Other work or a CPU quota disturbed the measurement.
     Contended(Contention),
+    /// Any other reason, in words.
     Stated(String),
 }
 
-/// The gate on one entry at one point, or on the run as a whole.
+/// The gate's outcome for one entry at one point, or for the run as a whole.
 pub struct GateDecision<'a> {
     pub gate: Gate,
     pub entry: Option<&'a str>,
     pub workload: Option<&'a Workload>,
-    /// The metric that was judged, and on it the entry over its reference.
+    /// The metric that was judged, and the entry's figure over its reference's.
     pub ratio: Option<(Metric, Interval)>,
     pub doubt: Option<InconclusiveReason>,
 }

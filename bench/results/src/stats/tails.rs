@@ -1,4 +1,4 @@
-//! Whose a slow tail is: the machine's, or the server's own.
+//! Whether slow requests were caused by the machine's stalls or by the server's own pauses.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,8 @@ const STANDS_OUT: f64 = 3.0;
 const SHORTEST: u64 = 1_500;
 /// Up to here, an idle core may be slow to wake without any counter showing it.
 const SLOW_WAKE: u64 = 12_000;
-/// Pauses are this many more, and this many times more, than the machine alone would give.
+/// The hold-ups count as a server's own pauses only if there are this many more, and this many
+/// times more, than the machine alone would give.
 const EXCESS: f64 = 3.0;
 
 /// A round's hold-ups, each with whether measured stalls explain two thirds of it. A stall explains
@@ -42,7 +43,7 @@ fn unexplained(cell: &Cell) -> Vec<u64> {
     delays
 }
 
-/// Those of the rising `delays` that are at least `length`.
+/// The delays that are at least `length`. `delays` must be sorted.
 fn from(delays: &[u64], length: u64) -> &[u64] {
     &delays[delays.partition_point(|&delay| delay < length)..]
 }

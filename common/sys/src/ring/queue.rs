@@ -17,17 +17,19 @@ use super::buffers::{BufferRing, FilledBuffer};
 pub const BUFFER_GROUP: u16 = 0;
 
 // The low two bits of `user_data` say what the rest is.
+/// `user_data` holds the caller's tag.
 const TAG: u64 = 1;
+/// `user_data` holds the key of the operation's tag and memory in the ring's slab.
 const HELD_KEY: u64 = 2;
 /// The timeout that bounds a wait before Linux 5.11.
 const WAIT_TIMEOUT: u64 = 3;
 
-/// Names an operation in flight, to cancel it.
+/// Identifies an operation in flight by its `user_data`, so that it can be cancelled.
 #[derive(Clone, Copy, PartialEq)]
 pub struct OperationId(NonZeroU64);
 
 impl OperationId {
-    /// The ticket of the operation that [`Ring::push`] queued with this tag.
+    /// The id of the operation that [`Ring::push`] queued with this tag.
     #[inline]
     pub fn of_tag(tag: u64) -> Self {
         Self::new(tag, TAG)
@@ -44,9 +46,9 @@ impl OperationId {
     }
 }
 
-/// What became of an operation.
+/// The outcome of an operation: its completion queue entry, with any memory that comes back.
 pub struct Completion<M> {
-    /// The tag that it was queued with, less its top two bits.
+    /// The tag that the operation was queued with, less its top two bits.
     pub tag: u64,
     /// A count or a descriptor, or a negated `errno`.
     pub result: i32,
