@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 
 use crate::options::ModelOption;
 
-/// One such line. `Display` prints it, and [`Announcement::parse`] reads it back.
+/// A line of a server's output that its launcher acts on. `Display` prints it, and
+/// [`Announcement::parse`] reads it back.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Announcement {
     /// `settings: KEY=VALUE...`, on stderr, just before the server says that it listens.

@@ -15,7 +15,7 @@ use rustix::net::{SendAncillaryBuffer, SendFlags};
 /// The most that a connection asks of one read while its requests are small. A model that lends
 /// a buffer to the kernel holds this much for every idle connection.
 pub(crate) const SMALL_READ: usize = 2 * 1024;
-/// The most that it asks once a read has been filled.
+/// The most that a connection asks of one read after a small read has filled its buffer.
 pub(crate) const LARGE_READ: usize = 64 * 1024;
 
 /// How many unused buffers of each kind a thread keeps.

@@ -42,6 +42,7 @@ impl Expiry {
 #[derive(Default)]
 pub(crate) struct Deadlines(Mutex<Slab<Entry>>);
 
+/// How the sweep reads one task's expiry, and wakes that task.
 struct Entry {
     notifier: Arc<Notifier>,
     /// The socket that the task's thread may be blocked in, where a notification cannot reach it.

@@ -102,7 +102,7 @@ struct Subscriber {
     notifier: Arc<Notifier>,
     /// The number of the next event that it is owed, or `None` once it has been dropped.
     next: Option<u64>,
-    /// It has taken every event, and must be notified of the next.
+    /// Whether the subscriber has taken every event, and so must be notified of the next.
     is_caught_up: bool,
     /// When it was found far behind, if it has taken nothing since.
     stalled_since: Option<u64>,
@@ -303,7 +303,7 @@ pub(crate) struct Subscription {
 pub(crate) enum Delivery {
     Send(Bytes),
     Wait,
-    /// It fell too far behind, and has missed events.
+    /// The subscriber fell too far behind, and has missed events.
     Dropped,
 }
 

@@ -41,7 +41,7 @@ pub(crate) struct Wakes {
 }
 
 impl Wakes {
-    /// Call it on the loop's own thread.
+    /// Opens the loop's wake socket. Call it on the loop's own thread.
     pub fn new(scheduler: &'static Scheduler) -> io::Result<Self> {
         let socket = scheduler.remote_wakes.open(|socket| Ok(Some(socket)))?;
         waker(SPAWNED).wake();
@@ -79,7 +79,7 @@ impl Wakes {
     }
 }
 
-/// At most one timer for each key.
+/// A loop's timers, ordered by when they are due. There is at most one for each task's key.
 #[derive(Default)]
 pub(crate) struct Timers {
     by_time: BTreeSet<(Instant, usize)>,

@@ -28,7 +28,8 @@ pub(crate) fn listeners(
     let listen = |socket: Socket| {
         // Accepted sockets inherit this, so no model pays for it per connection.
         socket.set_tcp_nodelay(true)?;
-        // They inherit this too, which ends a connection whose peer has vanished with our bytes unacknowledged.
+        // Accepted sockets inherit this too. It ends a connection whose peer has vanished with sent
+        // bytes unacknowledged.
         let patience = (2 * server.idle_millis).clamp(2000, i32::MAX as u64);
         socket.set_tcp_user_timeout(Some(Duration::from_millis(patience)))?;
         if server.options.is(DeferAccept::On) {
@@ -88,7 +89,8 @@ pub(crate) fn pause_after(server: &Server, error: &io::Error) -> Option<Duration
 
 pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
-/// With `accept=lock`, each worker's own handle to one file. `flock` on it excludes threads and processes alike.
+/// With `accept=lock`, each worker's own handle to one file. `flock` on it excludes threads and
+/// processes alike.
 pub(crate) fn accept_locks(server: &Server) -> io::Result<Vec<Option<File>>> {
     let shared = server
         .options

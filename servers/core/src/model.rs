@@ -73,7 +73,8 @@ pub enum Start {
 }
 
 impl Model {
-    /// A model with no options and no abilities. `mechanism` says what it asks of the kernel, in a phrase.
+    /// A model with no options and no abilities. `mechanism` says what it asks of the kernel, in a
+    /// phrase.
     pub const fn new(name: &'static str, family: Family, mechanism: &'static str) -> Self {
         Self {
             name,

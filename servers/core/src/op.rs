@@ -72,11 +72,11 @@ pub(crate) enum Done<'a> {
 /// Why a task has a receive in flight.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Expecting {
-    /// It waits for something else, and the receive only shows if the peer leaves meanwhile.
+    /// The task waits for something else, and the receive only shows if the peer leaves meanwhile.
     Nothing,
-    /// It waits for the first byte of a request.
+    /// The task waits for the first byte of a request.
     NewRequest,
-    /// It waits for bytes that the peer owes: the rest of a request, a reply, or a close.
+    /// The task waits for bytes that the peer owes: the rest of a request, a reply, or a close.
     OwedBytes,
 }
 

@@ -44,7 +44,8 @@ impl Scheduler {
         }
     }
 
-    /// For the worker's loop. The waiter is notified whenever there are tasks to take.
+    /// Makes new tasks wait in a queue for the worker's loop. The returned waiter is notified
+    /// whenever there are tasks to take.
     pub fn queue_spawned(&'static self) -> Waiter {
         let waiter = self.waiter();
         (self.spawner).get_or_init(|| Spawner::Queue(Arc::clone(waiter.notifier())));
@@ -52,8 +53,8 @@ impl Scheduler {
         waiter
     }
 
-    /// For a model without a loop. Each further task is given to `start`, on the thread that
-    /// spawns it.
+    /// Makes each further task go to `start`, on the thread that spawns it, for a model without a
+    /// loop.
     pub fn start_spawned_with(&self, start: fn(Box<dyn BackgroundTask>)) {
         self.spawner.get_or_init(|| Spawner::Call(start));
     }

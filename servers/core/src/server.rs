@@ -91,7 +91,7 @@ impl Server {
         let feed = |&scheduler| Feed::start(scheduler, args.event_memory.0, counters);
         let tls = certificate::acceptor(args)?;
         let files = match options.get() {
-            // What is to be encrypted has to be read.
+            // A file that is to be encrypted has to be read into this process first.
             Some(Files::Sendfile | Files::Splice) if tls.is_some() => Files::Inline,
             files => files.unwrap_or(Files::Offload),
         };

@@ -64,6 +64,7 @@ fn run(
     runtime.block_on(run_worker::<Compio>(worker, settings))
 }
 
+/// compio as a [`Runtime`], on io_uring or on epoll.
 struct Compio;
 
 /// How connections are accepted. Workers that share a listener must take them one by one.

@@ -44,6 +44,7 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
     })?)
 }
 
+/// glommio as a [`Runtime`].
 struct Glommio;
 
 impl Runtime for Glommio {
@@ -121,6 +122,7 @@ impl Writer for Half<'_> {
     }
 }
 
+/// A file that glommio reads and writes through its ring, by way of the page cache.
 struct GlommioFile(BufferedFile);
 
 impl File for GlommioFile {

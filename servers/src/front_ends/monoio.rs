@@ -38,6 +38,7 @@ pub(crate) fn start_epoll(worker: Worker) -> io::Result<()> {
         .block_on(run_worker::<Monoio>(worker, Settings::default()))
 }
 
+/// monoio as a [`Runtime`], on io_uring or on epoll.
 struct Monoio;
 
 impl Runtime for Monoio {
@@ -134,6 +135,7 @@ impl Writer for Half<'_> {
     }
 }
 
+/// A file that is read and written with monoio's own file I/O.
 struct MonoioFile(fs::File);
 
 impl File for MonoioFile {

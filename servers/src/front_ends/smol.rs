@@ -53,6 +53,7 @@ fn start_reactor_thread() -> io::Result<()> {
     thread::spawn(start).join().unwrap()
 }
 
+/// smol as a [`Runtime`].
 struct Smol;
 
 impl Runtime for Smol {

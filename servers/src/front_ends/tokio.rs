@@ -38,6 +38,7 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         .block_on(run_worker::<Tokio<false>>(worker, Settings::default()))
 }
 
+/// tokio as a [`Runtime`]: one work-stealing pool if `STEALS_WORK`, and else a thread per worker.
 struct Tokio<const STEALS_WORK: bool>;
 
 impl<const STEALS_WORK: bool> Runtime for Tokio<STEALS_WORK> {

@@ -27,6 +27,7 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         .block_on(run_worker::<TokioUring>(worker, tuning.settings()))
 }
 
+/// tokio-uring as a [`Runtime`].
 struct TokioUring;
 
 impl Runtime for TokioUring {
@@ -95,6 +96,7 @@ impl Writer for Half<'_> {
     }
 }
 
+/// A file that tokio-uring reads and writes through its ring.
 struct TokioUringFile(fs::File);
 
 impl File for TokioUringFile {

@@ -31,7 +31,7 @@ pub(super) struct Executor {
     buffer: Vec<u8>,
     /// The size of the receive that the task has asked for.
     receive: Option<usize>,
-    /// The other operation that it has asked for, which may block.
+    /// The task's other pending operation, which may block.
     next: Option<Op>,
     pub timer: Option<Instant>,
 }
@@ -148,8 +148,8 @@ impl Executor {
         self.task.complete(Done::Received(bytes));
     }
 
-    /// With a receive in flight too, it waits for either: an upstream may reply before it has read a
-    /// large request, and then wait for us to read.
+    /// Sends `out`. If a receive is in flight too, this waits for either: an upstream may reply
+    /// before it has read a large request, and then wait for its reply to be read.
     #[inline]
     fn send(&mut self, out: SendBuffer) {
         let mut flags = SendFlags::empty();

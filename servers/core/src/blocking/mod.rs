@@ -73,7 +73,7 @@ pub struct BlockingConnection {
 }
 
 impl BlockingConnection {
-    /// Serves it to its end, on the calling thread.
+    /// Serves the connection to its end, on the calling thread.
     pub fn serve(self) {
         let task = Task::Client(Session::new(self.context));
         let mut client = Runner::new(Executor::new(task, Some(self.socket)));
@@ -128,13 +128,13 @@ struct Signal {
     holder: Mutex<TaskLocation>,
 }
 
-/// Where a task is.
+/// Which thread has a task, and so how waking it must reach it.
 enum TaskLocation {
-    /// It is on its way to a thread, or on one that is not parked.
+    /// The task is on its way to a thread, or on one that is not parked.
     Running,
-    /// It is on this thread, which may be parked.
+    /// The task is on this thread, which may be parked.
     Thread(Thread),
-    /// It has no thread until it is woken.
+    /// The task has no thread until it is woken, and is stored here meanwhile.
     Idle(Runner),
 }
 

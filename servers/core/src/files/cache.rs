@@ -32,7 +32,8 @@ impl Cache {
         }
     }
 
-    /// Once the cache is full, other files are opened for each request until the next sweep.
+    /// Opens a file, or returns it from the cache. Once the cache is full, other files are opened
+    /// for each request until the next sweep.
     pub fn open(&self, root: &Root, path: &Path) -> io::Result<Arc<File>> {
         let now = clock::millis();
         if let Some((file, stale_at)) = lock(&self.open).get(path.as_os_str())

@@ -76,7 +76,7 @@ pub(crate) enum Splice<'a> {
 }
 
 impl Transfer {
-    /// With a `pipe` it splices, and without one it calls `sendfile`.
+    /// A transfer of the whole file. With a `pipe` it splices, and without one it calls `sendfile`.
     pub(crate) fn new(file: File, size: u64, pipe: Option<Pipe>) -> Self {
         Self {
             head: buffers::take(),

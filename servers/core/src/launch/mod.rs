@@ -142,8 +142,9 @@ fn serve(
     Ok(())
 }
 
-/// glibc returns freed memory to the kernel from 128 KiB on, or from twice the largest block that
-/// it has seen freed. A model that holds a batch of replies would fault it all in for each batch.
+/// Makes glibc keep freed memory, by freeing one large block. glibc returns memory to the kernel
+/// from 128 KiB on, or from twice the largest block that it has seen freed. A model that holds a
+/// batch of replies would otherwise fault it all in for each batch.
 fn keep_freed_memory() {
     let mut block = Vec::<u8>::new();
     let _ = block.try_reserve_exact(16 << 20);

@@ -16,7 +16,7 @@ use crate::announcement::Settings;
 use crate::listen;
 use crate::worker::Worker;
 
-/// Returns once every child accepts.
+/// Forks a process for each worker, and returns once every child accepts.
 pub(super) fn fork_all(
     workers: Vec<Worker>,
     start: fn(Worker) -> io::Result<()>,

@@ -60,7 +60,7 @@ pub(super) fn supervise(
     signals: &Signals,
     listeners: &[TcpListener],
 ) {
-    // It returns how many workers have a reply in progress.
+    // A sweep returns how many workers have a reply in progress.
     let sweep = || contexts.iter().filter(|context| context.sweep()).count();
     while signals.wait(server.sweep_period()).is_none() {
         sweep();

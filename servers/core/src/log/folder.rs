@@ -49,7 +49,8 @@ pub(crate) fn create_files(folder: &Path, count: usize) -> io::Result<(Vec<LogFi
     Ok((files, held))
 }
 
-/// A server counts the folder's bytes only once, so two that shared it could each fill `--log-limit`.
+/// Locks the folder until the process exits. A server counts the folder's bytes only once, so two
+/// that shared it could each fill `--log-limit`.
 fn lock_until_exit(folder: &Path) -> io::Result<()> {
     let (handle, start) = (File::open(folder)?, Instant::now());
     loop {

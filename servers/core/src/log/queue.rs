@@ -25,7 +25,7 @@ pub(crate) struct CommitPolicy {
     pub is_grouped: bool,
     /// Commits block the worker, and do not use the model's own file I/O.
     pub is_inline: bool,
-    /// If neither, how many commits may be in flight.
+    /// How many commits may be in flight, if they are neither grouped nor inline.
     pub most_in_flight: usize,
 }
 
@@ -41,6 +41,7 @@ pub(super) struct Queue {
     state: Mutex<State>,
 }
 
+/// The part of a log's queue that changes, under its lock.
 #[derive(Default)]
 struct State {
     waiting: VecDeque<Record>,
@@ -71,7 +72,7 @@ pub(super) struct Commit {
 }
 
 impl Queue {
-    /// It counts on one writer being spawned at once.
+    /// An empty queue. The caller must spawn its first writer at once, which is already counted.
     pub fn new(
         file_name: String,
         policy: CommitPolicy,

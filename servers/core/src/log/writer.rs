@@ -25,6 +25,7 @@ pub(super) struct Writer {
     commit: Option<Commit>,
 }
 
+/// Where a log's writer is in its cycle of waiting, gathering records and writing them.
 #[derive(Clone, Copy)]
 enum Phase {
     Idle,

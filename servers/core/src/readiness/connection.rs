@@ -28,7 +28,7 @@ pub(super) struct Resources<P> {
 pub(super) struct Connection {
     pub task: Task,
     socket: Option<OwnedFd>,
-    /// It is `None` while the disk pool has it, too.
+    /// The task's open file; `None` if it has none, or while the disk pool has it.
     file: Option<File>,
     has_disk_job: bool,
     /// The size of the receive that would have blocked, or 0.
@@ -36,18 +36,18 @@ pub(super) struct Connection {
     /// The connect or send that would have blocked.
     blocked_write: Option<Op>,
     interest: Interest,
-    /// A read may find something.
+    /// Whether the socket may have bytes to read, so that a read is worth trying.
     readable: bool,
-    /// A write may find room.
+    /// Whether the socket may have room, so that a write is worth trying.
     writable: bool,
     hung_up: bool,
 }
 
 /// Why [`Connection::run`] returned.
 pub(super) enum Stop {
-    /// It waits for its socket, its timer, the disk or its waker.
+    /// The task waits for its socket, its timer, the disk or its waker.
     Wait,
-    /// It can go on, once the others have had a turn.
+    /// The task can go on, once the others have had a turn.
     Yield,
     Close,
 }

@@ -10,7 +10,7 @@ use crate::wake::Waiter;
 /// The key that is woken when [`DiskPool::finished`] has jobs.
 pub(super) const DISK: usize = keyed::SPAWNED - 1;
 
-/// One loop's way to the pool, and back.
+/// One loop's handle to the thread pool: it starts file jobs there, and collects their outcomes.
 pub(super) struct DiskPool {
     sender: Sender<FinishedJob>,
     finished: Receiver<FinishedJob>,
@@ -24,6 +24,7 @@ pub(super) struct FinishedJob {
     pub outcome: Outcome,
 }
 
+/// The result of a file read or write on the pool.
 pub(super) enum Outcome {
     Read(io::Result<Vec<u8>>),
     Written(io::Result<usize>),

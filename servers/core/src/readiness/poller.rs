@@ -1,4 +1,4 @@
-//! What a way of waiting owes the loop.
+//! The interface that epoll, poll and select each implement for the readiness loop.
 
 use std::io;
 use std::os::fd::BorrowedFd;

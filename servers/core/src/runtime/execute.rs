@@ -13,7 +13,8 @@ use crate::buffers::Received;
 use crate::op::{Done, Op, TurnBudget};
 use crate::task::Task;
 
-/// Why [`execute`] returned. It borrows the stream, so whatever replaces or ends that is done outside.
+/// Why [`execute`] returned. It borrows the stream, so whatever replaces or ends that is done
+/// outside.
 enum Stop {
     Connect(&'static SocketAddr),
     /// `dropped_io` says that a read or a write was still in flight.

@@ -62,7 +62,7 @@ pub struct Runnable<R: Runtime> {
     stream: Option<R::Stream>,
 }
 
-/// All that a worker spawns.
+/// The kinds of task that a worker spawns on its runtime.
 enum Work<R: Runtime> {
     Client,
     /// The task is taken out when it starts to run.

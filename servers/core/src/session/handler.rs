@@ -44,7 +44,7 @@ pub(super) enum HandlerStep {
     GiveUp,
 }
 
-/// What stands behind a handler's `Io`, which any thread may use.
+/// The [`Services`] behind a handler's `Io`, which any thread may use.
 struct Jobs {
     context: &'static WorkerContext,
     session: Waker,
@@ -124,7 +124,7 @@ impl HandlerRunner {
         }
     }
 
-    /// For a handler that is ready: the operation that stops the timer, if that is running.
+    /// The operation that stops the session's timer, if that is running, once the handler is ready.
     pub fn stop_timer(&mut self) -> Option<Op> {
         self.timer.take().map(|_| Op::CancelSleep)
     }
@@ -219,7 +219,7 @@ impl Services for Jobs {
 
 /// A sleep that has outlived its request, because the handler kept its `Io`.
 struct SleepTask {
-    /// It is `None` once the sleep has ended.
+    /// The sleep; `None` once it has ended.
     sleep: Option<Sleep>,
     waiter: Waiter,
     is_timer_running: bool,

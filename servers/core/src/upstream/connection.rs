@@ -32,7 +32,7 @@ struct Connection {
     /// Notifies this task. A call wakes it when its handler gives up.
     on_give_up: Waker,
     phase: Phase,
-    /// Present from [`Phase::Unconnected`] to [`Phase::Answered`].
+    /// The current call. There is one from [`Phase::Unconnected`] to [`Phase::Answered`].
     call: Option<Call>,
     /// The index of the address that is being tried, and how many others are left to try.
     address: usize,
@@ -40,7 +40,7 @@ struct Connection {
     /// The first error in connecting or sending. An upstream may reply and close before it has read
     /// the request, so reading goes on after a failed send.
     error: Option<io::Error>,
-    /// It has carried a call before.
+    /// Whether the connection has carried a call before.
     is_reused: bool,
     unsent: Option<SendBuffer>,
     send_in_flight: bool,
@@ -50,6 +50,7 @@ struct Connection {
     reads: ReadSize,
 }
 
+/// Where a pooled connection is in its life, from connecting through each call to closing.
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Unconnected,

@@ -26,12 +26,14 @@ pub(crate) struct Pool {
     state: Mutex<State>,
 }
 
+/// The part of a pool that changes, under its lock.
 #[derive(Default)]
 struct State {
     /// Connections that are open or opening, and those that are about to be added.
     count: usize,
     connections: Slab<Entry>,
-    /// The last to have been used is used first, as it is the likeliest to be in cache.
+    /// The keys of idle connections. The last to have been used is used first, as it is the
+    /// likeliest to be in cache.
     idle: Vec<usize>,
     /// Calls that wait for a connection. It is empty unless `count` is at the limit.
     queue: VecDeque<Call>,

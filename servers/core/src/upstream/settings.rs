@@ -8,7 +8,7 @@ use anyhow::ensure;
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
 use socket2::{Domain, Socket, Type};
 
-/// One `--upstream`.
+/// A server that handlers may call, as one `--upstream` names it.
 #[derive(Clone, Debug)]
 pub(crate) struct Upstream {
     pub name: String,

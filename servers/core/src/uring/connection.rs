@@ -39,7 +39,7 @@ pub(super) struct Connection {
     /// The size of the receive that the task waits for, or 0.
     wanted: u32,
     is_closing: bool,
-    /// Its reads are too large for the ring's provided buffers.
+    /// Whether the task's reads are too large for the ring's provided buffers.
     has_large_reads: bool,
     /// Receives go into this while its reads are large, and with `buffers=off`.
     buffer: Option<OwnBuffer>,

@@ -40,7 +40,7 @@ struct Loop {
     connections: Slab<Connection>,
     timers: Timers,
     wakes: Wakes,
-    /// It has always expired, so that each sweep wakes [`SWEEP`].
+    /// A deadline that has always expired, so that each of the server's sweeps wakes [`SWEEP`].
     sweeps: Deadline,
     /// Keys of the receives that found no buffer, oldest first.
     starved: VecDeque<usize>,

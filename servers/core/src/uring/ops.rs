@@ -29,7 +29,8 @@ pub(super) struct Features {
     pub direct_slots: Option<u32>,
 }
 
-/// The memory that a request has lent to the kernel. Each is one word, to travel in registers.
+/// The memory that a request has lent to the kernel. Each variant holds one word, so that the value
+/// travels in registers.
 pub(super) enum OperationMemory {
     Receive(OwnBuffer),
     Send(SendBuffer),

@@ -16,8 +16,9 @@ use crate::server::Server;
 /// How many receive buffers the ring has. A small request touches only the start of one, so this
 /// many stay in cache.
 pub(super) const BUFFERS: u16 = 256;
-/// The size of each. One peer's multishot receive can fill them all before it is cancelled, which bounds their size.
-/// The odd cache line keeps their first bytes out of each other's cache sets.
+/// The size of each receive buffer. One peer's multishot receive can fill them all before it is
+/// cancelled, which bounds their size. The extra cache line keeps their first bytes out of each
+/// other's cache sets.
 pub(super) const BUFFER_SIZE: usize = 16 * 1024 + 64;
 
 /// The ring of the worker at `index`, and the settings in effect.
@@ -34,7 +35,8 @@ pub(super) fn build(server: &Server, index: usize) -> io::Result<(Ops, Settings)
     let tuning = Tuning::new(server)?;
     let mut builder = crate::tune!(IoUring::builder(), tuning);
     if server.options.is(Sqpoll::On) {
-        // Its thread ignores our affinity unless it is told a CPU. Workers take CPUs from the front.
+        // The polling thread ignores this thread's affinity unless it is told a CPU. It gets one
+        // from the end of the list, as workers take theirs from the front.
         let cpu = server.cpus.0.iter().rev().cycle().nth(index);
         builder
             .setup_sqpoll(1)
