@@ -9,7 +9,7 @@ use ioduel_tls::{Connector, Negotiated, Offer};
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::blocking::{Blocking, NO_CLOSE_NOTIFY};
+use super::blocking::{BlockingClient, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
 use super::reply::Parser;
 
@@ -19,6 +19,7 @@ const KEPT_BYTES: usize = 200;
 const REDACTED_BYTES: usize = 2 * KEPT_BYTES;
 pub(super) const SPEAKS_TLS: &str = "the server speaks TLS; use https://";
 
+/// The reply that [`fetch`] got, and what any TLS handshake agreed on.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Fetched {
     pub status: u16,
@@ -40,13 +41,17 @@ pub fn fetch(
     let stream = TcpStream::connect_timeout(&address, timeout)
         .with_context(|| format!("cannot connect to {address}"))?;
     stream.set_nodelay(true)?;
-    Blocking::new(&stream, connector.as_ref(), deadline)
+    BlockingClient::new(&stream, connector.as_ref(), deadline)
         .and_then(|mut peer| exchange(&mut peer, &request.encode(host, false), request.is_head()))
         .with_context(|| format!("no reply to {} {}", request.method, request.path))
 }
 
 /// Sends a request and reads its reply.
-pub(super) fn exchange(peer: &mut Blocking<'_>, request: &[u8], is_head: bool) -> Result<Fetched> {
+pub(super) fn exchange(
+    peer: &mut BlockingClient<'_>,
+    request: &[u8],
+    is_head: bool,
+) -> Result<Fetched> {
     peer.write(request)?;
     let (mut parser, mut checksum) = (Parser::default(), crc32fast::Hasher::new());
     let mut start = Vec::<u8>::new();
@@ -99,7 +104,7 @@ pub(super) fn stored(
     }
 }
 
-/// What a server that speaks TLS answers plain HTTP with.
+/// Whether the bytes start a TLS alert, which is how a TLS server answers plain HTTP.
 pub(super) fn is_tls_alert(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x15, 0x03])
 }

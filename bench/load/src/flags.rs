@@ -63,7 +63,7 @@ pub struct Flags {
 
     /// More of them, which stop reading; a count, or a share of --subscribers [default: 0]
     #[arg(long, value_name = "N|PERCENT")]
-    pub slow_subscribers: Option<Portion>,
+    pub slow_subscribers: Option<CountOrPercent>,
 
     /// How long a request may take, connecting included [default: 5s]
     #[arg(long, value_name = "DURATION")]
@@ -122,15 +122,16 @@ impl fmt::Display for Engine {
     }
 }
 
-/// So many, or with a `%` this share of another count.
+/// A number given either as a count, or with a `%` as a share of another count.
 #[derive(Clone, Copy, Debug)]
-pub enum Portion {
+pub enum CountOrPercent {
     Count(Count),
     Share(Percent),
 }
 
-impl Portion {
-    /// A share is rounded up.
+impl CountOrPercent {
+    /// The count that this stands for, given the `whole` that a share refers to. A share is rounded
+    /// up.
     pub fn of(self, whole: usize) -> usize {
         match self {
             Self::Count(count) => count.0.try_into().unwrap_or(usize::MAX),
@@ -139,7 +140,7 @@ impl Portion {
     }
 }
 
-impl FromStr for Portion {
+impl FromStr for CountOrPercent {
     type Err = Usage;
 
     fn from_str(text: &str) -> Result<Self, Usage> {
@@ -150,7 +151,7 @@ impl FromStr for Portion {
     }
 }
 
-impl Serialize for Portion {
+impl Serialize for CountOrPercent {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Count(count) => count.serialize(serializer),
@@ -159,4 +160,4 @@ impl Serialize for Portion {
     }
 }
 
-ioduel_sys::deserialize_as_typed!(Portion);
+ioduel_sys::deserialize_as_typed!(CountOrPercent);

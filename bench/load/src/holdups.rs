@@ -10,28 +10,30 @@ use crate::time::{MILLISECOND, Nanos};
 
 /// A request is slow from this much beyond twice the quickest of its kind.
 const SLACK: Nanos = MILLISECOND;
-/// The longest are kept, when there are more in one tally.
+/// The most hold-ups that one thread keeps for a tally. It keeps the longest.
 const MAX_HOLDUPS: usize = 100;
 const MAX_STALLS: usize = 256;
 
-pub struct Holdups {
-    /// By kind of request.
+/// Merges slow requests whose waits overlap into [`Holdup`]s, for one thread.
+pub struct HoldupDetector {
+    /// The lowest latency seen so far for each kind of request.
     quickest: Vec<Option<Nanos>>,
-    current: Option<Stretch>,
-    /// The generator's latest.
+    current: Option<OpenHoldup>,
+    /// The latest periods in which the generator's own thread did not run.
     stalls: VecDeque<Range<Nanos>>,
     found: Vec<Holdup>,
     turn: usize,
 }
 
-struct Stretch {
+/// The hold-up in progress, which further slow requests may still extend.
+struct OpenHoldup {
     time: Range<Nanos>,
-    /// The longest wait, less what its kind needs.
+    /// The longest wait in it, less the lowest latency of that kind of request.
     delay: Nanos,
     requests: u64,
 }
 
-impl Holdups {
+impl HoldupDetector {
     pub fn new(kinds: usize) -> Self {
         Self {
             quickest: vec![None; kinds],
@@ -47,12 +49,12 @@ impl Holdups {
         waited > SLACK + 2 * self.quickest[kind].unwrap_or(0)
     }
 
-    /// What the slowest kind of request needs.
+    /// The lowest latency of the slowest kind of request.
     pub fn longest_need(&self) -> Nanos {
         self.quickest.iter().flatten().copied().max().unwrap_or(0)
     }
 
-    /// Takes requests that waited over `time`.
+    /// Records that this many `requests` of one kind waited throughout `time`.
     #[inline]
     pub fn waited(&mut self, kind: usize, time: Range<Nanos>, requests: u64) {
         let waited = time.end - time.start;
@@ -66,7 +68,7 @@ impl Holdups {
             self.close();
         }
         if self.is_slow(kind, waited) {
-            let stretch = self.current.get_or_insert(Stretch {
+            let stretch = self.current.get_or_insert(OpenHoldup {
                 time: time.clone(),
                 delay: 0,
                 requests: 0,
@@ -91,7 +93,7 @@ impl Holdups {
 
     #[cold]
     fn close(&mut self) {
-        let Some(Stretch {
+        let Some(OpenHoldup {
             time,
             delay,
             requests,
@@ -119,7 +121,7 @@ impl Holdups {
         self.found.truncate(MAX_HOLDUPS);
     }
 
-    /// Those since the last call, the longest first.
+    /// The hold-ups found since the last call, the longest first.
     pub fn take(&mut self) -> Vec<Holdup> {
         self.turn = 0;
         std::mem::take(&mut self.found)
@@ -131,7 +133,7 @@ mod tests {
     use super::*;
 
     /// A request each millisecond for 100, of which those due in `pause` are answered at its end.
-    fn turn(holdups: &mut Holdups, needs: Nanos, pause: Range<Nanos>) {
+    fn turn(holdups: &mut HoldupDetector, needs: Nanos, pause: Range<Nanos>) {
         for due in (0..100).map(|millis| millis * MILLISECOND) {
             let begun = if pause.contains(&(due / MILLISECOND)) {
                 pause.end * MILLISECOND
@@ -145,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_pause_is_one_holdup_with_the_generators_part_in_it() {
-        let mut holdups = Holdups::new(1);
+        let mut holdups = HoldupDetector::new(1);
         turn(&mut holdups, 50_000, 0..0);
         holdups.stalled(5 * MILLISECOND..13 * MILLISECOND);
         turn(&mut holdups, 50_000, 10..30);
@@ -162,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_request_that_always_takes_long_is_no_holdup() {
-        let mut holdups = Holdups::new(1);
+        let mut holdups = HoldupDetector::new(1);
         turn(&mut holdups, 30 * MILLISECOND, 0..0);
         assert_eq!(holdups.take(), []);
     }

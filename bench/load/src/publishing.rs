@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::Nanos;
 
-/// Stands where a stamp will be written.
+/// The placeholder in a request's body that a stamp overwrites.
 pub const BLANK: &[u8] = b"--------.-----.--------.-------------- ";
 
+/// The state of publishing that all of a generator's threads share.
 pub struct Publishing {
     /// Tells this generator's events from anyone else's.
     pub token: u32,
@@ -34,7 +35,7 @@ impl Publishing {
 
 /// Identifies one published event. It is written in hexadecimal at the start of the body.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
+pub struct EventStamp {
     /// The token of the generator that published it.
     pub token: u32,
     /// The number of the connection that sent it, among all of that generator's.
@@ -45,7 +46,7 @@ pub struct Stamp {
     pub due: Nanos,
 }
 
-impl Stamp {
+impl EventStamp {
     /// Its length in bytes, without the space that follows it.
     pub const LENGTH: usize = BLANK.len() - 1;
 
@@ -94,16 +95,16 @@ mod tests {
 
     #[test]
     fn a_stamp_fills_its_blank_and_reads_back() {
-        let stamp = Stamp {
+        let stamp = EventStamp {
             token: u32::MAX,
             publisher: 999_999,
             number: 7,
             due: 1 << 50,
         };
         let mut place = [BLANK, b"body"].concat();
-        assert_eq!(Stamp::find(&place), None);
+        assert_eq!(EventStamp::find(&place), None);
         stamp.write(&mut place);
         assert!(place.ends_with(b"0 body"));
-        assert_eq!(Stamp::find(&place), Some(stamp));
+        assert_eq!(EventStamp::find(&place), Some(stamp));
     }
 }

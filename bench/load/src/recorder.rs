@@ -5,7 +5,7 @@ use std::io;
 
 use ioduel_results::{Histogram, Tally};
 
-use super::reply::{Complete, Fault};
+use super::reply::{CompleteReply, Fault};
 use super::{Nanos, SECOND};
 
 /// Why a request got no reply, or what went wrong with a subscriber.
@@ -52,13 +52,14 @@ impl From<io::Error> for Failure {
     }
 }
 
+/// Counts one thread's replies, errors and latencies, and turns them into a [`Tally`].
 pub struct Recorder {
-    /// All but the maps, which `finish` fills in.
+    /// The counts so far, except for the maps by status, error and group, which `finish` fills in.
     pub tally: Tally,
     pub failed: u64,
     statuses: Vec<u64>,
     errors: BTreeMap<Failure, u64>,
-    /// Empty unless there are several.
+    /// A latency histogram for each group of requests. It is empty unless there are several groups.
     groups: Vec<(String, Histogram)>,
 }
 
@@ -79,7 +80,7 @@ impl Recorder {
 
     /// Counts a reply that came `at` this much measured time.
     #[inline]
-    pub fn reply(&mut self, reply: Complete, at: Nanos) {
+    pub fn reply(&mut self, reply: CompleteReply, at: Nanos) {
         self.tally.requests += 1;
         self.tally.body_bytes += reply.length;
         self.statuses[usize::from(reply.status)] += 1;
@@ -103,7 +104,7 @@ impl Recorder {
         self.delivery_error(failure, count);
     }
 
-    /// One that is no request's outcome.
+    /// Counts an error that is not a request's outcome, such as a lost event.
     pub fn delivery_error(&mut self, failure: Failure, count: u64) {
         *self.errors.entry(failure).or_default() += count;
     }

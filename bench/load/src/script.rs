@@ -14,10 +14,11 @@ use super::publishing::{BLANK, Publishing};
 /// Copies of one request stop at this size; a deeper pipeline takes several sends.
 const MAX_BATCH: usize = 256 << 10;
 
+/// Every request of a run, encoded in advance, so that sending one only takes a range of bytes.
 pub struct Script {
     pub bytes: Vec<u8>,
-    /// Two for each request of the mix: as given, and as the last of a connection.
-    pub lines: Vec<Line>,
+    /// Two entries for each request of the mix: as given, and as the last of a connection.
+    pub lines: Vec<EncodedRequest>,
     pub groups: Vec<String>,
     /// The request for `/events`.
     pub subscription: Range<usize>,
@@ -28,9 +29,10 @@ pub struct Script {
     shares: Vec<f64>,
 }
 
-/// A request, repeated back to back so that a pipelined batch is one range of bytes.
+/// Where one encoded request lies in the script, and how to treat its reply. It is repeated back to
+/// back there, so that a pipelined batch is one range of bytes.
 #[derive(Clone)]
-pub struct Line {
+pub struct EncodedRequest {
     start: usize,
     length: usize,
     pub copies: usize,
@@ -43,7 +45,7 @@ pub struct Line {
     pub expect_length: Option<RangeInclusive<u64>>,
 }
 
-impl Line {
+impl EncodedRequest {
     pub fn batch(&self, copies: usize) -> Range<usize> {
         self.start..self.start + self.length * copies
     }
@@ -78,7 +80,7 @@ impl Script {
             }
             let mut write = |last: bool| {
                 let text = request.encode(&spec.host, last);
-                let line = Line {
+                let line = EncodedRequest {
                     start: script.bytes.len(),
                     length: text.len(),
                     copies: (MAX_BATCH / text.len())

@@ -9,8 +9,8 @@ use crate::format::{self, MISSING, few, list};
 use crate::reading::Pair;
 use crate::{differences, figures, sweep, text};
 
-/// One pair of entries at one point: as stored, and here.
-type Both<'a> = (Pair<'a>, Pair<'a>);
+/// One pair of entries at one point: in the stored run, and in its repeat.
+type RepeatedPair<'a> = (Pair<'a>, Pair<'a>);
 
 pub fn render(stored: &Results, here: &Results) -> String {
     let (mut rows, mut both) = (Vec::new(), Vec::new());
@@ -62,7 +62,8 @@ pub fn render(stored: &Results, here: &Results) -> String {
     format!("\n{}", text::render(&blocks))
 }
 
-/// By its part and its axes. The rest of its name may be worded differently by another release.
+/// Whether two points have the same part and the same values on their axes. The rest of a point's
+/// name may be worded differently by another release.
 fn is_same_point(a: &Workload, b: &Workload) -> bool {
     let value = |workload: &Workload, key: &String| workload.point.get(key).map(diff::plain);
     a.part == b.part
@@ -78,13 +79,13 @@ fn disagree(was: &Pair<'_>, is: &Pair<'_>) -> bool {
         .is_some_and(|((low, high), (other_low, other_high))| high < other_low || other_high < low)
 }
 
-fn conclusion(stored: &Results, here: &Results, both: &[Both<'_>]) -> String {
+fn conclusion(stored: &Results, here: &Results, both: &[RepeatedPair<'_>]) -> String {
     let bounded = both
         .iter()
         .filter(|(was, is)| was.ratio.bounds().and(is.ratio.bounds()).is_some())
         .count();
     let apart: Vec<_> = both.iter().filter(|(was, is)| disagree(was, is)).collect();
-    let distance = |(was, is): &Both<'_>| (is.ratio.value / was.ratio.value).ln().abs();
+    let distance = |(was, is): &RepeatedPair<'_>| (is.ratio.value / was.ratio.value).ln().abs();
     let Some(&widest) = apart
         .iter()
         .max_by(|a, b| distance(a).total_cmp(&distance(b)))
@@ -125,7 +126,7 @@ fn conclusion(stored: &Results, here: &Results, both: &[Both<'_>]) -> String {
 }
 
 /// What differed between the runs, the likeliest to matter first.
-fn causes(stored: &Results, here: &Results, (was, is): &Both<'_>) -> Vec<String> {
+fn causes(stored: &Results, here: &Results, (was, is): &RepeatedPair<'_>) -> Vec<String> {
     let (old, new) = (&stored.environment.facts, &here.environment.facts);
     let changed = |name: &str, words: &str| {
         let (was, now) = fact(old, name)

@@ -17,25 +17,30 @@ const PER_DOUBLING: u64 = 1024;
 const MAX_BUCKETS: u64 = 42 * PER_DOUBLING;
 /// More than the encoding of a histogram with every bucket in use.
 const MAX_ENCODED: u64 = 1 << 20;
-/// Those that the statistics ask of every round, many times over.
+/// The quantiles that are kept beside a packed histogram, as the statistics ask for them often.
 const USUAL_QUANTILES: [f64; 6] = [0.5, 0.9, 0.99, 0.999, 0.9999, 1.0];
-/// Most of a run's histograms are this one, and starting a compressor is slow.
+/// The encoding of an empty histogram. Most of a run's are empty, and starting a compressor is
+/// slow.
 const NO_SAMPLES: &str = "HISTFAAAABx4nJNpmSzMwMDAyAABzFAaxmey/wBlAQA8yQJ9";
 
+/// An HdrHistogram, with a counter for every bucket.
 type Counters = hdrhistogram::Histogram<u64>;
 
-/// Nanoseconds to three digits. Stored as base64 of HdrHistogram's V2 deflate encoding.
+/// A histogram of times in nanoseconds, to three significant digits. It is stored as base64 of
+/// HdrHistogram's V2 deflate encoding.
 #[derive(Clone, Debug)]
-pub struct Histogram(Form);
+pub struct Histogram(Representation);
 
-/// A counter for every bucket takes a hundred times the room of the encoding, and a run has
-/// thousands of histograms. So one that was read stays packed until something is added to it.
+/// How a histogram is held in memory. A counter for every bucket takes a hundred times the room of
+/// the encoding, and a run has thousands of histograms. So one that was read stays packed until
+/// something is added to it.
 #[derive(Clone, Debug)]
-enum Form {
+enum Representation {
     Counting(Counters),
     Packed(Packed),
 }
 
+/// A histogram in its compressed encoding, with the figures that can be read without decoding it.
 #[derive(Clone, Debug, Default)]
 struct Packed {
     /// Empty if there are no samples.
@@ -44,7 +49,8 @@ struct Packed {
     usual_nanos: [u64; USUAL_QUANTILES.len()],
 }
 
-/// In microseconds; `None` when nothing was measured.
+/// A histogram's mean, percentiles and maximum in microseconds; each is `None` if it has no
+/// samples.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Percentiles {
     pub mean: Option<f64>,
@@ -60,7 +66,7 @@ pub struct Percentiles {
 
 impl Default for Histogram {
     fn default() -> Histogram {
-        Histogram(Form::Packed(Packed::default()))
+        Histogram(Representation::Packed(Packed::default()))
     }
 }
 
@@ -81,8 +87,8 @@ impl Histogram {
         match &other.0 {
             _ if other.is_empty() => {}
             _ if self.is_empty() => self.clone_from(other),
-            Form::Packed(packed) => packed.add_to(self.counters_mut()),
-            Form::Counting(theirs) => self
+            Representation::Packed(packed) => packed.add_to(self.counters_mut()),
+            Representation::Counting(theirs) => self
                 .counters_mut()
                 .add(theirs)
                 .expect("the histogram grows"),
@@ -91,8 +97,8 @@ impl Histogram {
 
     pub fn len(&self) -> u64 {
         match &self.0 {
-            Form::Counting(counters) => counters.len(),
-            Form::Packed(packed) => packed.samples,
+            Representation::Counting(counters) => counters.len(),
+            Representation::Packed(packed) => packed.samples,
         }
     }
 
@@ -104,7 +110,7 @@ impl Histogram {
     pub fn micros_at(&self, quantile: f64) -> Option<f64> {
         let usual = USUAL_QUANTILES.iter().position(|&usual| usual == quantile);
         let nanos = || match (&self.0, usual) {
-            (Form::Packed(packed), Some(index)) => packed.usual_nanos[index],
+            (Representation::Packed(packed), Some(index)) => packed.usual_nanos[index],
             _ => self.counters().value_at_quantile(quantile),
         };
         (!self.is_empty()).then(|| nanos() as f64 / 1e3)
@@ -126,19 +132,19 @@ impl Histogram {
 
     fn counters(&self) -> Cow<'_, Counters> {
         match &self.0 {
-            Form::Counting(counters) => Cow::Borrowed(counters),
-            Form::Packed(packed) => Cow::Owned(packed.unpack()),
+            Representation::Counting(counters) => Cow::Borrowed(counters),
+            Representation::Packed(packed) => Cow::Owned(packed.unpack()),
         }
     }
 
     #[inline]
     fn counters_mut(&mut self) -> &mut Counters {
-        if let Form::Packed(packed) = &self.0 {
-            self.0 = Form::Counting(packed.unpack());
+        if let Representation::Packed(packed) = &self.0 {
+            self.0 = Representation::Counting(packed.unpack());
         }
         match &mut self.0 {
-            Form::Counting(counters) => counters,
-            Form::Packed(_) => unreachable!("it was unpacked above"),
+            Representation::Counting(counters) => counters,
+            Representation::Packed(_) => unreachable!("it was unpacked above"),
         }
     }
 
@@ -152,7 +158,7 @@ impl Histogram {
             let rank = (quantile * samples as f64).ceil() as u64;
             buckets[buckets.partition_point(|bucket| bucket.up_to < rank)].nanos
         };
-        Ok(Histogram(Form::Packed(Packed {
+        Ok(Histogram(Representation::Packed(Packed {
             encoding: encoding.into(),
             samples,
             usual_nanos: USUAL_QUANTILES.map(nanos_at),
@@ -181,6 +187,7 @@ impl Packed {
     }
 }
 
+/// One non-empty bucket of a decoded histogram.
 struct Bucket {
     /// The longest time that it holds.
     nanos: u64,
@@ -242,7 +249,7 @@ impl Serialize for Histogram {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fresh = Vec::new();
         let encoding = match &self.0 {
-            Form::Packed(packed) if packed.samples > 0 => &packed.encoding[..],
+            Representation::Packed(packed) if packed.samples > 0 => &packed.encoding[..],
             _ if self.is_empty() => return serializer.serialize_str(NO_SAMPLES),
             _ => {
                 V2DeflateSerializer::new()

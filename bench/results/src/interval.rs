@@ -6,7 +6,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 /// The chance that we allow of an interval, or of any in a family, missing the truth.
 pub const ALPHA: f64 = 0.05;
 
-/// A geometric mean. One observation gives no bounds.
+/// A geometric mean with its confidence interval. One observation gives no bounds.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Interval {
     pub value: f64,
@@ -14,14 +14,16 @@ pub struct Interval {
     pub high: Option<f64>,
 }
 
-struct Logs {
+/// The mean of a sample's logarithms, with what Student's t needs to put bounds on it.
+struct LogMean {
     mean: f64,
-    /// Of the mean.
+    /// The variance of the mean, not of the sample.
     variance: f64,
+    /// Degrees of freedom.
     freedom: f64,
 }
 
-impl Logs {
+impl LogMean {
     fn of(values: &[f64]) -> Option<Self> {
         let count = values.len() as f64;
         let mean = values.iter().map(|value| value.ln()).sum::<f64>() / count;
@@ -55,12 +57,12 @@ impl Logs {
 impl Interval {
     /// `None` unless there are values, all above zero.
     pub fn of(values: &[f64], alpha: f64) -> Option<Self> {
-        Logs::of(values).map(|logs| logs.interval(alpha))
+        LogMean::of(values).map(|logs| logs.interval(alpha))
     }
 
     /// `a` over `b`, from samples that share no rounds (Welch).
     pub fn unpaired(a: &[f64], b: &[f64], alpha: f64) -> Option<Self> {
-        let (a, b) = (Logs::of(a)?, Logs::of(b)?);
+        let (a, b) = (LogMean::of(a)?, LogMean::of(b)?);
         let variance = a.variance + b.variance;
         let spread = a.variance.powi(2) / a.freedom + b.variance.powi(2) / b.freedom;
         let freedom = if variance == 0.0 {
@@ -69,7 +71,7 @@ impl Interval {
             variance.powi(2) / spread
         };
         Some(
-            Logs {
+            LogMean {
                 mean: a.mean - b.mean,
                 variance,
                 freedom,

@@ -8,7 +8,7 @@ use super::state::{Client, Command};
 use crate::Nanos;
 use crate::fetch::{SPEAKS_TLS, is_tls_alert};
 use crate::recorder::Failure;
-use crate::reply::Complete;
+use crate::reply::CompleteReply;
 
 impl Client {
     pub fn connected(&mut self, id: usize, result: io::Result<()>, now: Nanos) {
@@ -53,7 +53,7 @@ impl Client {
         }
     }
 
-    /// At least one byte arrived.
+    /// Handles bytes that arrived on a connection. `bytes` is not empty.
     #[inline]
     pub fn received(&mut self, id: usize, bytes: &[u8], now: Nanos) {
         match self.connections[id].tls {
@@ -128,13 +128,14 @@ impl Client {
         self.ended_plain(id, failure, true, now);
     }
 
-    /// Only an end that `is_whole` can be the end of a reply.
+    /// Handles the end of a connection's plain text. The end can complete a reply that has no
+    /// length only if `is_whole`.
     pub(super) fn ended_plain(&mut self, id: usize, failure: Failure, is_whole: bool, now: Nanos) {
         let connection = &self.connections[id];
         let reply = if self.spec.connect_only {
-            Some(Complete {
+            Some(CompleteReply {
                 closes: true,
-                ..Complete::default()
+                ..CompleteReply::default()
             })
         } else {
             connection.parser.end_of_stream()
@@ -154,7 +155,7 @@ impl Client {
 
     /// Settles the oldest request, and says whether the socket is still in use.
     #[inline]
-    fn complete(&mut self, id: usize, reply: Complete, now: Nanos) -> bool {
+    fn complete(&mut self, id: usize, reply: CompleteReply, now: Nanos) -> bool {
         let connection = &mut self.connections[id];
         let Some(pending) = connection.queue.pop_front() else {
             return true;
@@ -222,7 +223,8 @@ impl Client {
     }
 }
 
-/// Some servers send one after each body. curl and wrk pass over it.
+/// Whether a byte is CR or LF. Some servers send a line end after each body, and curl and wrk skip
+/// it.
 #[inline]
 fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\r' | b'\n')

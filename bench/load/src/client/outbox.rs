@@ -4,30 +4,30 @@ use std::mem;
 
 use super::slot::SocketState;
 use super::state::{Client, Command};
-use crate::publishing::Stamp;
+use crate::publishing::EventStamp;
 
-/// Without TLS, the most that is copied at once.
+/// The most request bytes that are copied or encrypted for one send.
 const PIECE: usize = 256 << 10;
 
-/// Bytes for the wire, which the engine holds while it sends them.
+/// Bytes to send that are not in the shared script. The engine owns the buffer while it sends them.
 #[derive(Debug, Default)]
-pub struct Parcel {
+pub struct OwnedBuffer {
     bytes: Vec<u8>,
     sent: usize,
 }
 
-impl Parcel {
+impl OwnedBuffer {
     #[inline]
     pub fn unsent(&self) -> &[u8] {
         &self.bytes[self.sent..]
     }
 }
 
-/// What a socket has in place of the script.
+/// The send state of a connection whose requests are encrypted or stamped before they are sent.
 pub struct Outbox {
-    /// `None` while the engine has it.
-    parcel: Option<Box<Parcel>>,
-    /// From being given to the engine until it has all been sent.
+    /// The connection's buffer; `None` while the engine has it.
+    parcel: Option<Box<OwnedBuffer>>,
+    /// True from when the buffer is given to the engine until all of it has been sent.
     is_sending: bool,
     /// With `--connect-only`: writing is to be shut down, once all has been sent.
     pub is_closing: bool,
@@ -69,7 +69,7 @@ impl Client {
             && let Some(at) = self.script.lines[pending.line].stamp_at
         {
             let mut bytes = plain[..plain.len().min(at + PIECE)].to_vec();
-            let stamp = Stamp {
+            let stamp = EventStamp {
                 token: self.script.publishing.token,
                 publisher: self.share.index + id * self.share.threads,
                 number: connection.published,
@@ -99,7 +99,7 @@ impl Client {
         };
         outbox.is_sending = !parcel.bytes.is_empty();
         if outbox.is_sending {
-            return self.commands.push_back((id, Command::SendParcel(parcel)));
+            return self.commands.push_back((id, Command::SendOwned(parcel)));
         }
         outbox.parcel = Some(parcel);
         if mem::take(&mut outbox.is_closing) {
@@ -109,7 +109,7 @@ impl Client {
 
     /// Takes back what an engine was given to send, before it reports how that went.
     #[inline]
-    pub fn take_back(&mut self, id: usize, parcel: Box<Parcel>) {
+    pub fn take_back(&mut self, id: usize, parcel: Box<OwnedBuffer>) {
         if let Some(outbox) = &mut self.connections[id].outbox {
             outbox.parcel = Some(parcel);
         }
@@ -120,12 +120,12 @@ impl Client {
         let Some(outbox) = &mut self.connections[id].outbox else {
             return;
         };
-        let has_more = |parcel: &mut Box<Parcel>| {
+        let has_more = |parcel: &mut Box<OwnedBuffer>| {
             parcel.sent += count;
             !parcel.unsent().is_empty()
         };
         if let Some(parcel) = outbox.parcel.take_if(has_more) {
-            return self.commands.push_back((id, Command::SendParcel(parcel)));
+            return self.commands.push_back((id, Command::SendOwned(parcel)));
         }
         outbox.is_sending = false;
         self.transmit_parcel(id);

@@ -9,10 +9,10 @@ use ioduel_results::Tally;
 use ioduel_tls::Connector;
 
 use super::current_turn::CurrentTurn;
-use super::outbox::{Outbox, Parcel};
+use super::outbox::{Outbox, OwnedBuffer};
 use super::slot::{Pending, Slot, SocketState};
 use super::subscribers::{DeliveryCheck, Subscriber};
-use crate::holdups::Holdups;
+use crate::holdups::HoldupDetector;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::Share;
 use crate::script::Script;
@@ -26,29 +26,33 @@ const GRACE: Nanos = 100 * MILLISECOND;
 #[derive(Debug)]
 pub enum Command {
     Connect,
-    /// A range of the script's bytes.
+    /// Send this range of the script's bytes.
     Send(Range<usize>),
-    /// To be given back by [`Client::take_back`], unless the socket is closed first.
-    SendParcel(Box<Parcel>),
+    /// Send this buffer, and return it with [`Client::take_back`] unless the socket is closed
+    /// first.
+    SendOwned(Box<OwnedBuffer>),
     ShutDownWriting,
     Close,
 }
 
+/// The state machine of one load thread: it assigns requests to connections and counts their
+/// outcomes. It does no I/O, but queues [`Command`]s for an engine.
 pub struct Client {
     pub commands: VecDeque<(usize, Command)>,
     pub(super) spec: Arc<Spec>,
     pub(super) script: Arc<Script>,
     pub(super) connector: Option<Arc<Connector>>,
-    /// Kept for its room.
+    /// A scratch buffer for decrypted bytes, kept so that its allocation is reused.
     pub(super) decrypted: Vec<u8>,
     pub(super) share: Share,
-    /// The connections from this one on are subscribers.
+    /// How many connections send requests. Those with a higher index are subscribers.
     pub(super) requesters: usize,
     pub(super) delivery_check: DeliveryCheck,
     timeout: Nanos,
     pub(super) connections: Vec<Slot>,
     /// Connections that had room when listed, longest waiting first.
     free: VecDeque<usize>,
+    /// Connections that wait after a failure, each with the time at which it becomes free.
     pub(super) resting: VecDeque<(Nanos, usize)>,
     pub(super) in_flight: usize,
     /// No request times out before this.
@@ -56,9 +60,9 @@ pub struct Client {
     pub(super) stray_line_ends: bool,
     pub(super) recorder: Recorder,
     windows: Windows,
-    pub holdups: Holdups,
+    pub holdups: HoldupDetector,
     /// What takes the place of the three fields above during a turn that is not scored.
-    unscored: (Recorder, Windows, Holdups),
+    unscored: (Recorder, Windows, HoldupDetector),
     pub(super) turn: CurrentTurn,
 }
 
@@ -95,11 +99,11 @@ impl Client {
             turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
             recorder,
             windows: Windows::default(),
-            holdups: Holdups::new(script.groups.len()),
+            holdups: HoldupDetector::new(script.groups.len()),
             unscored: (
                 Recorder::new(&[]),
                 Windows::default(),
-                Holdups::new(script.groups.len()),
+                HoldupDetector::new(script.groups.len()),
             ),
             spec,
             script,
@@ -363,7 +367,8 @@ impl Client {
     pub(super) fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
         self.recorder.latency(group, time.end - time.start, count);
         if self.turn.schedule.is_open_loop() {
-            // Once, whatever the count: only a backlog that is written off comes in steps.
+            // The windows get one sample whatever the count, which exceeds 1 only when a backlog is
+            // written off.
             self.windows.record(time.end - time.start);
             self.holdups.waited(group, time, count);
         }

@@ -12,18 +12,20 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use socket2::Socket;
 
-use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
+use super::wire::{BULK, Clock, IoEngine, MAX_DISCARD, discard};
 use crate::client::{Client, Command};
 use crate::dial::{Dialer, timespec};
 use crate::script::Script;
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
-/// Few, so that the server has new requests while the rest of the replies are read.
+/// The most events per wait. It is small, so that the server has new requests while the rest of the
+/// replies are read.
 const EVENTS: usize = 32;
 const BUFFER: usize = 32 << 10;
-/// What is copied out of a connection whose replies have been large.
+/// How many bytes are read for a head on a connection whose replies have been large.
 const HEAD: usize = 2 << 10;
 
+/// Carries out a client's commands with non-blocking system calls, and waits with epoll.
 pub struct Epoll {
     epoll: OwnedFd,
     events: Vec<Event>,
@@ -34,11 +36,13 @@ pub struct Epoll {
     clock: Clock,
 }
 
+/// One connection's socket, and what the engine waits for on it.
 struct Slot {
     socket: Socket,
     connecting: bool,
-    /// A send found no room.
+    /// Whether a send got `EAGAIN`, so that the socket is watched for room to write.
     blocked: bool,
+    /// Whether replies have been large, so that their content is discarded in the kernel.
     bulk: bool,
 }
 
@@ -104,7 +108,7 @@ impl Epoll {
                     let result = slot.send(&self.script.bytes[range]);
                     self.sent(client, id, result)?;
                 }
-                (Command::SendParcel(wire), Some(slot)) => {
+                (Command::SendOwned(wire), Some(slot)) => {
                     let result = slot.send(wire.unsent());
                     client.take_back(id, wire);
                     self.sent(client, id, result)?;
@@ -197,7 +201,7 @@ impl Epoll {
     }
 }
 
-impl Wire for Epoll {
+impl IoEngine for Epoll {
     fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()> {
         self.add(id, socket, false)
     }

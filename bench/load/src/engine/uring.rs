@@ -9,21 +9,23 @@ use std::{io, iter, mem, ptr};
 
 use io_uring::types::Fd;
 use io_uring::{IoUring, cqueue, opcode, squeue};
-use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring, Ticket};
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, OperationId, Ring};
 use socket2::{SockAddr, Socket};
 
-use super::wire::{BULK, Clock, MAX_DISCARD, Wire, discard};
-use crate::client::{Client, Command, Parcel};
+use super::wire::{BULK, Clock, IoEngine, MAX_DISCARD, discard};
+use crate::client::{Client, Command, OwnedBuffer};
 use crate::dial::Dialer;
 use crate::script::Script;
 use crate::time::{Nanos, SECOND};
 
 const SUBMISSIONS: u32 = 256;
-/// Few stay in cache. But a receive that finds none must be armed again, which is costly.
+/// The range for the number of provided buffers. Few buffers stay in cache, but a receive that
+/// finds none must be armed again, which is costly.
 const BUFFERS: std::ops::RangeInclusive<usize> = 256..=2048;
-/// The odd cache line keeps the buffers' first bytes out of each other's cache sets.
+/// The size of a provided buffer. The extra cache line keeps the buffers' first bytes out of each
+/// other's cache sets.
 const BUFFER: usize = (8 << 10) + 64;
-/// What is copied out of a connection whose replies have been large.
+/// How many bytes are read for a head on a connection whose replies have been large.
 const HEAD: u32 = 2 << 10;
 /// A queued close still holds its descriptor, and a queued request after a large reply keeps the
 /// server waiting. So only this many of either are held back for a batch.
@@ -31,7 +33,8 @@ const MAX_URGENT: usize = 16;
 /// `IORING_RECVSEND_POLL_FIRST`: skip the attempt that would find nothing.
 const POLL_FIRST: u16 = 1;
 
-/// A tag is a socket's generation, its connection's index, and one of these.
+/// The kinds of operation. A tag holds a socket's generation, its connection's index, and one of
+/// these.
 mod op {
     pub const CONNECT: u64 = 0;
     pub const SEND: u64 = 1;
@@ -54,24 +57,27 @@ enum Request {
         length: u32,
         drained: bool,
     },
-    Cancel(Ticket),
+    Cancel(OperationId),
     Close(Socket),
 }
 
+/// Carries out a client's commands through an io_uring.
 pub struct Uring {
-    ring: Ring<Box<Parcel>>,
-    batch: Vec<Completion<Box<Parcel>>>,
+    ring: Ring<Box<OwnedBuffer>>,
+    batch: Vec<Completion<Box<OwnedBuffer>>>,
     slots: Vec<Slot>,
     /// Queued sends that cannot block. Their completions must not end a wait.
     prompt: usize,
+    /// The closes, and requests after a large reply, that are queued and not yet submitted.
     urgent: usize,
     dialer: Dialer,
-    /// The ring keeps these two as well, as its requests point into them.
+    /// The ring also keeps the address and the script alive, as its operations point into them.
     address: Arc<SockAddr>,
     script: Arc<Script>,
     clock: Clock,
 }
 
+/// One connection's socket, and its operations in flight.
 #[derive(Default)]
 struct Slot {
     socket: Option<Socket>,
@@ -80,7 +86,7 @@ struct Slot {
     /// One bit for each kind of operation in flight.
     in_flight: u8,
     /// A send in flight that holds its own bytes.
-    parcel: Option<Ticket>,
+    parcel: Option<OperationId>,
     /// The last send found no room, so the next one waits for some.
     blocked: bool,
     /// Replies have been large: receive one piece at a time, and discard the content.
@@ -175,7 +181,7 @@ impl Uring {
 
     fn cancel(&mut self, id: usize, op: u64) {
         if self.slots[id].in_flight & 1 << op != 0 {
-            self.push(id, Request::Cancel(Ticket::of_tag(self.tag(id, op))));
+            self.push(id, Request::Cancel(OperationId::of_tag(self.tag(id, op))));
         }
     }
 
@@ -191,7 +197,7 @@ impl Uring {
                     let flags = self.send_flags(id);
                     self.push(id, Request::Send(range, flags));
                 }
-                Command::SendParcel(wire) => self.send_parcel(id, wire),
+                Command::SendOwned(wire) => self.send_parcel(id, wire),
                 // The ring would hand this to a kernel worker. If it fails the connection is
                 // gone, which the receive reports.
                 Command::ShutDownWriting => {
@@ -211,11 +217,11 @@ impl Uring {
         libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 }
     }
 
-    fn send_parcel(&mut self, id: usize, wire: Box<Parcel>) {
+    fn send_parcel(&mut self, id: usize, wire: Box<OwnedBuffer>) {
         let (flags, bytes) = (self.send_flags(id), wire.unsent());
         let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
         let entry = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags);
-        // SAFETY: it points into the bytes that it holds.
+        // SAFETY: the entry points into the buffer that the ring holds for it.
         let ticket = unsafe {
             self.ring
                 .push_holding(entry.build(), self.tag(id, op::SEND), wire)
@@ -268,7 +274,7 @@ impl Uring {
     fn handle(
         &mut self,
         client: &mut Client,
-        cqe: Completion<Box<Parcel>>,
+        cqe: Completion<Box<OwnedBuffer>>,
         now: Nanos,
     ) -> io::Result<()> {
         let (id, op) = (
@@ -329,7 +335,8 @@ impl Uring {
 }
 
 impl Drop for Uring {
-    /// The ring would cancel them all at once, in time quadratic in their number.
+    /// Closes the sockets one by one. Dropping the ring would cancel all their operations at once,
+    /// in time quadratic in their number.
     fn drop(&mut self) {
         let _ = (0..self.slots.len()).try_for_each(|id| {
             while self.ring.next().is_some() {}
@@ -339,7 +346,7 @@ impl Drop for Uring {
     }
 }
 
-impl Wire for Uring {
+impl IoEngine for Uring {
     fn adopt(&mut self, id: usize, socket: Socket) -> io::Result<()> {
         self.slots[id].socket = Some(socket);
         self.receive(id, 0, true);

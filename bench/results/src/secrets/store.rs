@@ -28,6 +28,7 @@ const PROSE_KEYS: [&str; 6] = [
     "tls_error",
 ];
 
+/// The credentials that a process knows, with the placeholders that stand for them.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Secrets {
     /// Each value that was found, with the name that marked it.
@@ -109,7 +110,7 @@ impl Secrets {
     ) -> Result<(), Usage> {
         let mut missing = BTreeMap::new();
         map_strings(json, |key, text| {
-            for find::Found { name, .. } in placeholders(text) {
+            for find::SecretMatch { name, .. } in placeholders(text) {
                 let variable_name = format!("{VARIABLE_PREFIX}{name}");
                 let Some(value) = variable(&variable_name).filter(|value| !value.is_empty()) else {
                     let line = format!("\n  {variable_name}, for {} = {text:?}", key?);

@@ -11,23 +11,25 @@ use io_uring::types::{CancelBuilder, SubmitArgs, Timespec};
 use io_uring::{Builder, EnterFlags, IoUring, Parameters, Submitter, cqueue, opcode, squeue};
 use slab::Slab;
 
-use super::buffers::{BufferRing, Filled};
+use super::buffers::{BufferRing, FilledBuffer};
 
 /// The group that a receive names to get one of the ring's provided buffers.
 pub const BUFFER_GROUP: u16 = 0;
 
 // The low two bits of `user_data` say what the rest is.
+/// `user_data` holds the caller's tag.
 const TAG: u64 = 1;
+/// `user_data` holds the key of the operation's tag and memory in the ring's slab.
 const HELD_KEY: u64 = 2;
 /// The timeout that bounds a wait before Linux 5.11.
 const WAIT_TIMEOUT: u64 = 3;
 
-/// Names an operation in flight, to cancel it.
+/// Identifies an operation in flight by its `user_data`, so that it can be cancelled.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Ticket(NonZeroU64);
+pub struct OperationId(NonZeroU64);
 
-impl Ticket {
-    /// The ticket of the operation that [`Ring::push`] queued with this tag.
+impl OperationId {
+    /// The id of the operation that [`Ring::push`] queued with this tag.
     #[inline]
     pub fn of_tag(tag: u64) -> Self {
         Self::new(tag, TAG)
@@ -44,16 +46,16 @@ impl Ticket {
     }
 }
 
-/// What became of an operation.
+/// The outcome of an operation: its completion queue entry, with any memory that comes back.
 pub struct Completion<M> {
-    /// The tag that it was queued with, less its top two bits.
+    /// The tag that the operation was queued with, less its top two bits.
     pub tag: u64,
     /// A count or a descriptor, or a negated `errno`.
     pub result: i32,
     /// The completion's flags, which the functions of [`cqueue`] read.
     pub flags: u32,
     /// The provided buffer that a receive took.
-    pub filled: Option<Filled>,
+    pub filled: Option<FilledBuffer>,
     /// What [`Ring::push_holding`] was given, with the operation's last completion.
     pub memory: Option<M>,
 }
@@ -90,11 +92,11 @@ pub struct Ring<M = ()> {
     wait_flags: EnterFlags,
     /// Completions moved aside so that the kernel would take more submissions.
     reaped: VecDeque<cqueue::Entry>,
-    lent: Lent<M>,
+    lent: InFlightMemory<M>,
 }
 
 /// All the memory that the kernel may be using.
-struct Lent<M> {
+struct InFlightMemory<M> {
     /// Each operation's tag and memory.
     held: Slab<(u64, M)>,
     buffers: Option<Rc<BufferRing>>,
@@ -102,7 +104,7 @@ struct Lent<M> {
     wait_timeout: Box<Timespec>,
 }
 
-impl<M> Default for Lent<M> {
+impl<M> Default for InFlightMemory<M> {
     fn default() -> Self {
         Self {
             held: Slab::new(),
@@ -129,7 +131,7 @@ impl<M> Ring<M> {
             registered,
             wait_flags,
             reaped: VecDeque::new(),
-            lent: Lent::default(),
+            lent: InFlightMemory::default(),
         })
     }
 
@@ -176,9 +178,9 @@ impl<M> Ring<M> {
     /// # Panics
     /// If the kernel rejects the ring itself, after which no operation could complete.
     #[inline]
-    pub unsafe fn push(&mut self, entry: squeue::Entry, tag: u64) -> Ticket {
+    pub unsafe fn push(&mut self, entry: squeue::Entry, tag: u64) -> OperationId {
         // SAFETY: the caller vouches for the entry.
-        unsafe { self.queue(entry, Ticket::of_tag(tag)) }
+        unsafe { self.queue(entry, OperationId::of_tag(tag)) }
     }
 
     /// As [`Ring::push`], and holds `memory` until the operation's last completion.
@@ -186,10 +188,15 @@ impl<M> Ring<M> {
     /// # Safety
     /// The entry points to nothing but heap memory that `memory` owns.
     #[inline]
-    pub unsafe fn push_holding(&mut self, entry: squeue::Entry, tag: u64, memory: M) -> Ticket {
+    pub unsafe fn push_holding(
+        &mut self,
+        entry: squeue::Entry,
+        tag: u64,
+        memory: M,
+    ) -> OperationId {
         let key = self.lent.held.insert((tag, memory));
         // SAFETY: nothing can reach the memory until `next` hands it back.
-        unsafe { self.queue(entry, Ticket::new(key as u64, HELD_KEY)) }
+        unsafe { self.queue(entry, OperationId::new(key as u64, HELD_KEY)) }
     }
 
     /// As [`Ring::push_holding`], followed by an operation that starts only if the first succeeds
@@ -205,8 +212,8 @@ impl<M> Ring<M> {
         (then, then_tag): (squeue::Entry, u64),
     ) {
         let key = self.lent.held.insert((first_tag, memory));
-        let first = first.user_data(Ticket::new(key as u64, HELD_KEY).0.get());
-        let then = then.user_data(Ticket::of_tag(then_tag).0.get());
+        let first = first.user_data(OperationId::new(key as u64, HELD_KEY).0.get());
+        let then = then.user_data(OperationId::of_tag(then_tag).0.get());
         let pair = [first.flags(squeue::Flags::IO_LINK), then];
         // SAFETY: nothing can reach the memory until `next` hands it back.
         while unsafe { self.submissions().push_multiple(&pair) }.is_err() {
@@ -217,7 +224,7 @@ impl<M> Ring<M> {
     /// # Safety
     /// The entry points only into `self.lent`.
     #[inline]
-    unsafe fn queue(&mut self, entry: squeue::Entry, ticket: Ticket) -> Ticket {
+    unsafe fn queue(&mut self, entry: squeue::Entry, ticket: OperationId) -> OperationId {
         let entry = entry.user_data(ticket.0.get());
         // SAFETY: what is lent outlives the operation.
         while unsafe { self.submissions().push(&entry) }.is_err() {
@@ -263,7 +270,7 @@ impl<M> Ring<M> {
             *self.lent.wait_timeout = timeout;
             let entry = opcode::Timeout::new(&*self.lent.wait_timeout).count(want as u32);
             // SAFETY: the timespec is part of what is lent.
-            unsafe { self.queue(entry.build(), Ticket::new(0, WAIT_TIMEOUT)) };
+            unsafe { self.queue(entry.build(), OperationId::new(0, WAIT_TIMEOUT)) };
         }
         ignore_early_return(self.submitter.submit_and_wait(want))
     }
