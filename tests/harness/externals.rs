@@ -32,7 +32,8 @@ fn duel(a: &str, b: &str, flags: &str) -> (Run, Results) {
 }
 
 fn difference(results: &Results) -> Option<String> {
-    let difference = agreement::difference(&results.points[0], &results.cells[0], &results.cells[1]);
+    let difference =
+        agreement::difference(&results.points[0], &results.cells[0], &results.cells[1]);
     difference.map(|how| how.to_string())
 }
 

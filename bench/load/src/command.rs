@@ -1,7 +1,7 @@
 //! `ioduel load`: the generator alone, against any HTTP/1.x server.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use std::{process, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ioduel_results::{Measurement, Tls};
+use ioduel_sys::console::print;
 use ioduel_sys::units::{Span, Usage};
 use ioduel_tls::{CertificateError, Connector, Offer, Trust};
 use serde::Serialize;
@@ -252,11 +253,4 @@ fn check_writable(path: &Path) -> Result<()> {
         opened
             .map_err(|error| Usage(format!("cannot write --json {}: {error}", path.display())))?,
     )
-}
-
-fn print(text: &str) -> io::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result,
-    }
 }

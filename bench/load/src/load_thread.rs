@@ -8,6 +8,7 @@ use std::{io, mem};
 
 use anyhow::{Context, Result};
 use ioduel_results::Tally;
+use ioduel_sys::proc::SchedStat;
 use ioduel_sys::task_clock::TaskClock;
 use ioduel_tls::Connector;
 use rustix::event::PollFlags;
@@ -268,6 +269,5 @@ impl LoadThread {
 
 /// How long this thread has waited for a CPU so far. Not every kernel says.
 fn run_queue_time() -> Option<Nanos> {
-    let times = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-    times.split(' ').nth(1)?.parse().ok()
+    Some(SchedStat::read("/proc/thread-self")?.waiting_nanos)
 }

@@ -28,14 +28,14 @@ pub fn of(results: &Results) -> Option<Outcome> {
 
 impl Outcome {
     pub(crate) fn new(
-        (gate, rulings): (Gate, Vec<GateDecision<'_>>),
+        (gate, decisions): (Gate, Vec<GateDecision<'_>>),
         percent: f64,
         reference: &str,
     ) -> Self {
-        let labels = format::distinct(rulings.iter().filter_map(|ruling| ruling.entry));
-        let metrics = rulings
+        let labels = format::distinct(decisions.iter().filter_map(|decision| decision.entry));
+        let metrics = decisions
             .iter()
-            .filter_map(|ruling| Some(ruling.ratio.as_ref()?.0.label()));
+            .filter_map(|decision| Some(decision.ratio.as_ref()?.0.label()));
         let on = Some(few(metrics))
             .filter(|metrics| !metrics.is_empty())
             .map(|metrics| format!(" on {metrics}"));
@@ -58,7 +58,7 @@ impl Outcome {
         let grounds = if gate == Gate::Pass {
             Vec::new()
         } else {
-            grounds(&rulings)
+            grounds(&decisions)
         };
         Self {
             gate,
@@ -103,13 +103,13 @@ impl Outcome {
 }
 
 /// One sentence for each reason, with the entries and points that it concerns.
-fn grounds(rulings: &[GateDecision<'_>]) -> Vec<String> {
+fn grounds(decisions: &[GateDecision<'_>]) -> Vec<String> {
     const MOST: usize = 4;
-    let reason = |ruling: &GateDecision<'_>| {
-        let gain = (ruling.ratio.as_ref()).map(|(metric, ratio)| reading::gain(metric, *ratio));
+    let reason = |decision: &GateDecision<'_>| {
+        let gain = (decision.ratio.as_ref()).map(|(metric, ratio)| reading::gain(metric, *ratio));
         let gap = gain.map(|gain| format::gain(gain.value) + &format::signed_range(gain));
         match (
-            &ruling.doubt,
+            &decision.reason,
             gap.filter(|_| gain.is_some_and(|gain| gain.bounds().is_some())),
         ) {
             (Some(InconclusiveReason::Stated(why)), _) => why.clone(),
@@ -123,18 +123,18 @@ fn grounds(rulings: &[GateDecision<'_>]) -> Vec<String> {
             (None, gap) => gap.unwrap_or_default(),
         }
     };
-    let reasons: Vec<_> = rulings.iter().map(reason).collect();
+    let reasons: Vec<_> = decisions.iter().map(reason).collect();
     let sentence = |why: &String| {
         let own = || {
-            rulings
+            decisions
                 .iter()
                 .zip(&reasons)
                 .filter(|(_, own)| *own == why)
-                .map(|(ruling, _)| ruling)
+                .map(|(decision, _)| decision)
         };
-        let labels = few(own().filter_map(|ruling| ruling.entry));
+        let labels = few(own().filter_map(|decision| decision.entry));
         let points =
-            format::distinct(own().filter_map(|ruling| ruling.workload.map(describe::heading)));
+            format::distinct(own().filter_map(|decision| decision.workload.map(describe::heading)));
         let more = Some(points.len().saturating_sub(MOST))
             .filter(|&more| more > 0)
             .map(|more| format!("{more} more"));

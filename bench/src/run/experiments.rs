@@ -107,8 +107,8 @@ fn count_system_calls(
     turn: &Turn,
 ) -> Result<()> {
     let instrument = (
-        orders::BeginCensus(contender.id),
-        orders::EndCensus(contender.id),
+        orders::BeginSyscallCount(contender.id),
+        orders::EndSyscallCount(contender.id),
     );
     let counted = watch(
         round,

@@ -65,7 +65,7 @@ pub fn descriptors(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Res
                 "this workload can have {calls} calls under way, and a server keeps at most {MAX_POOL} connections to an upstream; lower --connections or --calls"
             )));
         }
-        let needed = descriptors_without_calls(point, sides) + calls * point.backends.len() as u64;
+        let needed = descriptors_without_calls(point, sides) + calls * point.upstreams.len() as u64;
         let Some(room) = limit.checked_sub(needed) else {
             let busy = point.spec.sockets() - point.spec.idle;
             return Err(Usage(format!(
@@ -106,7 +106,7 @@ pub fn upstream_connections(point: &Point, sides: &Sides) -> u64 {
         return point.calls_in_flight();
     }
     let taken = descriptors_without_calls(point, sides) + point.spec.idle as u64;
-    let room = descriptor_limit(sides).saturating_sub(taken) / point.backends.len().max(1) as u64;
+    let room = descriptor_limit(sides).saturating_sub(taken) / point.upstreams.len().max(1) as u64;
     (point.spec.connections as u64 * limits::CALLS)
         .min(room)
         .min(MAX_POOL)

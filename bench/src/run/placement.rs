@@ -94,7 +94,7 @@ impl Placement {
         let load_cpus: Vec<_> = neighbours.flat_map(|(_, cpus)| cpus.0.clone()).collect();
         let is_given = given_upstream.is_some();
         let upstream = match given_upstream {
-            _ if plan.points.iter().all(|point| point.backends.is_empty()) => CpuList(Vec::new()),
+            _ if plan.points.iter().all(|point| point.upstreams.is_empty()) => CpuList(Vec::new()),
             Some(cpus) => cpus,
             None => companion(upstream_host, servers, &load_cpus, server.0.len()),
         };

@@ -257,7 +257,7 @@ impl Sides {
 
     pub fn open(&self, id: Id, port: u16, point: &Point, spec: &Spec) -> Result<Vec<Engine>> {
         let has_company = self.placement.shared
-            || self.placement.upstream_shares_load && !point.backends.is_empty();
+            || self.placement.upstream_shares_load && !point.upstreams.is_empty();
         self.each_load(|index| {
             let connections = self.share(spec.connections as u64, index) as usize;
             let spec = Spec {

@@ -54,30 +54,31 @@ impl Upstreams {
     /// Starts those that `point` needs and that do not run yet, on `cpus`. Here and below, `server`
     /// is the server's worker.
     pub fn start(&mut self, server: &Link, cpus: &[usize], point: &Point) -> Result<()> {
-        for backend in &point.backends {
+        for upstream in &point.upstreams {
             if self
                 .running
                 .iter()
-                .all(|running| running.name != backend.name)
+                .all(|running| running.name != upstream.name)
             {
-                let started = self.start_one(server, cpus, backend);
+                let started = self.start_one(server, cpus, upstream);
                 self.running
-                    .push(started.map_err(|error| ending(&backend.name, error))?);
+                    .push(started.map_err(|error| ending(&upstream.name, error))?);
             }
         }
         for running in &mut self.running {
-            running.is_used = (point.backends.iter()).any(|backend| backend.name == running.name);
+            running.is_used =
+                (point.upstreams.iter()).any(|upstream| upstream.name == running.name);
         }
         Ok(())
     }
 
-    fn start_one(&self, server: &Link, cpus: &[usize], backend: &UpstreamSpec) -> Result<Running> {
+    fn start_one(&self, server: &Link, cpus: &[usize], upstream: &UpstreamSpec) -> Result<Running> {
         // Upstreams' ids count down from the top, so that they never meet the entries', which count
         // up from 0.
         let id = Id::MAX - self.running.len();
         let launch = Launch {
             program: Program::External {
-                command: backend.command.clone(),
+                command: upstream.command.clone(),
             },
             workers: cpus.len(),
             tax_steps: 0,
@@ -86,7 +87,7 @@ impl Upstreams {
             reached_at: self.ip,
             upstreams: Vec::new(),
             readiness: Readiness {
-                request: (backend.speaks_http).then(|| Request::new(&Flags::default(), "/", None)),
+                request: (upstream.speaks_http).then(|| Request::new(&Flags::default(), "/", None)),
                 tls: None,
                 needs_success: false,
                 timeout: Duration::from_secs(5),
@@ -97,9 +98,9 @@ impl Upstreams {
             Started::Unavailable(reason) => Err(Error::Failed(reason)),
             Started::Ready { port, .. } => Ok(Running {
                 id,
-                name: backend.name.clone(),
+                name: upstream.name.clone(),
                 address: SocketAddr::new(self.ip, port),
-                speaks_http: backend.speaks_http,
+                speaks_http: upstream.speaks_http,
                 is_used: true,
             }),
         }

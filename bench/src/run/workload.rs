@@ -114,7 +114,7 @@ pub fn of(point: &Point, rate: Option<u64>, sides: &Sides, scenario: &Scenario) 
         server_cpus: placement.server_cpus(point).len(),
         load_threads: (placement.load_threads(point) * sides.loads.len()).min(spec.connections),
         shared_cores: placement.shared,
-        upstream: (!point.backends.is_empty()).then_some(UpstreamPlace {
+        upstream: (!point.upstreams.is_empty()).then_some(UpstreamPlace {
             cpus: placement.upstream.0.len(),
             shares_load_cores: placement.upstream_shares_load,
         }),

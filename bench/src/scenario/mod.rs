@@ -1,6 +1,5 @@
 //! What to compare. A scenario comes from a file, built in or the user's, and flags only edit it.
 
-mod backend;
 mod edit;
 mod entry;
 mod file;
@@ -13,9 +12,9 @@ mod quick;
 mod role;
 mod settings;
 mod source;
+mod upstream;
 mod values;
 
-pub use backend::UpstreamSpec;
 pub use edit::edit;
 pub use file::parse;
 pub use pacing::Rounds;
@@ -23,4 +22,5 @@ pub use plan::Plan;
 pub use point::{MAX_ROUNDS, Point, keep};
 pub use settings::{Settings, role};
 pub use source::{BUILT_IN, built_in, load, one_workload};
+pub use upstream::UpstreamSpec;
 pub use values::{FileSet, Warmup};

@@ -10,10 +10,10 @@ use ioduel_report::format;
 use ioduel_results::{Check, Layer, Metric, Percentile, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
-use super::backend::{self, UpstreamSpec};
 use super::entry::{self, Entry};
 use super::mix::{self, Bodies};
 use super::settings::Settings;
+use super::upstream::{self, UpstreamSpec};
 use super::values::slo;
 
 pub const MAX_ROUNDS: u64 = 1000;
@@ -29,7 +29,7 @@ pub struct Point {
     pub axes: Layer,
     pub settings: Settings,
     pub entries: Vec<Entry>,
-    pub backends: Vec<UpstreamSpec>,
+    pub upstreams: Vec<UpstreamSpec>,
     /// The load's settings, except for the address, the CPUs and the expected lengths, which each
     /// round fills in.
     pub spec: Spec,
@@ -69,7 +69,7 @@ impl Point {
             part: part.to_owned(),
             axes: axes.clone(),
             entries: entry::entries(&settings).map_err(Usage)?,
-            backends: backend::backends(&settings, &spec.mix).map_err(Usage)?,
+            upstreams: upstream::upstreams(&settings, &spec.mix).map_err(Usage)?,
             slo: settings
                 .slo
                 .as_deref()
@@ -238,7 +238,7 @@ impl Point {
             .mix
             .iter()
             .map(|request| mix::count(request, "calls"));
-        match self.backends.is_empty() {
+        match self.upstreams.is_empty() {
             true => 0,
             false => self.spec.connections as u64 * each.max().unwrap_or(0).clamp(1, limits::CALLS),
         }

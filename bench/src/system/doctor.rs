@@ -104,17 +104,17 @@ pub fn examine() -> Result<Vec<Check>> {
         short,
         "bursts of connections will be dropped; run `sysctl net.core.somaxconn=4096`",
     );
-    let census = SyscallCounter::start(&CpuList(host.cores[0].cpus.clone())).err();
+    let syscall_counter = SyscallCounter::start(&CpuList(host.cores[0].cpus.clone())).err();
     check(
         "system-call counts",
-        if census.is_some() {
+        if syscall_counter.is_some() {
             "missing"
         } else {
             "available"
         }
         .to_owned(),
-        census.is_some(),
-        &census.map_or(String::new(), |error| error.to_string()),
+        syscall_counter.is_some(),
+        &syscall_counter.map_or(String::new(), |error| error.to_string()),
     );
     let perf = std::process::Command::new("perf")
         .arg("--version")

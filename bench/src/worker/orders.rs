@@ -149,8 +149,8 @@ orders! {
     /// Asks what an upstream has spent since it was last asked.
     Spent(id: Id) -> Costs { held.server(id)?.spent()? }
     Weigh(id: Id) -> Memory { held.server(id)?.memory() }
-    BeginCensus(id: Id) -> () { held.server(id)?.begin_census()? }
-    EndCensus(id: Id) -> BTreeMap<String, f64> { held.server(id)?.end_census()? }
+    BeginSyscallCount(id: Id) -> () { held.server(id)?.begin_syscall_count()? }
+    EndSyscallCount(id: Id) -> BTreeMap<String, f64> { held.server(id)?.end_syscall_count()? }
     BeginProfile(id: Id) -> () { held.server(id)?.begin_profile()? }
     EndProfile(id: Id) -> Profile { held.server(id)?.end_profile()? }
     Stop(id: Id) -> Stopped { held.servers.remove(&id).map(Server::stop).unwrap_or_default() }

@@ -71,7 +71,7 @@ pub struct Server {
     /// Whether the server spins for a clock tick or two after its last work, which steady load
     /// would never pay for.
     lingers: bool,
-    census: Option<SyscallCounter>,
+    syscall_counter: Option<SyscallCounter>,
     profiler: Option<Profiler>,
     /// The folder of the server's log, which is removed once the server has ended.
     _log: Option<TempDir>,
@@ -108,7 +108,7 @@ impl Server {
             cores_before: None,
             paused: false,
             lingers: crate::models::spins_when_idle(&launch.program),
-            census: None,
+            syscall_counter: None,
             profiler: None,
             _log: log,
         };
@@ -267,13 +267,13 @@ impl Server {
         crate::system::settled_memory(self.guard.id())
     }
 
-    pub fn begin_census(&mut self) -> Result<()> {
-        self.census = Some(SyscallCounter::start(&self.cpus)?);
+    pub fn begin_syscall_count(&mut self) -> Result<()> {
+        self.syscall_counter = Some(SyscallCounter::start(&self.cpus)?);
         Ok(())
     }
 
-    pub fn end_census(&mut self) -> Result<BTreeMap<String, f64>> {
-        self.census
+    pub fn end_syscall_count(&mut self) -> Result<BTreeMap<String, f64>> {
+        self.syscall_counter
             .take()
             .context("nothing was being counted")?
             .finish(self.guard.id())

@@ -128,6 +128,6 @@ fn key_type(certificate: &CertificateDer<'_>) -> Option<String> {
         (alg_id::RSA_ENCRYPTION, format!("RSA {}", key.len() / 64 * 512)),
     ];
     let found = known.into_iter().find(|(algorithm, _)| is(algorithm));
-    Some(found.map_or("another".to_owned(), |(_, name)| name))
+    Some(found.map_or("unknown".to_owned(), |(_, name)| name))
 }
 

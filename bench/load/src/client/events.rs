@@ -37,7 +37,7 @@ impl Client {
             sending, outbox, ..
         } = &mut self.connections[id];
         match result.map_err(Failure::from) {
-            Ok(count) if outbox.is_some() => self.sent_parcel(id, count),
+            Ok(count) if outbox.is_some() => self.sent_owned(id, count),
             Ok(count) if count < sending.len() => {
                 sending.start += count;
                 self.commands

@@ -26,7 +26,7 @@ impl OwnedBuffer {
 /// The send state of a connection whose requests are encrypted or stamped before they are sent.
 pub struct Outbox {
     /// The connection's buffer; `None` while the engine has it.
-    parcel: Option<Box<OwnedBuffer>>,
+    owned: Option<Box<OwnedBuffer>>,
     /// True from when the buffer is given to the engine until all of it has been sent.
     is_sending: bool,
     /// With `--connect-only`: writing is to be shut down, once all has been sent.
@@ -36,7 +36,7 @@ pub struct Outbox {
 impl Outbox {
     pub fn new() -> Box<Self> {
         Box::new(Self {
-            parcel: Some(Box::default()),
+            owned: Some(Box::default()),
             is_sending: false,
             is_closing: false,
         })
@@ -46,14 +46,14 @@ impl Outbox {
 impl Client {
     /// Packs the next piece of the queued requests, unless a send is in progress.
     #[inline(never)]
-    pub(super) fn transmit_parcel(&mut self, id: usize) {
+    pub(super) fn transmit_owned(&mut self, id: usize) {
         let connection = &mut self.connections[id];
         let is_free = |outbox: &&mut Box<Outbox>| !outbox.is_sending;
-        let Some(mut parcel) = connection
+        let Some(mut owned) = connection
             .outbox
             .as_mut()
             .filter(is_free)
-            .and_then(|outbox| outbox.parcel.take())
+            .and_then(|outbox| outbox.owned.take())
         else {
             return;
         };
@@ -83,25 +83,25 @@ impl Client {
             plain = &plain[..plain.len().min(PIECE)];
         }
         connection.sending.start += plain.len();
-        parcel.sent = 0;
-        parcel.bytes.clear();
+        owned.sent = 0;
+        owned.bytes.clear();
         match &mut connection.tls {
-            None => parcel.bytes.extend_from_slice(plain),
+            None => owned.bytes.extend_from_slice(plain),
             Some(tls) => {
                 while !plain.is_empty() {
                     plain = &plain[tls.send([plain, &[]])..];
                 }
-                tls.flush(|bytes| parcel.bytes.extend_from_slice(bytes));
+                tls.flush(|bytes| owned.bytes.extend_from_slice(bytes));
             }
         }
         let Some(outbox) = &mut connection.outbox else {
             return;
         };
-        outbox.is_sending = !parcel.bytes.is_empty();
+        outbox.is_sending = !owned.bytes.is_empty();
         if outbox.is_sending {
-            return self.commands.push_back((id, Command::SendOwned(parcel)));
+            return self.commands.push_back((id, Command::SendOwned(owned)));
         }
-        outbox.parcel = Some(parcel);
+        outbox.owned = Some(owned);
         if mem::take(&mut outbox.is_closing) {
             self.commands.push_back((id, Command::ShutDownWriting));
         }
@@ -109,25 +109,25 @@ impl Client {
 
     /// Takes back what an engine was given to send, before it reports how that went.
     #[inline]
-    pub fn take_back(&mut self, id: usize, parcel: Box<OwnedBuffer>) {
+    pub fn take_back(&mut self, id: usize, owned: Box<OwnedBuffer>) {
         if let Some(outbox) = &mut self.connections[id].outbox {
-            outbox.parcel = Some(parcel);
+            outbox.owned = Some(owned);
         }
     }
 
     #[inline(never)]
-    pub(super) fn sent_parcel(&mut self, id: usize, count: usize) {
+    pub(super) fn sent_owned(&mut self, id: usize, count: usize) {
         let Some(outbox) = &mut self.connections[id].outbox else {
             return;
         };
-        let has_more = |parcel: &mut Box<OwnedBuffer>| {
-            parcel.sent += count;
-            !parcel.unsent().is_empty()
+        let has_more = |owned: &mut Box<OwnedBuffer>| {
+            owned.sent += count;
+            !owned.unsent().is_empty()
         };
-        if let Some(parcel) = outbox.parcel.take_if(has_more) {
-            return self.commands.push_back((id, Command::SendOwned(parcel)));
+        if let Some(owned) = outbox.owned.take_if(has_more) {
+            return self.commands.push_back((id, Command::SendOwned(owned)));
         }
         outbox.is_sending = false;
-        self.transmit_parcel(id);
+        self.transmit_owned(id);
     }
 }

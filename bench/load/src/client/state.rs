@@ -334,7 +334,7 @@ impl Client {
     pub(super) fn transmit(&mut self, id: usize, now: Nanos) {
         let connection = &mut self.connections[id];
         if connection.outbox.is_some() {
-            self.transmit_parcel(id);
+            self.transmit_owned(id);
         } else if let Some(range) = connection.start_send(&self.script) {
             self.commands.push_back((id, Command::Send(range)));
         } else if connection.socket == SocketState::Closed && !connection.queue.is_empty() {

@@ -18,7 +18,7 @@ impl Client {
             Ok(channel) => {
                 self.connections[id].socket = SocketState::Handshaking { since: now };
                 self.connections[id].tls = Some(Box::new(channel));
-                self.transmit_parcel(id);
+                self.transmit_owned(id);
             }
             Err(error) => self.fail_tls(id, format!("{error:#}"), now),
         }
@@ -61,7 +61,7 @@ impl Client {
             || connection.written < connection.queue.len()
             || !connection.sending.is_empty()
         {
-            self.transmit_parcel(id);
+            self.transmit_owned(id);
         }
         self.received_plain(id, &plain, now);
         self.decrypted = plain;

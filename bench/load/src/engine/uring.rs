@@ -86,7 +86,7 @@ struct Slot {
     /// One bit for each kind of operation in flight.
     in_flight: u8,
     /// A send in flight that holds its own bytes.
-    parcel: Option<OperationId>,
+    owned: Option<OperationId>,
     /// The last send found no room, so the next one waits for some.
     blocked: bool,
     /// Replies have been large: receive one piece at a time, and discard the content.
@@ -169,7 +169,7 @@ impl Uring {
                 op::DISCARD,
                 receive(length, drained).flags(libc::MSG_TRUNC).build(),
             ),
-            Request::Cancel(ticket) => unheeded(ticket.cancellation()),
+            Request::Cancel(operation) => unheeded(operation.cancellation()),
             Request::Close(socket) => {
                 unheeded(opcode::Close::new(Fd(socket.into_raw_fd())).build())
             }
@@ -197,7 +197,7 @@ impl Uring {
                     let flags = self.send_flags(id);
                     self.push(id, Request::Send(range, flags));
                 }
-                Command::SendOwned(wire) => self.send_parcel(id, wire),
+                Command::SendOwned(wire) => self.send_owned(id, wire),
                 // The ring would hand this to a kernel worker. If it fails the connection is
                 // gone, which the receive reports.
                 Command::ShutDownWriting => {
@@ -217,16 +217,16 @@ impl Uring {
         libc::MSG_NOSIGNAL | if prompt { libc::MSG_DONTWAIT } else { 0 }
     }
 
-    fn send_parcel(&mut self, id: usize, wire: Box<OwnedBuffer>) {
+    fn send_owned(&mut self, id: usize, wire: Box<OwnedBuffer>) {
         let (flags, bytes) = (self.send_flags(id), wire.unsent());
         let fd = Fd(self.slots[id].socket.as_ref().map_or(-1, Socket::as_raw_fd));
         let entry = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags);
         // SAFETY: the entry points into the buffer that the ring holds for it.
-        let ticket = unsafe {
+        let operation = unsafe {
             self.ring
                 .push_holding(entry.build(), self.tag(id, op::SEND), wire)
         };
-        self.slots[id].parcel = Some(ticket);
+        self.slots[id].owned = Some(operation);
     }
 
     fn connect(&mut self, id: usize, socket: Socket) {
@@ -240,8 +240,8 @@ impl Uring {
             return Ok(());
         };
         (op::CONNECT..op::IGNORE).for_each(|op| self.cancel(id, op));
-        if let Some(ticket) = self.slots[id].parcel.take() {
-            self.push(id, Request::Cancel(ticket));
+        if let Some(operation) = self.slots[id].owned.take() {
+            self.push(id, Request::Cancel(operation));
         }
         self.push(id, Request::Close(socket));
         let slot = &mut self.slots[id];
@@ -290,7 +290,7 @@ impl Uring {
         }
         let result = cqe.count();
         if let Some(wire) = cqe.memory {
-            self.slots[id].parcel = None;
+            self.slots[id].owned = None;
             client.take_back(id, wire);
         }
         match (op, cqe.result) {

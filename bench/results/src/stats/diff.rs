@@ -70,9 +70,9 @@ impl<'a> Change<'a> {
         self.controlled.as_ref().unwrap_or(&self.direct)
     }
 
-    pub fn ruling(&self, percent: f64) -> GateDecision<'a> {
+    pub fn decision(&self, percent: f64) -> GateDecision<'a> {
         let preferred = self.preferred();
-        let ruling = GateDecision::of(
+        let decision = GateDecision::of(
             self.workload,
             &preferred.metric,
             self.pair,
@@ -87,14 +87,14 @@ impl<'a> Change<'a> {
             .map(InconclusiveReason::Contended)
             .or(preferred.withheld.clone().map(InconclusiveReason::Stated))
         {
-            Some(doubt) if !matches!(ruling.doubt, Some(InconclusiveReason::Contended(_))) => {
+            Some(reason) if !matches!(decision.reason, Some(InconclusiveReason::Contended(_))) => {
                 GateDecision {
                     gate: Gate::CannotTell,
-                    doubt: Some(doubt),
-                    ..ruling
+                    reason: Some(reason),
+                    ..decision
                 }
             }
-            _ => ruling,
+            _ => decision,
         }
     }
 }
@@ -319,17 +319,17 @@ pub fn gate<'a>(
     scope: Scope<'_>,
     percent: f64,
 ) -> (Gate, Vec<GateDecision<'a>>) {
-    let mut rulings = Vec::new();
+    let mut decisions = Vec::new();
     for point in changes.chunk_by(|a, b| a.workload.point == b.workload.point) {
         let slowed = matches!(shared_shift(point), Some((Verdict::B, _)))
             && point.iter().any(|change| change.controlled.is_some());
         let cause = "every server slowed alike, so most likely the machine or its kernel did";
-        for ruling in point.iter().map(|change| change.ruling(percent)) {
-            let shared = (slowed && ruling.gate == Gate::Regression)
+        for decision in point.iter().map(|change| change.decision(percent)) {
+            let shared = (slowed && decision.gate == Gate::Regression)
                 .then(|| InconclusiveReason::Stated(cause.to_owned()));
-            rulings.push(GateDecision {
-                doubt: shared.or(ruling.doubt),
-                ..ruling
+            decisions.push(GateDecision {
+                reason: shared.or(decision.reason),
+                ..decision
             });
         }
     }
@@ -340,7 +340,7 @@ pub fn gate<'a>(
             })
         };
         let after = new.points.iter().find(|after| after.point == before.point);
-        rulings.extend(
+        decisions.extend(
             old.cells_of(before)
                 .filter(|cell| !compared(cell))
                 .map(|cell| {
@@ -367,11 +367,11 @@ pub fn gate<'a>(
             .faults
             .first()
             .map(|fault| format!("it had {fault}"));
-        rulings
+        decisions
             .extend(why.map(|why| GateDecision::unknown(Some(&cell.model), Some(workload), why)));
     }
-    rulings.extend(
+    decisions.extend(
         (!new.finished).then(|| GateDecision::unknown(None, None, "the new run did not finish")),
     );
-    gate::worst(rulings)
+    gate::worst(decisions)
 }

@@ -53,7 +53,7 @@ pub struct GateDecision<'a> {
     pub workload: Option<&'a Workload>,
     /// The metric that was judged, and the entry's figure over its reference's.
     pub ratio: Option<(Metric, Interval)>,
-    pub doubt: Option<InconclusiveReason>,
+    pub reason: Option<InconclusiveReason>,
 }
 
 impl<'a> GateDecision<'a> {
@@ -93,7 +93,7 @@ impl<'a> GateDecision<'a> {
             Verdict::Unclear => objection(Verdict::B).and(objection(Verdict::A)),
             claim => objection(claim),
         };
-        let doubt = faulty
+        let reason = faulty
             .map(|cell| {
                 InconclusiveReason::Stated(format!("{} had {}", cell.model, cell.summary.faults[0]))
             })
@@ -101,7 +101,7 @@ impl<'a> GateDecision<'a> {
             .or(objection.map(InconclusiveReason::Stated))
             .or((gate == Gate::CannotTell).then_some(InconclusiveReason::TooWide));
         Self {
-            gate: if doubt.is_some() {
+            gate: if reason.is_some() {
                 Gate::CannotTell
             } else {
                 gate
@@ -109,7 +109,7 @@ impl<'a> GateDecision<'a> {
             entry: Some(&candidate.model),
             workload: Some(workload),
             ratio: Some((metric.clone(), ratio)),
-            doubt,
+            reason,
         }
     }
 
@@ -123,7 +123,7 @@ impl<'a> GateDecision<'a> {
             entry,
             workload,
             ratio: None,
-            doubt: Some(InconclusiveReason::Stated(why.into())),
+            reason: Some(InconclusiveReason::Stated(why.into())),
         }
     }
 }
@@ -135,22 +135,22 @@ pub fn percent(results: &Results) -> Option<f64> {
 }
 
 /// Holds every entry against the baseline, at each gated point. Returns the worst outcome, and the
-/// rulings that gave it.
+/// decisions that gave it.
 pub fn gate(results: &Results, percent: f64) -> (Gate, Vec<GateDecision<'_>>) {
     let missing = results.unavailable.iter();
-    let mut rulings: Vec<_> = missing
+    let mut decisions: Vec<_> = missing
         .map(|missing| GateDecision::unknown(Some(&missing.model), None, "unavailable here"))
         .collect();
-    rulings.extend(
+    decisions.extend(
         (!results.finished).then(|| GateDecision::unknown(None, None, "the run did not finish")),
     );
     for workload in results.shown_points() {
         if workload.gated {
-            rulings.extend(rulings_at(results, workload, percent));
+            decisions.extend(decisions_at(results, workload, percent));
             continue;
         }
         // The gate's metric does not apply here, but an entry that breaks here earns no pass.
-        rulings.extend(results.cells_of(workload).filter_map(|cell| {
+        decisions.extend(results.cells_of(workload).filter_map(|cell| {
             let fault = cell.summary.faults.first()?;
             Some(GateDecision::unknown(
                 Some(&cell.model),
@@ -159,11 +159,11 @@ pub fn gate(results: &Results, percent: f64) -> (Gate, Vec<GateDecision<'_>>) {
             ))
         }));
     }
-    worst(rulings)
+    worst(decisions)
 }
 
-/// A ruling on every entry of a point but the baseline, whether it has figures or not.
-pub(super) fn rulings_at<'a>(
+/// A decision on every entry of a point but the baseline, whether it has figures or not.
+pub(super) fn decisions_at<'a>(
     results: &'a Results,
     workload: &'a Workload,
     percent: f64,
@@ -183,11 +183,12 @@ pub(super) fn rulings_at<'a>(
             percent,
         ))
     };
-    let ruling = |cell: &'a Cell| {
+    let decision = |cell: &'a Cell| {
         // CPU per request stands in for a rate that the generator limited. It cannot excuse a
         // rate that is shown to be worse.
-        let by_rate = by(&Metric::Rate, cell)
-            .filter(|ruling| workload.metric == Metric::Rate && ruling.gate == Gate::Regression);
+        let by_rate = by(&Metric::Rate, cell).filter(|decision| {
+            workload.metric == Metric::Rate && decision.gate == Gate::Regression
+        });
         by_rate.or_else(|| by(judged, cell)).unwrap_or_else(|| {
             let faulty = [Some(cell), baseline]
                 .into_iter()
@@ -204,15 +205,15 @@ pub(super) fn rulings_at<'a>(
     let candidates = results
         .cells_of(workload)
         .filter(|cell| cell.model != workload.baseline);
-    candidates.map(ruling).collect()
+    candidates.map(decision).collect()
 }
 
-pub(super) fn worst(mut rulings: Vec<GateDecision<'_>>) -> (Gate, Vec<GateDecision<'_>>) {
-    let worst = rulings
+pub(super) fn worst(mut decisions: Vec<GateDecision<'_>>) -> (Gate, Vec<GateDecision<'_>>) {
+    let worst = decisions
         .iter()
-        .map(|ruling| ruling.gate)
+        .map(|decision| decision.gate)
         .max()
         .unwrap_or(Gate::CannotTell);
-    rulings.retain(|ruling| ruling.gate == worst);
-    (worst, rulings)
+    decisions.retain(|decision| decision.gate == worst);
+    (worst, decisions)
 }

@@ -53,11 +53,12 @@ pub fn is_settled(results: &Results, workload: &Workload, precision: Option<f64>
         return false;
     }
     if let Some(percent) = gate::percent(results).filter(|_| workload.gated) {
-        let rulings = gate::rulings_at(results, workload, percent);
-        let is_open = |ruling: &gate::GateDecision<'_>| {
-            matches!(ruling.doubt, Some(InconclusiveReason::TooWide))
+        let decisions = gate::decisions_at(results, workload, percent);
+        let is_open = |decision: &gate::GateDecision<'_>| {
+            matches!(decision.reason, Some(InconclusiveReason::TooWide))
         };
-        return !rulings.iter().any(is_open) || gate::gate(results, percent).0 == Gate::Regression;
+        return !decisions.iter().any(is_open)
+            || gate::gate(results, percent).0 == Gate::Regression;
     }
     let margin = metric.margin(workload);
     // A gap that is known to exist is not yet known well enough to quote.

@@ -224,13 +224,13 @@ impl<M> Ring<M> {
     /// # Safety
     /// The entry points only into `self.lent`.
     #[inline]
-    unsafe fn queue(&mut self, entry: squeue::Entry, ticket: OperationId) -> OperationId {
-        let entry = entry.user_data(ticket.0.get());
+    unsafe fn queue(&mut self, entry: squeue::Entry, operation: OperationId) -> OperationId {
+        let entry = entry.user_data(operation.0.get());
         // SAFETY: what is lent outlives the operation.
         while unsafe { self.submissions().push(&entry) }.is_err() {
             self.make_room(1).expect("io_uring_enter failed");
         }
-        ticket
+        operation
     }
 
     #[cold]

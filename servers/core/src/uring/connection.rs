@@ -159,8 +159,8 @@ impl Connection {
             Event::Written(count) => self.update_write(|write| write.written = Some(count)),
             Event::Synced(result) => self.update_write(|write| write.synced = Some(result)),
             Event::CancelMissed => {
-                if let Receive::Cancelling(ticket) = self.receive {
-                    ops.cancel(key, ticket);
+                if let Receive::Cancelling(operation) = self.receive {
+                    ops.cancel(key, operation);
                 }
             }
             Event::Accepted { .. } | Event::Readable => unreachable!("these belong to no task"),
@@ -180,9 +180,9 @@ impl Connection {
 
     /// Once the receive has ended, [`Connection::run`] arms a new one if the task still waits.
     pub fn cancel_receive(&mut self, key: usize, ops: &mut Ops) {
-        if let Receive::Armed(ticket) = self.receive {
-            self.receive = Receive::Cancelling(ticket);
-            ops.cancel(key, ticket);
+        if let Receive::Armed(operation) = self.receive {
+            self.receive = Receive::Cancelling(operation);
+            ops.cancel(key, operation);
         }
     }
 

@@ -465,7 +465,7 @@ fn a_diff_takes_the_days_speed_out_through_the_control() {
     let gates = |new: Results| {
         diff::changes(&day(1e5, 1.2), &new, diff::Scope::Gated, None, None)
             .iter()
-            .map(|change| change.ruling(3.0).gate)
+            .map(|change| change.decision(3.0).gate)
             .collect::<Vec<_>>()
     };
     assert_eq!(gates(day(0.8e5, 1.2)), [Gate::Regression, Gate::Pass]);

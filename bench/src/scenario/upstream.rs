@@ -18,8 +18,8 @@ pub struct UpstreamSpec {
 }
 
 /// The upstreams that were given, and the built-in one if the routes would call one that was not.
-pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpec>, String> {
-    let mut backends: Vec<UpstreamSpec> = Vec::new();
+pub fn upstreams(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpec>, String> {
+    let mut upstreams: Vec<UpstreamSpec> = Vec::new();
     for text in settings.upstream.iter().flatten() {
         let is_name = |name: &str| {
             let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -30,21 +30,21 @@ pub fn backends(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpec
         if command.trim().is_empty() {
             return Err(format!("--upstream takes [NAME=]COMMAND, not `{text}`"));
         }
-        if backends.iter().any(|other| other.name == name) {
+        if upstreams.iter().any(|other| other.name == name) {
             return Err(format!(
                 "two upstreams are called `{name}`; name them, as in --upstream 'cache=COMMAND'"
             ));
         }
-        backends.push(UpstreamSpec::new(name, command));
+        upstreams.push(UpstreamSpec::new(name, command));
     }
     if mix.iter().any(calls_upstream) {
-        let unnamed = |backend: &UpstreamSpec| backend.name == UNNAMED_UPSTREAM;
-        if !backends.iter().any(unnamed) {
-            backends.push(UpstreamSpec::new(UNNAMED_UPSTREAM, BUILT_IN));
+        let unnamed = |upstream: &UpstreamSpec| upstream.name == UNNAMED_UPSTREAM;
+        if !upstreams.iter().any(unnamed) {
+            upstreams.push(UpstreamSpec::new(UNNAMED_UPSTREAM, BUILT_IN));
         }
-        (backends.iter_mut()).for_each(|backend| backend.speaks_http = unnamed(backend));
+        (upstreams.iter_mut()).for_each(|upstream| upstream.speaks_http = unnamed(upstream));
     }
-    Ok(backends)
+    Ok(upstreams)
 }
 
 impl UpstreamSpec {
