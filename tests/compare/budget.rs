@@ -19,8 +19,8 @@ trials![
 ];
 
 fn a_large_gap_ends_a_run_at_an_early_look() {
-    // A thread for each idle connection takes a hundred times the memory, on any machine.
-    let line = "compare --models epoll,threads --idle 100 --use-idle -c 1 -d 5ms --metric user_bytes_per_connection --budget 1h --fail-over 50";
+    // `poll` pays for each idle connection in every call, which on any machine is several times the rest.
+    let line = "compare --models epoll,poll --idle 400 -c 1 -d 10ms --warmup 0 --metric cpu_us_per_request --budget 1h --fail-over 10";
     let results = ioduel(line, &[]).results();
     let rounds = items(&results["cells"][0]["rounds"]).len();
     assert!([6, 9, 13, 19, 27, 39].contains(&rounds), "{rounds}");

@@ -150,7 +150,10 @@ fn error_statuses_win_nothing() {
     .exits(0);
     let warning = "warning: GET /nowhere gets status 404 (no such route; GET / lists them).";
     assert_eq!(ran.stderr.matches(warning).count(), 1, "{}", ran.stderr);
-    let mut rows = ran.stdout.lines();
+    let mut rows = ran
+        .stdout
+        .lines()
+        .skip_while(|line| !line.contains(" errors "));
     let row = rows.find(|line| line.starts_with(" epoll ")).unwrap();
     let asked = each(&ran.results()["cells"][0]["rounds"], "/requests");
     let asked: u64 = items(&asked)

@@ -203,7 +203,7 @@ fn another_build_is_named_by_what_differs() {
 
 fn too_few_clock_ticks_give_no_cpu_split() {
     let mut run = run();
-    let costs = "busiest epoll";
+    let costs = "queued memory epoll";
     on("report new.json --detail", &run).says(&format!("{costs} - -"));
     for round in run["cells"][0]["rounds"].as_array_mut().unwrap() {
         round["server"]["user_ticks"] = json!(10);

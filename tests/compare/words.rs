@@ -99,6 +99,8 @@ fn the_lists_fit_80_columns() {
     let epoll = ioduel("models epoll", &[]).says("trigger=edge|level");
     assert_fits(&epoll.stdout, 24);
     ioduel("models epol", &[]).exits(2).says("`epoll`?");
-    let scenarios = ioduel("scenarios", &[]).exits(0).says("ranking flip?");
+    let scenarios = ioduel("scenarios", &[])
+        .exits(0)
+        .says("gateway 110 s Which runtime is cheapest");
     assert_fits(&scenarios.stdout, 80);
 }

@@ -80,7 +80,7 @@ fn assert_misses_the_second(run: &Run, model: &str) {
     };
     assert_eq!(missing.model, model);
     assert_eq!(missing.points, [results.points[1].point.clone()]);
-    has(&run.table(), &format!("{model} was unavailable"));
+    has(&run.table(), &format!("{model} is unavailable in"));
 }
 
 fn a_model_without_events_misses_only_that_point() {

@@ -109,6 +109,6 @@ fn a_server_gets_room_for_all_the_bodies_of_the_load() {
     run.expect(0, &mut run.compare(flags));
     has(
         &run.read("started"),
-        &format!("--upload-memory {}", 300 << 20),
+        &format!("--upload-memory={}", 300 << 20),
     );
 }

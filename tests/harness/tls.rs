@@ -65,10 +65,7 @@ fn the_answer_says_what_tls_leaves_of_the_gap() {
             .count(),
         2
     );
-    has(
-        &run.table(),
-        "Secure: TLS took epoll's CPU per request from",
-    );
+    has(&run.table(), "== secure: /plaintext, TLS, 4 connections");
 }
 
 fn another_version_gets_no_verdict() {

@@ -369,11 +369,7 @@ fn certificates_and_keys_are_read_however_they_were_joined(engine: &str) {
         }
 
         let server = Server::start("epoll", &["--tls"]);
-        for (group, name) in [
-            ("P-256", "prime256v1"),
-            ("P-384", "secp384r1"),
-            ("X25519", "X25519"),
-        ] {
+        for (group, name) in [("P-256", "prime256v1"), ("X25519", "X25519")] {
             let client = openssl(&format!(
                 "s_client -groups {group} -connect {}",
                 server.address

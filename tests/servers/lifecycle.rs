@@ -199,7 +199,10 @@ fn a_program_names_itself_in_its_usage(model: &Model) {
         .stdout;
     let help = String::from_utf8(help).unwrap();
     assert!(
-        help.contains("Usage: ioduel-epoll [OPTIONS] [OPTION=VALUE:...]"),
+        help.contains(&format!(
+            "Usage: ioduel-{} [OPTIONS] [OPTION=VALUE:...]",
+            model.name
+        )),
         "{help}"
     );
 }

@@ -265,8 +265,16 @@ fn a_shortage_of_descriptors_passes(model: &Model) {
 /// Left alone, the kernel would give a thread as few helpers as its first ring has entries, which
 /// is two for the ring of a probe.
 fn a_ring_has_as_many_helper_threads_as_a_pool(model: &Model) {
-    let traced = Traced::with(model, &["--helper-threads", "77"], "io_uring_register", &[]);
-    let sets_limit = |call: &String| call.contains("IOWQ_MAX_WORKERS, [77, 0]");
+    let traced = Traced::with(
+        model,
+        &["--helper-threads", "77"],
+        "io_uring_register",
+        &["-s", "8"],
+    );
+    let sets_limit = |call: &String| {
+        let arguments = call.split_once("IOWQ_MAX_WORKERS").map(|call| call.1);
+        arguments.is_some_and(|arguments| arguments.contains("77,"))
+    };
     wait_until("the limit is set", || traced.calls().iter().any(sets_limit));
 }
 

@@ -277,10 +277,7 @@ fn the_other_address_of_a_name_is_tried(model: &Model) {
     command
         .args(["--map-root-user", "--mount", "sh", "-c", script])
         .arg(hosts.path());
-    command
-        .env("RESOLV_MULTI", "on")
-        .arg(plain.get_program())
-        .args(plain.get_args());
+    support::wrap(command.env("RESOLV_MULTI", "on"), &plain);
     let server = Server::spawn(&mut command);
     upstream.pooled(&mut Client::connect(&server));
 }

@@ -236,9 +236,12 @@ fn other_peoples_clients_get_no_error(model: &Model) {
         output.status.success() && output.stdout.ends_with(HELLO),
         "{output:?}"
     );
-    // It offers dearer groups too.
+    // Left to itself, rustls would choose the dearest of these.
     reports(
-        &format!("openssl s_client -connect {}", server.address),
+        &format!(
+            "openssl s_client -groups X25519:P-256:P-384 -connect {}",
+            server.address
+        ),
         &["X25519"],
     );
 }

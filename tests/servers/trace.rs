@@ -26,7 +26,7 @@ impl Traced {
         command.args("-D -f --seccomp-bpf -qq --successful-only -y -s 0".split(' '));
         command.args(["--trace", calls, "--output"]).arg(log.path());
         command.args(flags);
-        command.arg(plain.get_program()).args(plain.get_args());
+        support::wrap(&mut command, &plain);
         let server = Server::spawn(&mut command);
         Traced { server, log }
     }

@@ -25,21 +25,22 @@ pub struct Standing {
 
 impl Standing {
     pub fn of(results: &Results) -> Option<Self> {
-        let duels = duels(results);
+        let comparisons = comparisons(results);
         let with = |verdict| {
-            duels.iter().filter(move |duel| {
-                duel.comparison
+            comparisons.iter().filter(move |comparison| {
+                comparison
+                    .comparison
                     .as_ref()
                     .is_some_and(|pair| pair.verdict == verdict)
             })
         };
-        (!duels.is_empty()).then(|| Self {
+        (!comparisons.is_empty()).then(|| Self {
             ahead: with(Verdict::A).count(),
             level: with(Verdict::Tie).count(),
             behind: with(Verdict::B)
-                .map(|duel| format!("\"{}\"", duel.place))
+                .map(|comparison| format!("\"{}\"", comparison.place))
                 .collect(),
-            all: duels.len(),
+            all: comparisons.len(),
         })
     }
 }
@@ -79,16 +80,7 @@ struct PeerComparison<'a> {
     comparison: Option<Comparison>,
 }
 
-/// The same as [`blocks`], under its title.
-pub fn section(results: &Results) -> Vec<Block> {
-    let mut blocks = blocks(results);
-    if !blocks.is_empty() {
-        blocks.insert(0, Block::Heading(TITLE.to_owned()));
-    }
-    blocks
-}
-
-fn duels(results: &Results) -> Vec<PeerComparison<'_>> {
+fn comparisons(results: &Results) -> Vec<PeerComparison<'_>> {
     results
         .shown_points()
         .filter_map(|workload| PeerComparison::at(results, workload))
@@ -96,31 +88,41 @@ fn duels(results: &Results) -> Vec<PeerComparison<'_>> {
 }
 
 /// The table and its terms; nothing unless the scenario asks about peers.
-pub fn blocks(results: &Results) -> Vec<Block> {
+pub fn section(results: &Results) -> Vec<Block> {
     let is_asked = results
         .scenario
         .asks
         .iter()
         .any(|ask| ask.peers == Some(true));
-    let duels = if is_asked { duels(results) } else { Vec::new() };
-    if duels.is_empty() {
+    let comparisons = if is_asked {
+        comparisons(results)
+    } else {
+        Vec::new()
+    };
+    if comparisons.is_empty() {
         return Vec::new();
     }
     let mut rows = Vec::new();
-    for metric in format::distinct(duels.iter().map(|duel| duel.metric)) {
+    for metric in format::distinct(comparisons.iter().map(|comparison| comparison.metric)) {
         rows.push(vec![format!("by {}", metric.label())]);
         rows.extend(
-            duels
+            comparisons
                 .iter()
-                .filter(|duel| duel.metric == metric)
+                .filter(|comparison| comparison.metric == metric)
                 .map(PeerComparison::row),
         );
     }
     let header = ["workload", "ours", "peer", "ratio", "ours is"];
     vec![
+        Block::Heading(TITLE.to_owned()),
         Block::Table(Table::new(header, rows)),
         Block::Paragraph(TERMS.to_owned()),
-        Block::List(duels.iter().filter_map(PeerComparison::remark).collect()),
+        Block::List(
+            comparisons
+                .iter()
+                .filter_map(PeerComparison::remark)
+                .collect(),
+        ),
     ]
 }
 

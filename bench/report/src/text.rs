@@ -14,6 +14,8 @@ pub const OPEN: Style = AnsiColor::Yellow.on_default();
 const STRONG: Style = Style::new().bold();
 const FAINT: Style = Style::new().dimmed();
 const GUTTER: &str = "  ";
+/// The columns of figures that the second part of a split table should have.
+const FEWEST_COLUMNS: usize = 3;
 /// The characters of a bar on either side of the baseline's mark.
 const BAR_REACH: i32 = 4;
 
@@ -147,6 +149,14 @@ impl<'a> Layout<'a> {
                 }
                 _ => slices.push(vec![0, column]),
             }
+        }
+        // A table of one or two columns would look like a mistake, so it takes some from above.
+        while let [.., above, last] = &mut slices[..]
+            && last.len() <= FEWEST_COLUMNS
+            && above.len() > last.len() + 1
+            && self.width(&[last, &above[above.len() - 1..]].concat()) <= WIDTH
+        {
+            last.splice(1..1, above.pop());
         }
         slices
             .iter()

@@ -72,7 +72,7 @@ pub fn scenarios(name: Option<&str>) -> Result<String> {
     if let Some(name) = name {
         return Ok(scenario::built_in(name)?.to_owned());
     }
-    let mut text = format!("  {:15} {:7}  question\n", "scenario", "at most");
+    let mut text = format!("{:17} {:7}  question\n", "scenario", "at most");
     for (name, _) in BUILT_IN {
         let scenario = scenario::load(name)?;
         let seconds = Plan::new(&scenario)?.longest_time().as_secs().div_ceil(10) * 10;

@@ -18,6 +18,7 @@ use clap::{FromArgMatches, Parser, Subcommand};
 use ioduel_common::protocol::Specimen;
 use ioduel_common::{Handler, Routes};
 use ioduel_load as load;
+use ioduel_results::secrets::redact;
 use ioduel_servers::ServeArgs;
 use ioduel_servers::model::Model;
 use ioduel_sys::console::{print, say};
@@ -114,7 +115,7 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
     ran.unwrap_or_else(|error| {
         say(format_args!(
             "error: {}",
-            ioduel_results::secrets::redact(&format!("{error:#}"))
+            redact(&format!("{error:#}"))
                 .lines()
                 .map(ioduel_report::printable)
                 .collect::<Vec<_>>()
@@ -131,7 +132,15 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
 fn parse() -> Result<Command> {
     let cli = help::command();
     let arguments = words::with_command(&cli)?;
-    Ok(Cli::from_arg_matches(&cli.get_matches_from(arguments))?.command)
+    let matches = cli.try_get_matches_from(arguments).map_err(|error| {
+        let text = error.to_string();
+        // clap quotes the value that it refuses, so that may only be printed once it is redacted.
+        if redact(&text) == text {
+            error.exit();
+        }
+        Usage(text.trim_start_matches("error: ").trim_end().to_owned())
+    })?;
+    Ok(Cli::from_arg_matches(&matches)?.command)
 }
 
 fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {

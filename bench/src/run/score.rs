@@ -9,6 +9,12 @@ use super::contender::Contender;
 use super::error::Result;
 use super::turns::RoundState;
 
+/// Linux holds an acknowledgement back for at most this long. Connections that steady load uses less
+/// often are cold in any case, so a lead-in leaves them so.
+const DELAYED_ACK: Duration = Duration::from_millis(40);
+/// How long an entry gets the offered rate, unscored, before each open-loop turn.
+const PACED_LEAD_IN: Duration = Duration::from_millis(5);
+
 /// Whether an entry has some of its scored load still to come.
 pub fn is_owed(round: &RoundState<'_, '_>, contender: &Contender) -> bool {
     let due = round.whole.duration.unwrap_or_default().mul_f64(0.98);
@@ -68,31 +74,22 @@ fn lead_in(round: &mut RoundState<'_, '_>, rate: f64, contender: &mut Contender)
             .next_arrival
             .saturating_duration_since(Instant::now()),
     );
-    let knob = |name: &str, default: f64| {
-        std::env::var(name)
-            .ok()
-            .and_then(|text| text.parse().ok())
-            .unwrap_or(default)
-    };
-    let connections = round.point.spec.connections as f64;
-    // Steady load uses each connection this often. Beyond this, it too finds them cold.
-    let volley = knob("VOLLEY", 1.0) * connections;
-    if connections / rate < knob("COLD", 0.04) && volley > 0.0 {
-        let turn = Turn {
+    let connections = round.point.spec.connections;
+    if connections as f64 / rate < DELAYED_ACK.as_secs_f64() {
+        let one_each = Turn {
             rate: None,
-            requests: Some(volley as u64),
+            requests: Some(connections as u64),
             ..round.lasting(Duration::from_secs(1))
         };
-        round.lead_in(contender, &turn)?;
+        round.lead_in(contender, &one_each)?;
     }
-    let paced = knob("PACED", 0.0);
-    if paced * rate >= 1.0 {
-        let turn = Turn {
-            rate: Some(rate),
+    if PACED_LEAD_IN.as_secs_f64() * rate >= 2.0 {
+        let paced = Turn {
             arrivals: Arrivals::Uniform,
-            ..round.lasting(Duration::from_secs_f64(paced))
+            rate: Some(rate),
+            ..round.lasting(PACED_LEAD_IN)
         };
-        round.lead_in(contender, &turn)?;
+        round.lead_in(contender, &paced)?;
     }
     Ok(())
 }

@@ -113,8 +113,12 @@ impl Point {
                 (requests as f64 / rate.unwrap_or(GUESSED_RATE) as f64).min(86_400.0),
             )
         };
-        // Changing turns adds about a quarter, and a search tries six or seven rates.
-        let factor = if self.slo.is_some() { 8.0 } else { 1.25 };
+        // Changing turns takes time, lead-ins take more, and a search tries six or seven rates.
+        let factor = match self.slo {
+            Some(_) => 8.0,
+            None if self.is_open_loop() => 1.6,
+            None => 1.25,
+        };
         let scored = self.duration(rate).unwrap_or_else(by_count).mul_f64(factor);
         let weighing = Duration::from_millis(if self.spec.use_idle { 500 } else { 0 });
         let start = PER_SERVER + PER_SOCKET * sockets + weighing + self.steady_warmup(rate);

@@ -23,7 +23,12 @@ impl Connector {
     /// Creates a connector that keeps enough sessions for this many `connections` to resume at
     /// once.
     pub fn new(offer: &Offer, connections: usize) -> Result<Self> {
-        let provider = Arc::new(provider(offer.one_cipher)?);
+        let mut provider = provider(offer.one_cipher)?;
+        // In TLS 1.2, a server with a key on a curve needs to see that curve offered.
+        if !offer.one_cipher {
+            provider.kx_groups.push(&rustls_graviola::kx::P384);
+        }
+        let provider = Arc::new(provider);
         let verifier = Arc::new(Verifier::new(&offer.trust, &provider)?);
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?

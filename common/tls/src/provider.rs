@@ -18,13 +18,13 @@ pub fn check_available() -> Result<()> {
     Ok(())
 }
 
-/// A rustls server takes the first of the client's groups that it has. Usual clients list X25519 before
-/// the other two, and send a key for it at once. The post-quantum groups are left out, so that every
-/// handshake does the same work.
+/// Its groups are X25519, for which usual clients send a key at once, and P-256, which RFC 8446
+/// requires. Of these two a rustls server takes the client's first. It would prefer P-384 or a
+/// post-quantum group to both, at the price of a second round trip, so those are left out.
 pub(crate) fn provider(one_cipher: bool) -> Result<CryptoProvider> {
     check_available()?;
     let mut provider = rustls_graviola::default_provider();
-    provider.kx_groups = vec![&kx::X25519, &kx::P256, &kx::P384];
+    provider.kx_groups = vec![&kx::X25519, &kx::P256];
     if one_cipher {
         provider.cipher_suites = vec![
             suites::TLS13_AES_128_GCM_SHA256,

@@ -19,9 +19,12 @@ use crate::wake::{Notifier, Waiter};
 use crate::{clock, lock};
 
 /// A subscriber that is this far behind, beyond what its socket holds, is dropped once it has also
-/// taken nothing for [`STALL_MILLIS`]. One that reads may fall behind by all of `--event-memory`.
+/// taken nothing for [`STALL_MILLIS`] and for [`STALL_TURNS`] turns of its worker's loop. The turns
+/// show that the delay is not the worker's own. One that reads may fall behind by all of
+/// `--event-memory`.
 const STALL_BYTES: u64 = 4 << 20;
 const STALL_MILLIS: u64 = 1000;
+const STALL_TURNS: u64 = 2;
 /// The memory that an event takes besides its bytes.
 const EVENT_OVERHEAD: u64 = 96;
 /// A subscriber that is behind gets events joined up to this size, in one write.
@@ -84,6 +87,8 @@ struct Backlog {
     /// Each event, with the value that `total_bytes` had before it.
     events: VecDeque<(u64, ServerEvent)>,
     total_bytes: u64,
+    /// How often the [`Dispatcher`] has run. Every other woken task runs between two such times.
+    turns: u64,
     /// Subscribers mostly lag alike, so the last events to be joined serve the next one too.
     joined: Option<Joined>,
     subscribers: Slab<Subscriber>,
@@ -104,8 +109,9 @@ struct Subscriber {
     next: Option<u64>,
     /// Whether the subscriber has taken every event, and so must be notified of the next.
     is_caught_up: bool,
-    /// When it was found far behind, if it has taken nothing since.
-    stalled_since: Option<u64>,
+    /// When it was found far behind, if it has taken nothing since: the time in milliseconds, and
+    /// the backlog's `turns`.
+    stalled_since: Option<(u64, u64)>,
 }
 
 impl Feed {
@@ -185,14 +191,20 @@ impl Feed {
         }
     }
 
+    /// Dispatches as a task of its own, and not in the course of a publish.
+    pub fn dispatch_in_own_turn(&self, now_millis: u64) {
+        lock(&self.backlog).turns += 1;
+        self.dispatch(now_millis);
+    }
+
     /// Wakes the subscribers that have something to send, drops those that are too far behind, and
     /// forgets the events that all the others have taken.
-    pub fn dispatch(&self, now_millis: u64) {
+    fn dispatch(&self, now_millis: u64) {
         let (mut backlog, mut inbox) = (lock(&self.backlog), lock(&self.inbox));
         backlog.absorb(&mut inbox, self.memory_limit);
         let is_draining = inbox.is_draining;
         drop(inbox);
-        let (first, end) = (backlog.first, backlog.end());
+        let (first, end, turns) = (backlog.first, backlog.end(), backlog.turns);
         // A subscriber whose next event is before this one is more than `STALL_BYTES` behind.
         let recent = backlog.total_bytes.saturating_sub(STALL_BYTES);
         let first_recent = first + backlog.events.partition_point(|event| event.0 < recent) as u64;
@@ -201,8 +213,10 @@ impl Feed {
             let Some(next) = subscriber.next else {
                 continue;
             };
-            let has_stalled = next < first_recent
-                && *subscriber.stalled_since.get_or_insert(now_millis) + STALL_MILLIS <= now_millis;
+            let has_stalled = next < first_recent && {
+                let (millis, turn) = *subscriber.stalled_since.get_or_insert((now_millis, turns));
+                millis + STALL_MILLIS <= now_millis && turn + STALL_TURNS <= turns
+            };
             if next < first || has_stalled {
                 if !has_stalled {
                     self.counters.reach(Limit::EventMemory);
@@ -284,7 +298,7 @@ struct Dispatcher {
 impl BackgroundTask for Dispatcher {
     fn poll_op(&mut self, waker: &Waker) -> Option<Op> {
         if self.waiter.poll(waker) {
-            self.feed.dispatch(clock::millis());
+            self.feed.dispatch_in_own_turn(clock::millis());
         }
         None
     }
@@ -329,6 +343,14 @@ impl Subscription {
         (subscriber.next, subscriber.stalled_since) = (Some(next), None);
         subscriber.is_caught_up = self.is_caught_up;
         bytes.map_or(Delivery::Wait, Delivery::Send)
+    }
+
+    /// Notes that its socket has taken some bytes, so it has not stalled.
+    #[inline]
+    pub fn note_progress(&self) {
+        if !self.is_caught_up {
+            lock(&self.feed.backlog).subscribers[self.key].stalled_since = None;
+        }
     }
 
     pub fn is_dropped(&self) -> bool {

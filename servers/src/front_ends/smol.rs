@@ -1,22 +1,22 @@
 //! `smol`: epoll says when, then plain system calls. Each wait arms its socket anew.
 
 use std::future::pending;
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Read};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroU64;
 use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::ready;
+use std::task::{Poll, ready};
 use std::time::Duration;
-use std::{fs, mem, thread};
+use std::{fs, thread};
 
 use ioduel_servers_core::front_end::{
     Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
     Worker, Writer, read_at, read_when_ready, run_workers, write_at,
 };
-use smol::io::{AsyncRead, AsyncWriteExt};
+use smol::io::AsyncWriteExt;
 use smol::{Async, Executor, Timer, block_on, unblock};
 
 static EXECUTOR: Executor<'_> = Executor::new();
@@ -33,28 +33,23 @@ pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
     block_on(EXECUTOR.run(run_workers::<Smol>(workers, Settings::default())))
 }
 
+/// async-io starts a thread that looks every 50 µs or so whether the workers neglect the reactor.
+/// Here it has only the workers' cores, and would inherit their timer slack of 1 ns, so each look
+/// would interrupt a worker. It is therefore started from a thread that has Linux's usual slack, and
+/// the scheduling policy under which a thread that wakes preempts no other.
 fn start_reactor_thread() -> io::Result<()> {
-    let mode = std::env::var("SMOL_MODE").unwrap_or_default();
-    let slack: u64 = std::env::var("SMOL_SLACK").map_or(50_000, |s| s.parse().unwrap());
-    let start = move || {
-        rustix::thread::set_current_timer_slack(NonZeroU64::new(slack))?;
-        if mode == "batch" {
-            // SAFETY: TEMPORARY
-            unsafe {
-                libc::sched_setscheduler(
-                    0,
-                    libc::SCHED_BATCH,
-                    &libc::sched_param { sched_priority: 0 },
-                )
-            };
-        }
+    const USUAL_SLACK_NANOS: u64 = 50_000;
+    let start = || {
+        rustix::thread::set_current_timer_slack(NonZeroU64::new(USUAL_SLACK_NANOS))?;
+        let parameters = libc::sched_param { sched_priority: 0 };
+        // SAFETY: the call only reads `parameters`. If a sandbox refuses it, smol is merely slower.
+        unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &parameters) };
         block_on(async {});
         Ok(())
     };
-    thread::spawn(start).join().unwrap()
+    thread::spawn(start).join().expect("it does not panic")
 }
 
-/// smol as a [`Runtime`].
 struct Smol;
 
 impl Runtime for Smol {
@@ -94,13 +89,19 @@ struct Half<'a>(&'a Async<TcpStream>);
 
 impl Reader for Half<'_> {
     async fn read(&mut self, most: usize) -> io::Result<Received> {
-        let mut is_waiting = false;
+        // `poll_read` would try the socket whenever the task is woken, for an event or a call too.
+        let (stream, mut readable) = (self.0, None);
         read_when_ready(most, |context, buffer| {
-            // `poll_read` tries the socket on every poll, also when the task was woken for something else.
-            if mem::replace(&mut is_waiting, true) {
-                ready!(self.0.poll_readable(context))?;
+            loop {
+                if readable.is_none() {
+                    match stream.get_ref().read(buffer) {
+                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                        count => return Poll::Ready(count),
+                    }
+                }
+                ready!(Pin::new(readable.get_or_insert_with(|| stream.readable())).poll(context))?;
+                readable = None;
             }
-            Pin::new(&mut self.0).poll_read(context, buffer)
         })
         .await
     }

@@ -169,3 +169,13 @@ pub fn program(name: &str) -> Option<PathBuf> {
         .map(|directory| directory.join(name))
         .find(|path| path.is_file())
 }
+
+/// Makes `wrapper`, such as strace, run `command`: adds its words and its variables.
+pub fn wrap(wrapper: &mut Command, command: &Command) {
+    wrapper.arg(command.get_program()).args(command.get_args());
+    wrapper.envs(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+}

@@ -76,7 +76,7 @@ fn gaps(view: &View<'_>) -> Markup {
         Vec::from_iter(asked.cloned())
     };
     html! {
-        (blocks::draw(peers::blocks(view.results)))
+        (blocks::draw(peers::section(view.results)))
         @for metric in format::distinct(view.groups.iter().flat_map(metrics_of)) {
             @let groups = view.groups.iter().filter(|group| metrics_of(group).contains(&metric));
             @let (swept, plain): (Vec<_>, Vec<_>) = groups.partition(|group| group.has_sweep());

@@ -119,7 +119,7 @@ impl Metric {
     pub fn figure(&self, workload: &Workload, cell: &Cell) -> Option<f64> {
         match self {
             Self::Latency(Times::All, at) => cell.summary.latency_us.at(*at),
-            Self::Latency(Times::Typical, _) if self.objection(workload, cell).is_some() => None,
+            Self::Latency(Times::Typical, _) if self.lacks_samples(cell) => None,
             Self::Latency(times, at) if *times != Times::Typical => {
                 let micros = cell
                     .pooled(|all| times.histogram(all))
@@ -154,28 +154,30 @@ impl Metric {
 
     /// Why this cell's figure may be shown but not judged.
     pub fn objection(&self, workload: &Workload, cell: &Cell) -> Option<String> {
-        let Self::Latency(times, _) = self else {
-            return (*self == Self::SchedulerShare)
-                .then(|| "a profile is a single observation".to_owned());
-        };
-        let samples = cell.total(|round| {
-            times
-                .histogram(&round.measurement.tally.histograms)
-                .map_or(0.0, |times| times.len() as f64)
-        });
-        if !workload.open_loop {
-            Some(
+        match self {
+            Self::SchedulerShare => Some("a profile is a single observation".to_owned()),
+            Self::Latency(..) if !workload.open_loop => Some(
                 "closed-loop percentiles only restate connections over rate; give a --rate"
                     .to_owned(),
-            )
-        } else if samples / (cell.rounds.len() as f64) < self.samples_needed()? {
-            Some(format!(
+            ),
+            _ if self.lacks_samples(cell) => Some(format!(
                 "too few samples lie beyond {}; lengthen --duration",
                 self.label()
-            ))
-        } else {
-            None
+            )),
+            _ => None,
         }
+    }
+
+    /// Whether this is a percentile for which the cell's average round has too few samples.
+    fn lacks_samples(&self, cell: &Cell) -> bool {
+        let (Self::Latency(times, _), Some(needed)) = (self, self.samples_needed()) else {
+            return false;
+        };
+        let samples = cell.total(|round| {
+            let histogram = times.histogram(&round.measurement.tally.histograms);
+            histogram.map_or(0.0, |times| times.len() as f64)
+        });
+        samples / (cell.rounds.len() as f64) < needed
     }
 }
 

@@ -116,6 +116,12 @@ fn faults(workload: &Workload, cell: &Cell, errors: &BTreeMap<String, u64>) -> V
     let mut unscored = sum(tallies().map(|tally| &tally.unscored_errors));
     // A server that is still warming up, or is being traced, may fall behind the offered rate.
     unscored.remove("unsent");
+    // A kind that the scored turns had too has been named above.
+    let is_named = |kind: &str| {
+        errors.contains_key(kind)
+            || (kind.strip_prefix("status ")).is_some_and(|status| statuses.contains_key(status))
+    };
+    unscored.retain(|kind, _| !is_named(kind));
     faults.extend(unscored.iter().map(|(kind, count)| {
         format!("{count} errors of the kind `{kind}` outside the scored turns")
     }));

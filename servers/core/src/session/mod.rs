@@ -297,6 +297,9 @@ impl Session {
             return;
         }
         out.advance(count);
+        if let Some(subscription) = &self.subscription {
+            subscription.note_progress();
+        }
         self.at_risk = self
             .at_risk
             .saturating_add(count.try_into().unwrap_or(u16::MAX));

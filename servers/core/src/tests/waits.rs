@@ -52,9 +52,12 @@ fn after_a_burst(flags: &str) -> Driver {
 #[test]
 fn after_a_burst_a_subscriber_that_reads_gets_it_all_and_one_that_does_not_is_dropped() {
     let mut driver = after_a_burst("");
+    // The burst kept the worker busy for a long time, which is no fault of either.
+    let (feed, later) = (driver.context.feed, clock::millis() + 5000);
+    feed.dispatch_in_own_turn(later);
     driver.tasks[0].is_stalled = false;
     driver.run();
-    driver.context.feed.dispatch(clock::millis() + 1000);
+    feed.dispatch_in_own_turn(later);
     driver.run();
     assert_eq!(driver.tasks[0].replies().matches("data: ").count(), 8);
     assert!(!driver.tasks[0].is_closed() && driver.tasks[1].is_closed());
