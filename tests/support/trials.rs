@@ -7,14 +7,8 @@ use libtest_mimic::Trial;
 
 /// A test that fails by panicking.
 pub fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
-    let name: String = name.into();
-    Trial::test(name.clone(), move || {
-        let t = std::time::Instant::now();
+    Trial::test(name, move || {
         test();
-        if let Ok(mut f) = std::fs::File::options().append(true).open("/tmp/times") {
-            use std::io::Write;
-            let _ = f.write_all(format!("{:.2} {name}\n", t.elapsed().as_secs_f64()).as_bytes());
-        } // TEMPORARY
         Ok(())
     })
 }

@@ -49,6 +49,7 @@ pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) ->
     }
     // A server may have room for no more connections than the load's.
     round.run.sides.each_load(|_| orders::Close(contender.id))?;
+    round.run.sides.server.call(orders::Resume(contender.id))?;
     fetch(round, contender)
 }
 

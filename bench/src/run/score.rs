@@ -51,7 +51,7 @@ pub fn next_turn(
             // It goes on past `length` while a request is late, so a pause or a backlog is seen whole.
             Turn {
                 seed,
-                enough: Some(length),
+                enough: Some(until_last_arrival(whole, rate, length)),
                 duration: Some(left),
                 ..whole.clone()
             }
@@ -62,6 +62,19 @@ pub fn next_turn(
     contender.next_arrival = start + Duration::from_secs_f64(report.totals.seconds);
     contender.scored.push(report);
     Ok(())
+}
+
+/// How far into a turn of this `length` its last request has been sent. The turn need not wait out
+/// the gap after that, which at a low rate is most of it.
+fn until_last_arrival(whole: &Turn, rate: f64, length: Duration) -> Duration {
+    const MARGIN: Duration = Duration::from_millis(1);
+    match whole.arrivals {
+        Arrivals::Poisson => length,
+        Arrivals::Uniform => {
+            let gaps = (length.as_secs_f64() * rate).ceil() - 1.0;
+            (Duration::from_secs_f64(gaps.max(0.0) / rate) + MARGIN).min(length)
+        }
+    }
 }
 
 /// Brings a server back to the state that steady load would keep it in. While the others had their

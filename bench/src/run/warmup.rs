@@ -10,11 +10,6 @@ use super::settling::{LONGEST_WATCH, Settled, WINDOW};
 use super::turns::RoundState;
 use crate::scenario::Warmup;
 
-/// The default length of a turn. The machine's speed moves by tens of percent within a second, so
-/// the entries must take turns faster than that. Shorter turns would favour the models that batch
-/// least.
-const TURN: Duration = Duration::from_millis(20);
-
 /// Warms the server up, and learns from that how long its turns must be.
 pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     let point = round.point;
@@ -22,7 +17,7 @@ pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Res
         (Some(Warmup::For(_)), _) | (None, Program::Model { .. }) => {}
         _ => settle(round, contender)?,
     }
-    contender.turn_length = point.settings.turn.map_or(TURN, |span| span.0);
+    contender.turn_length = point.turn_length(Duration::ZERO);
     let length = point.steady_warmup(round.workload().offered_rate);
     if length.is_zero() {
         return Ok(());
@@ -34,12 +29,8 @@ pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Res
             "{label} sends a line end after a reply, outside its stated length. It was passed over."
         ));
     }
-    // A closed-loop turn fills and drains every connection, so it lasts for several latencies.
-    if !point.is_open_loop() {
-        let latency = point.in_flight() as f64 * totals.seconds / totals.replies.max(1) as f64;
-        contender.turn_length =
-            Duration::from_secs_f64((8.0 * latency).min(1.0)).max(contender.turn_length);
-    }
+    let latency = point.in_flight() as f64 * totals.seconds / totals.replies.max(1) as f64;
+    contender.turn_length = point.turn_length(Duration::from_secs_f64(latency));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ioduel_results::{Metric, Times};
+use ioduel_results::{Metric, Program, Times};
 
 use super::point::Point;
 use super::values::Warmup;
@@ -15,11 +15,23 @@ const SHORT_ROUND: [Duration; 2] = [Duration::from_millis(150), Duration::from_m
 const LONG_ROUND: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
 /// The longest that a round is made, for the samples of a percentile that was named.
 const LONGEST_ROUND: Duration = Duration::from_secs(30);
+/// At a low rate a round is made long enough for this many requests, within a limit.
+const FEWEST_ARRIVALS: (f64, Duration) = (20.0, Duration::from_secs(2));
 /// Each entry's time in the one round of a probe.
 const PROBE: Duration = Duration::from_millis(80);
 const LONGEST_WARMUP: Duration = Duration::from_millis(100);
+/// The shortest turn, and how many latencies a closed-loop turn lasts. The machine's speed moves by
+/// tens of percent within a second, so the entries must take turns faster than that. But a
+/// closed-loop turn fills and drains every connection, which favours the models that batch least.
+const USUAL_TURN: (Duration, u32) = (Duration::from_millis(20), 8);
+/// The same for closed-loop turns among builds of one model, which all batch alike.
+const ONE_MODEL_TURN: (Duration, u32) = (Duration::from_millis(2), 1);
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// About what it takes to open, and later to close, one connection.
 const PER_SOCKET: Duration = Duration::from_micros(60);
+/// About what it takes to begin and end one turn, and to deliver an event to one subscriber.
+const PER_TURN: Duration = Duration::from_millis(3);
+const PER_DELIVERY: Duration = Duration::from_micros(7);
 /// About what it takes to start and stop one server.
 const PER_SERVER: Duration = Duration::from_millis(25);
 
@@ -66,12 +78,39 @@ impl Point {
         };
         // No more time should go into opening connections than into using them.
         let usual = usual.max((2 * PER_SOCKET * self.spec.sockets() as u32).min(LONG_ROUND[1]));
+        let (arrivals, limit) = FEWEST_ARRIVALS;
+        let for_arrivals = rate.map_or(0.0, |rate| arrivals / rate as f64);
+        let usual = match settings.quick {
+            Some(true) => usual,
+            _ => usual.max(Duration::from_secs_f64(for_arrivals).min(limit)),
+        };
         let longest = match self.named_metric() {
             Some(_) => LONGEST_ROUND,
             None => LONG_ROUND[1],
         };
         let for_samples = rate.and_then(|rate| self.time_for_samples(rate));
         Some(usual.max(for_samples.unwrap_or_default().mul_f64(1.2).min(longest)))
+    }
+
+    /// How long a turn lasts, where a request takes `latency`.
+    pub fn turn_length(&self, latency: Duration) -> Duration {
+        let (shortest, latencies) = match self.settings.turn {
+            Some(given) => return given.0,
+            None if self.is_open_loop() => return USUAL_TURN.0,
+            None if self.compares_builds_of_one_model() => ONE_MODEL_TURN,
+            None => USUAL_TURN,
+        };
+        (latency * latencies).clamp(shortest, LONGEST_TURN)
+    }
+
+    /// Whether there are several entries, which all name the same model with the same options.
+    fn compares_builds_of_one_model(&self) -> bool {
+        let models = self.entries.iter().map(|entry| match &entry.program {
+            Program::Model { model, .. } => Some(model),
+            Program::External { .. } => None,
+        });
+        let models: Vec<_> = models.collect();
+        models.len() > 1 && (models.iter()).all(|model| model.is_some() && *model == models[0])
     }
 
     /// If the point is judged by a percentile: how long a round at `rate` must be to have enough
@@ -119,10 +158,20 @@ impl Point {
             None if self.is_open_loop() => 1.6,
             None => 1.25,
         };
-        let scored = self.duration(rate).unwrap_or_else(by_count).mul_f64(factor);
+        let duration = self.duration(rate).unwrap_or_else(by_count);
+        let entries = self.entries.len() as u32;
+        let arrivals = duration.as_secs_f64() * rate.unwrap_or(GUESSED_RATE) as f64;
+        let scored = match arrivals <= duration.div_duration_f64(USUAL_TURN.0) {
+            // A turn of one request ends with its reply, and the others' turns fill the gap after it.
+            true => {
+                let turn = PER_TURN + PER_DELIVERY * self.spec.subscribers as u32;
+                (turn.mul_f64(arrivals) * entries).max(duration)
+            }
+            false => duration.mul_f64(factor) * entries,
+        };
         let weighing = Duration::from_millis(if self.spec.use_idle { 500 } else { 0 });
         let start = PER_SERVER + PER_SOCKET * sockets + weighing + self.steady_warmup(rate);
-        (start + scored) * self.entries.len() as u32
+        start * entries + scored
     }
 
     /// What the point adds to the budget of a run that is given none.

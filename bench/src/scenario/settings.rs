@@ -152,7 +152,7 @@ settings! {
     #[arg(long, value_name = "DURATION|auto")]
     warmup: Warmup = PACING;
 
-    /// The shortest stretch of load that one entry gets before the next has its turn [default: 20ms]
+    /// The stretch of load that one entry gets before the next has its turn [default: about 20ms]
     #[arg(long, value_name = "DURATION")]
     turn: Span = PACING;
 

@@ -371,11 +371,12 @@ impl IoEngine for Uring {
         // Handling a completion can bring more. They wait for the next reading of the clock.
         let mut batch = mem::take(&mut self.batch);
         batch.extend(iter::from_fn(|| self.ring.next()));
-        let now = self.clock.now();
+        // `has_work` can stay true with nothing to do, so only completions count as work.
+        let (now, worked) = (self.clock.now(), !batch.is_empty());
         batch
             .drain(..)
             .try_for_each(|cqe| self.handle(client, cqe, now))?;
         self.batch = batch;
-        Ok(true)
+        Ok(worked)
     }
 }

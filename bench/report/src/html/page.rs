@@ -37,11 +37,20 @@ impl<'a> Subject<'a> {
             .as_ref()
             .filter(|focus| !focus.points.is_empty())
         {
-            let points = focus
-                .points
+            let mut points =
+                Vec::from_iter(focus.points.iter().map(|&index| &results.points[index]));
+            // A finding about part of a sweep is shown with the rest of that sweep.
+            if points
                 .iter()
-                .map(|&index| &results.points[index])
-                .collect();
+                .all(|point| point.shares_series_with(points[0]))
+            {
+                let first = points[0];
+                points = Vec::from_iter(
+                    results
+                        .shown_points()
+                        .filter(|point| point.shares_series_with(first)),
+                );
+            }
             return Some(Self {
                 metric: &focus.metric,
                 points,
@@ -92,7 +101,11 @@ impl<'a> Subject<'a> {
                 .extend(entry.map(|entry| entry.description.as_str()));
         }
         // With two entries, their pair is all that there is to show.
-        let pairs = if view.entries.len() > 2 { *pairs } else { &[] };
+        let pairs = if view.results.measured(points[0]).len() > 2 {
+            *pairs
+        } else {
+            &[]
+        };
         bars::draw(kind, [gaps::within_pairs(view, points, metric, pairs), all])
     }
 }
