@@ -85,11 +85,11 @@ fn the_commands_in_the_manual_run() {
 fn the_readme_shows_the_run_that_it_ships() {
     let read = |name| std::fs::read_to_string(top().join(name)).unwrap();
     let (readme, run) = (read("README.md"), read("docs/results.json"));
-    let (_, table) = readme.split_once("```text\n").unwrap();
-    let (table, _) = table.split_once("```").unwrap();
+    let (_, answer) = readme.split_once("```text\n").unwrap();
+    let (answer, _) = answer.split_once("```").unwrap();
     ioduel("report run.json", &[("run.json", run.as_bytes())])
         .exits(0)
-        .says(&table.split_whitespace().collect::<Vec<_>>().join(" "));
+        .says(&answer.split_whitespace().collect::<Vec<_>>().join(" "));
 }
 
 fn shortened(line: &str) -> String {
@@ -106,7 +106,10 @@ fn shortened(line: &str) -> String {
         .filter(|limit| !line.contains(&format!("{} ", limit.split(' ').next().unwrap())));
     if let Some(flags) = line.strip_prefix("ioduel load") {
         format!("ioduel load -n 100 {flags}")
-    } else if line == "ioduel" || line.starts_with("ioduel compare") {
+    } else if ["ioduel compare", "ioduel tokio", "ioduel gateway"]
+        .iter()
+        .any(|start| line.starts_with(start))
+    {
         format!("{line} {}", fresh.collect::<Vec<_>>().join(" "))
     } else {
         line.to_owned()

@@ -6,7 +6,7 @@ use ioduel_results::stats::verdict;
 use ioduel_results::{Cell, Family, Workload};
 
 use super::scope::Scope;
-use super::wording::{adjectives, clause, close, largest, noun, sequel};
+use super::wording::{adjectives, clause, close, difference, largest, noun, sequel};
 use crate::reading::{Pair, Reading};
 use crate::{describe, format, sweep};
 
@@ -141,21 +141,36 @@ impl fmt::Display for Best<'_> {
                     .unwrap_or_default()
             ),
             (.., Some((_, share))) if self.is_level() => format!(
-                "{of}the choice of {kind} makes little difference{when}: each is within {} of {baseline} in {}",
+                "{of}the choice of {kind} makes {}{when}: each is within {} of {baseline} in {}",
+                difference(share),
                 format::share(share),
                 noun(&scope.metric)
             ),
             (None, None, None) => format!("it is unclear which {kind} is {best}{when}"),
-            (None, lag, _) => format!(
-                "{of}no {kind} is {}{better} than {baseline}{when}{}",
-                if is_any_unclear || close(pairs).is_some() {
-                    "shown to be "
-                } else {
-                    ""
-                },
-                lag.map(|lag| format!(": {}", placed(lag, clause)))
-                    .unwrap_or_default()
-            ),
+            (None, lag, close) => {
+                let nearest = close.and_then(|(pairs, _)| {
+                    let gain = |pair: &Pair<'_>| pair.gain().value;
+                    pairs.into_iter().max_by(|a, b| gain(a).total_cmp(&gain(b)))
+                });
+                let is_shown = !is_any_unclear && nearest.is_none();
+                let evidence = match (nearest, lag) {
+                    (Some(nearest), Some(lag)) => {
+                        format!(
+                            ": {}, while {}",
+                            placed(nearest, clause),
+                            placed(lag, sequel)
+                        )
+                    }
+                    (Some(pair), None) | (None, Some(pair)) => {
+                        format!(": {}", placed(pair, clause))
+                    }
+                    (None, None) => String::new(),
+                };
+                format!(
+                    "{of}no {kind} is {}{better} than {baseline}{when}{evidence}",
+                    if is_shown { "" } else { "shown to be " }
+                )
+            }
         };
         formatter.write_str(&scope.sentence(&words))
     }

@@ -66,16 +66,18 @@ impl Measured<'_> {
 
     /// `4.1x to 7.9x`, or `at most 20%` where no gap was shown.
     fn amount(&self) -> String {
-        let words = |factor: f64| match factor {
+        let words = |factor: f64, largest: f64| match largest {
             2.0.. => format::times(factor),
             _ => format!("{:.0}%", (factor - 1.0) * 100.0),
         };
         if !self.pairs.iter().all(|pair| pair.reading.is_decided()) {
-            return format!("at most {}", words(self.bounds().1));
+            let (_, most) = self.bounds();
+            return format!("at most {}", words(most, most));
         }
         let mut factors: Vec<_> = self.factors().map(|factor| factor.value).collect();
         factors.sort_by(f64::total_cmp);
-        format::distinct([factors[0], factors[factors.len() - 1]].map(words)).join(" to ")
+        let largest = factors[factors.len() - 1];
+        format::distinct([factors[0], largest].map(|factor| words(factor, largest))).join(" to ")
     }
 
     /// What the change does to the figure.

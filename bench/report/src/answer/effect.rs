@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::scope::Scope;
-use super::wording::{clause, close, largest, sequel};
+use super::wording::{clause, close, difference, largest, sequel};
 use crate::reading::{Pair, Reading};
 use crate::{format, sweep};
 
@@ -80,7 +80,7 @@ impl<'a> Effect<'a> {
                 format!("{name} pays{how}{when}")
             }
             Reading::Worse => format!("{name} does not pay{when}"),
-            Reading::Within(_) => format!("{name} makes little difference{when}"),
+            Reading::Within(share) => format!("{name} makes {}{when}", difference(share)),
             Reading::Unclear | Reading::Withheld => {
                 format!("this run cannot tell whether {name} pays{when}")
             }
@@ -152,7 +152,8 @@ impl fmt::Display for Effect<'_> {
                 " The ranking flips between {before} and {after}."
             )?;
         }
-        if self.name.is_some() && self.pairs.iter().all(|pair| pair.controlled) {
+        let is_controlled = self.pairs.iter().all(|pair| pair.controlled);
+        if self.name.is_some() && is_controlled && !self.lead().reading.is_open() {
             formatter.write_str(" The two differ in nothing else.")?;
         }
         Ok(())

@@ -115,6 +115,14 @@ pub fn close<'a>(pairs: &[Pair<'a>]) -> Option<(Vec<Pair<'a>>, f64)> {
     Some((pairs, shares.into_iter().reduce(f64::max)?))
 }
 
+/// What entries that are within this share of each other show.
+pub fn difference(share: f64) -> &'static str {
+    match share {
+        ..=0.1 => "little difference",
+        _ => "no clear difference",
+    }
+}
+
 pub fn is_or_are(count: usize) -> &'static str {
     if count == 1 { "is" } else { "are" }
 }

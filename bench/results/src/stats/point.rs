@@ -15,7 +15,8 @@ pub fn summarise(results: &mut Results, point: usize) {
     }
     let pauses = tails::pauses(&results.cells_of(workload).collect::<Vec<_>>());
     for (Cell { summary, .. }, pauses) in results.cells.iter_mut().filter(is_here).zip(pauses) {
-        summary.pauses = pauses;
+        // A disk's stalls are not measured, so they cannot be told from the server's own pauses.
+        summary.pauses = pauses.filter(|_| !workload.uses_log());
         summary.machine_tail = tails::machine_tail(summary);
     }
     let pairs = verdict::pairs(workload, &results.measured(workload));

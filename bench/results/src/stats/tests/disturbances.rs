@@ -69,6 +69,14 @@ fn a_pause_that_no_stall_explains_is_named_and_is_not_the_machines() {
 }
 
 #[test]
+fn a_holdup_beside_a_log_is_laid_to_no_server() {
+    let mut results = held_up(&[], &[(20, 0, 2)]);
+    results.points[0].bare_sync_us.push(70.0);
+    summarise(&mut results, 0);
+    assert_eq!(pauses(&results), [None, None]);
+}
+
+#[test]
 fn neither_a_tick_of_stolen_time_nor_shorter_stalls_hide_a_pause() {
     let named = [None, Some((20e3, 1.0))];
     assert_eq!(pauses(&held_up(&[], &[(20, 0, 10)])), named);
