@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result<()> {
     })? + "\n";
     let printed = match json_to_stdout {
         true => print(&json),
-        false => print(&summary::text(
+        false => print(summary::text(
             &spec,
             &turn,
             engine,
