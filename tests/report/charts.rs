@@ -173,7 +173,10 @@ pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser
     let legend = "#answer .switch[value='1']";
     browser.click(legend);
     assert!(!browser.text(".name, summary").contains("gone"));
-    assert_eq!(browser.texts("#answer g.line").len(), 2);
+    // Chromium's `checkVisibility` is true of an SVG group that is not displayed.
+    let drawn =
+        "all('#answer g.line').filter(line => getComputedStyle(line).display != 'none').length";
+    assert_eq!(browser.eval(drawn), 2);
     assert_eq!(browser.text("header output"), "1 hidden");
     for figure in ["#answer figure", "#costs figure"] {
         let saved = browser.saved_words(figure);

@@ -14,7 +14,7 @@ use crate::{clock, lock};
 const SWEEP_BATCH: usize = 256;
 
 /// When a task times out, and whether a server that is stopping should wait for it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Expiry(u64);
 
 impl Expiry {
@@ -22,6 +22,10 @@ impl Expiry {
     pub const NEVER: Self = Self(0);
     /// The task has no timeout, since it is the server and not the peer that is taking its time.
     pub const WORKING: Self = Self(u64::MAX);
+
+    /// As [`Expiry::WORKING`], which the next sweep turns it into, notifying the task. So a task
+    /// learns that it has been waiting for a while, without a timer.
+    pub const WORKING_UNTIL_SWEEP: Self = Self(u64::MAX - 2);
 
     /// `millis` is a time of [`clock::millis`]. `is_busy` says that a reply is in progress.
     #[inline]
@@ -74,6 +78,11 @@ impl Deadlines {
                 is_any_busy |= expiry.is_busy();
                 if expiry.is_past(now_millis) {
                     expired.push((Arc::clone(&entry.notifier), entry.blocking_socket.upgrade()));
+                } else if expiry == Expiry::WORKING_UNTIL_SWEEP {
+                    // The task may have set another expiry meanwhile, which must stay.
+                    let stored = &entry.notifier.expiry;
+                    let _ = stored.compare_exchange(expiry.0, Expiry::WORKING.0, Relaxed, Relaxed);
+                    expired.push((Arc::clone(&entry.notifier), None));
                 }
             }
             drop(entries);

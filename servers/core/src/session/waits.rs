@@ -1,5 +1,5 @@
 //! A session that waits for something other than its socket: for its handler, or for events.
-//! It keeps a receive in flight meanwhile, which is how it learns that the client has left.
+//! During a long wait it keeps a receive in flight, which is how it learns that the client has left.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use super::handler::{HandlerRunner, HandlerStep};
 use super::{InFlight, Next, Session};
 use crate::buffers;
 use crate::counters::Fault;
+use crate::deadline::Expiry;
 use crate::events::Delivery;
 use crate::op::Op;
 
@@ -55,6 +56,11 @@ impl Session {
             (self.handler).get_or_insert_with(|| HandlerRunner::new(self.context, waiter));
         match handler.poll(&mut self.protocol, waiter, patience) {
             HandlerStep::Execute(op) => return ControlFlow::Break(Some(op)),
+            // Most handlers answer at once. On a ring, a receive before the reply finds nothing and
+            // costs a wake-up, where one after it often finds the next request.
+            HandlerStep::Wait if self.deadline.get() == Expiry::WORKING_UNTIL_SWEEP => {
+                return ControlFlow::Break(None);
+            }
             HandlerStep::Wait => return ControlFlow::Break(self.watch_for_hangup()),
             HandlerStep::GiveUp => self.abort(None),
             HandlerStep::Ready => {

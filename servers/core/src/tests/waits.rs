@@ -25,6 +25,12 @@ fn a_handler_that_gives_nothing_is_dropped_once_its_client_has_left() {
             let mut driver = Driver::new(server("--idle-timeout 100ms"), None);
             driver.connect(&get(path));
             driver.run();
+            assert!(
+                driver.tasks[0].receive.is_none(),
+                "a short wait needs no receive"
+            );
+            driver.context.scheduler.deadlines.sweep(clock::millis());
+            driver.run();
             let client = &mut driver.tasks[0];
             assert!(client.receive.is_some() && client.timer.is_none());
             client.hangs_up = !is_reset;
