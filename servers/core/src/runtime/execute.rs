@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::mem;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
@@ -70,6 +71,10 @@ async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) ->
         let op = poll_fn(|context| {
             // A future is polled when the task is woken, and when it is new.
             let (mut poll_read, mut poll_write, mut poll_sleep) = (true, true, true);
+            // A receive that only watches for a hang-up is polled last, and not at all in a wake-up
+            // for a send: the send would fail, and the sweep wakes the task again in any case.
+            let (mut defers_read, mut has_sent) = (task.is_watching(), writing.is_some());
+            poll_read &= !defers_read;
             loop {
                 if poll_read && let Some((half, bytes)) = finish(reading.as_mut(), context) {
                     reader = Some(half);
@@ -87,6 +92,10 @@ async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) ->
                     return Poll::Ready(Op::Yield);
                 }
                 let Some(op) = task.poll_op(context.waker()) else {
+                    if mem::take(&mut defers_read) && !(has_sent && task.is_watching()) {
+                        poll_read = true;
+                        continue;
+                    }
                     budget = TurnBudget::default();
                     return Poll::Pending;
                 };
@@ -98,7 +107,7 @@ async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) ->
                     }
                     Op::Send(_) | Op::SendFile(_) => {
                         writing.set(writer.take().map(|writer| write(writer, op)));
-                        poll_write = true;
+                        (poll_write, has_sent) = (true, true);
                     }
                     Op::Sleep(duration) => {
                         (sleeping, poll_sleep) = (Some(Box::pin(R::sleep(duration))), true);

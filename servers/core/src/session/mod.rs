@@ -407,7 +407,7 @@ impl Session {
                 Expiry::at(self.head_deadline.get_or_insert(due).get(), false)
             }
             (Next::SendFile, _) => Expiry::at(now + idle, true),
-            (Next::AwaitHandler, _) => Expiry::WORKING_UNTIL_SWEEP,
+            (Next::AwaitHandler | Next::Events, _) => Expiry::WORKING_UNTIL_SWEEP,
             _ => Expiry::WORKING,
         };
         self.deadline.set(expiry);

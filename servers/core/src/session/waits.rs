@@ -24,6 +24,11 @@ impl Session {
         (self.handler.as_ref()).is_some_and(|handler| handler.has_used_thread_pool())
     }
 
+    #[inline(always)]
+    pub fn is_watching(&self) -> bool {
+        matches!(self.next, Next::AwaitHandler | Next::Events)
+    }
+
     /// Looks at each thing that the session can have been notified of.
     #[inline(never)]
     pub(super) fn notified(&mut self) {
