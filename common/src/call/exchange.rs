@@ -106,11 +106,8 @@ impl Exchange {
             let part = (2 * body.len()).next_power_of_two().min(limits::BODY);
             return reservation.grow_within_half(part) || reservation.grow_to(limits::BODY);
         };
-        let granted = reservation.grow_to(length);
-        if granted {
-            body.reserve_exact(length - body.len());
-        }
-        granted
+        // A limit on the process's memory can refuse what the budget allows. That too is a wait.
+        reservation.grow_to(length) && body.try_reserve_exact(length - body.len()).is_ok()
     }
 
     /// Takes bytes from the upstream.

@@ -34,16 +34,13 @@ pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
 }
 
 /// async-io starts a thread that looks every 50 µs or so whether the workers neglect the reactor.
-/// Here it has only the workers' cores, and would inherit their timer slack of 1 ns, so each look
-/// would interrupt a worker. It is therefore started from a thread that has Linux's usual slack, and
-/// the scheduling policy under which a thread that wakes preempts no other.
+/// Here it has only the workers' cores, so each look interrupts a worker. It is therefore started
+/// from a thread with a timer slack of 1 ms, which it inherits. A lower priority would be worse:
+/// the thread would then keep the reactor, and every request would take two context switches.
 fn start_reactor_thread() -> io::Result<()> {
-    const USUAL_SLACK_NANOS: u64 = 50_000;
+    const SLACK_NANOS: u64 = 1_000_000;
     let start = || {
-        rustix::thread::set_current_timer_slack(NonZeroU64::new(USUAL_SLACK_NANOS))?;
-        let parameters = libc::sched_param { sched_priority: 0 };
-        // SAFETY: the call only reads `parameters`. If a sandbox refuses it, smol is merely slower.
-        unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &parameters) };
+        rustix::thread::set_current_timer_slack(NonZeroU64::new(SLACK_NANOS))?;
         block_on(async {});
         Ok(())
     };
