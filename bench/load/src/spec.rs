@@ -25,15 +25,18 @@ pub struct Spec {
     pub address: SocketAddr,
     /// The value of the `Host` header.
     pub host: String,
-    /// `None` is plain HTTP.
+    /// What the TLS handshakes offer, and whom they trust; `None` is plain HTTP.
     pub tls: Option<Offer>,
     pub mix: Vec<Request>,
     pub connections: usize,
     pub pipeline: usize,
     pub requests_per_connection: Option<u64>,
     pub connect_only: bool,
+    /// Further connections that are opened and stay silent.
     pub idle: usize,
+    /// Whether each idle connection makes one request before it falls silent.
     pub use_idle: bool,
+    /// Connections that read `/events`.
     pub subscribers: usize,
     /// Subscribers that stop reading, in addition to `subscribers`.
     pub slow_subscribers: usize,
@@ -43,7 +46,7 @@ pub struct Spec {
     pub engine: Option<Engine>,
     /// Thread `i` is pinned to `cpus[i % cpus.len()]`; empty means no pinning.
     pub cpus: Vec<usize>,
-    /// Whether to spin until a request is due. Turn it off on the server's own core.
+    /// Whether to spin until a request is due. It is off where the generator shares its core.
     pub spin: bool,
     /// On IPv4 loopback, connect from many addresses in `127.BLOCK.0.0/16`.
     pub source_block: Option<u8>,
@@ -58,13 +61,14 @@ pub struct Turn {
     pub rate: Option<f64>,
     pub arrivals: Arrivals,
     pub seed: u64,
-    /// Busy work per request.
+    /// Extra work for the generator on each request, to test whether it is what limits the rate.
     pub handicap: Duration,
     /// Delays uniform arrivals by this part of a gap, so that several hosts interleave.
     pub phase: f64,
-    /// In open loop: end at the first moment after this at which no request is late.
+    /// In open loop, the turn may end before `duration`: at the first moment after this time at
+    /// which no request is overdue or unusually slow.
     pub enough: Option<Duration>,
-    /// Whether the turn's requests and time stay out of the tally. Its errors are still kept.
+    /// Whether the turn's requests and time stay out of the results. Its errors are still kept.
     pub unscored: bool,
 }
 
@@ -167,7 +171,7 @@ impl Spec {
     /// The request for `/events`. It has the first request's headers, as a server may need a key.
     pub(super) fn subscription(&self) -> Vec<u8> {
         let mut request = Request::new(&Flags::default(), "/events", None);
-        let is_of_the_body = |header: &&String| {
+        let is_specific_to_it = |header: &&String| {
             let header = header.to_ascii_lowercase();
             ["content-", "transfer-encoding", "connection", "accept:"]
                 .iter()
@@ -177,7 +181,7 @@ impl Spec {
             self.mix[0]
                 .headers
                 .iter()
-                .filter(|header| !is_of_the_body(header))
+                .filter(|header| !is_specific_to_it(header))
                 .cloned(),
         );
         request.headers.push("Accept: text/event-stream".to_owned());
@@ -260,7 +264,8 @@ pub struct Totals {
     pub seconds: f64,
     /// Events that were lost, doubled or reordered, and subscribers that were dropped.
     pub delivery_errors: u64,
-    /// The server has sent a line end that is no part of a reply.
+    /// The server has sent a line end after the stated end of a reply. That earns a warning, and is
+    /// no error.
     pub stray_line_ends: bool,
 }
 

@@ -86,7 +86,7 @@ fn amount(workload: &Workload, places: &str) -> String {
         "rate" => format!("{places} requests a second"),
         "pipeline" => format!("{places} pipelined"),
         "of-peak" => format!("{places} of the peak"),
-        "syscall-tax" => format!("{places} more a system call"),
+        "syscall-tax" => format!("{places} added to each system call"),
         "path" => places.to_owned(),
         key => format!("{key} {places}"),
     }

@@ -11,15 +11,17 @@ use crate::scenario::Layer;
 pub struct Comparison {
     pub a: String,
     pub b: String,
+    /// The settings that identify the workload on which the two were measured.
     pub point: Layer,
     pub metric: Metric,
+    /// `a`'s figure over `b`'s, with its confidence interval.
     pub ratio: Interval,
     pub verdict: Verdict,
-    /// The two differ in one thing only.
+    /// The two differ in one thing only: the I/O model, the build, or one option.
     pub controlled: bool,
-    /// The load held the better one back, so its lead is at least this.
+    /// The load generator could not keep the better entry busy, so `ratio` understates its lead.
     pub bound: bool,
-    /// Why the interval alone does not decide.
+    /// Why the verdict is `Unclear` whatever the interval says, such as that an entry had errors.
     pub withheld: Option<String>,
 }
 

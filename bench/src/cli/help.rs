@@ -16,8 +16,8 @@ const MORE_EXAMPLES: &str = "  \
   ioduel load -R 10k -d 30s localhost:8080/   the load generator alone
   ioduel --version                            its version, and each runtime's
 
-Exit codes: 0 done, 1 failed, 2 bad flag or file, 3 regression, 4 cannot tell,
-130 interrupted.";
+Exit codes: 0 done, 1 failed, 2 bad flag or file, 3 a gate found a
+regression, 4 a gate cannot tell, 130 interrupted.";
 
 /// The help of a command that has too many flags for one screen.
 struct Layout {
@@ -44,7 +44,7 @@ const LAYOUTS: [Layout; 3] = [
             ("rate", "Requests a second [default: full load]"),
             ("sweep", "Measure at each of these values"),
             ("external", "Add a server of your own"),
-            ("fail_over", "Exit 3 if an entry is this much worse"),
+            ("fail_over", "Exit 3 if this % worse than the baseline"),
             ("out", "Folder for results.json and report.html"),
         ],
         groups: &[

@@ -13,7 +13,7 @@ use crate::scenario::BUILT_IN;
 pub struct Words {
     /// Models, each as in --models, and at most one scenario: a built-in one (see `ioduel
     /// scenarios`), a TOML file, or a stored run to repeat. Flags edit the scenario. Models with no
-    /// scenario run one workload [default: the scenario `default`]
+    /// scenario run one workload, by default /plaintext [default: the scenario `default`]
     #[arg(value_name = "MODEL|SCENARIO")]
     words: Vec<String>,
 }
@@ -24,7 +24,7 @@ impl Words {
     pub fn resolve(&self, models: &mut Option<Vec<String>>) -> Result<Option<String>, Usage> {
         let mut scenario = None;
         for word in &self.words {
-            // A lone word may name a scenario file or a stored run after a model.
+            // A scenario file or a stored run may have the same name as a model. Alone, it wins.
             if is_models(word) && !(self.words.len() == 1 && is_file_or_run(word)) {
                 let entries = entries(word).map(str::to_owned);
                 models.get_or_insert_default().extend(entries);

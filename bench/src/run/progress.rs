@@ -14,7 +14,7 @@ use ioduel_sys::console::{print, say};
 #[derive(Clone, Copy)]
 pub enum TimeLeft {
     About(Duration),
-    /// It ends sooner if its gaps are decided.
+    /// The run ends sooner if every comparison has its verdict by then.
     AtMost(Duration),
 }
 
@@ -109,6 +109,7 @@ impl Progress {
 
     /// Prints the tables of the first `count` points that have not been printed.
     pub fn print_tables(&mut self, results: &Results, count: usize) {
+        // A run that ends before its first point still prints its opening.
         if let Some(terminal) = self.tables.filter(|_| self.printed < count || count == 0) {
             let opening = (self.printed == 0).then(|| terminal.opening(results));
             self.print(
@@ -127,7 +128,7 @@ impl Progress {
 
     fn print(&self, text: String) {
         self.bar.set_message("");
-        // The end of the report is printed too, and says so if that fails.
+        // If stdout is broken, printing the end of the report fails too, and that is reported.
         let _ = self.bar.suspend(|| print(text));
     }
 

@@ -98,8 +98,10 @@ impl Plan {
     pub fn budget(&self) -> Duration {
         let goes_on = |point: &Point| point.gated || point.settings.precision.is_some();
         match self.settings.budget {
+            given if self.settings.quick == Some(true) => {
+                given.map_or(quick::BUDGET, |given| given.0.min(quick::BUDGET))
+            }
             Some(given) => given.0,
-            None if self.settings.quick == Some(true) => quick::BUDGET,
             None if self.points.iter().any(goes_on) => PATIENT_BUDGET,
             None => self
                 .points
@@ -291,4 +293,17 @@ fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Resu
         ..Point::new(name.trim(), &axes, settings, bodies)?
     });
     Ok(points.len() - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quick_shortens_a_scenarios_own_budget() {
+        let mut scenario = crate::scenario::source::load("connection-storm").unwrap();
+        assert!(Plan::new(&scenario).unwrap().budget() > quick::BUDGET);
+        scenario.settings.insert("quick".to_owned(), true.into());
+        assert_eq!(Plan::new(&scenario).unwrap().budget(), quick::BUDGET);
+    }
 }

@@ -1,4 +1,5 @@
-//! Requests that cannot be sent straight from the script, as they are encrypted or stamped first.
+//! Requests that cannot be sent straight from their pre-encoded bytes, as they are first encrypted,
+//! or stamped with what identifies a published event.
 
 use std::mem;
 

@@ -38,6 +38,14 @@ impl<'a> Best<'a> {
                     last.pairs.extend(next.pairs);
                     last.winners =
                         format::distinct(last.winners.iter().copied().chain(next.winners));
+                    // One that loses to the baseline anywhere is not the best of the whole stretch.
+                    let is_behind = |label: &&str| {
+                        (last.pairs.iter())
+                            .any(|pair| pair.a.model == *label && pair.reading == Reading::Worse)
+                    };
+                    if !last.winners.iter().all(is_behind) {
+                        last.winners.retain(|label| !is_behind(label));
+                    }
                     last.is_partial |= next.is_partial;
                 }
                 None => stretches.push(next),
@@ -124,6 +132,13 @@ impl fmt::Display for Best<'_> {
             1 => words(&pair),
             _ => format!("{} {}", words(&pair), sweep::when(pair.workload)),
         };
+        let both = |first: Pair<'_>, second: Pair<'_>| {
+            let sequel = match second.workload.point == first.workload.point {
+                true => sequel(&second),
+                false => placed(second, sequel),
+            };
+            format!("{}, while {sequel}", placed(first, clause))
+        };
         let (lead, lag) = (
             largest(pairs, Reading::Better),
             largest(pairs, Reading::Worse),
@@ -131,14 +146,12 @@ impl fmt::Display for Best<'_> {
         let is_any_unclear = pairs.iter().any(|pair| pair.reading == Reading::Unclear);
         let words = match (lead, lag, close(pairs)) {
             (Some(lead), lag, _) => format!(
-                "{of}the {best} {kind}{when} is {}: {}{}",
+                "{of}the {best} {kind}{when} is {}: {}",
                 match winners.len() {
                     ..=3 => format::joined(winners, "or"),
                     _ => format!("one of {}", format::few(winners)),
                 },
-                placed(lead, clause),
-                lag.map(|lag| format!(", while {}", placed(lag, sequel)))
-                    .unwrap_or_default()
+                lag.map_or_else(|| placed(lead, clause), |lag| both(lead, lag))
             ),
             (.., Some((_, share))) if self.is_level() => format!(
                 "{of}the choice of {kind} makes {}{when}: each is within {} of {baseline} in {}",
@@ -154,13 +167,7 @@ impl fmt::Display for Best<'_> {
                 });
                 let is_shown = !is_any_unclear && nearest.is_none();
                 let evidence = match (nearest, lag) {
-                    (Some(nearest), Some(lag)) => {
-                        format!(
-                            ": {}, while {}",
-                            placed(nearest, clause),
-                            placed(lag, sequel)
-                        )
-                    }
+                    (Some(nearest), Some(lag)) => format!(": {}", both(nearest, lag)),
                     (Some(pair), None) | (None, Some(pair)) => {
                         format!(": {}", placed(pair, clause))
                     }

@@ -9,6 +9,10 @@ const CONTENDED: f64 = 0.1;
 /// so a smaller share may be a rounding error.
 const BUSY_BACKGROUND: f64 = 0.25;
 
+/// Part of a context switch is on no thread's clock, and would look like another program's work.
+/// This is about the most that takes, in seconds.
+const UNCHARGED_PER_SWITCH: f64 = 2e-6;
+
 /// The mean share of a side's CPUs that was in use with no load.
 fn background(side: Side, workload: &Workload) -> f64 {
     let shares = workload.background.iter().map(|busy| match side {
@@ -31,7 +35,15 @@ impl Losses {
         let read = |round: &Round| {
             let (tally, server) = (&round.measurement.tally, &round.server);
             Some(match side {
-                Side::Server => (server.cores?, server.cpu_seconds, server.run_queue_seconds),
+                Side::Server => {
+                    let switching =
+                        server.context_switches.unwrap_or(0) as f64 * UNCHARGED_PER_SWITCH;
+                    (
+                        server.cores?,
+                        server.cpu_seconds + switching,
+                        server.run_queue_seconds,
+                    )
+                }
                 Side::Load => (
                     round.load_cores?,
                     tally.cpu_seconds

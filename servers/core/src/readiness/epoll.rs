@@ -21,7 +21,7 @@ pub(super) struct Epoll {
 }
 
 impl Epoll {
-    /// The poller, and what it has to report of its settings.
+    /// The poller, and any fallback that this kernel forced, for the results to record.
     pub fn new(options: &Options) -> io::Result<(Self, Settings)> {
         let mut this = Self {
             epoll: epoll::create(CreateFlags::CLOEXEC)?,

@@ -125,6 +125,17 @@ fn crowded(models: &'static [&str], share: f64) -> impl Fn(&mut Cell) {
 }
 
 #[test]
+fn a_servers_own_context_switches_are_not_other_work() {
+    let results = pair(1.0, |cell| {
+        crowded(&["uring"], 0.12)(cell);
+        (cell.rounds.iter_mut()).for_each(|round| round.server.context_switches = Some(64_000));
+    });
+    assert!(results.cells[1].summary.contention.is_none());
+    let results = pair(1.0, crowded(&["uring"], 0.12));
+    assert!(results.cells[1].summary.contention.is_some());
+}
+
+#[test]
 fn contention_earns_no_tie_and_no_pass_and_the_usual_stalls_are_not_contention() {
     let both = &["epoll", "uring"];
     let results = pair(1.0, crowded(both, 0.5));
