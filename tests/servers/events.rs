@@ -148,7 +148,10 @@ fn one_who_reads_outlasts_a_burst(model: &Model) {
     let mut publishers = [(); 16].map(|()| Client::connect(&server));
     publishers.iter_mut().for_each(Client::hello);
     let files = observe::open_files(&server);
-    let _stalled = Subscriber::join(&server);
+    let stalled = Subscriber::join(&server);
+    // Left to itself, the kernel may grow this buffer until it holds most of the burst.
+    rustix::net::sockopt::set_socket_recv_buffer_size(&stalled.client.stream().socket, 64 << 10)
+        .unwrap();
     let request = post("/publish", data.as_bytes());
     let (most, last_byte) = request.split_at(request.len() - 1);
     publishers
