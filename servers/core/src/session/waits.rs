@@ -40,8 +40,11 @@ impl Session {
         }
         if let Some(subscription) = &mut self.subscription {
             subscription.is_caught_up = false;
-            // Nothing else would end a send to a subscriber that has stopped reading.
-            if self.in_flight != InFlight::Nothing && subscription.is_dropped() {
+            // Nothing else would end a send to a subscriber that has stopped reading. That send may
+            // also be the rest of one that has just completed in part.
+            let is_sending =
+                self.in_flight != InFlight::Nothing || self.output.is_some() || self.tls.is_some();
+            if is_sending && subscription.is_dropped() {
                 self.abort(Some(Fault::Backlog));
             }
         }

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use super::driver::Driver;
 use super::{get, post, server};
 use crate::clock;
-use crate::op::Done;
+use crate::op::{Done, Op};
 
 #[test]
 fn a_handler_that_answers_leaves_no_timer_running() {
@@ -68,6 +68,19 @@ fn after_a_burst_a_subscriber_that_reads_gets_it_all_and_one_that_does_not_is_dr
     assert_eq!(driver.tasks[0].replies().matches("data: ").count(), 8);
     assert!(!driver.tasks[0].is_closed() && driver.tasks[1].is_closed());
     assert_eq!(driver.context.server.counters.faults(), "backlog=1");
+}
+
+#[test]
+fn a_subscriber_that_is_dropped_between_two_parts_of_a_send_is_closed() {
+    let mut driver = after_a_burst("");
+    let (feed, later) = (driver.context.feed, clock::millis() + 5000);
+    (0..3).for_each(|_| feed.dispatch_in_own_turn(later));
+    let Some(Op::Send(out)) = driver.tasks[1].other.take() else {
+        panic!("no send is in flight");
+    };
+    driver.tasks[1].complete(Done::Sent(out, Ok(1)));
+    driver.run();
+    assert!(driver.tasks[1].is_closed());
 }
 
 #[test]
