@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use crate::failure::{Failure, UNAVAILABLE};
+use crate::framing::chunk;
 use crate::limits;
-use crate::wire::chunk;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use crate::handler::Response;
-
 /// What starts the body of a 501 for something that the model cannot do.
 pub const UNAVAILABLE: &str = "unavailable: ";
 
 /// Why [`Io::append`](crate::Io::append) or [`Io::publish`](crate::Io::publish) failed. It
-/// converts into the [`Response`] that says so.
+/// converts into the [`Response`](crate::Response) that says so.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     status: u16,
@@ -36,9 +34,3 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
-
-impl From<Failure> for Response {
-    fn from(failure: Failure) -> Self {
-        Self::error(failure.status, failure)
-    }
-}

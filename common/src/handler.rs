@@ -10,6 +10,7 @@ use crate::event::EVENT_STREAM;
 use crate::headers::{self, Headers};
 use crate::io::Io;
 use crate::later::{BodyStream, Later};
+use crate::request::Request;
 
 /// An application. It runs on the worker that read the request, so it must not block. To wait,
 /// it returns [`Response::later`].
@@ -21,35 +22,6 @@ pub trait Handler: Send + Sync {
 impl<F: Fn(&Request<'_>) -> Response + Send + Sync> Handler for F {
     fn handle(&self, request: &Request<'_>) -> Response {
         self(request)
-    }
-}
-
-/// A complete request, borrowed from the bytes that were read.
-pub struct Request<'a> {
-    pub method: &'a str,
-    /// The target up to any `?`, still percent-encoded.
-    pub path: &'a str,
-    /// The target after the `?`, still percent-encoded.
-    pub query: &'a str,
-    pub body: &'a [u8],
-    pub(crate) headers: &'a [httparse::Header<'a>],
-    pub(crate) is_http11: bool,
-}
-
-impl<'a> Request<'a> {
-    /// The value of the first header of this name, in any case.
-    #[inline]
-    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        let mut headers = self.headers.iter();
-        headers
-            .find(|header| header.name.eq_ignore_ascii_case(name))
-            .map(|header| header.value)
-    }
-
-    /// Every header's name and value, in the order that they came.
-    pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
-        let headers = self.headers.iter();
-        headers.map(|header| (header.name, header.value))
     }
 }
 
@@ -77,7 +49,7 @@ pub(crate) enum Body {
     /// An upstream's reply to `HEAD`: no content, but the length that it would have, if known.
     HeadOnly(Option<u64>),
     /// The whole response is still to come.
-    Later(Later),
+    Later(Later<Response>),
     Stream(BodyStream),
     /// Every event that is published from now on.
     Events,

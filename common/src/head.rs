@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 
 use httparse::Header;
 
-use crate::handler::Request;
-use crate::wire::{Persistence, ReplyMode};
+use crate::framing::{Persistence, ReplyMode};
+use crate::request::Request;
 use crate::{headers, limits};
 
 /// The status and reason with which a malformed or oversized message is rejected. Its connection

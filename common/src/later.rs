@@ -9,34 +9,33 @@ use bytes::Bytes;
 use futures_lite::{Stream, StreamExt};
 use futures_util::FutureExt;
 
-use crate::handler::Response;
 use crate::io::Io;
 use crate::memory::Reservation;
 
 /// A handler's future, once it has been started.
-type Running = Pin<Box<dyn Future<Output = Response> + Send>>;
+type Running<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
-/// The future of a [`Response::later`]. The mutex is never locked: it only keeps a [`Response`]
+/// The future of a [`Response::later`](crate::Response::later). The mutex is never locked: it only keeps a [`Response`](crate::Response)
 /// `Sync`.
-pub(crate) struct Later(Mutex<Stage>);
+pub(crate) struct Later<T>(Mutex<Stage<T>>);
 
 /// Whether a handler's future has been created yet. That needs an [`Io`], which the first poll
 /// brings.
 #[derive(Default)]
-enum Stage {
-    Unstarted(Box<dyn FnOnce(Io) -> Running + Send>),
-    Running(Running),
+enum Stage<T> {
+    Unstarted(Box<dyn FnOnce(Io) -> Running<T> + Send>),
+    Running(Running<T>),
     /// Stands in while a method has moved the real stage out.
     #[default]
     Starting,
 }
 
-impl Later {
+impl<T: 'static> Later<T> {
     pub fn new<F>(start: impl FnOnce(Io) -> F + Send + 'static) -> Self
     where
-        F: Future<Output: Into<Response>> + Send + 'static,
+        F: Future<Output: Into<T>> + Send + 'static,
     {
-        let start = |io| -> Running { Box::pin(start(io).map(Into::into)) };
+        let start = |io| -> Running<T> { Box::pin(start(io).map(Into::into)) };
         Self(Mutex::new(Stage::Unstarted(Box::new(start))))
     }
 
@@ -47,7 +46,7 @@ impl Later {
         }
     }
 
-    pub fn poll(&mut self, io: impl FnOnce() -> Io, context: &mut Context<'_>) -> Poll<Response> {
+    pub fn poll(&mut self, io: impl FnOnce() -> Io, context: &mut Context<'_>) -> Poll<T> {
         let mut running = match mem::take(self.stage()) {
             Stage::Unstarted(start) => start(io()),
             Stage::Running(running) => running,
@@ -58,12 +57,12 @@ impl Later {
         poll
     }
 
-    fn stage(&mut self) -> &mut Stage {
+    fn stage(&mut self) -> &mut Stage<T> {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// The stream of a [`Response::stream`]. As with [`Later`], the mutex is never locked.
+/// The stream of a [`Response::stream`](crate::Response::stream). As with [`Later`], the mutex is never locked.
 pub(crate) struct BodyStream(Box<Mutex<Source>>);
 
 /// A handler's stream of body pieces, with the piece that waits to be sent.

@@ -6,8 +6,10 @@
 
 mod body;
 mod call;
+mod conversions;
 mod event;
 mod failure;
+mod framing;
 mod handler;
 mod head;
 mod headers;
@@ -17,12 +19,14 @@ pub mod limits;
 mod memory;
 mod output;
 pub mod protocol;
+mod request;
 mod routes;
 mod specimen;
 mod wire;
 
 pub use call::{Call, CallError, Reply};
 pub use failure::Failure;
-pub use handler::{Handler, Request, Response};
+pub use handler::{Handler, Response};
 pub use io::{Durability, Io, Position};
+pub use request::Request;
 pub use routes::Routes;

@@ -9,8 +9,9 @@ use futures_lite::future::{block_on, or, yield_now, zip};
 use futures_lite::{StreamExt, stream};
 
 use crate::call::{Call, CallError};
-use crate::handler::{Handler, Request, Response, TEXT};
+use crate::handler::{Handler, Response, TEXT};
 use crate::io::{Durability, Io};
+use crate::request::Request;
 use crate::routes::Routes;
 
 const SHORT: Duration = Duration::from_millis(20);

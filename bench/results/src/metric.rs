@@ -7,7 +7,7 @@ use ioduel_sys::units::Usage;
 use serde::{Deserialize, Serialize};
 
 use crate::histogram::Percentiles;
-use crate::scenario::nearest;
+use crate::spelling::nearest;
 
 /// The unit of a metric, which decides how its figures are printed.
 #[derive(Clone, Copy, Debug, PartialEq)]

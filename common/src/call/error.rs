@@ -3,9 +3,8 @@
 use std::fmt;
 
 use crate::failure::UNAVAILABLE;
-use crate::handler::Response;
 
-/// Why a call to an upstream gave no reply. It converts into the [`Response`] that a gateway gives.
+/// Why a call to an upstream gave no reply. It converts into the [`Response`](crate::Response) that a gateway gives.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum CallError {
@@ -42,15 +41,3 @@ impl fmt::Display for CallError {
 }
 
 impl std::error::Error for CallError {}
-
-impl From<CallError> for Response {
-    fn from(error: CallError) -> Self {
-        let status = match error {
-            CallError::NoSuchUpstream(_) | CallError::Invalid(_) => 500,
-            CallError::Failed(_) => 502,
-            CallError::TimedOut => 504,
-            CallError::Unavailable => 501,
-        };
-        Self::error(status, error)
-    }
-}

@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 
-use crate::handler::Request;
+use crate::framing::put_length;
 use crate::headers::{self, Headers, is_named};
 use crate::output::Output;
-use crate::wire::put_length;
+use crate::request::Request;
 
 /// An HTTP request for [`Io::http`](crate::Io::http). Unless it sets `Host`, that is the
 /// upstream's address as it was given.

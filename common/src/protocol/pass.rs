@@ -8,13 +8,15 @@ use super::step::{Context, Ending, Event, Step};
 use crate::body::{Collector, OUT_OF_MEMORY};
 use crate::event::no_events;
 use crate::failure::UNAVAILABLE;
-use crate::handler::{Body, Request, Response};
+use crate::framing::{LAST_CHUNK, Persistence, ReplyMode, chunk};
+use crate::handler::{Body, Response};
 use crate::head::{self, Framing, Refusal};
 use crate::later::BodyStream;
 use crate::limits;
 use crate::memory::Reservation;
 use crate::output::{COPY_LIMIT, Output};
-use crate::wire::{LAST_CHUNK, Persistence, ReplyMode, chunk, put_head};
+use crate::request::Request;
+use crate::wire::put_head;
 
 /// The most bytes of a file that one [`Step::ReadFile`] asks for.
 const FILE_CHUNK: u64 = 64 * 1024;

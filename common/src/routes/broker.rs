@@ -3,8 +3,9 @@
 use bytes::Bytes;
 
 use crate::event::ServerEvent;
-use crate::handler::{Request, Response, TEXT};
+use crate::handler::{Response, TEXT};
 use crate::io::{Durability, Position};
+use crate::request::Request;
 
 fn durability(request: &Request<'_>) -> Result<Option<Durability>, Response> {
     match request.query {

@@ -10,9 +10,10 @@ use std::path::{Component, Path};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use crate::handler::{Body, Handler, Request, Response};
+use crate::handler::{Body, Handler, Response};
 use crate::head::decimal;
 use crate::limits;
+use crate::request::Request;
 
 const INDEX: &str = "\
 GET  /plaintext       Hello, World!

@@ -3,8 +3,9 @@
 use futures_util::future::try_join_all;
 
 use crate::call::{Call, CallError};
-use crate::handler::{Request, Response};
+use crate::handler::Response;
 use crate::io::UNNAMED_UPSTREAM;
+use crate::request::Request;
 
 #[inline(never)]
 pub(super) fn proxy(request: &Request<'_>, path: &str) -> Response {

@@ -6,16 +6,18 @@
 //! Every request scheduled ends as one reply or one error before its turn is over.
 
 mod current_turn;
+mod deliveries;
 mod events;
 mod failures;
 mod outbox;
 mod slot;
 mod state;
-mod subscribers;
+mod subscriber;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod transmit;
 
 pub use outbox::OwnedBuffer;
 pub use state::{Client, Command};
-pub use subscribers::SubscriberState;
+pub use subscriber::SubscriberState;

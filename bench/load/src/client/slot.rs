@@ -6,7 +6,7 @@ use std::ops::Range;
 use ioduel_tls::Channel;
 
 use super::outbox::Outbox;
-use super::subscribers::Subscriber;
+use super::subscriber::Subscriber;
 use crate::Nanos;
 use crate::reply::Parser;
 use crate::script::Script;

@@ -11,7 +11,7 @@ use ioduel_tls::Connector;
 use super::current_turn::CurrentTurn;
 use super::outbox::{Outbox, OwnedBuffer};
 use super::slot::{Pending, Slot, SocketState};
-use super::subscribers::{DeliveryCheck, Subscriber};
+use super::subscriber::{DeliveryCheck, Subscriber};
 use crate::holdups::HoldupDetector;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::Share;

@@ -1,71 +1,16 @@
 //! Connections on `/events`, and whether each gets every event once and in order.
 
-use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
 use super::slot::SocketState;
 use super::state::Client;
+use super::subscriber::{Subscriber, SubscriberState};
 use crate::Nanos;
 use crate::publishing::EventStamp;
-use crate::recorder::{Failure, Recorder};
-use crate::reply::Parser;
-use crate::sse::EventScanner;
+use crate::recorder::Failure;
 
 /// Once this many events are missing, one that comes late is counted as doubled, not reordered.
 const MAX_MISSING: usize = 100_000;
-
-/// A connection that reads `/events`.
-pub struct Subscriber {
-    state: SubscriberState,
-    parser: Parser,
-    scanner: EventScanner,
-    /// For each publishing connection, the number of the event that should come next.
-    next: Vec<u32>,
-    /// How many of this generator's events it has received, or has been charged with losing.
-    accounted: u64,
-}
-
-/// How far a subscriber's request for `/events` has come.
-#[derive(Clone, Copy, PartialEq)]
-pub enum SubscriberState {
-    /// The head of the reply to `GET /events` has not come yet.
-    Subscribing,
-    Listening,
-    /// The reply had this status, and not 200.
-    Refused(u16),
-    /// The connection has closed. A subscriber never reconnects.
-    Ended,
-}
-
-/// What one thread's subscribers share in checking their deliveries.
-#[derive(Default)]
-pub struct DeliveryCheck {
-    /// The events that were passed over by later ones: by subscriber, publisher and number.
-    missing: HashSet<(usize, usize, u32)>,
-    /// Events that were due before this belong to a turn whose losses have been counted.
-    closed_until: Nanos,
-    /// The errors since the last turn's totals.
-    errors: u64,
-}
-
-impl DeliveryCheck {
-    fn count(&mut self, recorder: &mut Recorder, failure: Failure, count: u64) {
-        self.errors += count;
-        recorder.delivery_error(failure, count);
-    }
-}
-
-impl Subscriber {
-    pub fn new(publishers: usize) -> Box<Self> {
-        Box::new(Self {
-            state: SubscriberState::Subscribing,
-            parser: Parser::default(),
-            scanner: EventScanner::default(),
-            next: vec![0; publishers],
-            accounted: 0,
-        })
-    }
-}
 
 impl Client {
     /// Handles bytes that came on a subscriber's connection.
