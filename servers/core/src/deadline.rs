@@ -66,8 +66,8 @@ impl Deadlines {
         }
     }
 
-    /// Notifies the tasks that have expired by `now_millis`. Returns whether any has a reply in
-    /// progress.
+    /// Notifies the tasks that have expired by `now_millis`, and those that asked to hear of the
+    /// next sweep. Returns whether any has a reply in progress.
     pub fn sweep(&self, now_millis: u64) -> bool {
         let (mut is_any_busy, mut expired) = (false, Vec::new());
         let capacity = lock(&self.0).capacity();
