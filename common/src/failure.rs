@@ -1,12 +1,13 @@
-//! Why an append or a publish did not happen.
+//! Why an append, a read or a publish did not happen.
 
 use std::fmt;
 
 /// What starts the body of a 501 for something that the model cannot do.
 pub const UNAVAILABLE: &str = "unavailable: ";
 
-/// Why [`Io::append`](crate::Io::append) or [`Io::publish`](crate::Io::publish) failed. It
-/// converts into the [`Response`](crate::Response) that says so.
+/// Why [`Io::append`](crate::Io::append), [`Io::read_at`](crate::Io::read_at) or
+/// [`Io::publish`](crate::Io::publish) failed. It converts into the [`Response`](crate::Response)
+/// that says so.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     status: u16,

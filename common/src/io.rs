@@ -10,6 +10,7 @@ use futures_channel::oneshot;
 use crate::call::{Call, CallError, Exchange, Framer, Outcome, Reply};
 use crate::event::ServerEvent;
 use crate::failure::Failure;
+use crate::limits;
 
 /// The name of the upstream that was given none, and that the routes call.
 pub const UNNAMED_UPSTREAM: &str = "upstream";
@@ -42,6 +43,8 @@ pub enum Job<'a> {
     Sleep(Duration, oneshot::Sender<()>),
     /// Appends the record to the log.
     Append(Record),
+    /// Reads blocks of the data file.
+    Read(BlockRequest),
     /// Runs this on a thread that may block.
     Blocking(Box<dyn FnOnce() + Send>),
 }
@@ -57,6 +60,34 @@ pub struct Record {
     pub event: Option<ServerEvent>,
     /// Where the handler waits for the outcome.
     pub outcome: oneshot::Sender<Result<Position, Failure>>,
+}
+
+/// Blocks of one size that are to be read from the data file, all at once.
+pub struct BlockRequest {
+    /// The bytes in each block.
+    pub size: usize,
+    /// Where the blocks lie.
+    pub offsets: Offsets,
+    /// Where the handler waits for the blocks, which come joined in the order that was asked for.
+    pub outcome: oneshot::Sender<Result<Bytes, Failure>>,
+}
+
+/// Which blocks of the data file are read.
+pub enum Offsets {
+    /// Those that start at these offsets.
+    At(Vec<u64>),
+    /// This many, at random multiples of the block size. Their bytes are not kept.
+    Random(usize),
+}
+
+impl Offsets {
+    /// The number of blocks.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::At(offsets) => offsets.len(),
+            Self::Random(count) => *count,
+        }
+    }
 }
 
 /// When an append counts as done.
@@ -137,6 +168,37 @@ impl Io {
             outcome,
         }));
         let dropped = |_| Err(Failure::new(500, "the append was dropped"));
+        receiver.await.unwrap_or_else(dropped)
+    }
+
+    /// Reads `length` bytes at `offset` of the file in `--data`, through the model's own file I/O.
+    /// To have several reads in flight at once, join their futures.
+    ///
+    /// It fails with status 416 if the file ends sooner. With `--page-cache off`, both numbers must
+    /// be multiples of the disk's block size.
+    pub async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes, Failure> {
+        self.read_blocks(length, Offsets::At(vec![offset])).await
+    }
+
+    pub(crate) async fn read_blocks(
+        &self,
+        size: usize,
+        offsets: Offsets,
+    ) -> Result<Bytes, Failure> {
+        let count = offsets.count() as u64;
+        if !(1..=limits::BLOCKS).contains(&count)
+            || !(1..=limits::BLOCK_BYTES / count).contains(&(size as u64))
+        {
+            let reason = "a read takes from 1 to 256 blocks, and from 1 byte to 16 MiB in all";
+            return Err(Failure::new(400, reason));
+        }
+        let (outcome, receiver) = oneshot::channel();
+        self.0.start(Job::Read(BlockRequest {
+            size,
+            offsets,
+            outcome,
+        }));
+        let dropped = |_| Err(Failure::new(500, "the read was dropped"));
         receiver.await.unwrap_or_else(dropped)
     }
 

@@ -17,6 +17,7 @@ mod io;
 mod later;
 pub mod limits;
 mod memory;
+mod mirror;
 mod output;
 pub mod protocol;
 mod request;

@@ -18,5 +18,9 @@ pub const WORK_MICROS: u64 = 1_000_000;
 pub const SLEEP_MILLIS: u64 = 60_000;
 /// `N` in `/api?calls=N` (400).
 pub const CALLS: u64 = 64;
+/// Blocks in one `/blocks` request (400).
+pub const BLOCKS: u64 = 256;
+/// Bytes in those blocks together, and in one `Io::read_at` (400).
+pub const BLOCK_BYTES: u64 = 16 * 1024 * 1024;
 /// Bytes in a published event, with `data: ` before each line (413).
 pub const EVENT: usize = 1024 * 1024;

@@ -20,12 +20,13 @@ impl MemoryBudget {
 }
 
 /// One body's part of a [`MemoryBudget`], given back when dropped.
-pub(crate) struct Reservation {
+pub struct Reservation {
     budget: &'static MemoryBudget,
     bytes: usize,
 }
 
 impl Reservation {
+    /// An empty reservation.
     pub fn new(budget: &'static MemoryBudget) -> Self {
         Self { budget, bytes: 0 }
     }

@@ -36,6 +36,7 @@ impl Handler for Specimen {
             "/never" => Response::later(|_| pending::<Response>()),
             "/keep" => Response::later(keep),
             "/announce" => Response::later(announce),
+            "/read" => Response::later(read),
             "/panic" => text(last_words()),
             "/panic-later" => Response::later(|io| async move {
                 io.sleep(SHORT).await;
@@ -145,4 +146,10 @@ async fn announce(io: Io) -> Result<Response, Response> {
     let position = io.append("noted", Durability::Synced).await?;
     io.publish(format!("{} {}", position.file, position.offset))?;
     Ok(text("announced"))
+}
+
+/// Reads two pieces of the data file at once, and replies with the later one first.
+async fn read(io: Io) -> Result<Response, Response> {
+    let (later, earlier) = zip(io.read_at(8192, 4096), io.read_at(0, 8192)).await;
+    Ok(Response::new(TEXT, [later?, earlier?].concat()))
 }

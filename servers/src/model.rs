@@ -8,8 +8,10 @@ use anyhow::{Context, ensure};
 pub use ioduel_servers_core::Announcement;
 use ioduel_servers_core::front_end::{Ability, Need, Start};
 pub use ioduel_servers_core::front_end::{Choice, Family, Model, Options};
-pub use ioduel_servers_core::options::Sqpoll;
-use ioduel_servers_core::options::{Accept, Buffers, Direct, Files, Multishot, Taskrun, Trigger};
+use ioduel_servers_core::options::{
+    Accept, Buffers, Direct, Files, Multishot, Reads, Taskrun, Trigger,
+};
+pub use ioduel_servers_core::options::{DESCRIPTIONS, Sqpoll};
 use ioduel_servers_core::{choice, readiness, uring};
 
 use crate::front_ends::blocking;
@@ -38,7 +40,12 @@ const fn built_in(
     mechanism: &'static str,
     options: &'static [Choice],
 ) -> Model {
-    let abilities = &[Ability::Files, Ability::Calls, Ability::Log];
+    let abilities = &[
+        Ability::Files,
+        Ability::Calls,
+        Ability::Log,
+        Ability::Blocks,
+    ];
     Model::new(name, family, mechanism)
         .options(options)
         .abilities(abilities)
@@ -64,6 +71,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         ),
         runtime!("tokio", Pool, tokio::start_pool),
@@ -80,6 +88,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         ),
         runtime!("tokio", PerCore, tokio::start),
@@ -96,6 +105,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         ),
         runtime!("smol", Pool, smol::start_pool),
@@ -111,6 +121,8 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 FILES_ON_WORKER,
                 Choice::COMMIT,
+                // This driver reads files on the worker in any case.
+                choice!(Reads: Inline),
             ],
         ),
         runtime!("monoio", PerCore, monoio::start_epoll),
@@ -128,6 +140,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         ),
         runtime!("compio", PerCore, compio::start_epoll),
@@ -143,6 +156,7 @@ pub static MODELS: &[Model] = &[
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
             Choice::COMMIT,
+            Choice::READS,
         ],
     )
     .start(Start::PerCore(readiness::start_epoll)),
@@ -156,6 +170,7 @@ pub static MODELS: &[Model] = &[
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
             Choice::COMMIT,
+            Choice::READS,
         ],
     )
     .twin("epoll")
@@ -170,6 +185,7 @@ pub static MODELS: &[Model] = &[
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
             Choice::COMMIT,
+            Choice::READS,
         ],
     )
     .twin("epoll")
@@ -187,6 +203,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         ),
         runtime!("tokio-uring", PerCore, tokio_uring::start),
@@ -204,6 +221,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         )
         .twin("monoio-epoll"),
@@ -222,6 +240,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         )
         .twin("compio-epoll")
@@ -244,6 +263,7 @@ pub static MODELS: &[Model] = &[
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
             Choice::COMMIT,
+            Choice::READS,
         ],
     )
     .twin("epoll")
@@ -261,6 +281,7 @@ pub static MODELS: &[Model] = &[
                 Choice::DEFER_ACCEPT,
                 Choice::WRITES,
                 Choice::COMMIT,
+                Choice::READS,
             ],
         )
         .needs(&[Need::LockedKib(512)]),
@@ -275,6 +296,7 @@ pub static MODELS: &[Model] = &[
             Choice::DEFER_ACCEPT,
             FILES_ON_WORKER,
             Choice::COMMIT,
+            Choice::READS,
         ],
     )
     .start(Start::Acceptors(blocking::start_threads)),
@@ -287,6 +309,7 @@ pub static MODELS: &[Model] = &[
             Choice::DEFER_ACCEPT,
             FILES_ON_WORKER,
             Choice::COMMIT,
+            Choice::READS,
         ],
     )
     .start(Start::Processes(blocking::start_prefork)),

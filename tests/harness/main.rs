@@ -6,6 +6,8 @@ mod endings;
 mod externals;
 mod files;
 mod instruments;
+mod mirror;
+mod reads;
 mod servers;
 mod surroundings;
 mod tls;
@@ -32,6 +34,8 @@ fn main() {
         surroundings::all(),
         instruments::all(),
         verdicts::all(),
+        mirror::all(),
+        reads::all(),
     ];
     let trials = trials.into_iter().flatten().collect();
     // They mostly wait.

@@ -166,6 +166,16 @@ fn reply(mode: &str) -> String {
         "wide-counter" => format!("{number:40}"),
         _ => BODY.to_owned(),
     };
+    if mode == "chunks" {
+        let (body, cookie) = (
+            "x".repeat(100 + number as usize % 7),
+            "Set-Cookie: id=oatmeal",
+        );
+        return format!(
+            "HTTP/1.1 200 x\r\n{cookie}\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n",
+            body.len()
+        );
+    }
     let starting = mode == "starting" && STARTED.elapsed() < START_UP;
     let (status, header) = match mode {
         _ if starting => (503, ""),

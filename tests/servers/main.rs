@@ -1,5 +1,6 @@
 //! One black-box suite, run against every model and every option.
 
+mod blocks;
 mod check;
 mod costs;
 mod crowd;
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
         costs::CHECKS,
         endings::CHECKS,
         &check::with("files", files::CHECKS),
+        &check::with("blocks", blocks::CHECKS),
         timeouts::CHECKS,
         kernel::CHECKS,
         faults::CHECKS,

@@ -143,6 +143,10 @@ fn spec(flags: &Flags, target: &Target) -> Result<Spec> {
         flags.use_idle.is_none() || flags.idle.is_some(),
         "--use-idle needs --idle"
     );
+    require!(
+        flags.hot_connections.is_none() || flags.rate.is_some(),
+        "--hot-connections needs a --rate: at full load, every connection is busy"
+    );
     let mut request = Request::from_flags(flags, target.path())?;
     if !request.mentions("authorization") {
         request.headers.extend(target.authorization());

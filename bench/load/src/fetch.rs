@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ioduel_results::{Body, Tls, secrets};
+use ioduel_sys::units::Size;
 use ioduel_tls::{Connector, Negotiated, Offer};
 use serde::{Deserialize, Serialize};
 
 use super::Request;
 use super::blocking::{BlockingClient, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
-use super::reply::Parser;
+use super::reply::{CompleteReply, MAX_HEAD, MAX_HEADERS, Parser};
 
 /// How much of a body is stored with the results.
 const KEPT_BYTES: usize = 200;
@@ -35,6 +36,81 @@ pub fn fetch(
     request: &Request,
     timeout: Duration,
 ) -> Result<Fetched> {
+    ask(address, host, tls, request, timeout, exchange)
+}
+
+/// A reply in full, without any chunk framing.
+#[derive(PartialEq)]
+pub struct WholeReply {
+    pub status: u16,
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub body: Vec<u8>,
+}
+
+/// As [`fetch`], but keeps all of the reply. It fails as soon as the body is longer than `most`.
+pub fn fetch_whole(
+    address: SocketAddr,
+    host: &str,
+    tls: Option<&Offer>,
+    request: &Request,
+    timeout: Duration,
+    most: Size,
+) -> Result<WholeReply> {
+    ask(
+        address,
+        host,
+        tls,
+        request,
+        timeout,
+        |peer, request, is_head| {
+            peer.write(request)?;
+            let (mut start, mut body) = (Vec::new(), Vec::new());
+            let reply = read_reply(peer, is_head, |wire, content| {
+                start.extend(wire.iter().take(2 * MAX_HEAD - start.len()));
+                body.extend_from_slice(content);
+                ensure!(
+                    body.len() as u64 <= most.0,
+                    "its body is larger than the limit of {most}"
+                );
+                Ok(())
+            })?;
+            let headers = final_headers(&start).context("its head cannot be copied")?;
+            Ok(WholeReply {
+                status: reply.status,
+                headers,
+                body,
+            })
+        },
+    )
+}
+
+/// The headers of the first reply in `wire` that is not an interim one.
+fn final_headers(mut wire: &[u8]) -> Option<Vec<(String, Vec<u8>)>> {
+    loop {
+        wire = wire.trim_ascii_start();
+        let mut slots = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut head = httparse::Response::new(&mut slots);
+        let httparse::Status::Complete(length) = head.parse(wire).ok()? else {
+            return None;
+        };
+        if head.code? >= 200 {
+            let owned =
+                |header: &httparse::Header<'_>| (header.name.to_owned(), header.value.to_vec());
+            return Some(head.headers.iter().map(owned).collect());
+        }
+        wire = &wire[length..];
+    }
+}
+
+/// Connects, and gives `exchange` the connection, the request's bytes and whether it is a `HEAD`.
+fn ask<T>(
+    address: SocketAddr,
+    host: &str,
+    tls: Option<&Offer>,
+    request: &Request,
+    timeout: Duration,
+    exchange: impl FnOnce(&mut BlockingClient<'_>, &[u8], bool) -> Result<T>,
+) -> Result<T> {
     request.check(host)?;
     let connector = tls.map(|offer| Connector::new(offer, 1)).transpose()?;
     let deadline = Instant::now() + timeout;
@@ -53,28 +129,12 @@ pub(super) fn exchange(
     is_head: bool,
 ) -> Result<Fetched> {
     peer.write(request)?;
-    let (mut parser, mut checksum) = (Parser::default(), crc32fast::Hasher::new());
-    let mut start = Vec::<u8>::new();
-    let reply = loop {
-        let bytes = peer.read()?;
-        if bytes.is_empty() {
-            let reply = parser
-                .end_of_stream()
-                .context("the server closed the connection")?;
-            ensure!(!peer.lacks_close_notify(), NO_CLOSE_NOTIFY);
-            break reply;
-        }
-        let fed = parser.feed(&mut &bytes[..], is_head, |content| {
-            checksum.update(content);
-            start.extend(content.iter().take(REDACTED_BYTES - start.len()));
-        });
-        match fed {
-            Ok(None) => {}
-            Ok(Some(reply)) => break reply,
-            Err(_) if is_tls_alert(&bytes) => return Err(anyhow!(SPEAKS_TLS)),
-            Err(fault) => return Err(anyhow!("what came is {}", Failure::from(fault).0)),
-        }
-    };
+    let (mut checksum, mut start) = (crc32fast::Hasher::new(), Vec::<u8>::new());
+    let reply = read_reply(peer, is_head, |_, content| {
+        checksum.update(content);
+        start.extend(content.iter().take(REDACTED_BYTES - start.len()));
+        Ok(())
+    })?;
     let mut start = secrets::redact(&String::from_utf8_lossy(&start));
     start.truncate(start.floor_char_boundary(KEPT_BYTES));
     Ok(Fetched {
@@ -86,6 +146,35 @@ pub(super) fn exchange(
         },
         tls: peer.negotiated().map(stored),
     })
+}
+
+/// Reads one reply. `see` is given the bytes of each read, and the content among them.
+fn read_reply(
+    peer: &mut BlockingClient<'_>,
+    is_head: bool,
+    mut see: impl FnMut(&[u8], &[u8]) -> Result<()>,
+) -> Result<CompleteReply> {
+    let mut parser = Parser::default();
+    loop {
+        let (bytes, mut content) = (peer.read()?, Vec::new());
+        if bytes.is_empty() {
+            let reply = parser
+                .end_of_stream()
+                .context("the server closed the connection")?;
+            ensure!(!peer.lacks_close_notify(), NO_CLOSE_NOTIFY);
+            return Ok(reply);
+        }
+        let fed = parser.feed(&mut &bytes[..], is_head, |piece| {
+            content.extend_from_slice(piece)
+        });
+        see(&bytes, &content)?;
+        match fed {
+            Ok(None) => {}
+            Ok(Some(reply)) => return Ok(reply),
+            Err(_) if is_tls_alert(&bytes) => return Err(anyhow!(SPEAKS_TLS)),
+            Err(fault) => return Err(anyhow!("what came is {}", Failure::from(fault).0)),
+        }
+    }
 }
 
 pub(super) fn stored(

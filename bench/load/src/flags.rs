@@ -32,6 +32,10 @@ pub struct Flags {
     #[arg(long)]
     pub arrivals: Option<Arrivals>,
 
+    /// In open loop, this many of the connections carry nine tenths of the requests [default: a
+    /// request takes any free connection]
+    #[arg(long, value_name = "N")]
+    pub hot_connections: Option<Count>,
     /// Requests in flight on each connection [default: 1]
     #[arg(long, value_name = "N")]
     pub pipeline: Option<Count>,

@@ -34,7 +34,7 @@ mod time;
 mod usage;
 mod windows;
 
-pub use fetch::{Fetched, fetch};
+pub use fetch::{Fetched, WholeReply, fetch, fetch_whole};
 pub use flags::{Arrivals, CountOrPercent, Engine, Flags};
 pub use generator::Generator;
 pub use request::Request;

@@ -4,7 +4,7 @@ use std::mem::{self, MaybeUninit};
 
 /// The most that is ever buffered: one head, chunk-size line or trailer line.
 pub const MAX_HEAD: usize = 64 << 10;
-const MAX_HEADERS: usize = 256;
+pub const MAX_HEADERS: usize = 256;
 
 /// A complete final reply.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -133,7 +133,7 @@ impl Request {
     }
 
     /// The request on the wire; with `last`, it asks the server to close.
-    pub(super) fn encode(&self, host: &str, last: bool) -> Vec<u8> {
+    pub fn encode(&self, host: &str, last: bool) -> Vec<u8> {
         let chunked = self.lists("transfer-encoding", "chunked");
         let has_content =
             !self.body.is_empty() || ["POST", "PUT", "PATCH"].contains(&self.method.as_str());

@@ -8,6 +8,8 @@ use super::{Arrivals, NEVER, Nanos, SECOND, Turn, nanos};
 
 /// A backlog is written off in about this many steps, however long it is.
 const BACKLOG_STEPS: f64 = 100_000.0;
+/// The share of the requests that the hot connections carry.
+const HOT_SHARE: f64 = 0.9;
 
 /// A thread's place among its generator's threads.
 #[derive(Clone, Copy)]
@@ -30,6 +32,19 @@ impl Share {
     }
 }
 
+/// The connections that a request may take. Each kind has arrivals of its own, so that a backlog
+/// on the hot connections holds up no other request.
+#[derive(Clone, Copy)]
+pub enum ConnectionKind {
+    Ordinary,
+    /// One of `--hot-connections`.
+    Hot,
+}
+
+impl ConnectionKind {
+    pub const BOTH: [Self; 2] = [Self::Ordinary, Self::Hot];
+}
+
 /// The arrival times of one thread's requests in one turn.
 pub struct Schedule {
     pub start: Nanos,
@@ -38,7 +53,14 @@ pub struct Schedule {
     pub left: u64,
     /// Requests per second over all threads; `None` in closed loop.
     rate: Option<f64>,
-    threads: f64,
+    /// By [`ConnectionKind`].
+    streams: [Stream; 2],
+}
+
+/// The arrivals for one kind of connection.
+struct Stream {
+    /// The mean gap between them, in mean gaps of the whole load. It is infinite if there are none.
+    stride: f64,
     /// The next arrival, in mean gaps since the start. Whole steps keep it free of drift.
     position: f64,
     due: Nanos,
@@ -46,8 +68,35 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(turn: &Turn, share: Share, start: Nanos) -> Schedule {
-        let poisson = (turn.arrivals == Arrivals::Poisson).then(|| share.random(turn.seed, 0));
+    /// Of `connections` over all threads, `hot` are hot.
+    pub fn new(
+        turn: &Turn,
+        share: Share,
+        (connections, hot): (u64, u64),
+        start: Nanos,
+    ) -> Schedule {
+        let (own, own_hot) = (share.of(connections) as f64, share.of(hot) as f64);
+        let strides = match hot {
+            0 => [share.threads as f64, f64::INFINITY],
+            _ => [
+                (connections - hot) as f64 / (own - own_hot) / (1.0 - HOT_SHARE),
+                hot as f64 / own_hot / HOT_SHARE,
+            ],
+        };
+        let is_poisson = turn.arrivals == Arrivals::Poisson;
+        let stream = |kind: ConnectionKind| {
+            let stride = strides[kind as usize];
+            Stream {
+                stride,
+                position: match is_poisson {
+                    _ if stride.is_infinite() => f64::INFINITY,
+                    true => 0.0,
+                    false => (share.index as f64 + turn.phase) * (stride / share.threads as f64),
+                },
+                due: NEVER,
+                poisson: is_poisson.then(|| share.random(turn.seed, 2 * kind as u64)),
+            }
+        };
         let mut schedule = Schedule {
             start,
             end: turn
@@ -57,16 +106,14 @@ impl Schedule {
                 .requests
                 .map_or(u64::MAX, |requests| share.of(requests)),
             rate: turn.rate,
-            threads: share.threads as f64,
-            position: if poisson.is_some() {
-                0.0
-            } else {
-                share.index as f64 + turn.phase
-            },
-            due: start,
-            poisson,
+            streams: ConnectionKind::BOTH.map(stream),
         };
-        schedule.step(schedule.poisson.is_some().into());
+        for kind in ConnectionKind::BOTH
+            .into_iter()
+            .filter(|&kind| strides[kind as usize].is_finite())
+        {
+            schedule.step(kind, is_poisson.into());
+        }
         schedule
     }
 
@@ -79,42 +126,60 @@ impl Schedule {
         self.rate.map_or(0, |rate| (SECOND as f64 / rate) as Nanos)
     }
 
+    /// The kind of connection that the next request is for.
+    #[inline]
+    pub fn next_kind(&self) -> ConnectionKind {
+        ConnectionKind::BOTH[usize::from(self.streams[1].due < self.streams[0].due)]
+    }
+
     /// When the next request is due, unless the turn has no more.
     #[inline]
     pub fn due(&self, now: Nanos) -> Option<Nanos> {
-        let due = if self.is_open_loop() { self.due } else { now };
+        self.due_on(self.next_kind(), now)
+    }
+
+    /// The same, of the requests for one kind of connection.
+    #[inline]
+    pub fn due_on(&self, kind: ConnectionKind, now: Nanos) -> Option<Nanos> {
+        let due = if self.is_open_loop() {
+            self.streams[kind as usize].due
+        } else {
+            now
+        };
         (self.left > 0 && due < self.end).then_some(due)
     }
 
     #[inline]
-    pub fn advance(&mut self) {
+    pub fn advance(&mut self, kind: ConnectionKind) {
         self.left -= 1;
-        self.step(1);
+        self.step(kind, 1);
     }
 
     /// Takes some of the requests that are overdue at the end: how many, and when the last
     /// of them was due.
     pub fn write_off(&mut self) -> Option<(u64, Nanos)> {
+        let kind = self.next_kind();
         let behind = (self.end - self.due(self.end)?) as f64 / SECOND as f64;
-        let backlog = behind * self.rate? / self.threads;
+        let backlog = behind * self.rate? / self.streams[kind as usize].stride;
         let skipped = ((backlog / BACKLOG_STEPS) as u64).min(self.left - 1);
         self.left -= skipped;
-        self.step(skipped);
-        let due = self.due;
-        self.advance();
+        self.step(kind, skipped);
+        let due = self.streams[kind as usize].due;
+        self.advance(kind);
         Some((skipped + 1, due))
     }
 
     #[inline]
-    fn step(&mut self, arrivals: u64) {
+    fn step(&mut self, kind: ConnectionKind, arrivals: u64) {
         let Some(rate) = self.rate else { return };
-        let gaps = match &mut self.poisson {
+        let stream = &mut self.streams[kind as usize];
+        let gaps = match &mut stream.poisson {
             Some(random) if arrivals == 1 => -(1.0 - random.random::<f64>()).ln(),
             _ => arrivals as f64,
         };
-        self.position += gaps * self.threads;
-        self.due = self
+        stream.position += gaps * stream.stride;
+        stream.due = self
             .start
-            .saturating_add((self.position * SECOND as f64 / rate) as Nanos);
+            .saturating_add((stream.position * SECOND as f64 / rate) as Nanos);
     }
 }

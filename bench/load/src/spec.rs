@@ -29,6 +29,8 @@ pub struct Spec {
     pub tls: Option<Offer>,
     pub mix: Vec<Request>,
     pub connections: usize,
+    /// How many of those carry nine tenths of the requests in open loop; 0 if all carry alike.
+    pub hot_connections: usize,
     pub pipeline: usize,
     pub requests_per_connection: Option<u64>,
     pub connect_only: bool,
@@ -80,12 +82,17 @@ impl Spec {
                 usize::try_from(count.0).unwrap_or(usize::MAX)
             })
         };
+        let connections = count(flags.connections, 64);
         let spec = Spec {
             address,
             host: host.to_owned(),
             tls: None,
             mix,
-            connections: count(flags.connections, 64),
+            connections,
+            // If all connections are hot, none stands out.
+            hot_connections: Some(count(flags.hot_connections, 0))
+                .filter(|&hot| hot != connections)
+                .unwrap_or(0),
             pipeline: count(flags.pipeline, 1),
             requests_per_connection: flags.requests_per_connection.map(|count| count.0),
             connect_only: flags.connect_only.unwrap_or(false),
@@ -113,6 +120,15 @@ impl Spec {
     pub(super) fn check(&self) -> Result<()> {
         within("--connections", self.connections as u64, 1, MAX_CONNECTIONS)?;
         within("--idle", self.idle as u64, 0, MAX_CONNECTIONS)?;
+        require!(
+            self.hot_connections < self.connections,
+            "--hot-connections must be at most --connections, which is {}",
+            self.connections
+        );
+        require!(
+            self.hot_connections == 0 || !self.connects_per_request(),
+            "--hot-connections needs connections that stay open"
+        );
         within("--subscribers", self.subscribers as u64, 0, MAX_CONNECTIONS)?;
         within(
             "--slow-subscribers",

@@ -86,7 +86,7 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
         "monoio" | "compio" => "thread-per-core runtime, on io_uring",
         "monoio-epoll" | "compio-epoll" => "thread-per-core runtime, on epoll",
         "uring" => "hand-written loop on io_uring, no runtime",
-        call if is_hand_written(cell) => &format!("hand-written loop on {call}, no runtime"),
+        call if cell.is_hand_written() => &format!("hand-written loop on {call}, no runtime"),
         "threads" => "a blocking thread for each connection",
         "prefork" => "a blocking process for each connection",
         _ => cell
@@ -99,7 +99,7 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
     let asked = results.cells.iter().flat_map(|cell| cell.program.options());
     let shared = asked
         .map(|(key, _)| key)
-        .filter(|key| ["accept", "files", "writes", "commit"].contains(key));
+        .filter(|key| ["accept", "files", "reads", "writes", "commit"].contains(key));
     let defaults = shared.filter_map(|key| Some((key, cell.setting(key)?)));
     let defaults = defaults.filter(|(key, _)| cell.program.options().all(|(own, _)| own != *key));
     let options = format::distinct(
@@ -111,7 +111,7 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
     let name = cell
         .program
         .model_name()
-        .filter(|name| !cell.model.starts_with(name) && !is_hand_written(cell));
+        .filter(|name| !cell.model.starts_with(name) && !cell.is_hand_written());
     let what = name.map_or(what.to_owned(), |name| format!("{name}, {what}"));
     let build = build.as_ref().map(|_| "another build".to_owned());
     [what]
@@ -124,7 +124,7 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
 
 /// What an option's value means. One that this release does not know is shown as it was written.
 fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
-    let on_ring = matches!(cell.family, Family::Completion | Family::Hybrid);
+    let on_ring = cell.uses_ring();
     let words = match (key, value) {
         ("trigger", "level") => "level-triggered",
         ("trigger", "edge") => "edge-triggered",
@@ -145,6 +145,9 @@ fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
         ("files", "cached") => "keeps files open",
         ("files", "sendfile") => "sends files with sendfile",
         ("files", "splice") => "sends files with splice",
+        ("reads", "offload") if on_ring => "reads through the ring",
+        ("reads", "offload") => "reads on a thread pool",
+        ("reads", "inline") => "reads on the worker",
         ("writes", "offload") if on_ring => "writes through the ring",
         ("writes", "offload") => "writes on a thread pool",
         ("writes", "inline") => "writes on the worker",
@@ -154,19 +157,6 @@ fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
         _ => return format!("{key}={value}"),
     };
     words.to_owned()
-}
-
-fn is_hand_written(cell: &Cell) -> bool {
-    matches!(
-        cell.program.model_name(),
-        Some("epoll" | "uring" | "poll" | "select")
-    )
-}
-
-/// Whether it is a model with no runtime. Those show what the I/O alone costs, and nobody would
-/// choose one for a service.
-pub fn is_control(cell: &Cell) -> bool {
-    is_hand_written(cell) || cell.family == Family::Blocking
 }
 
 pub fn fact<'a>(facts: &'a Facts, name: &str) -> Option<&'a str> {

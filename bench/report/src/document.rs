@@ -157,6 +157,7 @@ pub fn of_point(results: &Results, workload: &Workload) -> Vec<Block> {
         tables::tails(&cells),
         tables::stages(workload, &cells),
         Some(tables::costs(&cells)),
+        tables::workers(workload, &cells),
         tables::syscalls(&cells),
     ];
     let all = each

@@ -1,6 +1,6 @@
 //! A cell's figures that its summary does not hold. Each is `None` where it was not seen.
 
-use ioduel_results::{Cell, Costs, Results, Workload, is_refusal};
+use ioduel_results::{Cell, Costs, Results, Round, Workload, is_refusal};
 
 /// The fewest clock ticks by which CPU time is split into user and kernel. With fewer, the split is
 /// off by over a tenth of the total.
@@ -86,4 +86,25 @@ pub fn most(cell: &Cell, of: impl Fn(&Costs) -> u64) -> Option<f64> {
 /// An empty system call at this point, with any tax, in microseconds.
 pub fn syscall_price(results: &Results, workload: &Workload) -> Option<f64> {
     Some((results.machine?.syscall_ns + workload.syscall_tax_ns.unwrap_or(0.0)) / 1e3)
+}
+
+/// Where the generator ran on several cores of the server's and needed little of them: the share
+/// of one core that it used.
+pub fn light_load(results: &Results, workload: &Workload) -> Option<f64> {
+    const LIGHT: f64 = 0.2;
+    let busiest = results
+        .cells_of(workload)
+        .filter_map(|cell| cell.summary.load_busy)
+        .reduce(f64::max)?;
+    Some(busiest * workload.load_threads as f64)
+        .filter(|&share| workload.shared_cores && workload.server_cpus > 1 && share <= LIGHT)
+}
+
+/// The rounds of a server with several workers, each with its workers' shares of the work, from
+/// the most even round to the least.
+pub fn rounds_by_balance(cell: &Cell) -> Vec<(&Round, Vec<f64>)> {
+    let shares = |round| Some((round, cell.worker_shares(round)?));
+    let mut rounds = Vec::from_iter(cell.rounds.iter().filter_map(shares));
+    rounds.sort_by(|(_, a), (_, b)| a[0].total_cmp(&b[0]));
+    rounds
 }

@@ -198,8 +198,10 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// A swept key's value, as it would be typed.
 pub fn setting(key: &str, value: &Value) -> String {
     match (key, value) {
-        ("bytes", _) if let Some(bytes @ ..1024) = value.as_u64() => format!("{bytes}B"),
-        ("bytes", _) if let Some(bytes) = value.as_u64() => Size(bytes).to_string(),
+        ("bytes" | "block-size", _) if let Some(bytes @ ..1024) = value.as_u64() => {
+            format!("{bytes}B")
+        }
+        ("bytes" | "block-size", _) if let Some(bytes) = value.as_u64() => Size(bytes).to_string(),
         ("sleep", _) if let Some(millis) = value.as_u64() => format!("{millis}ms"),
         ("delay", _) if let Some(micros) = value.as_u64() => format!("{micros}µs"),
         ("sleep" | "syscall-tax", Value::String(time)) => time.replace("us", "µs"),

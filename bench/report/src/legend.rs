@@ -3,7 +3,7 @@
 use ioduel_results::{Metric, Results, Times};
 
 use crate::format::distinct;
-use crate::sweep;
+use crate::{figures, sweep};
 
 pub const RANGES: &str = "A range in brackets holds the true gap with 95% confidence; + is better.";
 
@@ -35,6 +35,7 @@ pub fn brief(results: &Results) -> String {
     let terms = [
         has_point.then(|| CPU.to_owned()),
         has_percentiles.then(|| latency(results)),
+(has_point && results.cells.iter().any(|cell| !figures::rounds_by_balance(cell).is_empty())).then(|| "Workers: each one's share of the work, the busiest first.".to_owned()),
         has_sweep.then(|| "In a sweep, + is better than the baseline, - worse, = about the same, and ? not known.".to_owned()),
         Some(RANGES.to_owned()),
         Some("--detail has every table.".to_owned()),

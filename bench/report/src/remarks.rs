@@ -3,12 +3,14 @@
 use ioduel_results::{Cell, Limit, Metric, Results, Unit, Workload};
 
 use crate::sweep::whereabouts;
-use crate::{describe, format};
+use crate::{describe, figures, format};
 
 pub fn all(results: &Results) -> Vec<String> {
     let each = [
         stand_in_for_rate,
         shared_upstream,
+        light_load,
+        slow_disk,
         stand_in_for_percentile,
         machine_tail,
         forgiven_stalls,
@@ -43,6 +45,28 @@ fn stand_in_for_rate(results: &Results) -> Option<String> {
     };
     Some(format!(
         "The {side} limited the rate{place}, so the server's CPU per request is judged in its place."
+    ))
+}
+
+fn light_load(results: &Results) -> Option<String> {
+    let shares = results
+        .shown_points()
+        .filter_map(|workload| figures::light_load(results, workload));
+    Some(format!(
+        "The load generator ran on the server's cores, and used at most {} of one.",
+        format::share(shares.reduce(f64::max)?)
+    ))
+}
+
+fn slow_disk(results: &Results) -> Option<String> {
+    let is_waiting = |cell: &Cell| cell.summary.bottleneck == Some(Limit::Disk);
+    let place = place(results, |workload| {
+        results.cells_of(workload).any(is_waiting)
+    })?;
+    let waiting = results.shown_cells().filter(|(_, cell)| is_waiting(cell));
+    let labels = format::few(format::distinct(waiting.map(|(_, cell)| &cell.model)));
+    Some(format!(
+        "The disk, and not the server, limited the rate of {labels}{place}. That leaves CPU per read comparable."
     ))
 }
 

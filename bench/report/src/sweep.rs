@@ -34,6 +34,7 @@ pub fn axis_name(workload: &Workload) -> &str {
         "of-peak" => "share of the peak",
         "rate" => "offered rate",
         "pipeline" => "pipeline depth",
+        "depth" => "reads at a time",
         "syscall-tax" => "system-call tax",
         key => key,
     }
@@ -83,6 +84,10 @@ fn amount(workload: &Workload, places: &str) -> String {
             format!("{places} {}", axis_name(workload))
         }
         "bytes" => format!("{places} a reply"),
+        "depth" if places == "1" => "1 read at a time".to_owned(),
+        "depth" => format!("{places} reads at a time"),
+        "block-size" => format!("{places} a read"),
+        "hot-connections" => format!("{places} hot connections"),
         "rate" => format!("{places} requests a second"),
         "pipeline" => format!("{places} pipelined"),
         "of-peak" => format!("{places} of the peak"),

@@ -179,6 +179,40 @@ impl Cell {
             .is_some_and(|settings| settings.ends_with(')'))
     }
 
+    /// Whether it is one of the loops that use no runtime.
+    pub fn is_hand_written(&self) -> bool {
+        matches!(
+            self.program.model_name(),
+            Some("epoll" | "uring" | "poll" | "select")
+        )
+    }
+
+    /// Whether it is a model with no runtime. Those show what the I/O alone costs, and nobody would
+    /// choose one for a service.
+    pub fn is_control(&self) -> bool {
+        self.is_hand_written() || self.family == Family::Blocking
+    }
+
+    /// Whether it is a model that waits with io_uring.
+    pub fn uses_ring(&self) -> bool {
+        matches!(self.family, Family::Completion | Family::Hybrid)
+    }
+
+    /// Each worker's share of the workers' CPU time in a round, the busiest first. `None` unless the
+    /// server has several workers, and those are the threads that did its work.
+    pub fn worker_shares(&self, round: &Round) -> Option<Vec<f64>> {
+        let workers: usize = self.setting("workers")?.parse().ok()?;
+        if workers < 2 || self.family == Family::Blocking {
+            return None;
+        }
+        let mut seconds = Vec::from_iter(round.server.thread_seconds.values().copied());
+        seconds.sort_by(|a, b| b.total_cmp(a));
+        seconds.resize(workers.min(4096), 0.0);
+        let total: f64 = seconds.iter().sum();
+        (total > 0.8 * round.server.cpu_seconds)
+            .then(|| seconds.iter().map(|own| own / total).collect())
+    }
+
     /// Whether it failed, or had anything else that bars it from winning.
     pub fn is_faulty(&self) -> bool {
         !self.summary.faults.is_empty()

@@ -71,6 +71,7 @@ metrics! {
     SloRate "slo_rate" "rate within the target" PerSecond,
     Cpu "cpu_us_per_request" "CPU per request" Micros,
     CpuPerDelivery "cpu_us_per_delivery" "CPU per delivery" Micros,
+    CpuPerRead "cpu_us_per_read" "CPU per read" Micros,
     ContextSwitches "context_switches" "context switches per request" Number,
     ListenOverflows "listen_overflows" "listen-queue overflows" Number,
     SynRetransmits "syn_retransmits" "SYN retransmits" Number,
@@ -175,6 +176,11 @@ impl Metric {
 
     pub fn unit(&self) -> Unit {
         self.plain().map_or(Unit::Micros, |plain| plain.3)
+    }
+
+    /// Whether it is the server's CPU time for some unit of work.
+    pub fn is_cpu_time(&self) -> bool {
+        matches!(self, Self::Cpu | Self::CpuPerDelivery | Self::CpuPerRead)
     }
 
     pub fn higher_is_better(&self) -> bool {

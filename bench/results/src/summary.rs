@@ -48,6 +48,9 @@ pub enum Limit {
     Both,
     /// The server that the entries call.
     Upstream,
+    /// The disk that the server reads from: neither side was saturated, and the reads bypass the
+    /// page cache.
+    Disk,
     /// The offered rate was met, so nothing else was a limit.
     Rate,
     /// Neither side was saturated: the entry spent its time waiting.

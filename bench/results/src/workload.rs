@@ -3,6 +3,7 @@
 use ioduel_sys::units::Span;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::interval::Interval;
 use crate::metric::{Metric, Percentile};
 use crate::reply::Check;
 use crate::scenario::Layer;
@@ -96,10 +97,35 @@ pub struct Workload {
     /// Whether some of the requests are for files.
     #[serde(default)]
     pub uses_files: bool,
+    /// The blocks of the data file that the mean request reads; `None` if the requests read none.
+    #[serde(default)]
+    pub reads_per_request: Option<f64>,
+    /// Whether the data file is read with `O_DIRECT`.
+    #[serde(default)]
+    pub bypasses_page_cache: bool,
+    /// With `--mirror`: how the external's cost splits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Mirror>,
     /// With `--syscall-tax`: what it added to an empty system call, as measured.
     #[serde(default)]
     pub syscall_tax_ns: Option<f64>,
     pub needs_cores: Option<usize>,
+}
+
+/// An external, set against models that send copies of its replies.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Mirror {
+    /// The external's label.
+    pub of: String,
+    /// The label of the model that stands for the external's runtime.
+    pub floor: String,
+    /// The label of the cheapest model that it could move to.
+    pub best: String,
+    /// The CPU per request of `floor`, as a share of the external's. This field and the next are
+    /// `None` where the two cannot be compared.
+    pub io_share: Option<Interval>,
+    /// The CPU per request of `floor` less that of `best`, as a share of the external's.
+    pub saving: Option<Interval>,
 }
 
 /// The share of each side's CPU time that was in use while the run sent no load.

@@ -34,7 +34,8 @@ pub struct Args {
     /// Let a stored run use the commands, programs and paths that it names
     #[arg(long)]
     trust: bool,
-    /// Measure at each of these values of a load setting, or of bytes, work, sleep, calls, delay or workers (repeatable)
+    /// Measure at each of these values of a load setting, or of bytes, work, sleep, calls, delay, depth,
+    /// block-size, page-cache or workers (repeatable)
     #[arg(long, value_name = "KEY=V1,V2")]
     sweep: Vec<String>,
     #[command(flatten)]

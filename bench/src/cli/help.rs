@@ -70,6 +70,7 @@ const LAYOUTS: [Layout; 3] = [
   ioduel compare --work 50 --slo p99=2ms
   ioduel compare old=compio@./ioduel-old new=compio --fail-over 3
   ioduel compare uring --external 'mine=./server --port {port}'
+  ioduel compare --external mine=./service --path /orders --mirror mine
   ioduel compare --path /proxy/index.html --upstream './backend --port {port}'
   ioduel compare theirs/results.json
   ioduel compare payload --server-host big --load-host a --load-host b",
@@ -95,6 +96,7 @@ const LAYOUTS: [Layout; 3] = [
                 "upstream upstream_timeout upstream_connections",
             ),
             ("The log", "log_dir log_limit"),
+            ("The data file", "data page_cache read_memory"),
         ],
         examples: "  ioduel serve tokio",
         more_examples: "  ioduel serve uring:sqpoll=on --listen 0.0.0.0:8080 --workers 4 --cpus 0-3",
@@ -120,7 +122,7 @@ const LAYOUTS: [Layout; 3] = [
             ("Requests", "method arrivals pipeline timeout warmup"),
             (
                 "Connections",
-                "requests_per_connection connect_only idle use_idle",
+                "hot_connections requests_per_connection connect_only idle use_idle",
             ),
             ("Subscribers", "subscribers slow_subscribers"),
             ("TLS", "tls_resume cacert server_name"),

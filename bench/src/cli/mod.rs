@@ -5,11 +5,13 @@ mod compare;
 mod diff;
 mod help;
 mod lists;
+mod reference;
 mod repeat;
 mod report;
 mod words;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
@@ -46,6 +48,9 @@ enum Command {
     Serve {
         /// A model with any options, as in epoll:trigger=level; see `ioduel models`
         model: String,
+        /// Answer with the copied replies in this file, which `compare --mirror` makes
+        #[arg(long, hide = true)]
+        mirror: Option<PathBuf>,
         #[command(flatten)]
         args: ServeArgs,
     },
@@ -75,6 +80,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+    /// Print one of the manual's generated pages
+    #[command(hide = true)]
+    Reference { page: reference::Page },
     #[command(hide = true)]
     Worker {
         #[arg(long)]
@@ -146,7 +154,15 @@ fn parse() -> Result<Command> {
 fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
     match command {
         Command::Compare(args) => return compare::run(*args),
-        Command::Serve { model, args } => return Ok(ioduel_servers::serve(args, &model, handler)),
+        Command::Serve {
+            model,
+            mirror,
+            args,
+        } => {
+            let mirror = mirror.as_deref().map(worker::Copies::handler).transpose()?;
+            let handler = mirror.map_or(handler, |mirror| mirror);
+            return Ok(ioduel_servers::serve(args, &model, handler));
+        }
         Command::Upstream(args) => return Ok(ioduel_servers::serve(args, "epoll", &Routes)),
         Command::Specimen { model, args } => {
             return Ok(ioduel_servers::serve(args, &model, &Specimen));
@@ -173,6 +189,7 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
             print(script)?;
         }
         Command::Man => print(help::man_page()?)?,
+        Command::Reference { page } => print(reference::render(page))?,
         Command::Worker { identify } => worker::run(identify)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,13 +1,50 @@
-//! The folder that the servers' logs go to, and what a sync costs there.
+//! What a workload needs of a disk: a data file, or a folder for logs; and what that disk is like.
 
-use ioduel_results::Background;
+use anyhow::ensure;
+use ioduel_results::{Background, Results};
+use ioduel_sys::units::Usage;
 
 use super::error::{Error, Result};
+use super::sides::Sides;
 use super::state::{PointState, Run};
-use crate::worker::orders;
+use crate::scenario::{Plan, Point};
+use crate::worker::{DirectIo, orders};
 
 /// No disk flushes its cache this quickly, so a sync that takes less has not waited for one.
 const HOLLOW_MICROS: f64 = 20.0;
+
+/// Has the data file made, if any point reads one. A run that needs `O_DIRECT` where that is
+/// refused is refused itself.
+pub fn prepare_data(sides: &Sides, plan: &Plan, results: &mut Results) -> anyhow::Result<()> {
+    const REMEDY: &str = "TMPDIR to a folder on ext4, XFS or Btrfs";
+    let Some(size) = plan.points.iter().find_map(Point::data_size) else {
+        return Ok(());
+    };
+    let (system, direct) = match sides.server.call(orders::MakeData(size.0)) {
+        Err(Error::Failed(why)) => return Err(Usage(why).into()),
+        made => made?,
+    };
+    let name = system.name.as_deref().unwrap_or("a file system");
+    if plan.points.iter().any(Point::bypasses_page_cache) {
+        ensure!(
+            direct != DirectIo::Refused,
+            Usage(format!(
+                "the data file is on {name}, which refuses O_DIRECT; set {REMEDY}, or give --page-cache on"
+            ))
+        );
+        if direct == DirectIo::Ignored {
+            results.note(format!("The data file is on {name}, where O_DIRECT does nothing, so no read reached a disk. Set {REMEDY}."));
+        }
+    }
+    if system.tries_reads == Some(false) && !plan.points.iter().all(Point::bypasses_page_cache) {
+        results.note(format!("The data file is on {name}, where io_uring hands every cached read to a kernel thread. That costs the models that read through a ring. Set {REMEDY}."));
+    }
+    results
+        .environment
+        .facts
+        .insert("data_file_system".to_owned(), system.name);
+    Ok(())
+}
 
 /// Before each round of a point with a log: times a bare sync, since a disk's speed drifts too, and
 /// sees what else uses the CPUs.

@@ -7,6 +7,7 @@ use ioduel_sys::units::Usage;
 
 use super::sides::Sides;
 use crate::scenario::{self, Plan, Point};
+use crate::worker::MAX_HELPERS;
 
 /// Descriptors that a process needs besides its connections.
 const SPARE: u64 = 100;
@@ -19,6 +20,7 @@ pub const MAX_PROCESSES: usize = 2048;
 /// the question, or a gate would lose a point, the run is refused.
 pub fn cores(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Result<(), Usage> {
     let cores = sides.placement.server.0.len();
+    end_sweeps_at(cores as u64, plan, results);
     let lack = |point: &Point| {
         point
             .needed_cores()
@@ -53,6 +55,35 @@ pub fn cores(plan: &mut Plan, sides: &Sides, results: &mut Results) -> Result<()
         .collect();
     scenario::keep(&mut plan.points, &kept);
     Ok(())
+}
+
+/// A sweep of workers that need a core each ends with as many workers as there are `cores`.
+fn end_sweeps_at(cores: u64, plan: &mut Plan, results: &mut Results) {
+    let workers = |point: &Point| point.axes.get("workers")?.as_u64();
+    let is_beyond = |point: &Point| {
+        workers(point).is_some() && !point.gated && point.needed_cores() > Some(cores as usize)
+    };
+    if cores < 2 || !plan.points.iter().any(is_beyond) {
+        return;
+    }
+    let mut kept = Vec::new();
+    for index in 0..plan.points.len() {
+        let is_cut = is_beyond(&plan.points[index]);
+        if is_cut {
+            plan.points[index].cut_workers(cores);
+        }
+        let point = &plan.points[index];
+        kept.push(
+            !is_cut
+                || plan.points[..index]
+                    .iter()
+                    .all(|earlier| earlier.name() != point.name()),
+        );
+    }
+    scenario::keep(&mut plan.points, &kept);
+    results.note(format!(
+        "The sweep ends at {cores} workers, as the server can have only that many cores."
+    ));
 }
 
 /// Idle connections shrink to the descriptor limit. Too many busy ones, or calls, are refused.
@@ -96,7 +127,12 @@ fn descriptors_without_calls(point: &Point, sides: &Sides) -> u64 {
     } else {
         0
     };
-    busy + files + 8 * sides.placement.workers(point) as u64 + SPARE * sides.loads.len() as u64
+    // Each read in flight has a descriptor of its own.
+    let reads = point.reads_in_flight().0.min(MAX_HELPERS);
+    busy + files
+        + reads
+        + 8 * sides.placement.workers(point) as u64
+        + SPARE * sides.loads.len() as u64
 }
 
 /// The size of a worker's pool for each upstream, such that no call waits for a connection. A pool

@@ -8,6 +8,7 @@ use super::error::{Error, Result};
 use super::fit;
 use super::state::PointState;
 use super::turns::RoundState;
+use crate::scenario::PageCache;
 use crate::worker::{Launch, Limits, Readiness, Started, orders};
 
 /// Starts a fresh server, and waits until it answers.
@@ -39,6 +40,8 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
             event_bytes: point.event_bytes(round.whole.rate),
             reply_bytes: point.upstream_reply_bytes(),
             files: point.file_count(),
+            reads: point.reads_in_flight().0,
+            read_bytes: point.reads_in_flight().1,
             log_bytes: round.state.log_bytes,
             upstream_connections: fit::upstream_connections(point, sides),
             timeout: point.spec.timeout,
@@ -54,6 +57,10 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
             needs_success: point.ready.is_some(),
             timeout: point.spec.timeout,
         },
+        data: point
+            .data_size()
+            .map(|_| point.settings.page_cache.unwrap_or(PageCache::On)),
+        mirrors: point.settings.mirror.is_some(),
         vet: cell.rounds.is_empty(),
     };
     match sides.server.call(orders::Start(contender.id, launch))? {

@@ -12,6 +12,7 @@ mod interrupts;
 mod launch;
 mod launcher;
 mod link;
+mod mirror;
 mod placement;
 mod point;
 mod progress;
@@ -43,7 +44,7 @@ pub use error::Error;
 pub use launcher::Hosts;
 pub use progress::Progress;
 
-use crate::scenario::Plan;
+use crate::scenario::{Plan, Point};
 use folder::Folder;
 use sides::Sides;
 use state::Run;
@@ -85,7 +86,8 @@ pub fn run(
     fit::cores(plan, &sides, &mut results)?;
     fit::descriptors(plan, &sides, &mut results)?;
     sides.prepare(plan, &mut results)?;
-    if sides.placement.shared {
+    disk::prepare_data(&sides, plan, &mut results)?;
+    if sides.placement.shared && !plan.points.iter().all(Point::has_heavy_requests) {
         results.note("The server and the load share one core, so each slows the other and the gaps shrink. Use two or more.".to_owned());
     }
     if cfg!(debug_assertions) {
@@ -112,6 +114,7 @@ pub fn run(
         random: Xoshiro256PlusPlus::seed_from_u64(seed),
         suspension: Suspension::watch()?,
         steady: Vec::new(),
+        copied_point: None,
     };
 
     let aborted = schedule::measure(&mut run, plan, start + plan.budget()).err();

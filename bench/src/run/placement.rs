@@ -63,7 +63,12 @@ impl Placement {
                 let taken = taken.map_or(Vec::new(), |cpus| cpus.0);
                 let (halve, taken) = (taken.is_empty(), [taken, reserved(server_host)].concat());
                 let free = cores::free(&server_host.cores, &taken);
-                let room = if halve && load_hosts.iter().any(beside) {
+                // A question about several cores can be answered on as few, if the load needs little.
+                let mut needs = plan.points.iter().filter_map(Point::needed_cores);
+                let must_share = needs
+                    .any(|needed| (free.len() / 2 + 1..=free.len()).contains(&needed))
+                    && plan.points.iter().all(Point::has_heavy_requests);
+                let room = if halve && !must_share && load_hosts.iter().any(beside) {
                     free.len() / 2
                 } else {
                     free.len()

@@ -34,7 +34,13 @@ pub fn check(
         .into_iter()
         .zip(&round.cell(contender).replies)
     {
-        let lengths = demand(point.settings.check, has_model, reply);
+        // A mirrored reply that looked steady may still change, so only the mean length is compared.
+        let check = point
+            .settings
+            .mirror
+            .as_ref()
+            .map_or(point.settings.check, |_| Some(Check::Status));
+        let lengths = demand(check, has_model, reply);
         spec.mix[kind]
             .iter_mut()
             .for_each(|request| request.expect_length = lengths.clone());

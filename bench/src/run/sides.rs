@@ -71,6 +71,20 @@ impl Sides {
                 loads.len()
             ))
         );
+        let is_split_evenly = |Point { spec, .. }: &Point| {
+            spec.hot_connections == 0
+                || spec
+                    .hot_connections
+                    .min(spec.connections - spec.hot_connections)
+                    >= loads.len()
+        };
+        ensure!(
+            plan.points.iter().all(is_split_evenly),
+            Usage(format!(
+                "{} load hosts need at least as many --hot-connections, and as many others",
+                loads.len()
+            ))
+        );
         let elsewhere = hosts.launch_upstream()?;
         let upstream_host = elsewhere
             .as_ref()
@@ -263,6 +277,7 @@ impl Sides {
             let spec = Spec {
                 address: SocketAddr::new(self.addresses[index], port),
                 connections,
+                hot_connections: self.share(spec.hot_connections as u64, index) as usize,
                 idle: self.share(spec.idle as u64, index) as usize,
                 subscribers: self.share(spec.subscribers as u64, index) as usize,
                 slow_subscribers: self.share(spec.slow_subscribers as u64, index) as usize,

@@ -23,6 +23,8 @@ pub struct Run {
     pub suspension: Suspension,
     /// The labels of externals whose cost per request was steady from their start.
     pub steady: Vec<String>,
+    /// The index of the point whose copied replies the server's host holds.
+    pub copied_point: Option<usize>,
 }
 
 impl Run {

@@ -92,6 +92,8 @@ impl Upstreams {
                 needs_success: false,
                 timeout: Duration::from_secs(5),
             },
+            data: None,
+            mirrors: false,
             vet: false,
         };
         match self.link(server).call(orders::Start(id, launch))? {

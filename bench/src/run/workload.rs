@@ -25,6 +25,17 @@ fn key(point: &Point) -> Layer {
             .map(|rate| ("rate".to_owned(), rate.0.into())),
     );
     key.extend(point.uses_tls().then(|| ("tls".to_owned(), true.into())));
+    key.extend(
+        point
+            .bypasses_page_cache()
+            .then(|| ("page-cache".to_owned(), "off".into())),
+    );
+    key.extend(
+        settings
+            .load
+            .hot_connections
+            .map(|hot| ("hot-connections".to_owned(), hot.0.into())),
+    );
     key.extend(point.axes.clone());
     key
 }
@@ -59,7 +70,19 @@ fn title(point: &Point, rate: Option<u64>) -> String {
     };
     let details = [
         point.uses_tls().then(|| tls.to_owned()),
+        point.data_size().map(|_| {
+            if point.bypasses_page_cache() {
+                "uncached"
+            } else {
+                "cached"
+            }
+            .to_owned()
+        }),
         Some(format::counted(spec.connections as u64, "connection")),
+        settings
+            .load
+            .hot_connections
+            .map(|hot| format!("{} hot", hot.0)),
         (spec.idle > 0 || point.axes.contains_key("idle")).then(|| format!("{} idle", spec.idle)),
         (spec.subscribers > 0 || point.axes.contains_key("subscribers"))
             .then(|| format::counted(spec.subscribers as u64, "subscriber")),
@@ -118,11 +141,7 @@ pub fn of(point: &Point, rate: Option<u64>, sides: &Sides, scenario: &Scenario) 
             cpus: placement.upstream.0.len(),
             shares_load_cores: placement.upstream_shares_load,
         }),
-        baseline: (settings
-            .baseline
-            .as_ref()
-            .unwrap_or(&point.entries[0].label))
-        .clone(),
+        baseline: point.baseline().to_owned(),
         metric: point.metric(),
         metric_is_named: point.named_metric().is_some(),
         show: format::distinct(show),
@@ -137,6 +156,9 @@ pub fn of(point: &Point, rate: Option<u64>, sides: &Sides, scenario: &Scenario) 
         sleep_millis: settings.sleep.map(|wait| wait.millis()),
         uses_timers: point.uses_timers(),
         uses_files: point.uses_files(),
+        reads_per_request: point.reads_per_request(),
+        bypasses_page_cache: point.bypasses_page_cache(),
+        mirror: point.mirror(),
         needs_cores: point.needed_cores(),
         ..Workload::default()
     }

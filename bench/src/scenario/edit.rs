@@ -34,8 +34,15 @@ pub fn edit(
         (scenario.name, scenario.question) = ("custom".to_owned(), None);
         scenario.parts.clear();
         scenario.asks.clear();
+        // A mirror has default models of its own.
+        if flags.mirror.is_some() {
+            scenario.settings.shift_remove("models");
+        }
     }
-    if flags.external.is_some() {
+    if flags.external.is_some()
+        && flags.mirror.is_none()
+        && !scenario.settings.contains_key("mirror")
+    {
         top.entry("models").or_insert(Value::Array(Vec::new()));
     }
     let parts = scenario.parts.iter_mut().map(|part| &mut part.settings);

@@ -18,6 +18,9 @@ const DEFAULT_MODELS: [&str; 7] = [
     "uring",
 ];
 
+/// How many of those are runtimes. The rest are hand-written loops.
+const RUNTIMES: usize = 5;
+
 /// One server to be measured, and the label that it has in the results.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -29,6 +32,7 @@ pub fn entries(settings: &Settings) -> Result<Vec<Entry>, String> {
     let externals = settings.external.as_deref().unwrap_or_default();
     let names: Vec<&str> = match &settings.models {
         Some(names) => names.iter().map(|name| name.trim()).collect(),
+        None if settings.mirror.is_some() => DEFAULT_MODELS[..RUNTIMES].to_vec(),
         None if externals.is_empty() => DEFAULT_MODELS.to_vec(),
         None => Vec::new(),
     };

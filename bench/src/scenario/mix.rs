@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ioduel_load::{Flags, Request};
 use ioduel_sys::units::Usage;
 
+use super::reads;
 use super::settings::Settings;
 use super::values::{FileSet, MixEntry, Sleep};
 
@@ -48,13 +49,13 @@ pub fn path(settings: &Settings) -> String {
         .into_iter()
         .filter_map(|(name, amount)| Some((name, amount?)))
         .collect();
-    let usual = if settings.load.subscribers.is_some() {
-        "/publish"
-    } else {
-        "/plaintext"
+    let usual = || match settings.load.subscribers {
+        Some(_) => "/publish".to_owned(),
+        None if reads::asks_for_data(settings) => reads::path(settings),
+        None => "/plaintext".to_owned(),
     };
     match amounts.as_slice() {
-        [] => settings.path.clone().unwrap_or_else(|| usual.to_owned()),
+        [] => settings.path.clone().unwrap_or_else(usual),
         [(name, amount)] if calls.is_none() => format!("/{name}/{amount}"),
         _ => format!(
             "/api?{}",
@@ -76,13 +77,14 @@ pub fn requests(settings: &Settings, bodies: &mut Bodies) -> Result<Vec<Request>
     let ways = [
         settings.path.is_some(),
         by_amount,
+        settings.depth.is_some() || settings.block_size.is_some(),
         settings.request.is_some(),
     ];
     let one_way = ways.iter().filter(|&&given| given).count() <= 1;
     ensure!(
         one_way,
         Usage(
-            "give only one of: path; bytes, work, sleep, calls or delay; [[request]] tables"
+            "give only one of: path; bytes, work, sleep, calls or delay; depth or block-size; [[request]] tables"
                 .to_owned()
         )
     );
@@ -135,6 +137,15 @@ pub fn ready_request(settings: &Settings) -> Result<Option<Request>> {
     });
     request.check("localhost").context("--ready")?;
     Ok(Some(request))
+}
+
+/// The mean of something over the requests that a mix sends.
+pub fn mean(mix: &[Request], of: impl Fn(&Request) -> f64) -> f64 {
+    let weight: f64 = mix.iter().map(|request| request.weight).sum();
+    mix.iter()
+        .map(|request| request.weight * of(request))
+        .sum::<f64>()
+        / weight
 }
 
 /// Whether the built-in routes would write its body to the log.

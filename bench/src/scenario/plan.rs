@@ -8,6 +8,7 @@ use ioduel_sys::units::{Span, Usage};
 use serde_json::Value;
 
 use super::layer::{can_be_swept, has_scope, overlay};
+use super::mirror;
 use super::mix::{self, Bodies};
 use super::pacing::Rounds;
 use super::point::Point;
@@ -44,7 +45,9 @@ impl Plan {
         )?;
         mix::check_files(&settings)?;
         let mut bodies = Bodies::default();
-        let (mut points, whole) = (Vec::<Point>::new(), [Part::default()]);
+        let mut points = Vec::<Point>::new();
+        let whole =
+            mirror::parts(&scenario.settings).map_or_else(|| vec![Part::default()], Vec::from);
         for (number, part) in (1..).zip(if scenario.parts.is_empty() {
             &whole[..]
         } else {

@@ -12,6 +12,7 @@ use ioduel_sys::units::{Count, Span, Usage};
 
 use super::entry::{self, Entry};
 use super::mix::{self, Bodies};
+use super::reads;
 use super::settings::Settings;
 use super::upstream::{self, UpstreamSpec};
 use super::values::slo;
@@ -64,6 +65,10 @@ impl Point {
         // Offsets differ in length from entry to entry, and servers answer a publish as they like.
         if spec.subscribers > 0 || spec.mix.iter().any(mix::appends) {
             settings.check.get_or_insert(Check::Status);
+        }
+        // A time or an id in the external's reply goes on changing, and stands still in its copies.
+        if settings.mirror.is_some() {
+            settings.check.get_or_insert(Check::Length);
         }
         let point = Self {
             part: part.to_owned(),
@@ -124,6 +129,11 @@ impl Point {
         {
             return Err(format!("--{key} must be above 0% and below {most}%"));
         }
+        if settings.load.hot_connections.is_some() && !self.is_open_loop() {
+            return Err("--hot-connections needs a --rate or --of-peak: at full load, every connection is busy".to_owned());
+        }
+        self.check_reads()?;
+        self.check_mirror()?;
         if settings.turn.is_some_and(|turn| turn.0.is_zero()) {
             return Err("--turn must be above 0".to_owned());
         }
@@ -189,11 +199,30 @@ impl Point {
             Some(named) => named.clone(),
             None if self.slo.is_some() => Metric::SloRate,
             None if self.spec.subscribers > 0 => Metric::CpuPerDelivery,
+            None if self.settings.mirror.is_some() => Metric::Cpu,
+            None if !self.is_open_loop() && self.reads_per_request().is_some() => {
+                Metric::CpuPerRead
+            }
             None if !self.is_open_loop() => Metric::Rate,
             // A percentile varies too much between rounds to be held to a gate's few percent.
             None if self.settings.fail_over.is_some() => Metric::Cpu,
             None => Metric::typical(Percentile::P99),
         }
+    }
+
+    /// The label of the entry that the others are compared with.
+    pub fn baseline(&self) -> &str {
+        self.settings
+            .baseline
+            .as_ref()
+            .unwrap_or(&self.entries[0].label)
+    }
+
+    /// Whether its requests keep a server so busy that the generator needs only a small part of a
+    /// core, and so may run on the server's.
+    pub fn has_heavy_requests(&self) -> bool {
+        const HEAVY_MICROS: f64 = 250.0;
+        mix::mean(&self.spec.mix, |request| mix::count(request, "work") as f64) >= HEAVY_MICROS
     }
 
     /// The server cores without which its figures would not answer the question.
@@ -250,6 +279,12 @@ impl Point {
         self.axes
             .entry("idle")
             .and_modify(|value| *value = idle.into());
+    }
+
+    /// Lowers the count of workers in a sweep of them.
+    pub fn cut_workers(&mut self, workers: u64) {
+        self.settings.workers = Some(Count(workers));
+        self.axes.insert("workers".to_owned(), workers.into());
     }
 
     /// What is asked for, in a few words.
@@ -347,19 +382,17 @@ fn size_the_load(settings: &mut Settings, mix: &[Request]) -> Result<(), String>
     const USUAL_TIMEOUT: f64 = 5.0;
     const LONGEST_TIMEOUT: f64 = 86_400.0;
     let load = &mut settings.load;
-    let weight: f64 = mix.iter().map(|request| request.weight).sum();
-    let mean = |of: fn(&Request) -> f64| {
-        mix.iter()
-            .map(|request| request.weight * of(request))
-            .sum::<f64>()
-            / weight
-    };
+    let mean = |of: fn(&Request) -> f64| mix::mean(mix, of);
     let wait = mean(|request| mix::wait(request).as_secs_f64());
     // By Little's law, this many requests are waiting at any moment.
     let waiting = (load.rate.map_or(0.0, |rate| rate.0 as f64) * wait) as u64;
-    let connections = *load
-        .connections
-        .get_or_insert(Count(waiting.saturating_mul(2).max(USUAL_CONNECTIONS)));
+    // With one request at a time, the depth is the number of reads in flight.
+    let usual =
+        match load.rate.is_none() && mix.iter().all(|request| reads::blocks(request).is_some()) {
+            true => 1,
+            false => waiting.saturating_mul(2).max(USUAL_CONNECTIONS),
+        };
+    let connections = *load.connections.get_or_insert(Count(usual));
     if connections.0 > 0 && waiting > connections.0 {
         return Err(format!(
             "at this --rate, {waiting} requests wait at any moment, so {connections} connections would be the limit; give more --connections"

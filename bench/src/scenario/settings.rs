@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::role::Alternatives::{Amount, Length, Pace, Reuse, Target};
 use super::role::{Role, Scope};
-use super::values::{Delay, FileSet, MixEntry, Sleep, Warmup};
+use super::values::{Delay, FileSet, MixEntry, PageCache, Sleep, Warmup};
 
 const RUN: Role = Scope::Run.role();
 const ENTRIES: Role = Scope::Entries.role();
@@ -17,29 +17,33 @@ const WORKLOAD: Role = Scope::Workload.role();
 const PACING: Role = Scope::Pacing.role();
 
 const EXTERNALS: &str = "Other people's servers";
+const READS: &str = "Random reads";
 const VERDICTS: &str = "Verdicts";
 
 /// Each setting's flag, key, type and role, in one place. The generator's flags are declared by its
 /// crate; one that has no role here does not compile.
 macro_rules! settings {
     (
-        $($(#[$attribute:meta])* $name:ident: $type:ty = $role:expr;)*
+        $($(#[doc = $doc:literal])* #[arg $flag_of:tt] $name:ident: $type:ty = $role:expr;)*
         + Flags { $($flag:ident = $flag_role:expr;)* }
-        $($(#[$later_attribute:meta])* $later:ident: $later_type:ty = $later_role:expr;)*
+        $($(#[doc = $later_doc:literal])* #[arg $later_flag:tt] $later:ident: $later_type:ty = $later_role:expr;)*
     ) => {
         #[derive(clap::Args, Clone, Debug, Default, Deserialize, Serialize)]
         #[group(skip)]
         #[command(mut_args(with_our_default))]
         #[serde(default, rename_all = "kebab-case")]
         pub struct Settings {
-            $($(#[$attribute])* pub $name: Option<$type>,)*
+            $($(#[doc = $doc])* #[arg $flag_of] pub $name: Option<$type>,)*
             #[command(flatten, next_help_heading = "Load (-d and -n are per model per round)")]
             #[serde(flatten)]
             pub load: Flags,
-            $($(#[$later_attribute])* pub $later: Option<$later_type>,)*
+            $($(#[doc = $later_doc])* #[arg $later_flag] pub $later: Option<$later_type>,)*
         }
 
         const _: fn(Flags) = |Flags { $($flag: _),* }| ();
+
+        /// The doc comments of the last fields, among which are those that have no flag.
+        pub const DOCS: &[(&str, &str)] = &[$((stringify!($later), concat!($($later_doc),*))),*];
 
         /// By field name.
         const ROLES: &[(&str, Role)] = &[
@@ -80,6 +84,19 @@ settings! {
     #[arg(long, value_name = "DURATION")]
     delay: Delay = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
+    /// Ask for this many random reads at once per request, in place of --path, from a file that the
+    /// run makes [default: 32, where another flag asks for that file]
+    #[arg(long, value_name = "N", help_heading = READS)]
+    depth: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    /// The size of each of those reads [default: 4KiB]
+    #[arg(long, value_name = "SIZE", help_heading = READS)]
+    block_size: Size = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    /// The size of that file [default: 256MiB]
+    #[arg(long, value_name = "SIZE", help_heading = READS)]
+    data_size: Size = RUN.replacing_default();
+    /// Whether its reads may come from the page cache; off is O_DIRECT [default: on]
+    #[arg(long, help_heading = READS)]
+    page_cache: PageCache = WORKLOAD.swept().replacing_default().titled();
     /// Make each system call of the servers cost this much more, up to 20us
     #[arg(long, value_name = "DURATION")]
     syscall_tax: Span = WORKLOAD.swept().replacing_default().titled();
@@ -124,7 +141,8 @@ settings! {
     load_cpus: String = RUN;
 
     + Flags {
-        connections = WORKLOAD.swept().replacing_default().titled().by_default("256");
+        connections = WORKLOAD.swept().replacing_default().titled().by_default("256, or 1 with --depth at full load");
+        hot_connections = PACING.swept().titled();
         duration = PACING.swept().among(Length).by_default("150ms, or 200ms in open loop; with --rounds or externals, 500ms and 1s");
         requests = PACING.swept().among(Length);
         rate = PACING.swept().replacing_default().titled().among(Pace);
@@ -168,6 +186,10 @@ settings! {
     #[arg(long, value_name = "LABEL=COMMAND", help_heading = EXTERNALS)]
     external: Vec<String> = ENTRIES;
 
+    /// Have the models answer with copies of this external's replies, to split its cost into the
+    /// I/O and its own work
+    #[arg(long, value_name = "LABEL", help_heading = EXTERNALS)]
+    mirror: String = WORKLOAD.replacing_default();
     /// A server for the entries to call, started like an external (repeatable) [default: a built-in
     /// one, where the routes need it]
     #[arg(long, value_name = "[NAME=]COMMAND", help_heading = EXTERNALS)]
@@ -215,26 +237,28 @@ settings! {
     #[arg(long, num_args = 0, default_missing_value = "true", help_heading = VERDICTS)]
     profile: bool = PACING;
 
-    /// A weighted mix, in place of `path`.
+    /// A weighted mix of requests, in place of `path`
     #[arg(skip)]
     request: Vec<MixEntry> = WORKLOAD.among(Target);
 
+    /// Sets of files that the run makes, and the servers serve
     #[arg(skip)]
     files: Vec<FileSet> = RUN;
 
-    /// More metrics to tabulate.
+    /// More metrics to tabulate
     #[arg(skip)]
     show: Vec<Metric> = PACING;
 
-    /// Parts with the same group share a chart.
+    /// Parts with the same group share a chart
     #[arg(skip)]
     group: String = PACING;
 
-    /// The part as a phrase for the answer's sentences, such as `with TLS`.
+    /// The part as a phrase for the answer's sentences, such as `with TLS`
     #[arg(skip)]
     when: String = PACING;
 
-    /// With fewer server cores, the point is not run.
+    /// With fewer server cores, the point is left out, or the run is refused if too little is left.
+    /// A sweep of `workers` ends at the cores that there are
     #[arg(skip)]
     needs_cores: Count = WORKLOAD;
 }

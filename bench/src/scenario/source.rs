@@ -23,6 +23,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "durable-writes",
     "fan-out",
     "broker",
+    "random-reads",
     "idle-connections",
     "connection-storm",
     "thundering-herd",
@@ -39,6 +40,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "cpu-work",
     "workers",
     "uneven-load",
+    "frameworks",
     "peers"
 ];
 

@@ -132,6 +132,14 @@ impl Serialize for Delay {
     }
 }
 
+/// The value of `--page-cache`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum PageCache {
+    On,
+    Off,
+}
+
 /// The value of `--warmup`: how long a fresh server gets load before any is scored.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Warmup {

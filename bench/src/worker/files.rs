@@ -1,5 +1,5 @@
 //! The files that servers are given: a folder to serve, which is the user's or holds a scenario's
-//! generated sets, a certificate with its key, and a place for logs.
+//! generated sets, a certificate with its key, a data file, copied replies, and a place for logs.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -23,6 +23,10 @@ pub struct Files {
     cold: Vec<PathBuf>,
     /// Where each server gets a folder for its log.
     pub logs: Option<PathBuf>,
+    /// The file that `/blocks` reads.
+    pub data: Option<PathBuf>,
+    /// The copies of a mirrored external's replies.
+    pub copies: Option<File>,
     /// The certificate and its key.
     pub identity: Option<[PathBuf; 2]>,
 }

@@ -1,6 +1,7 @@
 //! The command that starts a server under its guard.
 
 use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,6 +16,7 @@ use super::external::Readiness;
 use super::files::Files;
 use super::identity::SELF;
 use super::limits::Limits;
+use crate::scenario::PageCache;
 
 /// All that a worker needs in order to start one server.
 #[derive(Deserialize, Serialize)]
@@ -30,6 +32,10 @@ pub struct Launch {
     pub upstreams: Vec<(String, SocketAddr)>,
     /// How to tell that an external has started. For a model, it only says whether to use TLS.
     pub readiness: Readiness,
+    /// How it reads the data file; `None` if it gets none.
+    pub data: Option<PageCache>,
+    /// Whether a model answers with the copied replies, in place of its handler.
+    pub mirrors: bool,
     /// Whether to check that an external's costs can be seen.
     pub vet: bool,
 }
@@ -80,6 +86,15 @@ impl Launch {
             .filter(|_| self.readiness.tls.is_some())
     }
 
+    /// The data file's path, and the value of `--page-cache`.
+    fn data<'a>(&self, files: &'a Files) -> Option<(&'a Path, &'static str)> {
+        let page_cache = match self.data? {
+            PageCache::On => "on",
+            PageCache::Off => "off",
+        };
+        Some((files.data.as_deref()?, page_cache))
+    }
+
     fn add_flags(&self, command: &mut Command, files: &Files) {
         command.args(["--workers", &self.workers.to_string()]);
         // Silent connections must outlast any round.
@@ -92,6 +107,19 @@ impl Launch {
         );
         if let Some([certificate, key]) = self.identity(files) {
             command.arg("--cert").arg(certificate).arg("--key").arg(key);
+        }
+        if let Some((path, page_cache)) = self.data(files) {
+            command
+                .arg("--data")
+                .arg(path)
+                .args(["--page-cache", page_cache]);
+        }
+        if let Some(copies) = files.copies.as_ref().filter(|_| self.mirrors) {
+            command.arg(format!(
+                "--mirror=/proc/{}/fd/{}",
+                std::process::id(),
+                copies.as_raw_fd()
+            ));
         }
         command.args(self.limits.flags(&self.program));
         for (name, address) in &self.upstreams {
@@ -112,6 +140,9 @@ impl Launch {
         for (name, address) in &self.upstreams {
             let own = format!("UPSTREAM_{}", name.to_uppercase().replace('-', "_"));
             command.env(own, address.to_string());
+        }
+        if let Some((path, page_cache)) = self.data(files) {
+            command.env("DATA", path).env("PAGE_CACHE", page_cache);
         }
         let mut upstreams = self.upstreams.iter();
         let main = upstreams.find(|(name, _)| name == UNNAMED_UPSTREAM);

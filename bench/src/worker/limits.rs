@@ -10,7 +10,7 @@ use ioduel_sys::units::Size;
 use serde::{Deserialize, Serialize};
 
 /// The most that `serve` takes for `--helper-threads`, `--commits-in-flight` and `--cached-files`.
-const MAX_HELPERS: u64 = 10_000;
+pub const MAX_HELPERS: u64 = 10_000;
 const MAX_COMMITS: u64 = 65_535;
 const MAX_CACHED_FILES: u64 = 1 << 20;
 /// A call is never given up sooner than this.
@@ -29,6 +29,9 @@ pub struct Limits {
     pub upstream_connections: u64,
     /// The bytes in the replies to those calls, as far as that is known.
     pub reply_bytes: u64,
+    /// The reads of the data file that are under way, and the bytes in them.
+    pub reads: u64,
+    pub read_bytes: u64,
     /// The bytes in the log; `None` if the server gets no log.
     pub log_bytes: Option<u64>,
     /// The files that the load asks for.
@@ -52,6 +55,8 @@ impl Limits {
             ("upload-memory", self.upload_bytes.saturating_mul(2)),
             ("event-memory", self.event_bytes),
             ("reply-memory", self.reply_bytes),
+            // A block counts once while it is read, and once more until it has been sent.
+            ("read-memory", self.read_bytes.saturating_mul(2)),
             ("upstream-connections", self.upstream_connections),
             ("commits-in-flight", commits.min(MAX_COMMITS)),
             ("cached-files", cached_files.min(MAX_CACHED_FILES)),
@@ -62,6 +67,7 @@ impl Limits {
                     0 => commits,
                     _ => self.requests,
                 }
+                .saturating_add(self.reads)
                 .min(MAX_HELPERS),
             ),
         ];

@@ -4,6 +4,8 @@
 //! A worker ends when its input does, or falls silent, and everything that it started ends with it.
 
 mod build;
+mod copies;
+mod data;
 mod engine;
 mod external;
 mod file_system;
@@ -22,10 +24,12 @@ mod server;
 mod tail;
 mod wire;
 
+pub use copies::Copies;
+pub use data::DirectIo;
 pub use external::Readiness;
 pub use identity::{GREETING, SELF, identity};
 pub use launch::Launch;
-pub use limits::Limits;
+pub use limits::{Limits, MAX_HELPERS};
 pub use resources::Id;
 pub use serve::run;
 pub use server::{Started, Stopped};

@@ -14,6 +14,8 @@ use ioduel_tls::Offer;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::copies::Copies;
+use super::data::{self, DirectIo};
 use super::file_system::FileSystem;
 use super::launch::Launch;
 use super::resources::{Id, Resources};
@@ -120,6 +122,14 @@ orders! {
         held.listener = None;
         held.files.prepare(root, &sets)?
     }
+    /// Makes the data file. The reply describes its file system.
+    MakeData(size: u64) -> (FileSystem, DirectIo) {
+        let (path, system, direct) = data::make(size)?;
+        held.files.data = Some(path);
+        (system, direct)
+    }
+    /// Keeps the replies that the models are to answer with, in place of any earlier ones.
+    KeepCopies(copies: Copies) -> () { held.files.copies = Some(copies.keep()?) }
     DescribeModel(program: PathBuf, name: String) -> Listing { build::listing(&program, &name)? }
     /// Makes the folder for logs, and times a bare write and sync of `length` bytes there.
     PrepareLog(parent: Option<PathBuf>, length: usize, cpu: usize) -> LogDisk {
@@ -162,6 +172,9 @@ orders! {
     /// Fetches a reply up to this many `times`, or only twice if it is slow.
     Fetch(address: SocketAddr, tls: Option<Offer>, request: Request, times: usize, timeout: Duration) -> Vec<Fetched> {
         reach::fetch(address, tls.as_ref(), &request, times, timeout)?
+    }
+    CopyReplies(address: SocketAddr, tls: Option<Offer>, mix: Vec<Request>, timeout: Duration) -> Copies {
+        Copies::fetch(address, tls.as_ref(), &mix, timeout)?
     }
     ChooseEngine(rings: usize, connections: usize) -> Engine { engine::choose(rings, connections)? }
     Open(id: Id, spec: Spec) -> Engine {

@@ -1,5 +1,6 @@
 //! The built-in application.
 
+mod blocks;
 mod broker;
 mod upstream;
 
@@ -25,6 +26,8 @@ GET  /sleep/MILLIS    a short reply after a wait on the model's timer
 GET  /api?work=MICROS&sleep=MILLIS&bytes=N    the three together
 GET  /api?calls=N&delay=MICROS    with N calls at once to the --upstream, each taking that long
 GET  /files/PATH      a file under --root
+GET  /blocks?size=S&at=A,B    S bytes at each offset of --data, all read at once
+GET  /blocks?size=S&count=N   the same at N random offsets; says how many bytes it read
 POST /append?sync=data|none    appends the body to the log in --log-dir, and says where
 GET  /events          server-sent events, until you leave
 POST /publish         sends the body to every subscriber; with ?sync=data it is appended first
@@ -49,6 +52,7 @@ enum Route<'a> {
     Json,
     Echo,
     Api,
+    Blocks,
     Append,
     Events,
     Publish,
@@ -71,6 +75,7 @@ fn route(request: &Request<'_>) -> Response {
         "/json" => Route::Json,
         "/echo" => Route::Echo,
         "/api" => Route::Api,
+        "/blocks" => Route::Blocks,
         "/append" => Route::Append,
         "/events" => Route::Events,
         "/publish" => Route::Publish,
@@ -106,6 +111,7 @@ fn route(request: &Request<'_>) -> Response {
             .map(key_and_value)),
         Route::Amount(name, amount) => api([(name, amount)].into_iter()),
         Route::File(path) => file(path),
+        Route::Blocks => blocks::read(request.query),
         Route::Append => broker::append(request),
         Route::Events => return Response::events(),
         Route::Publish => broker::publish(request),

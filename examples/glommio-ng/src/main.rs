@@ -18,7 +18,7 @@ use glommio_ng::LocalExecutorBuilder;
 use glommio_ng::io::BufferedFile;
 use glommio_ng::net::{TcpListener, TcpStream};
 use ioduel::front_end::{
-    Ability, Bytes, Choice, Family, File, Model, Need, Reader, Received, Runnable, Runtime,
+    Ability, Bytes, Choice, Family, File, FileBuffer, Model, Need, Reader, Received, Runnable, Runtime,
     SendBuffer, Server, Settings, Start, Tuning, Worker, Writer, read_when_ready, run_worker,
 };
 
@@ -144,8 +144,8 @@ impl File for GlommioNgFile {
         Self(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
-        Ok(self.0.read_at(offset, length).await?)
+    async fn read_at(&self, offset: u64, buffer: FileBuffer) -> io::Result<impl Deref<Target = [u8]>> {
+        Ok(self.0.read_at(offset, buffer.length()).await?)
     }
 
     /// glommio cannot link two operations, so the sync is submitted once the write has completed.

@@ -9,6 +9,7 @@ use ioduel_common::limits;
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Count, Size, Span, Usage};
 
+use crate::blocks::PageCache;
 use crate::upstream::Upstream;
 
 /// Where and how to serve. Flatten it into your own `clap` parser.
@@ -68,10 +69,19 @@ pub struct ServeArgs {
     /// The most that the log's files may hold together; an append past it gets a 507
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     pub(crate) log_limit: Size,
+    /// File that /blocks reads
+    #[arg(long, value_name = "FILE")]
+    pub(crate) data: Option<PathBuf>,
+    /// Whether reads of --data may come from the page cache; off opens it with O_DIRECT
+    #[arg(long, default_value = "on")]
+    pub(crate) page_cache: PageCache,
+    /// Memory for all reads of --data together, until they are sent; a request that needs more gets a 503
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| size_within(2 * limits::BLOCK_BYTES..=u64::MAX, "32MiB or more", text))]
+    pub(crate) read_memory: Size,
     /// With commit=each, the commits that each worker may have in flight; further records queue
     #[arg(long, value_name = "N", default_value = "64", value_parser = |text: &str| count_to(65_535, text))]
     pub(crate) commits_in_flight: u32,
-    /// Threads that each worker may use for file I/O, in a pool or in the kernel; further jobs queue
+    /// Threads that each worker may use for file I/O, in a pool or in the kernel, and its reads of --data in flight; further jobs queue
     #[arg(long, value_name = "N", default_value = "512", value_parser = |text: &str| count_to(10_000, text))]
     pub(crate) helper_threads: u32,
     /// With files=cached, the files that all workers keep open, up to a quarter of `ulimit -n`

@@ -2,10 +2,13 @@
 
 use ioduel_common::protocol::ServerEvent;
 
+use crate::blocks::BlockReads;
 use crate::clock;
 use crate::events::Feed;
 use crate::files::Cache;
 use crate::log::{Log, LogFile};
+use crate::model_info::Ability;
+use crate::options::Reads;
 use crate::scheduler::Scheduler;
 use crate::server::Server;
 use crate::upstream::Pool;
@@ -19,6 +22,7 @@ pub(crate) struct WorkerContext {
     pub scheduler: &'static Scheduler,
     pub feed: &'static Feed,
     pub log: Option<Log>,
+    pub blocks: Option<BlockReads>,
     pub cache: Cache,
     pools: Vec<Pool>,
 }
@@ -30,12 +34,15 @@ impl WorkerContext {
         let (counters, upstreams) = (server.counters, &server.upstreams);
         let publish = Box::new(|event: &ServerEvent| server.broker.publish(event, feed));
         let pool = |upstream| Pool::new(upstream, upstreams.connections, scheduler, counters);
+        let reads_in_flight = (!server.options.is(Reads::Inline)).then_some(server.helper_threads);
         Box::leak(Box::new(Self {
             server,
             scheduler,
             feed,
             log: log_file
                 .map(|file| Log::start(file, server.commits, scheduler, counters, publish)),
+            blocks: (server.data.as_ref().filter(|_| server.can(Ability::Blocks)))
+                .map(|data| BlockReads::new(data, reads_in_flight, scheduler, counters)),
             cache: Cache::new(server.cached_files / server.workers, counters),
             pools: upstreams.named.iter().map(pool).collect(),
         }))

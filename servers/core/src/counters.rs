@@ -44,6 +44,8 @@ named! {
         UploadMemory = "upload-memory",
         ReplyMemory = "reply-memory",
         EventMemory = "event-memory",
+        ReadMemory = "read-memory",
+        HelperThreads = "helper-threads",
         Log = "log-limit",
         CommitsInFlight = "commits-in-flight",
         PipeSize = "pipe-size",
@@ -56,6 +58,7 @@ named! {
 pub(crate) struct Counters {
     pub upload_memory: MemoryBudget,
     pub reply_memory: MemoryBudget,
+    pub read_memory: MemoryBudget,
     /// The bytes that the log may still take.
     pub log_room: AtomicU64,
     faults: [AtomicU64; Fault::NAMES.len()],
@@ -63,10 +66,15 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    pub fn new(upload_memory: usize, reply_memory: usize) -> io::Result<&'static Self> {
+    pub fn new(
+        upload_memory: usize,
+        reply_memory: usize,
+        read_memory: usize,
+    ) -> io::Result<&'static Self> {
         let counters = Self {
             upload_memory: MemoryBudget::new(upload_memory),
             reply_memory: MemoryBudget::new(reply_memory),
+            read_memory: MemoryBudget::new(read_memory),
             log_room: AtomicU64::new(0),
             faults: Default::default(),
             limits: Default::default(),

@@ -15,7 +15,7 @@ pub use bytes::Bytes;
 pub use crate::announcement::Settings;
 pub use crate::blocking::{BlockingConnection, run_blocking_worker};
 pub use crate::buffers::{Received, SendBuffer, iovec, read_buffer, read_when_ready};
-pub use crate::files::{Transfer, read_at, write_at};
+pub use crate::files::{FileBuffer, Transfer, write_at};
 pub use crate::model::{Model, Need, Start};
 pub use crate::model_info::{Ability, Family};
 pub use crate::options::{Accept, Choice, Options, Taskrun};

@@ -14,6 +14,7 @@
 mod announcement;
 mod args;
 mod blocking;
+mod blocks;
 mod buffers;
 mod certificate;
 mod clock;

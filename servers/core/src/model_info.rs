@@ -22,6 +22,8 @@ pub enum Ability {
     Calls,
     /// It keeps a log, with `File::write_at`.
     Log,
+    /// It reads blocks of a data file, with `File::read_at`, also where that is open with `O_DIRECT`.
+    Blocks,
 }
 
 impl Ability {
@@ -31,6 +33,7 @@ impl Ability {
             Self::Files => "files",
             Self::Calls => "calls",
             Self::Log => "log",
+            Self::Blocks => "blocks",
         }
     }
 }

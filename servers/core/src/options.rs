@@ -22,21 +22,40 @@ pub trait ModelOption: Copy + PartialEq + 'static {
     }
 }
 
-macro_rules! model_options {
-    ($($(#[$doc:meta])* $option:ident = $key:literal {
-        $($(#[$value_doc:meta])* $value:ident = $name:literal,)*
-    })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum $option {
-            $(#[doc = concat!("`", $key, "=", $name, "`")] $(#[$value_doc])* $value,)*
-        }
+/// What an option and its values mean, for the manual.
+pub struct Description {
+    /// What stands before the `=`.
+    pub key: &'static str,
+    /// What it decides.
+    pub about: &'static str,
+    /// Each value, with what it does; that is empty where the name says it.
+    pub values: &'static [(&'static str, &'static str)],
+}
 
-        impl ModelOption for $option {
-            const KEY: &'static str = $key;
-            const VALUES: &'static [(Self, &'static str)] = &[$((Self::$value, $name),)*];
-        }
-    )*};
+macro_rules! model_options {
+    ($(#[doc = $doc:literal] $option:ident = $key:literal {
+        $($(#[doc = $value_doc:literal])? $value:ident = $name:literal,)*
+    })*) => {
+        $(
+            #[doc = $doc]
+            #[derive(Clone, Copy, Debug, PartialEq)]
+            pub enum $option {
+                $(#[doc = concat!("`", $key, "=", $name, "`" $(, $value_doc)?)] $value,)*
+            }
+
+            impl ModelOption for $option {
+                const KEY: &'static str = $key;
+                const VALUES: &'static [(Self, &'static str)] = &[$((Self::$value, $name),)*];
+            }
+        )*
+
+        /// Every option of the built-in models.
+        pub const DESCRIPTIONS: &[Description] = &[$(Description {
+            key: $key,
+            about: $doc,
+            values: &[$(($name, concat!($($value_doc)?)),)*],
+        }),*];
+    };
 }
 
 model_options! {
@@ -44,26 +63,26 @@ model_options! {
     Accept = "accept" {
         /// gives each worker a listener.
         Reuseport = "reuseport",
-        /// shares one that wakes every worker.
+        /// shares one listener, which wakes every worker.
         Herd = "herd",
-        /// shares one that wakes one.
+        /// shares one listener, which wakes one worker.
         Exclusive = "exclusive",
-        /// shares one that only the holder of a lock waits on.
+        /// shares one listener, which only the holder of a lock waits on.
         Lock = "lock",
     }
     /// Whether a connection is accepted only with its first data.
     DeferAccept = "defer-accept" { Off = "off", On = "on", }
-    /// Who reads a file.
+    /// Who reads a file that is served.
     Files = "files" {
-        /// uses the model's own file I/O.
+        /// uses the model's own file I/O: a pool of threads, or the ring.
         Offload = "offload",
         /// calls `pread` on the worker.
         Inline = "inline",
-        /// does the same, on files that it keeps open.
+        /// does the same on files that it keeps open, and opens each again after 750 ms.
         Cached = "cached",
-        /// has the kernel send it with `sendfile`.
+        /// has the kernel send it with `sendfile`. Over TLS it is `inline`.
         Sendfile = "sendfile",
-        /// has the kernel send it with `splice`, through a pipe.
+        /// has the kernel send it with `splice`, through a pipe. Over TLS it is `inline`.
         Splice = "splice",
     }
     /// Who writes and syncs the log.
@@ -73,16 +92,23 @@ model_options! {
         /// does it on the worker.
         Inline = "inline",
     }
+    /// Who reads blocks of the data file.
+    Reads = "reads" {
+        /// uses the model's own file I/O, for all blocks at once.
+        Offload = "offload",
+        /// calls `pread` on the worker, for one block after another.
+        Inline = "inline",
+    }
     /// How many records one sync is for.
     Commits = "commit" {
-        /// makes one for all who wait.
+        /// makes one sync for all the records that wait, up to about 1 MiB.
         Group = "group",
-        /// makes one for each.
+        /// makes one sync for each record.
         Each = "each",
     }
     /// Whether a runtime gets our settings or its own defaults.
     Preset = "tuning" { Best = "best", Stock = "stock", }
-    /// Whether epoll reports a change, or a state.
+    /// Whether epoll reports that a socket became ready, or that it is.
     Trigger = "trigger" { Edge = "edge", Level = "level", }
     /// When the kernel runs a ring's completion work.
     Taskrun = "taskrun" {
@@ -144,6 +170,8 @@ impl Choice {
     pub const FILES_AND_TRANSFERS: Self = choice!(Files: Offload, Inline, Cached, Sendfile, Splice);
     /// `writes=offload|inline`, for a model with a log.
     pub const WRITES: Self = choice!(Writes: Offload, Inline);
+    /// `reads=offload|inline`, for a model that reads blocks.
+    pub const READS: Self = choice!(Reads: Offload, Inline);
     /// `commit=group|each`, for a model with a log.
     pub const COMMIT: Self = choice!(Commits: Group, Each);
 }

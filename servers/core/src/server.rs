@@ -13,6 +13,7 @@ use ioduel_tls::Acceptor;
 use rustix::process::{Resource, getrlimit};
 
 use crate::args::ServeArgs;
+use crate::blocks::DataFile;
 use crate::counters::Counters;
 use crate::events::{Broker, Feed};
 use crate::files::Root;
@@ -38,6 +39,7 @@ pub struct Server {
     pub(crate) workers: usize,
     pub(crate) cpus: CpuList,
     pub(crate) root: Root,
+    pub(crate) data: Option<DataFile>,
     pub(crate) tls: Option<Acceptor>,
     pub(crate) upstreams: Upstreams,
     /// How files are really read, or `None` if the model cannot serve them.
@@ -86,7 +88,11 @@ impl Server {
         blocking::set_max_blocking_threads(NonZeroUsize::try_from(pool_threads)?);
 
         let bytes = |Size(bytes)| bytes.try_into().unwrap_or(usize::MAX);
-        let counters = Counters::new(bytes(args.upload_memory), bytes(args.reply_memory))?;
+        let counters = Counters::new(
+            bytes(args.upload_memory),
+            bytes(args.reply_memory),
+            bytes(args.read_memory),
+        )?;
         let schedulers = Vec::from_iter((0..workers).map(|_| &*Box::leak(Box::default())));
         let feed = |&scheduler| Feed::start(scheduler, args.event_memory.0, counters);
         let tls = certificate::acceptor(args)?;
@@ -103,6 +109,9 @@ impl Server {
             workers,
             cpus,
             root: Root::new(args.root.as_deref())?,
+            data: (args.data.as_deref())
+                .map(|path| DataFile::open(path, args.page_cache))
+                .transpose()?,
             tls,
             upstreams: Upstreams {
                 named: args.upstream.clone(),
@@ -133,6 +142,11 @@ impl Server {
     /// place at the head of that socket's queue, so its worker would get every connection.
     pub fn shares_listener(&self) -> bool {
         self.workers > 1 && !matches!(self.options.get(), None | Some(Accept::Reuseport))
+    }
+
+    /// Whether it reads a data file with `O_DIRECT`.
+    pub fn bypasses_page_cache(&self) -> bool {
+        self.data.as_ref().is_some_and(|data| data.is_direct)
     }
 
     pub(crate) fn can(&self, ability: Ability) -> bool {

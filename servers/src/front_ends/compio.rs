@@ -7,15 +7,15 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use compio::buf::{BufResult, IoBuf, IoVectoredBuf};
+use compio::buf::{BufResult, IntoInner, IoBuf, IoVectoredBuf};
 use compio::driver::{DriverType, ProactorBuilder};
 use compio::io::{AsyncRead, AsyncReadAt, AsyncWrite, AsyncWriteAt};
 use compio::net::{TcpIncoming, TcpListener, TcpStream};
 use compio::{fs, runtime};
 use futures_lite::StreamExt;
 use ioduel_servers_core::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Taskrun,
-    Tuning, Worker, Writer, read_at, read_buffer, run_worker, write_at,
+    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
+    Taskrun, Tuning, Worker, Writer, read_buffer, run_worker, write_at,
 };
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -158,13 +158,17 @@ impl File for CompioFile {
         }
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
         match self {
-            Self::OnPool(file) => on_pool(file, move |file| read_at(file, offset, length)).await,
+            Self::OnPool(file) => on_pool(file, move |file| buffer.read(file, offset)).await,
             Self::OnRing(file) => {
-                let BufResult(count, chunk) =
-                    file.read_at(Vec::with_capacity(length), offset).await;
-                count.map(|_| chunk)
+                let (bytes, room) = buffer.into_vec();
+                let BufResult(count, filled) = file.read_at(bytes.slice(room), offset).await;
+                count.map(|_| filled.into_inner().into())
             }
         }
     }

@@ -1,6 +1,6 @@
 //! `glommio`: the ring says when, then plain system calls.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -11,29 +11,41 @@ use std::time::Duration;
 
 use futures_lite::{AsyncRead, AsyncWrite};
 use glommio::LocalExecutorBuilder;
-use glommio::io::BufferedFile;
+use glommio::io::{BufferedFile, DmaFile};
 use glommio::net::{TcpListener, TcpStream};
 use ioduel_servers_core::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Tuning, Worker,
-    Writer, read_when_ready, run_worker,
+    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
+    Tuning, Worker, Writer, read_when_ready, run_worker,
 };
+use rustix::fs::{OFlags, fcntl_getfl};
 use socket2::SockRef;
 
 use super::glommio_nudge::nudged;
 
+thread_local! {
+    /// Whether the server has a file with `O_DIRECT`. If not, no file need be asked for its flags.
+    static IS_ANY_DIRECT: Cell<bool> = const { Cell::new(false) };
+}
+
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
+    IS_ANY_DIRECT.set(worker.server.bypasses_page_cache());
     let (mut builder, mut settings) = (LocalExecutorBuilder::default(), Settings::default());
     if let Some((depth, _)) = Tuning::new(worker.server)?.entries {
+        // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
+        let io_kib = if worker.server.bypasses_page_cache() {
+            2048
+        } else {
+            64
+        };
         builder = builder
-            // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
-            .io_memory(64 * 1024)
+            .io_memory(io_kib * 1024)
             // While any task is runnable, I/O is polled only when this timer fires.
             .preempt_timer(Duration::from_millis(10))
             // Before each sleep it cancels its timers, and the kernel first looks for them among
             // the polls of all idle connections, in a hash table that is sized by the ring.
             .ring_depth(depth as usize);
         settings = settings
-            .with("io_memory", "64KiB")
+            .with("io_memory", format!("{io_kib}KiB"))
             .with("preempt_timer", "10ms")
             .with("ring_depth", depth);
     }
@@ -122,24 +134,46 @@ impl Writer for Half<'_> {
     }
 }
 
-/// A file that glommio reads and writes through its ring, by way of the page cache.
-struct GlommioFile(BufferedFile);
+/// A file that glommio reads and writes through its ring, and into buffers of its own.
+struct GlommioFile {
+    buffered: BufferedFile,
+    /// Whether the file is open with `O_DIRECT`, and so is read through `direct`.
+    is_direct: bool,
+    /// glommio makes a `DmaFile` only from a path, so the first read opens the file once more.
+    direct: OnceCell<DmaFile>,
+}
 
 impl File for GlommioFile {
     fn adopt(file: std::fs::File) -> Self {
-        // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
-        Self(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
+        Self {
+            is_direct: IS_ANY_DIRECT.get()
+                && fcntl_getfl(&file).is_ok_and(|flags| flags.contains(OFlags::DIRECT)),
+            // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
+            buffered: unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) },
+            direct: OnceCell::new(),
+        }
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
-        Ok(self.0.read_at(offset, length).await?)
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
+        if self.is_direct && self.direct.get().is_none() {
+            let path = format!("/proc/self/fd/{}", self.buffered.as_raw_fd());
+            let _ = self.direct.set(Box::pin(DmaFile::open(path)).await?);
+        }
+        Ok(match self.direct.get() {
+            Some(direct) => direct.read_at_aligned(offset, buffer.length()).await?,
+            None => self.buffered.read_at(offset, buffer.length()).await?,
+        })
     }
 
     /// glommio cannot link two operations, so the sync is submitted once the write has completed.
     async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
-        let count = self.0.write_at(bytes.into(), offset).await?;
+        let count = self.buffered.write_at(bytes.into(), offset).await?;
         if sync {
-            self.0.fdatasync().await?;
+            self.buffered.fdatasync().await?;
         }
         Ok(count)
     }

@@ -8,10 +8,11 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
-    Tuning, Worker, Writer, iovec, read_buffer, run_worker, tune, yield_through_wake_socket,
+    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
+    Transfer, Tuning, Worker, Writer, iovec, read_buffer, run_worker, tune,
+    yield_through_wake_socket,
 };
-use monoio::buf::{IoBuf, IoVecBuf};
+use monoio::buf::{IoBuf, IoBufMut, IoVecBuf};
 use monoio::io::{AsyncReadRent, AsyncWriteRent};
 use monoio::net::{TcpListener, TcpStream};
 use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder, fs};
@@ -143,9 +144,14 @@ impl File for MonoioFile {
         Self(fs::File::from_std(file).expect("it only wraps the descriptor"))
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
-        let (count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| chunk)
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
+        let (bytes, room) = buffer.into_vec();
+        let (count, filled) = self.0.read_at(bytes.slice_mut(room), offset).await;
+        count.map(|_| FileBuffer::from(filled.into_inner()))
     }
 
     /// monoio cannot link two operations, so the sync is submitted once the write has completed.

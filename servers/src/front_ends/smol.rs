@@ -13,8 +13,8 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
-    Worker, Writer, read_at, read_when_ready, run_workers, write_at,
+    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
+    Transfer, Worker, Writer, read_when_ready, run_workers, write_at,
 };
 use smol::io::AsyncWriteExt;
 use smol::{Async, Executor, Timer, block_on, unblock};
@@ -132,9 +132,13 @@ impl File for SmolFile {
         Self(Arc::new(file))
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
         let file = Arc::clone(&self.0);
-        unblock(move || read_at(&file, offset, length)).await
+        unblock(move || buffer.read(&file, offset)).await
     }
 
     async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings, Transfer,
-    Worker, Writer, read_at, read_when_ready, run_worker, run_workers, write_at,
+    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
+    Transfer, Worker, Writer, read_when_ready, run_worker, run_workers, write_at,
 };
 use tokio::io::{AsyncRead, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -125,9 +125,13 @@ impl File for TokioFile {
         Self(Arc::new(file))
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
         let file = Arc::clone(&self.0);
-        spawn_blocking(move || read_at(&file, offset, length)).await?
+        spawn_blocking(move || buffer.read(&file, offset)).await?
     }
 
     async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {

@@ -9,10 +9,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, Reader, Received, Runnable, Runtime, SendBuffer, Server, Tuning, Worker, Writer,
-    read_buffer, run_worker, tune,
+    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Tuning,
+    Worker, Writer, read_buffer, run_worker, tune,
 };
-use tokio_uring::buf::IoBuf;
+use tokio_uring::buf::{BoundedBuf, IoBuf};
 use tokio_uring::fs;
 use tokio_uring::net::{TcpListener, TcpStream};
 
@@ -104,9 +104,14 @@ impl File for TokioUringFile {
         Self(fs::File::from_std(file))
     }
 
-    async fn read_at(&self, offset: u64, length: usize) -> io::Result<impl Deref<Target = [u8]>> {
-        let (count, chunk) = self.0.read_at(Vec::with_capacity(length), offset).await;
-        count.map(|_| chunk)
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
+        let (bytes, room) = buffer.into_vec();
+        let (count, filled) = self.0.read_at(bytes.slice(room), offset).await;
+        count.map(|_| FileBuffer::from(filled.into_inner()))
     }
 
     /// tokio-uring cannot link two operations, so the sync is submitted once the write has completed.
@@ -133,6 +138,6 @@ unsafe impl<T: Borrow<SendBuffer> + Unpin + 'static> IoBuf for Slice<T> {
     }
 
     fn bytes_total(&self) -> usize {
-        self.bytes_init()
+        IoBuf::bytes_init(self)
     }
 }

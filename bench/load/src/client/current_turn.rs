@@ -4,7 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 
 use crate::recorder::Recorder;
 use crate::schedule::{Schedule, Share};
-use crate::{Nanos, Turn};
+use crate::{Nanos, Spec, Turn};
 
 /// One thread's state for the turn that is running: its schedule, and the counts at its start.
 pub struct CurrentTurn {
@@ -24,13 +24,19 @@ pub struct CurrentTurn {
 impl CurrentTurn {
     pub fn new(
         turn: &Turn,
+        spec: &Spec,
         share: Share,
         start: Nanos,
         measured: Nanos,
         so_far: &Recorder,
     ) -> Self {
         CurrentTurn {
-            schedule: Schedule::new(turn, share, start),
+            schedule: Schedule::new(
+                turn,
+                share,
+                (spec.connections as u64, spec.hot_connections as u64),
+                start,
+            ),
             random: share.random(turn.seed, 1),
             measured,
             replies_before: so_far.tally.requests,

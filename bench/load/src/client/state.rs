@@ -14,7 +14,7 @@ use super::slot::{Pending, Slot, SocketState};
 use super::subscriber::{DeliveryCheck, Subscriber};
 use crate::holdups::HoldupDetector;
 use crate::recorder::{Failure, Recorder};
-use crate::schedule::Share;
+use crate::schedule::{ConnectionKind, Share};
 use crate::script::Script;
 use crate::windows::Windows;
 use crate::{MILLISECOND, NEVER, Nanos, SECOND, Spec, Totals, Turn, nanos};
@@ -50,8 +50,10 @@ pub struct Client {
     pub(super) delivery_check: DeliveryCheck,
     timeout: Nanos,
     pub(super) connections: Vec<Slot>,
-    /// Connections that had room when listed, longest waiting first.
-    free: VecDeque<usize>,
+    /// Connections that had room when listed, by their kind, longest waiting first.
+    free: [VecDeque<usize>; 2],
+    /// How many connections are hot. They have the lowest indices.
+    hot: usize,
     /// Connections that wait after a failure, each with the time at which it becomes free.
     pub(super) resting: VecDeque<(Nanos, usize)>,
     pub(super) in_flight: usize,
@@ -74,6 +76,7 @@ impl Client {
         share: Share,
     ) -> Client {
         let count = share.of(spec.connections as u64) as usize;
+        let hot = share.of(spec.hot_connections as u64) as usize;
         let listed = |_| Slot {
             listed: true,
             ..Slot::default()
@@ -91,12 +94,13 @@ impl Client {
             connections: (0..count).map(listed).chain(subscribers).collect(),
             requesters: count,
             delivery_check: DeliveryCheck::default(),
-            free: (0..count).collect(),
+            free: [(hot..count).collect(), (0..hot).collect()],
+            hot,
             resting: VecDeque::new(),
             in_flight: 0,
             next_timeout: NEVER,
             stray_line_ends: false,
-            turn: CurrentTurn::new(&Turn::default(), share, 0, 0, &recorder),
+            turn: CurrentTurn::new(&Turn::default(), &spec, share, 0, 0, &recorder),
             recorder,
             windows: Windows::default(),
             holdups: HoldupDetector::new(script.groups.len()),
@@ -153,7 +157,14 @@ impl Client {
 
     /// Starts a turn at `start`, after `measured` time in earlier ones.
     pub fn begin(&mut self, turn: &Turn, start: Nanos, measured: Nanos) {
-        self.turn = CurrentTurn::new(turn, self.share, start, measured, &self.recorder);
+        self.turn = CurrentTurn::new(
+            turn,
+            &self.spec,
+            self.share,
+            start,
+            measured,
+            &self.recorder,
+        );
     }
 
     /// Does what has fallen due, and says how many requests that started.
@@ -163,16 +174,22 @@ impl Client {
             self.expire(now);
         }
         while let Some((_, id)) = self.resting.pop_front_if(|(until, _)| *until <= now) {
-            self.free.push_back(id);
+            self.free[self.kind(id) as usize].push_back(id);
         }
         if now >= self.turn.schedule.end.saturating_add(GRACE) {
             self.write_off_backlog(now);
         }
         let before = self.recorder.tally.scheduled;
-        while self.turn.schedule.due(now).is_some_and(|due| due <= now)
-            && let Some(id) = self.free.pop_front()
-        {
-            self.fill(id, now);
+        for kind in ConnectionKind::BOTH {
+            while self
+                .turn
+                .schedule
+                .due_on(kind, now)
+                .is_some_and(|due| due <= now)
+                && let Some(id) = self.free[kind as usize].pop_front()
+            {
+                self.fill(id, kind, now);
+            }
         }
         self.recorder.tally.scheduled - before
     }
@@ -180,10 +197,16 @@ impl Client {
     /// When the next request is due, if a connection is there to take it.
     #[inline]
     pub fn next_send(&self, now: Nanos) -> Option<Nanos> {
-        self.turn
-            .schedule
-            .due(now)
-            .filter(|_| !self.free.is_empty())
+        let has_room = |kind: &ConnectionKind| !self.free[*kind as usize].is_empty();
+        let kinds = ConnectionKind::BOTH.into_iter().filter(has_room);
+        kinds
+            .filter_map(|kind| self.turn.schedule.due_on(kind, now))
+            .min()
+    }
+
+    #[inline]
+    fn kind(&self, id: usize) -> ConnectionKind {
+        ConnectionKind::BOTH[usize::from(id < self.hot)]
     }
 
     /// When to tick again if nothing happens.
@@ -291,16 +314,16 @@ impl Client {
 
     /// Gives a free connection one request in open loop, or all that it can hold.
     #[inline]
-    fn fill(&mut self, id: usize, now: Nanos) {
+    fn fill(&mut self, id: usize, kind: ConnectionKind, now: Nanos) {
         let connection = &mut self.connections[id];
         let CurrentTurn {
             schedule, random, ..
         } = &mut self.turn;
         connection.listed = false;
         while connection.has_room(self.spec.pipeline)
-            && let Some(due) = schedule.due(now)
+            && let Some(due) = schedule.due_on(kind, now)
         {
-            schedule.advance();
+            schedule.advance(kind);
             connection.carried += 1;
             let last = self.spec.requests_per_connection == Some(connection.carried);
             let line = self.script.pick(random, last);
@@ -350,7 +373,7 @@ impl Client {
         if !connection.listed && connection.has_room(self.spec.pipeline) {
             connection.listed = true;
             connection.free_since = since;
-            self.free.push_back(id);
+            self.free[self.kind(id) as usize].push_back(id);
         }
     }
 

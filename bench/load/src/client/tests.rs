@@ -135,8 +135,12 @@ fn threads_and_phases_interleave() {
         ..plan("-R 1k -n 5").1
     };
     let dues = |index| {
-        let mut schedule = Schedule::new(&turn, Share { index, threads: 2 }, 0);
-        let next = || schedule.due(0).inspect(|_| schedule.advance());
+        let mut schedule = Schedule::new(&turn, Share { index, threads: 2 }, (2, 0), 0);
+        let next = || {
+            schedule
+                .due(0)
+                .inspect(|_| schedule.advance(schedule.next_kind()))
+        };
         std::iter::from_fn(next)
             .map(|due| due / 1000)
             .collect::<Vec<_>>()
@@ -243,4 +247,27 @@ fn a_mix_follows_its_weights_and_each_group_has_a_histogram() {
     assert_eq!((count("a") + count("b"), count("never")), (4000, 0));
     assert!(count("b").abs_diff(1000) < 100);
     assert_eq!(result.tally.seconds, 0.063);
+}
+
+#[test]
+fn hot_connections_get_nine_tenths_of_the_arrivals_on_any_number_of_threads() {
+    for (flags, threads, hot) in [
+        ("", 1, 1),
+        ("", 3, 2),
+        ("--arrivals poisson", 2, 3),
+        ("", 4, 7),
+    ] {
+        let (turn, mut counts) = (plan(format!("-R 100k -d 1s {flags}").trim()).1, [0_i32; 2]);
+        for index in 0..threads {
+            let mut schedule = Schedule::new(&turn, Share { index, threads }, (8, hot), 0);
+            while schedule.due(0).is_some() {
+                counts[schedule.next_kind() as usize] += 1;
+                schedule.advance(schedule.next_kind());
+            }
+        }
+        assert!(
+            (counts[0] - 10_000).abs() < 400 && (counts[1] - 90_000).abs() < 1200,
+            "{counts:?}"
+        );
+    }
 }

@@ -8,7 +8,7 @@ use ioduel_results::{Cell, Family, Workload};
 use super::scope::Scope;
 use super::wording::{adjectives, clause, close, difference, largest, noun, sequel};
 use crate::reading::{Pair, Reading};
-use crate::{describe, format, sweep};
+use crate::{format, sweep};
 
 pub struct Best<'a> {
     pub scope: Scope<'a>,
@@ -61,7 +61,7 @@ impl<'a> Best<'a> {
         with_controls: bool,
     ) -> Option<Self> {
         let (results, is_ranked) = (scope.results, |cell: &&Cell| {
-            with_controls || !describe::is_control(cell)
+            with_controls || !cell.is_control()
         });
         let mut pairs = scope.pairs(workload);
         pairs.retain(|pair| {

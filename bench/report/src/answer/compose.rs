@@ -1,11 +1,12 @@
 //! Chooses the findings that there is room for, and puts them in order.
 
-use ioduel_results::{Metric, Results};
+use ioduel_results::{Family, Metric, Results, Workload};
 
 use super::finding::{self, Finding};
 use super::reasons::Reason;
 use super::{troubles, trust};
 use crate::format;
+use crate::reading::Pair;
 
 /// The most points that follow the first sentence.
 const POINTS: usize = 5;
@@ -41,10 +42,19 @@ pub fn of(results: &Results) -> Answer {
     let mut findings: Vec<_> = ranked
         .map(|(rank, finding)| (rank, finding.to_string()))
         .collect();
-    let headline = (!findings.is_empty()).then(|| findings.remove(0).1);
     let main = questions.iter().flatten().next();
+
+    let headline = (!findings.is_empty()).then(|| match unmirrored_external(results) {
+Some(label) => format!("{} The models have none of {label}'s framework or handler, so a gap to it is not the runtime's alone; --mirror {label} tells the two apart.", findings.remove(0).1),
+None => findings.remove(0).1,
+});
+    // Between an external and a model, no cost that was measured explains the gap.
+    let is_like_for_like = |pair: &Pair<'_>| {
+        (pair.a.family == Family::External) == (pair.b.family == Family::External)
+    };
     let reason = main
         .and_then(Finding::lead)
+        .filter(is_like_for_like)
         .and_then(|pair| Reason::of(results, &pair));
     findings.extend(reason.map(|reason| (usize::MAX, reason.to_string())));
 
@@ -76,6 +86,25 @@ pub fn of(results: &Results) -> Answer {
         trust: trust::line(results),
         advice: trust::advice(results),
     }
+}
+
+/// The label of an external that is set against bare models, unless the scenario is about peers or
+/// about pairs of its own.
+fn unmirrored_external(results: &Results) -> Option<&str> {
+    let is_mixed = |workload: &Workload| {
+        workload.mirror.is_none()
+            && results
+                .measured(workload)
+                .iter()
+                .any(|cell| cell.family != Family::External)
+    };
+    let mut asks = results.scenario.asks.iter();
+    let is_meant = asks.any(|ask| ask.change.is_some() || ask.peers.is_some());
+    let mut cells = results.shown_cells().filter(|_| !is_meant);
+    let (_, cell) = cells.find(|(workload, cell)| {
+        cell.family == Family::External && !cell.rounds.is_empty() && is_mixed(workload)
+    })?;
+    Some(&cell.model)
 }
 
 fn focus(results: &Results, finding: &Finding<'_>) -> Focus {

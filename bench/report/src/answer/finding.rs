@@ -11,10 +11,11 @@ use super::gaps::Gaps;
 use super::growth::Growth;
 use super::range::Range;
 use super::scope::Scope;
+use super::split::Split;
 use super::wording::largest;
 use crate::peers::Standing;
 use crate::reading::{Pair, Reading};
-use crate::{describe, sweep};
+use crate::sweep;
 
 /// One point of the answer, as data.
 pub enum Finding<'a> {
@@ -25,6 +26,7 @@ pub enum Finding<'a> {
     Range(Range<'a>),
     Growth(Growth<'a>),
     Peers(Scope<'a>, Standing),
+    Split(Split<'a>),
 }
 
 impl<'a> Finding<'a> {
@@ -37,6 +39,7 @@ impl<'a> Finding<'a> {
             Self::Range(range) => (&range.scope, range),
             Self::Growth(growth) => (&growth.scope, growth),
             Self::Peers(scope, standing) => (scope, standing),
+            Self::Split(split) => (&split.scope, split),
         }
     }
 
@@ -77,8 +80,13 @@ impl fmt::Display for Finding<'_> {
 
 /// For each question, its findings, the main one first. The questions are the scenario's own. A
 /// run that has none, or whose flags have replaced the entries that they name, or that is a gate,
-/// is asked about each of its parts.
+/// is asked about each of its parts. A run with `--mirror` has that flag's question.
 pub fn all(results: &Results) -> Vec<Vec<Finding<'_>>> {
+    let splits = Split::all(results).into_iter();
+    let splits = Vec::from_iter(splits.map(|split| vec![Finding::Split(split)]));
+    if !splits.is_empty() {
+        return splits;
+    }
     let asks = results
         .scenario
         .asks
@@ -196,7 +204,7 @@ fn compared<'a>(scope: &Scope<'a>) -> Vec<Finding<'a>> {
         return Vec::from_iter(effect(None, pair).filter(has_verdict));
     }
     let cells = || pairs.iter().flat_map(|pair| [pair.a, pair.b]);
-    let (kind, with_controls) = match cells().all(describe::is_control) {
+    let (kind, with_controls) = match cells().all(Cell::is_control) {
         true => ("server", true),
         false => ("runtime", false),
     };

@@ -11,6 +11,7 @@ mod growth;
 mod range;
 mod reasons;
 mod scope;
+mod split;
 mod troubles;
 mod trust;
 mod wording;

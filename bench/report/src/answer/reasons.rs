@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ioduel_results::{Cell, Metric, Results, Unit};
+use ioduel_results::{ALPHA, Cell, Interval, Metric, Results, Unit};
 
 use crate::format::{self, list};
 use crate::reading::{Pair, Reading};
@@ -29,6 +29,14 @@ enum Cause {
         whole: f64,
         gap: Option<f64>,
     },
+    /// In `uneven` of the other's `all` rounds, one of its workers had most of the work. `figures`
+    /// are its `metric` in those rounds and in the rest.
+    Imbalance {
+        uneven: usize,
+        all: usize,
+        metric: Metric,
+        figures: (f64, Option<f64>),
+    },
     /// Each cost that is clearly lower: its name, both figures, and their unit.
     Costs(Vec<(&'static str, f64, f64, Unit)>),
 }
@@ -38,7 +46,9 @@ impl<'a> Reason<'a> {
         let (pair, cause) = [*pair, pair.reversed()].into_iter().find_map(|pair| {
             Some((
                 pair,
-                saved_calls(results, &pair).or_else(|| lower_costs(&pair))?,
+                imbalance(&pair)
+                    .or_else(|| saved_calls(results, &pair))
+                    .or_else(|| lower_costs(&pair))?,
             ))
         })?;
         Some(Self {
@@ -88,6 +98,23 @@ impl fmt::Display for Reason<'_> {
                     "Why: {saver} makes {calls} system call{plural} fewer for each request{place}. At {price} each, that is {account}."
                 )
             }
+            Cause::Imbalance {
+                uneven,
+                all,
+                ref metric,
+                figures: (then, otherwise),
+            } => {
+                let figure = |value| format::rough(value, metric.unit());
+                let otherwise =
+                    otherwise.map(|value| format!(", and {} in the others", figure(value)));
+                write!(
+                    formatter,
+                    "Why: in {uneven} of {all} rounds{place}, luck gave one worker of {other} most of the work. Its {} was {} in those{}.",
+                    metric.label(),
+                    figure(then),
+                    otherwise.unwrap_or_default()
+                )
+            }
             Cause::Costs(ref costs) => {
                 let words = |&(what, ours, theirs, unit)| {
                     format!(
@@ -104,6 +131,30 @@ impl fmt::Display for Reason<'_> {
             }
         }
     }
+}
+
+/// Whether the pair's second entry did worse, and left most of its work to one worker in rounds in
+/// which the first did not.
+fn imbalance(pair: &Pair<'_>) -> Option<Cause> {
+    const MOST: f64 = 0.75;
+    let values = |cell, is_uneven: bool| {
+        let rounds = figures::rounds_by_balance(cell).into_iter();
+        let rounds = rounds.filter(|(_, shares)| (shares[0] >= MOST) == is_uneven);
+        Vec::from_iter(
+            rounds.filter_map(|(round, _)| pair.metric.value(pair.workload, cell, round)),
+        )
+    };
+    let (uneven, even) = (values(pair.b, true), values(pair.b, false));
+    if pair.reading != Reading::Better || 2 * values(pair.a, true).len() >= uneven.len() {
+        return None;
+    }
+    let mean = |values: &[f64]| Some(Interval::of(values, ALPHA)?.value);
+    Some(Cause::Imbalance {
+        uneven: uneven.len(),
+        all: uneven.len() + even.len(),
+        metric: pair.metric.clone(),
+        figures: (mean(&uneven)?, mean(&even)),
+    })
 }
 
 /// Sets the price of the system calls that the pair's first entry saves against the CPU time that

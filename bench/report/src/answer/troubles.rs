@@ -136,6 +136,7 @@ impl fmt::Display for Trouble<'_> {
             Kind::Unavailable(why) => format!("{all} {is} unavailable{place}: {}.", bare(why)),
             Kind::FellBehind(Limit::Load) => format!("The load generator could not offer the rate to {all}{place}, so requests queued."),
             Kind::FellBehind(Limit::Upstream) => format!("The upstream could not answer at the offered rate through {all}{place}, so requests queued."),
+            Kind::FellBehind(Limit::Disk) => format!("The disk could not answer at the offered rate through {all}{place}, so requests queued."),
             Kind::FellBehind(_) => format!("{all} could not keep up with the offered rate{place}, so requests queued."),
             Kind::Strained => format!("{all} could barely keep up with the offered rate{place}, so requests queued."),
             Kind::Pauses(pauses) => format!("{first} has pauses of its own{place}, which are not the machine's: about {pauses}.{also}"),
@@ -201,7 +202,7 @@ fn overload(results: &Results, workload: &Workload, cell: &Cell) -> Option<Kind>
         Limit::Rate => (caveats::is_saturated(cell) && is_slower(1.5)
             || is_nearly_full && is_slower(4.0))
         .then_some(Kind::Strained),
-        Limit::Load | Limit::Upstream => Some(Kind::FellBehind(limit)),
+        Limit::Load | Limit::Upstream | Limit::Disk => Some(Kind::FellBehind(limit)),
         _ => Some(Kind::FellBehind(Limit::Server)),
     }
 }
@@ -275,6 +276,7 @@ fn waits(results: &Results, workload: &Workload, cell: &Cell) -> Option<Kind> {
         || workload.upstream.is_some()
         || workload.subscribers > 0
         || workload.uses_log()
+        || workload.bypasses_page_cache
     {
         return None;
     }

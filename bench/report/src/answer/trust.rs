@@ -3,6 +3,7 @@
 use ioduel_results::{Contention, Results};
 
 use crate::describe::{self, fact};
+use crate::figures;
 use crate::format::{self, counted};
 use crate::reading::{Pair, Reading};
 
@@ -57,8 +58,10 @@ pub fn line(results: &Results) -> String {
             .map(|worst| format!("The run was contended: {}.", describe::contention(worst))),
         (most == 1).then(|| "One round gives no range, and so no verdict.".to_owned()),
         (fact(facts, "build") == Some("debug")).then(|| "It is a debug build.".to_owned()),
-        (results.points.iter().any(|workload| workload.shared_cores))
-            .then(|| "Server and load shared a core.".to_owned()),
+        (results.points.iter().any(|workload| {
+            workload.shared_cores && figures::light_load(results, workload).is_none()
+        }))
+        .then(|| "Server and load shared a core.".to_owned()),
     ];
     let mut doubts: Vec<_> = doubts.into_iter().flatten().collect();
     let has_faults = results.shown_cells().any(|(_, cell)| cell.is_faulty());

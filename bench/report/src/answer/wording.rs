@@ -63,7 +63,7 @@ pub fn gap(pair: &Pair<'_>) -> (String, String) {
 fn verb(metric: &Metric) -> Option<&'static str> {
     match (metric, metric.unit()) {
         (Metric::Rate | Metric::SloRate, _) => Some("serves"),
-        (Metric::Cpu | Metric::CpuPerDelivery, _) | (_, Unit::Bytes) => Some("uses"),
+        (_, unit) if metric.is_cpu_time() || unit == Unit::Bytes => Some("uses"),
         (Metric::RateSpread, _) => None,
         (_, Unit::Number) => Some("has"),
         _ => None,
@@ -91,7 +91,7 @@ pub fn subject(metric: &Metric) -> String {
 /// What an entry that does better on the metric is, and what the one that does best is.
 pub fn adjectives(metric: &Metric) -> [&'static str; 2] {
     match metric {
-        Metric::Cpu | Metric::CpuPerDelivery => ["cheaper", "cheapest"],
+        _ if metric.is_cpu_time() => ["cheaper", "cheapest"],
         Metric::Rate | Metric::SloRate => ["faster", "fastest"],
         Metric::Latency(Times::Late, _) => ["more punctual", "most punctual"],
         Metric::Latency(..) => ["quicker", "quickest"],

@@ -18,10 +18,12 @@ fn micros(amount: f64) -> String {
     format::value(amount, Unit::Micros)
 }
 
-/// The cost that a point is about: a delivery's if it has subscribers, and otherwise a request's.
+/// The cost that a point is about: a delivery's, a read's, or else a request's.
 pub fn metric(point: &Workload) -> &'static Metric {
     if point.subscribers > 0 {
         &Metric::CpuPerDelivery
+    } else if *point.judged_metric() == Metric::CpuPerRead {
+        &Metric::CpuPerRead
     } else {
         &Metric::Cpu
     }

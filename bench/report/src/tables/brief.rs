@@ -3,6 +3,7 @@
 use ioduel_results::{Cell, Limit, Metric, Percentile, Results, Unit, Workload};
 
 use super::columns::Columns;
+use super::workers::mean_shares;
 use crate::block::Table;
 use crate::reading::Pair;
 use crate::{figures, format, sweep};
@@ -30,6 +31,9 @@ pub fn brief(results: &Results, workload: &Workload) -> Table {
     }
     if any(|cell| figures::errors(cell) + figures::refusals(cell) > 0.0) {
         columns.errors();
+    }
+    if any(|cell| mean_shares(cell).is_some()) {
+        columns.words("workers", mean_shares).spare(0);
     }
     // Each further column has its rank: where room is short, the highest ranks give way first.
     let mut further = Vec::new();

@@ -65,6 +65,7 @@ impl<'a> Columns<'a> {
             Metric::SloRate => "held/s".to_owned(),
             Metric::Cpu => "CPU".to_owned(),
             Metric::CpuPerDelivery => "CPU/delivery".to_owned(),
+            Metric::CpuPerRead => "CPU/read".to_owned(),
             Metric::ContextSwitches => "switches".to_owned(),
             Metric::SchedulerShare => "scheduler".to_owned(),
             Metric::UserBytesPerConnection => "user".to_owned(),

@@ -6,9 +6,11 @@ mod costs;
 mod latency;
 mod point;
 mod sweeps;
+mod workers;
 
 pub use brief::{brief, overview};
 pub use costs::{costs, syscalls};
 pub use latency::{by_request, stages, tails};
 pub use point::{ratios, shown, side_by_side};
 pub use sweeps::{across, of_sweep};
+pub use workers::workers;

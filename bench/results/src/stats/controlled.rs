@@ -21,6 +21,7 @@ pub fn differ_in_one_thing(workload: &Workload, a: &Cell, b: &Cell) -> bool {
     let bears_on_workload = |key: &&str| match *key {
         "files" => workload.uses_files,
         "writes" | "commit" => workload.uses_log(),
+        "reads" => workload.reads_per_request.is_some(),
         _ => true,
     };
     // Two models may have different defaults for files and the log. Their other settings follow
@@ -31,7 +32,7 @@ pub fn differ_in_one_thing(workload: &Workload, a: &Cell, b: &Cell) -> bool {
         .chain(b.program.options())
         .map(|(key, _)| key);
     let keys: BTreeSet<_> = asked
-        .chain(["files", "writes", "commit"])
+        .chain(["files", "reads", "writes", "commit"])
         .filter(bears_on_workload)
         .collect();
     let options = keys

@@ -61,6 +61,9 @@ impl Metric {
             Self::Cpu => per_request(server?.cpu_seconds * 1e6),
             Self::CpuPerDelivery => (tally.deliveries > 0)
                 .then_some(server?.cpu_seconds * 1e6 / tally.deliveries as f64),
+            Self::CpuPerRead => {
+                per_request(server?.cpu_seconds * 1e6 / workload.reads_per_request?)
+            }
             Self::ContextSwitches => per_request(server?.context_switches? as f64),
             Self::ListenOverflows => Some(server?.listen_overflows? as f64),
             Self::SynRetransmits => Some(round.syn_retransmits? as f64),
@@ -90,7 +93,7 @@ impl Metric {
     /// Whether a round gave no figure because the entry achieved nothing in it. The other rounds
     /// alone would then flatter the entry.
     pub fn is_incomplete(&self, workload: &Workload, cell: &Cell) -> bool {
-        matches!(self, Self::SloRate | Self::Cpu | Self::CpuPerDelivery)
+        (*self == Self::SloRate || self.is_cpu_time())
             && (cell.rounds.iter()).any(|round| self.value(workload, cell, round).is_none())
     }
 

@@ -8,6 +8,7 @@ pub mod diff;
 mod figure;
 pub mod gate;
 mod judged;
+mod mirror;
 mod point;
 mod stalls;
 pub mod stopping;

@@ -1,6 +1,6 @@
 //! All the statistics of one point.
 
-use super::{judged, summary, tails, verdict};
+use super::{judged, mirror, summary, tails, verdict};
 use crate::{ALPHA, Cell, Comparison, Interval, Metric, Percentile, Results, Times, Workload};
 
 /// Works out afresh the summaries and comparisons of one point, and the metric that decides it.
@@ -16,7 +16,7 @@ pub fn summarise(results: &mut Results, point: usize) {
     let pauses = tails::pauses(&results.cells_of(workload).collect::<Vec<_>>());
     for (Cell { summary, .. }, pauses) in results.cells.iter_mut().filter(is_here).zip(pauses) {
         // A disk's stalls are not measured, so they cannot be told from the server's own pauses.
-        summary.pauses = pauses.filter(|_| !workload.uses_log());
+        summary.pauses = pauses.filter(|_| !workload.uses_log() && !workload.bypasses_page_cache);
         summary.machine_tail = tails::machine_tail(summary);
     }
     let pairs = verdict::pairs(workload, &results.measured(workload));
@@ -41,6 +41,7 @@ pub fn summarise(results: &mut Results, point: usize) {
     results.comparisons.splice(start..start, comparisons);
 
     let own = workload.clone();
+    results.points[point].mirror = mirror::split(results, &own);
     let series: Vec<_> = results
         .shown_points()
         .filter(|other| other.shares_series_with(&own))
@@ -68,6 +69,7 @@ pub fn compared_metrics(workload: &Workload) -> Vec<Metric> {
         .into_iter()
         .chain(latencies)
         .chain(deliveries.into_iter().filter(|_| workload.subscribers > 0))
+        .chain(workload.reads_per_request.map(|_| Metric::CpuPerRead))
         .chain(workload.show.iter().cloned());
     let mut metrics = vec![workload.metric.clone()];
     for metric in others.filter(|metric| metric.applies(workload)) {

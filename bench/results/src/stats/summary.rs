@@ -192,6 +192,7 @@ fn limit(workload: &Workload, cell: &Cell, server: f64, load: f64) -> Option<Lim
         true if server >= SATURATED => Limit::Both,
         true => Limit::Load,
         _ if server >= if load_is_limit { SATURATED } else { BUSY } => Limit::Server,
+        _ if workload.bypasses_page_cache => Limit::Disk,
         _ => Limit::Neither,
     })
 }

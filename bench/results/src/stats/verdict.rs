@@ -245,9 +245,9 @@ pub fn objection(
         let fell_behind = workload.offered_rate.is_some()
             && matches!(
                 winner.summary.bottleneck,
-                Some(Limit::Server | Limit::Both | Limit::Neither)
+                Some(Limit::Server | Limit::Both | Limit::Disk | Limit::Neither)
             );
-        if fell_behind && matches!(metric, Metric::Cpu | Metric::CpuPerDelivery) {
+        if fell_behind && metric.is_cpu_time() {
             return Some(format!(
                 "{} could not keep up with the offered rate",
                 winner.model

@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 
 use crate::buffers::{self, SendBuffer};
+use crate::files::FileBuffer;
 use crate::op::{Done, Expecting, Op};
 use crate::task::Task;
 use crate::{files, upstream};
@@ -106,7 +107,7 @@ impl Executor {
                 self.task.complete(Done::ShutDown(result));
             }
             Some(Op::ReadAt { offset, length }) => {
-                match files::read_at(self.file(), offset, length) {
+                match FileBuffer::new(length).read(self.file(), offset) {
                     Ok(chunk) => self.task.complete(Done::Read(Ok(&chunk))),
                     Err(error) => self.task.complete(Done::Read(Err(error))),
                 }

@@ -1,4 +1,4 @@
-//! Opening files, which every model does this way, and blocking reads and writes.
+//! Opening files, which every model does this way, and blocking writes.
 
 use std::fs::File;
 use std::io;
@@ -52,13 +52,6 @@ impl Root {
         rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
         Ok((file.into(), status.st_size as u64))
     }
-}
-
-/// One blocking read of up to `length` bytes.
-pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut chunk = Vec::with_capacity(length);
-    rustix::io::pread(file, rustix::buffer::spare_capacity(&mut chunk), offset)?;
-    Ok(chunk)
 }
 
 /// One blocking write, and after it an `fdatasync` if `sync` is set. Returns the count of the write.

@@ -10,6 +10,7 @@ use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
 use super::disk::{DiskPool, FinishedJob, Outcome};
 use super::poller::{FIRST_CONNECTION, Interest, Poller, Readiness};
+use crate::files::FileBuffer;
 use crate::keyed::{self, Timers};
 use crate::op::{Done, Op, TurnBudget};
 use crate::task::Task;
@@ -141,8 +142,9 @@ impl Connection {
                 }
                 Op::HoldFile(file) => self.file = file,
                 Op::ReadAt { offset, length } => {
+                    let buffer = FileBuffer::new(length);
                     resources.disk.start(key, self.lend_file(), move |file| {
-                        Outcome::Read(files::read_at(file, offset, length))
+                        Outcome::Read(buffer.read(file, offset))
                     })
                 }
                 Op::WriteAt(write) => resources.disk.start(key, self.lend_file(), move |file| {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use crate::files::FileBuffer;
 use crate::keyed;
 use crate::wake::Waiter;
 
@@ -26,7 +27,7 @@ pub(super) struct FinishedJob {
 
 /// The result of a file read or write on the pool.
 pub(super) enum Outcome {
-    Read(io::Result<Vec<u8>>),
+    Read(io::Result<FileBuffer>),
     Written(io::Result<usize>),
 }
 

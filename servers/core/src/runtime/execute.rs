@@ -11,6 +11,7 @@ use rustix::net::Shutdown;
 
 use super::traits::{File, Reader, Runtime, Writer};
 use crate::buffers::Received;
+use crate::files::FileBuffer;
 use crate::op::{Done, Op, TurnBudget};
 use crate::task::Task;
 
@@ -128,7 +129,7 @@ async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) ->
             Op::HoldFile(opened) => file = opened.map(|opened| Box::new(R::File::adopt(opened))),
             Op::ReadAt { offset, length } => {
                 let file = file.as_deref().expect("the task has a file");
-                match Box::pin(file.read_at(offset, length)).await {
+                match Box::pin(file.read_at(offset, FileBuffer::new(length))).await {
                     Ok(chunk) => task.complete(Done::Read(Ok(&chunk))),
                     Err(error) => task.complete(Done::Read(Err(error))),
                 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::Runnable;
 use crate::buffers::{Received, SendBuffer};
-use crate::files::Transfer;
+use crate::files::{FileBuffer, Transfer};
 use crate::server::Server;
 
 /// An async runtime, as shared code needs it: its tasks, sockets, timer and files.
@@ -95,8 +95,13 @@ pub trait File {
     /// Takes over a file that shared code has opened.
     fn adopt(file: std::fs::File) -> Self;
 
-    /// One read of up to `length` bytes, for `Ability::Files`.
-    async fn read_at(&self, _offset: u64, _length: usize) -> io::Result<impl Deref<Target = [u8]>> {
+    /// One read, for `Ability::Files` and `Ability::Blocks`. It returns `buffer`, or one of the
+    /// runtime's own. The file may be open with `O_DIRECT`.
+    async fn read_at(
+        &self,
+        _offset: u64,
+        _buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
         Err::<Vec<u8>, _>(io::ErrorKind::Unsupported.into())
     }
 

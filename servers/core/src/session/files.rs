@@ -11,7 +11,7 @@ use ioduel_common::protocol::{Context, Event, Step};
 use super::{Next, Session};
 use crate::buffers::{LARGE_READ, SendBuffer};
 use crate::counters::Fault;
-use crate::files::{self, Pipe, Transfer};
+use crate::files::{FileBuffer, Pipe, Transfer};
 use crate::options::Files;
 
 thread_local! {
@@ -113,7 +113,7 @@ impl Session {
             .file
             .as_ref()
             .filter(|_| self.context.server.files != Some(Files::Offload))?;
-        Some(match files::read_at(file, offset, length) {
+        Some(match FileBuffer::new(length).read(file, offset) {
             Ok(chunk) => self
                 .protocol
                 .advance(Event::FileData(Ok(&chunk)), out, context),

@@ -15,7 +15,7 @@ use crate::model_info::Ability;
 use crate::op::{BackgroundTask, Done, Op};
 use crate::upstream::{self, Call};
 use crate::wake::Waiter;
-use crate::{lock, log};
+use crate::{blocks, lock, log};
 
 /// Longer sleeps are cut to this, which an `Instant` can hold.
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -185,6 +185,14 @@ impl Services for Jobs {
                     let _ = record.outcome.send(Err(failure));
                 }
                 None => _ = record.outcome.send(Err(log::no_log())),
+            },
+            Job::Read(request) => match &context.blocks {
+                Some(blocks) => blocks.start(request),
+                None => {
+                    _ = request
+                        .outcome
+                        .send(Err(blocks::no_data(server.can(Ability::Blocks))))
+                }
             },
             Job::Sleep(duration, sleeper) => {
                 let end = Instant::now() + duration.min(YEAR);

@@ -13,7 +13,7 @@ use fastrand::Rng;
 
 use crate::buffers::LARGE_READ;
 use crate::context::WorkerContext;
-use crate::files;
+use crate::files::FileBuffer;
 use crate::log::LogFile;
 use crate::op::{Done, Op};
 use crate::server::Server;
@@ -277,7 +277,9 @@ impl Driver {
             Op::ReadAt { offset, length } => {
                 let length = self.transfer(key, length).unwrap();
                 let fake = &mut self.tasks[key];
-                let chunk = files::read_at(fake.file.as_ref().unwrap(), offset, length).unwrap();
+                let chunk = FileBuffer::new(length)
+                    .read(fake.file.as_ref().unwrap(), offset)
+                    .unwrap();
                 fake.complete(Done::Read(match self.broken_file {
                     Some((from, outcome)) if offset >= from => {
                         outcome.map(|()| &[][..]).map_err(Into::into)

@@ -1,5 +1,6 @@
 //! Every kind of task on a fake loop, whose transfers, errors and order of completion come from a seed.
 
+mod blocks;
 mod calls;
 mod driver;
 mod log;
@@ -31,7 +32,12 @@ fn server_with(flags: &str, change: impl FnOnce(&mut ServeArgs)) -> &'static Ser
     change(&mut args);
     let model = ModelInfo {
         family: Family::Readiness,
-        abilities: &[Ability::Files, Ability::Calls, Ability::Log],
+        abilities: &[
+            Ability::Files,
+            Ability::Calls,
+            Ability::Log,
+            Ability::Blocks,
+        ],
         has_processes: false,
     };
     let options = Options::parse(&[Choice::COMMIT], option.as_deref().into_iter());

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
+use crate::files::FileBuffer;
 use crate::op::Done;
 
 /// A connected socket: a descriptor, or an index of the direct table. It stays open until the ring
@@ -28,7 +29,7 @@ pub(super) enum Event<'a> {
         more: bool,
     },
     ReceivedInto(OwnBuffer),
-    Read(io::Result<OwnBuffer>),
+    Read(io::Result<Box<FileBuffer>>),
     Written(io::Result<usize>),
     Synced(io::Result<()>),
     /// A send or a shutdown has ended, and its outcome goes to the task as it is.

@@ -16,7 +16,7 @@ use socket2::SockAddr;
 
 use super::event::{Event, OwnBuffer, Socket};
 use crate::buffers::{self, SendBuffer};
-use crate::files::{Splice, Transfer};
+use crate::files::{FileBuffer, Splice, Transfer};
 use crate::op::{Done, FileWrite};
 
 /// The optional features of io_uring that are in use.
@@ -39,7 +39,7 @@ pub(super) enum OperationMemory {
     /// Making a direct descriptor of a socket. The kernel replaces the number with the index.
     Register(Box<(OwnedFd, i32)>),
     Transfer(Box<Transfer>),
-    Read(OwnBuffer),
+    Read(Box<FileBuffer>),
     Write(#[expect(dead_code, reason = "the kernel reads it")] Box<FileWrite>),
     /// Making a descriptor of the direct one at this index, in order to shut it down.
     Install(usize),
@@ -252,8 +252,8 @@ impl Ops {
     }
 
     pub fn read_at(&mut self, key: usize, file: &File, offset: u64, length: usize) {
-        let mut chunk = Box::new(Vec::with_capacity(length));
-        let read = opcode::Read::new(Fd(file.as_raw_fd()), chunk.as_mut_ptr(), length as u32);
+        let mut chunk = Box::new(FileBuffer::new(length));
+        let read = opcode::Read::new(Fd(file.as_raw_fd()), chunk.room(), length as u32);
         // SAFETY: it points into the chunk.
         unsafe {
             self.hold(
@@ -382,12 +382,6 @@ impl Ops {
         more: bool,
     ) {
         let (key, count) = ((tag >> kind::BITS) as usize, count(result));
-        let fill = |mut buffer: OwnBuffer, count: io::Result<usize>| {
-            // SAFETY: the kernel has written this many bytes of the buffer that it was given.
-            count
-                .map(|count| unsafe { buffer.set_len(count) })
-                .map(|()| buffer)
-        };
         let event = match memory {
             None => match tag % (1 << kind::BITS) {
                 kind::RECEIVE => Event::Received {
@@ -404,8 +398,12 @@ impl Ops {
                 kind::SYNC => Event::Synced(count.map(drop)),
                 _ => return,
             },
-            Some(OperationMemory::Receive(buffer)) => match fill(buffer, count) {
-                Ok(buffer) => Event::ReceivedInto(buffer),
+            Some(OperationMemory::Receive(mut buffer)) => match count {
+                Ok(count) => {
+                    // SAFETY: the kernel has written this many bytes of the buffer that it was given.
+                    unsafe { buffer.set_len(count) };
+                    Event::ReceivedInto(buffer)
+                }
                 Err(error) => Event::Received {
                     bytes: Err(error),
                     more,
@@ -430,7 +428,11 @@ impl Ops {
                 let result = count.map(|count| transfer.moved(count));
                 Event::Done(Done::FileSent(transfer, result))
             }
-            Some(OperationMemory::Read(chunk)) => Event::Read(fill(chunk, count)),
+            Some(OperationMemory::Read(mut chunk)) => Event::Read(count.map(|count| {
+                // SAFETY: the kernel has written this many bytes of the buffer that it was given.
+                unsafe { chunk.set_filled(count) };
+                chunk
+            })),
             Some(OperationMemory::Write(_)) => Event::Written(count),
             Some(OperationMemory::Install(_)) if count.is_ok() => {
                 // SAFETY: the descriptor is new, and no one else has seen it.

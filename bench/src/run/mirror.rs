@@ -1,0 +1,49 @@
+//! Gets copies of an external's replies to the server's host, for the models to answer with.
+
+use std::net::SocketAddr;
+
+use super::contender::Contender;
+use super::error::{Error, Result};
+use super::launch;
+use super::state::{PointState, Run};
+use super::turns::RoundState;
+use crate::worker::orders;
+
+/// Before a round of a point with `--mirror`, unless the host has that point's copies already.
+pub fn copy_replies(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<()> {
+    let (point, index) = (state.point, state.index);
+    let Some(label) = point
+        .settings
+        .mirror
+        .as_ref()
+        .filter(|_| run.copied_point != Some(index))
+    else {
+        return Ok(());
+    };
+    let mut ids = state.cells(&run.results).into_iter();
+    let id = ids.find(|&id| run.results.cells[id].model == *label);
+    let mut service = Contender::new(id.expect("the plan has checked the label"));
+    let mut round = RoundState::new(run, state, number);
+    let copied = launch::launch(&mut round, &mut service).and_then(|()| {
+        let sides = &round.run.sides;
+        let address = SocketAddr::new(sides.addresses[0], service.port);
+        let order = orders::CopyReplies(
+            address,
+            sides.offer(point)?,
+            point.spec.mix.clone(),
+            point.spec.timeout,
+        );
+        sides
+            .server
+            .call(orders::KeepCopies(sides.loads[0].call(order)?))
+    });
+    run.sides.stop(service.id)?;
+    run.copied_point = Some(index);
+    // Without the copies, no model has anything to send.
+    copied.map_err(|error| match error {
+        Error::Failed(why) | Error::Unavailable(why) => {
+            Error::Lost(format!("cannot copy the replies of {label}: {why}"))
+        }
+        ending => ending,
+    })
+}

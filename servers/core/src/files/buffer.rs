@@ -1,0 +1,99 @@
+//! The buffers that files are read into.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::ops::{Deref, Range};
+use std::{io, mem};
+
+use crate::buffers::LARGE_READ;
+
+/// `O_DIRECT` wants a buffer to start at a multiple of the disk's block size, which is at most this.
+const ALIGNMENT: usize = 4096;
+/// How many unused buffers a thread keeps.
+const MOST_SPARE: usize = 512;
+
+thread_local! {
+    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Room for one read of a file, aligned as `O_DIRECT` needs it. It dereferences to the bytes that
+/// were read. Dropping it keeps its memory for the thread's next read.
+pub struct FileBuffer {
+    /// Padding up to the first aligned address, and then the bytes that were read.
+    bytes: Vec<u8>,
+    length: usize,
+}
+
+impl FileBuffer {
+    pub(crate) fn new(length: usize) -> Self {
+        let mut bytes = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        if bytes.capacity() < length + ALIGNMENT {
+            bytes = Vec::with_capacity(length + ALIGNMENT);
+        }
+        bytes.resize(padding(&bytes), 0);
+        Self { bytes, length }
+    }
+
+    /// The most bytes that are to be read.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// For a runtime that reads into a slice of a `Vec`: the vector, and the range of it to read
+    /// into. Once filled, the vector converts back.
+    pub fn into_vec(mut self) -> (Vec<u8>, Range<usize>) {
+        let start = self.bytes.len();
+        (mem::take(&mut self.bytes), start..start + self.length)
+    }
+
+    /// Fills it with one blocking read.
+    pub fn read(mut self, file: &File, offset: u64) -> io::Result<Self> {
+        let room = &mut self.bytes.spare_capacity_mut()[..self.length];
+        let count = rustix::io::pread(file, room, offset)?.0.len();
+        // SAFETY: the kernel has written this many bytes.
+        unsafe { self.set_filled(count) };
+        Ok(self)
+    }
+
+    /// The address that the kernel is to write to.
+    pub(crate) fn room(&mut self) -> *mut u8 {
+        self.bytes.spare_capacity_mut().as_mut_ptr().cast()
+    }
+
+    /// # Safety
+    /// `count` bytes, and at most [`Self::length`], have been written at [`Self::room`].
+    pub(crate) unsafe fn set_filled(&mut self, count: usize) {
+        // SAFETY: the padding is initialised, and the caller vouches for what follows it.
+        unsafe { self.bytes.set_len(self.bytes.len() + count) };
+    }
+}
+
+fn padding(bytes: &[u8]) -> usize {
+    bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT
+}
+
+impl From<Vec<u8>> for FileBuffer {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, length: 0 }
+    }
+}
+
+impl Deref for FileBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[padding(&self.bytes)..]
+    }
+}
+
+impl Drop for FileBuffer {
+    fn drop(&mut self) {
+        if (1..=LARGE_READ + ALIGNMENT).contains(&self.bytes.capacity()) {
+            SPARE.with_borrow_mut(|spare| {
+                if spare.len() < MOST_SPARE {
+                    spare.push(mem::take(&mut self.bytes));
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! `/blocks` and `Io::read_at`, with the page cache and without.
+
+use std::io::Write;
+
+use tempfile::NamedTempFile;
+
+use crate::check::{Check, check};
+use crate::client::{Client, get};
+use crate::model::Model;
+use crate::observe;
+use crate::replies::is_error;
+use crate::root::LARGE;
+use crate::support::{Server, wait_until};
+use crate::trace::Traced;
+
+const READING: &[&str] = &["reads"];
+
+pub const CHECKS: &[Check] = &[
+    check!(random_blocks_come_in_order_until_the_file_shrinks, per: Option, options: &["reads", "sqpoll", "tuning"]),
+    check!(a_handler_reads_at_offsets, per: Model),
+    check!(clients_that_leave_in_mid_read_leave_nothing_behind, per: Model, options: READING),
+    check!(the_model_reads_with_its_own_means, per: Model, options: READING, needs: &["strace"]),
+    check!(a_failed_read_is_an_error, per: Model, only: |model| !model.uses_io_uring(), needs: &["strace"]),
+    check!(replies_that_are_never_read_hold_bounded_memory, per: Loop),
+    check!(bad_reads_are_refused, per: Nothing),
+];
+
+/// It ends in the middle of a sector.
+const SIZE: usize = (20 << 20) + 100;
+
+/// A data file with the start of [`LARGE`], in the build's folder, which is likelier than the
+/// temporary one to be on a disk.
+struct Data(NamedTempFile);
+
+impl Data {
+    fn new() -> Data {
+        let mut file = NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR"))
+            .or_else(|_| NamedTempFile::new())
+            .unwrap();
+        file.write_all(&LARGE[..SIZE]).unwrap();
+        Data(file)
+    }
+
+    fn flags(&self, page_cache: &'static str) -> [&str; 4] {
+        [
+            "--data",
+            self.0.path().to_str().unwrap(),
+            "--page-cache",
+            page_cache,
+        ]
+    }
+}
+
+fn blocks(size: usize, offsets: &[usize]) -> String {
+    let list = Vec::from_iter(offsets.iter().map(usize::to_string));
+    format!("/blocks?size={size}&at={}", list.join(","))
+}
+
+fn random_blocks_come_in_order_until_the_file_shrinks(model: &Model) {
+    for (page_cache, unit) in [("on", 1), ("off", 4096)] {
+        let data = Data::new();
+        let server = model.start(&data.flags(page_cache));
+        let mut client = Client::connect(&server);
+        for (count, size) in [
+            (1, unit),
+            (256, 4096),
+            (7, 3 * unit),
+            (3, 1 << 20),
+            (40, 4096),
+        ] {
+            let scattered =
+                |index: usize| (index + count) * 2_654_435_761 % ((SIZE - size) / unit) * unit;
+            let offsets = Vec::from_iter((0..count).map(scattered));
+            let expected = Vec::from_iter(offsets.iter().map(|&offset| &LARGE[offset..][..size]));
+            client.get(&blocks(size, &offsets)).is(&expected.concat());
+        }
+        client.get("/blocks?size=8192&count=33").is(b"270336\n");
+        for last in [SIZE - 100, 1 << 30, usize::MAX] {
+            is_error(client.get(&blocks(4096, &[0, last])), 416, "past the end");
+        }
+        data.0.as_file().set_len(8192).unwrap();
+        is_error(client.get(&blocks(8192, &[0, 4096])), 416, "past the end");
+        client.get(&blocks(4096, &[4096])).is(&LARGE[4096..8192]);
+    }
+}
+
+fn a_handler_reads_at_offsets(model: &Model) {
+    let data = Data::new();
+    let server = Server::spawn(&mut model.specimen(&data.flags("off")));
+    let expected = [&LARGE[8192..12_288], &LARGE[..8192]].concat();
+    Client::connect(&server).get("/specimen/read").is(&expected);
+}
+
+fn clients_that_leave_in_mid_read_leave_nothing_behind(model: &Model) {
+    let data = Data::new();
+    let server = model.start(&[&data.flags("off")[..], &["--read-memory", "32MiB"]].concat());
+    for _ in 0..20 {
+        Client::connect(&server).send(&get("/blocks?size=65536&count=16"));
+    }
+    // This needs all of the memory, so it is served only once the others have given theirs back.
+    let mut client = Client::connect(&server);
+    wait_until("the memory is free", || {
+        let reply = client.get(&blocks(16 << 20, &[4096]));
+        reply.status == 200 && reply.body == LARGE[4096..][..16 << 20]
+    });
+    observe::rests(&server);
+}
+
+fn the_model_reads_with_its_own_means(model: &Model) {
+    let data = Data::new();
+    let traced = Traced::with(model, &data.flags("off"), "pread64", &[]);
+    Client::connect(&traced.server)
+        .get("/blocks?size=4096&count=5")
+        .is(b"20480\n");
+    let reads = || {
+        traced
+            .calls()
+            .iter()
+            .filter(|call| call.contains(data.flags("off")[1]))
+            .count()
+    };
+    let on_ring = model.uses_io_uring() && model.option("reads") != Some("inline");
+    wait_until("strace has logged the reads", || on_ring || reads() >= 5);
+    assert_eq!(reads(), if on_ring { 0 } else { 5 });
+}
+
+fn a_failed_read_is_an_error(model: &Model) {
+    let data = Data::new();
+    let failing = [
+        "--inject=pread64:error=EIO",
+        "--trace-path",
+        data.flags("on")[1],
+    ];
+    let traced = Traced::with(model, &data.flags("on"), "pread64", &failing);
+    let mut client = Client::connect(&traced.server);
+    is_error(
+        client.get("/blocks?size=10&count=4"),
+        500,
+        "Input/output error",
+    );
+    client.hello();
+}
+
+fn replies_that_are_never_read_hold_bounded_memory(model: &Model) {
+    let data = Data::new();
+    let server = model.start(&[&data.flags("on")[..], &["--read-memory", "40MiB"]].concat());
+    let (large, mut hoarder) = (blocks(16 << 20, &[0]), Client::connect(&server));
+    assert_eq!(hoarder.send(&get(&large)).head().status, 200);
+    let mut client = Client::connect(&server);
+    is_error(client.get(&large), 503, "--read-memory");
+    client.get(&blocks(5, &[1])).is(&LARGE[1..6]);
+    drop(hoarder);
+    wait_until("the memory is free", || client.get(&large).status == 200);
+    assert!(server.stderr().contains("limit reached: read-memory=1"));
+}
+
+fn bad_reads_are_refused(model: &Model) {
+    let data = Data::new();
+    let (direct, without) = (model.start(&data.flags("off")), model.start(&[]));
+    is_error(
+        Client::connect(&without).get("/blocks?size=1&at=0"),
+        404,
+        "--data",
+    );
+    let mut client = Client::connect(&direct);
+    for (query, status, words) in [
+        ("size=100&at=0", 400, "multiples"),
+        ("size=4096&at=0,100", 400, "multiples"),
+        ("size=4096", 400, "either"),
+        ("size=4096&at=0&count=1", 400, "either"),
+        ("size=4096&at=0,,4096", 400, "either"),
+        ("size=0&count=1", 400, "from 1 byte"),
+        ("size=4096&count=0", 400, "from 1 to 256"),
+        ("size=4096&count=257", 400, "256"),
+        ("size=8392704&at=0,0", 400, "16 MiB"),
+        (&format!("size=4096&at=0{}", ",0".repeat(256)), 400, "256"),
+    ] {
+        is_error(client.get(&format!("/blocks?{query}")), status, words);
+    }
+    client
+        .get("/blocks?at=4096%2C0&size=4096")
+        .is(&[&LARGE[4096..8192], &LARGE[..4096]].concat());
+    let folder = model.command(&["--data", "/"]).output().unwrap();
+    assert!(
+        folder.status.code() == Some(2)
+            && String::from_utf8_lossy(&folder.stderr).contains("is not a file")
+    );
+}
