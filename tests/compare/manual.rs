@@ -1,11 +1,13 @@
 //! The manual's commands, and the program's own help.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{ioduel, support, trials};
 
 trials![
     the_commands_in_the_manual_run,
+    the_manuals_links_lead_somewhere,
+    the_generated_pages_are_current,
     the_readme_shows_the_run_that_it_ships,
     help_completions_and_the_man_page_name_the_flags
 ];
@@ -14,27 +16,32 @@ fn top() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// The manual's pages, each with its text.
+fn pages() -> Vec<(PathBuf, String)> {
+    let folders = ["", "docs", "docs/guides", "docs/reference"];
+    let files = folders
+        .into_iter()
+        .flat_map(|folder| std::fs::read_dir(top().join(folder)).unwrap());
+    files
+        .map(|file| file.unwrap().path())
+        .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
+        .map(|page| (page.clone(), std::fs::read_to_string(page).unwrap()))
+        .collect()
+}
+
 /// Runs each page's `sh` blocks in one folder, in order, with the runs cut short.
 /// A block marked otherwise needs other machines or programs, or does not end by itself.
 fn the_commands_in_the_manual_run() {
     let top = top();
-    let pages = std::fs::read_dir(top.join("docs"))
-        .unwrap()
-        .map(|page| page.unwrap().path())
-        .chain([top.join("README.md")]);
-    // The other pages mostly run built-in scenarios, which have a test of their own.
     let all = support::everything_is_asked_for();
-    let pages = pages.filter(|page| {
-        all || ["README.md", "scenarios.md", "load.md"]
+    let pages = pages().into_iter().filter(|(page, _)| {
+        all || ["first-run.md", "scenarios.md", "load.md"]
             .iter()
             .any(|name| page.ends_with(name))
     });
     let (mut commands, server) = (0, support::Server::start("epoll", &[]));
-    for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
-        let (text, folder) = (
-            std::fs::read_to_string(&page).unwrap(),
-            tempfile::tempdir().unwrap(),
-        );
+    for (page, text) in pages {
+        let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(top.join("docs"), folder.path().join("docs")).unwrap();
         for (language, body) in text
             .split("```")
@@ -82,6 +89,57 @@ fn the_commands_in_the_manual_run() {
     );
 }
 
+fn the_manuals_links_lead_somewhere() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase();
+        words
+            .replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "")
+            .replace(' ', "-")
+    };
+    let mut links = 0;
+    for (page, text) in pages() {
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter(|link| !link.starts_with("https:"))
+        {
+            let link = link.split(')').next().unwrap();
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let has_section = || {
+                let text = std::fs::read_to_string(&target).unwrap();
+                text.lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == section)
+            };
+            assert!(
+                target.exists() && (section.is_empty() || has_section()),
+                "{}: {link}",
+                page.display()
+            );
+            links += 1;
+        }
+    }
+    assert!(links > 40, "only {links} links were found");
+}
+
+fn the_generated_pages_are_current() {
+    for name in ["commands", "scenario-keys", "models"] {
+        let file = format!("docs/reference/{name}.md");
+        let made = support::ioduel()
+            .args(["reference", name])
+            .output()
+            .unwrap();
+        assert!(
+            made.stdout == std::fs::read(top().join(&file)).unwrap(),
+            "run `ioduel reference {name} > {file}`"
+        );
+    }
+}
+
 fn the_readme_shows_the_run_that_it_ships() {
     let read = |name| std::fs::read_to_string(top().join(name)).unwrap();
     let (readme, run) = (read("README.md"), read("docs/results.json"));
@@ -122,7 +180,7 @@ fn help_completions_and_the_man_page_name_the_flags() {
         .exits(0)
         .says("Examples:")
         .says("--fail-over")
-        .says("Connections that carry requests [default: 256]");
+        .says("Connections that carry requests [default: 256,");
     ioduel("load --help", &[]).says("Connections that carry requests [default: 64]");
     ioduel("completions bash", &[]).exits(0).says("--fail-over");
     ioduel("man", &[])

@@ -1,4 +1,4 @@
-//! The workflow in `docs/ci.md`, whose commands are run on a small project with a slow pull request.
+//! The workflow in `docs/guides/gate.md`, whose commands are run on a small project with a slow pull request.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use crate::{support, trials};
 
 trials![the_workflow_fails_a_slow_pull_request_and_writes_the_summary];
 
-const PAGE: &str = include_str!("../../docs/ci.md");
+const PAGE: &str = include_str!("../../docs/guides/gate.md");
 const MANIFEST: &str = "[package]\nname = \"server\"\nedition = \"2024\"\n[workspace]\n[profile.release]\nopt-level = 0";
 const SERVER: &str = r#"
 use std::io::{BufRead, BufReader, Write};

@@ -1,6 +1,7 @@
 //! `cargo bench --bench calibration [-- SECTION...]`: measures cases whose right answer is known.
 
 mod chance;
+mod disk;
 mod generator;
 mod planted;
 mod run;
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 
 use ioduel_test_process as support;
 
-const SECTIONS: [(&str, fn()); 14] = [
+const SECTIONS: [(&str, fn()); 15] = [
     ("default", chance::default_run),
     ("itself", chance::itself),
     ("neighbour", chance::neighbour),
@@ -24,6 +25,7 @@ const SECTIONS: [(&str, fn()); 14] = [
     ("lateness", generator::lateness),
     ("wrk", generator::wrk),
     ("bare", generator::bare),
+    ("fio", disk::fio),
 ];
 
 fn main() -> ExitCode {

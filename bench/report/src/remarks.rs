@@ -66,7 +66,7 @@ fn slow_disk(results: &Results) -> Option<String> {
     let waiting = results.shown_cells().filter(|(_, cell)| is_waiting(cell));
     let labels = format::few(format::distinct(waiting.map(|(_, cell)| &cell.model)));
     Some(format!(
-        "The disk, and not the server, limited the rate of {labels}{place}. That leaves CPU per read comparable."
+        "The disk, and not the server, limited the rate of {labels}{place}. Their CPU per read can still be compared."
     ))
 }
 

@@ -128,9 +128,14 @@ fn series_phrase(workload: &Workload) -> String {
     part.into_iter().chain(fixed).collect::<Vec<_>>().join(" ")
 }
 
+/// A point's place in its sweep as a phrase, such as `at 16 connections`.
+pub fn along_series(workload: &Workload) -> String {
+    at(workload, &place(workload))
+}
+
 /// One point as a phrase for a sentence.
 pub fn when(workload: &Workload) -> String {
-    let place = (!workload.axes.is_empty()).then(|| at(workload, &place(workload)));
+    let place = (!workload.axes.is_empty()).then(|| along_series(workload));
     format!("{} {}", series_phrase(workload), place.unwrap_or_default())
         .trim()
         .to_owned()

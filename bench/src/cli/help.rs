@@ -60,7 +60,7 @@ const LAYOUTS: [Layout; 3] = [
                 "server_cpus load_cpus upstream_cpus server_host load_host server_address \
                  upstream_host upstream_address launcher remote_ioduel",
             ),
-            ("Verdicts", "rounds"),
+            ("Verdicts", "rounds budget"),
         ],
         examples: "  \
   ioduel compare tokio monoio --path /json -c 64
@@ -88,14 +88,15 @@ const LAYOUTS: [Layout; 3] = [
         groups: &[
             (
                 "Limits",
-                "backlog idle_timeout header_timeout upload_memory",
+                "backlog idle_timeout header_timeout upload_memory reply_memory event_memory \
+                 helper_threads cached_files pipe_size",
             ),
             ("TLS", "cert key"),
             (
                 "Upstreams",
                 "upstream upstream_timeout upstream_connections",
             ),
-            ("The log", "log_dir log_limit"),
+            ("The log", "log_dir log_limit commits_in_flight"),
             ("The data file", "data page_cache read_memory"),
         ],
         examples: "  ioduel serve tokio",

@@ -1,4 +1,4 @@
-//! `ioduel` with one more model, `glommio-ng`. docs/front-end.md walks through it.
+//! `ioduel` with one more model, `glommio-ng`. docs/guides/runtime.md explains the API.
 
 use std::cell::RefCell;
 use std::future::poll_fn;

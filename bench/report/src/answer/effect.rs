@@ -47,6 +47,18 @@ impl<'a> Effect<'a> {
         self.scope.when(pairs.map(|pair| pair.workload))
     }
 
+    /// One pair's point as a phrase, once the sentence has said what all of them have in common.
+    fn place(&self, pair: &Pair<'_>) -> String {
+        let is_one_sweep = self
+            .pairs
+            .iter()
+            .all(|other| other.workload.shares_series_with(pair.workload));
+        match is_one_sweep && !pair.workload.axes.is_empty() {
+            true => sweep::along_series(pair.workload),
+            false => sweep::when(pair.workload),
+        }
+    }
+
     fn count(&self, holds: impl Fn(Reading) -> bool) -> usize {
         self.pairs.iter().filter(|pair| holds(pair.reading)).count()
     }
@@ -58,10 +70,9 @@ impl<'a> Effect<'a> {
             own => reading == own,
         };
         let (when, is_of_several) = (self.when(is_like_lead), self.count(is_like_lead) > 1);
-        let place = format!(" {}", sweep::when(lead.workload));
         let Some(name) = self.name else {
             let when = if lead.reading.is_decided() && is_of_several {
-                place
+                format!(" {}", sweep::when(lead.workload))
             } else {
                 when
             };
@@ -85,10 +96,9 @@ impl<'a> Effect<'a> {
                 format!("this run cannot tell whether {name} pays{when}")
             }
         };
-        let place = if lead.reading.is_decided() && is_of_several {
-            &place
-        } else {
-            ""
+        let place = match lead.reading.is_decided() && is_of_several {
+            true => format!(" {}", self.place(&lead)),
+            false => String::new(),
         };
         format!("{verdict}: {}{place}", clause(&lead))
     }
@@ -106,7 +116,7 @@ impl<'a> Effect<'a> {
             largest(&self.pairs, Reading::Worse).filter(|_| lead.reading == Reading::Better);
         let quoted = smallest.into_iter().chain(opposite);
         let mut clauses: Vec<_> = quoted
-            .map(|pair| format!("{}, {}", sweep::when(pair.workload), sequel(&pair)))
+            .map(|pair| format!("{}, {}", self.place(&pair), sequel(&pair)))
             .collect();
         if let Some((_, share)) = close(&self.pairs).filter(|_| lead.reading.is_decided()) {
             let when = self.when(|reading| matches!(reading, Reading::Within(_)));
