@@ -27,9 +27,10 @@ pub(crate) struct ExplicitHeaders {
 impl Headers {
     /// The headers of `parsed` that a proxy forwards, less those whose name fails `keep`.
     pub fn passed_on(parsed: &[Header<'_>], keep: impl Fn(&str) -> bool) -> Self {
+        let kept = || parsed.iter().filter(|header| keep(header.name));
         let length = |header: &Header<'_>| header.name.len() + header.value.len() + 4;
         let mut headers = Self {
-            lines: Vec::with_capacity(parsed.iter().map(length).sum()),
+            lines: Vec::with_capacity(kept().map(length).sum()),
             ..Self::default()
         };
         let connection = parsed
@@ -41,9 +42,9 @@ impl Headers {
             .flat_map(|header| items(header.value))
             .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"))
             .collect();
-        for Header { name, value } in parsed {
+        for Header { name, value } in kept() {
             let named = |option: &&[u8]| option.eq_ignore_ascii_case(name.as_bytes());
-            if keep(name) && !options.iter().any(named) {
+            if !options.iter().any(named) {
                 headers.push(name, value);
             }
         }

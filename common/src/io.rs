@@ -35,7 +35,6 @@ pub trait Services: Send + Sync {
 }
 
 /// Something that a handler has asked the server to do, and waits for.
-#[expect(clippy::large_enum_variant, reason = "it is passed once, and not kept")]
 pub enum Job<'a> {
     /// Carries out the exchange on a connection to the upstream of this name.
     Call(&'a str, Exchange),

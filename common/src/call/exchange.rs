@@ -23,7 +23,8 @@ pub(crate) type Framer = Box<dyn FnMut(&[u8]) -> Result<Option<usize>, String> +
 /// One request and its reply. The caller sends what [`Exchange::put_request`] writes, and reports
 /// what comes until the exchange is over. The handler learns the outcome from the exchange itself.
 pub struct Exchange {
-    kind: Kind,
+    /// Boxed, since an exchange is moved several times on its way to a connection.
+    kind: Box<Kind>,
     has_reply_begun: bool,
     /// Where the handler waits. It is taken when the exchange is over.
     handler: Option<Sender<Outcome>>,
@@ -63,7 +64,7 @@ impl Exchange {
     fn new(kind: Kind) -> (Self, Receiver<Outcome>) {
         let (sender, outcome) = oneshot::channel();
         let exchange = Self {
-            kind,
+            kind: Box::new(kind),
             has_reply_begun: false,
             handler: Some(sender),
             reservation: None,
@@ -73,7 +74,7 @@ impl Exchange {
 
     /// Writes the request for the upstream at `authority`, as in `localhost:80`.
     pub fn put_request(&self, authority: &str, out: &mut Output) {
-        match &self.kind {
+        match &*self.kind {
             Kind::Http(call, _) => call.put(authority, out),
             Kind::Framed(request, ..) => out.put_body(request.clone()),
         }
@@ -84,7 +85,7 @@ impl Exchange {
     /// wait its turn. The budget must allow two of the largest replies.
     #[inline]
     pub fn reserve(&mut self, budget: impl FnOnce() -> Option<&'static MemoryBudget>) -> bool {
-        let body = match &mut self.kind {
+        let body = match &mut *self.kind {
             Kind::Http(_, reader) => reader.body(),
             Kind::Framed(.., kept) => Some((kept, None)),
         };
@@ -113,7 +114,7 @@ impl Exchange {
     /// Takes bytes from the upstream.
     pub fn receive(&mut self, mut input: &[u8]) -> Progress {
         self.has_reply_begun = true;
-        let whole = match &mut self.kind {
+        let whole = match &mut *self.kind {
             Kind::Http(call, reader) => (reader.feed(&mut input, call.is_head()))
                 .map(|whole| whole.map(|(reply, persists)| (reply, persists && input.is_empty())))
                 .map_err(|Refusal(_, reason)| reason.to_owned()),
@@ -134,7 +135,7 @@ impl Exchange {
 
     /// Takes the orderly end of the connection, which ends the exchange too.
     pub fn receive_end(&mut self) {
-        let reply = match &mut self.kind {
+        let reply = match &mut *self.kind {
             Kind::Http(_, reader) => reader.finish(),
             Kind::Framed(..) => Ok(None),
         };
@@ -156,7 +157,7 @@ impl Exchange {
 
     /// Whether the request may be sent again, should its connection have failed just now.
     pub fn can_be_repeated(&self) -> bool {
-        !self.has_reply_begun && matches!(&self.kind, Kind::Http(call, _) if call.is_idempotent())
+        !self.has_reply_begun && matches!(&*self.kind, Kind::Http(call, _) if call.is_idempotent())
     }
 
     /// Whether the handler has stopped waiting. If not, `waker` is woken when it does.

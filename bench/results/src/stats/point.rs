@@ -16,7 +16,9 @@ pub fn summarise(results: &mut Results, point: usize) {
     let pauses = tails::pauses(&results.cells_of(workload).collect::<Vec<_>>());
     for (Cell { summary, .. }, pauses) in results.cells.iter_mut().filter(is_here).zip(pauses) {
         // A disk's stalls are not measured, so they cannot be told from the server's own pauses.
-        summary.pauses = pauses.filter(|_| !workload.uses_log() && !workload.bypasses_page_cache);
+        let pauses = pauses.filter(|_| !workload.uses_log() && !workload.bypasses_page_cache);
+        // Hold-ups that fill half of the time are a queue, which the typical percentiles show.
+        summary.pauses = pauses.filter(|pauses| pauses.micros * pauses.per_second < 0.5e6);
         summary.machine_tail = tails::machine_tail(summary);
     }
     let pairs = verdict::pairs(workload, &results.measured(workload));
