@@ -16,6 +16,7 @@ pub fn all() -> Vec<Trial> {
         a_log_has_room_for_more_than_a_share_of_a_gibibyte,
         an_upstream_that_hangs_is_blamed_and_no_entry_is,
         a_redirect_and_a_closed_connection_are_told,
+        luck_in_placing_hot_connections_earns_no_verdict,
     ];
     // At this load, an external gets 1 request while it starts, up to 8 in the check, 40 in the
     // warm-up and 60 scored ones. Those after them are for experiments, and for the last check.
@@ -188,4 +189,22 @@ fn a_redirect_and_a_closed_connection_are_told() {
         "closes closes its connection after each reply",
     );
     assert!(!run.table().contains("plain closes"));
+}
+
+fn luck_in_placing_hot_connections_earns_no_verdict() {
+    let run = Run::new();
+    let flags = "tokio-local epoll --workers 2 --hot-connections 1 --work 2000 -R 100 -d 500ms \
+        -c 8 --rounds 2 --metric cpu_us_per_request";
+    run.expect(0, &mut run.compare(flags));
+    let results = run.results();
+    for (_, cell) in results.shown_cells() {
+        // With a thread per core, one worker has the hot connection and so most of the work.
+        let busiest = |round| cell.worker_shares(round).unwrap()[0];
+        assert!(cell.rounds.iter().all(|round| busiest(round) > 0.7));
+    }
+    let withheld = results.comparisons[0].withheld.as_deref();
+    assert!(
+        withheld.is_some_and(|why| why.contains("luck")),
+        "{withheld:?}"
+    );
 }

@@ -159,7 +159,9 @@ fn it_calls_an_upstream_by_the_same_mechanism(model: &Model) {
             .iter()
             .all(|thread| threads.contains(thread))
     );
-    assert!(observe::threads_named(&server, "blocking").is_empty());
+    for pool in ["blocking", "disk"] {
+        assert!(observe::threads_named(&server, pool).is_empty());
+    }
     let mut after = observe::descriptors(&server, "socket:").into_iter();
     let socket = after.find(|socket| before.iter().all(|old| old.target != socket.target));
     assert_eq!(socket.is_none(), model.has_direct_descriptors(&server));

@@ -66,7 +66,7 @@ impl Case {
         let entries = Vec::from_iter([BASELINE, &control].into_iter().chain(others));
         let scenario = format!(
             "format = 1\nmodels = {entries:?}\nconnections = {}\nmetric = 'cpu_us_per_request'\n\
-             rounds = {ROUNDS}\nduration = '100ms'\n{}",
+             rounds = {ROUNDS}\nduration = '80ms'\n{}",
             self.connections, self.settings
         );
         let folder = tempfile::tempdir().expect("a folder for the run");

@@ -43,4 +43,4 @@ pub use scenario::{Layer, Part, Program, Scenario};
 pub use spelling::nearest;
 pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};
 pub use tally::{Histograms, Holdup, Measurement, Tally, is_refusal};
-pub use workload::{Background, Mirror, Slo, UpstreamPlace, Workload};
+pub use workload::{Background, Mirror, ROUNDS_TO_SAMPLE_PLACEMENT, Slo, UpstreamPlace, Workload};

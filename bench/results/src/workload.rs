@@ -8,6 +8,10 @@ use crate::metric::{Metric, Percentile};
 use crate::reply::Check;
 use crate::scenario::Layer;
 
+/// In fewer rounds than this, the hot connections might by luck fall on the workers in the same way
+/// each time. The interval would then be narrow, and wrong.
+pub const ROUNDS_TO_SAMPLE_PLACEMENT: usize = 13;
+
 /// One point of the plan: what its cells were given, and how they are to be judged.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Workload {
@@ -159,6 +163,10 @@ impl Workload {
     pub fn shares_series_with(&self, other: &Self) -> bool {
         let mut outer_axes = self.axes.iter().rev().skip(1);
         self.part == other.part && outer_axes.all(|key| self.point.get(key) == other.point.get(key))
+    }
+
+    pub fn has_hot_connections(&self) -> bool {
+        self.point.contains_key("hot-connections")
     }
 
     pub fn uses_log(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ioduel_results::{Metric, Program, Times};
+use ioduel_results::{Metric, Program, ROUNDS_TO_SAMPLE_PLACEMENT, Times};
 
 use super::point::Point;
 use super::values::Warmup;
@@ -58,6 +58,9 @@ impl Point {
             _ if self.probe => Rounds::Exactly(1),
             (Some(count), None) => Rounds::Exactly(count.0),
             (Some(count), Some(_)) => Rounds::AtLeast(count.0),
+            (None, _) if settings.load.hot_connections.is_some() && !is_hurried => {
+                Rounds::AtLeast(ROUNDS_TO_SAMPLE_PLACEMENT as u64)
+            }
             // Two rounds are the fewest that give an interval.
             (None, _) => Rounds::AtLeast(if is_hurried { 2 } else { 5 }),
         }

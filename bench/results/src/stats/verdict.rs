@@ -1,7 +1,10 @@
 //! Which entries are compared, and when a difference may be called one.
 
 use super::{agreement, controlled};
-use crate::{ALPHA, Cell, Comparison, Interval, Limit, Metric, Side, Unit, Verdict, Workload};
+use crate::{
+    ALPHA, Cell, Comparison, Interval, Limit, Metric, ROUNDS_TO_SAMPLE_PLACEMENT, Side, Unit,
+    Verdict, Workload,
+};
 
 /// The pairs, fixed before any figure is seen: related entries, those that the scenario asks about,
 /// then each entry against the baseline. The flag says which are controlled.
@@ -216,6 +219,16 @@ pub fn objection(
         .or_else(|| metric.objection(workload, b))
     {
         return Some(objection);
+    }
+    let depends_on_placement =
+        |cell: &Cell| workload.has_hot_connections() && cell.setting("workers") != Some("1");
+    if [a, b]
+        .into_iter()
+        .any(|cell| depends_on_placement(cell) && cell.rounds.len() < ROUNDS_TO_SAMPLE_PLACEMENT)
+    {
+        return Some(format!(
+            "which hot connections share a worker is luck, and it takes {ROUNDS_TO_SAMPLE_PLACEMENT} rounds to sample that"
+        ));
     }
     if let Some(difference) = agreement::difference(workload, a, b) {
         return Some(difference.to_string());

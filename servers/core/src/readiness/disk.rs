@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use super::threads::{Job, Threads};
 use crate::files::FileBuffer;
 use crate::keyed;
 use crate::wake::Waiter;
@@ -11,8 +13,11 @@ use crate::wake::Waiter;
 /// The key that is woken when [`DiskPool::finished`] has jobs.
 pub(super) const DISK: usize = keyed::SPAWNED - 1;
 
-/// One loop's handle to the thread pool: it starts file jobs there, and collects their outcomes.
+/// One loop's thread pool: it starts file jobs there, and collects their outcomes.
 pub(super) struct DiskPool {
+    threads: Arc<Threads>,
+    /// The jobs that wait for [`DiskPool::submit`].
+    batch: Vec<Job>,
     sender: Sender<FinishedJob>,
     finished: Receiver<FinishedJob>,
     waiter: Waiter,
@@ -32,10 +37,12 @@ pub(super) enum Outcome {
 }
 
 impl DiskPool {
-    pub fn new(mut waiter: Waiter) -> Self {
+    pub fn new(most_threads: usize, mut waiter: Waiter) -> Self {
         let (sender, finished) = mpsc::channel();
         waiter.poll(&keyed::waker(DISK));
         Self {
+            threads: Threads::new(most_threads),
+            batch: Vec::new(),
             sender,
             finished,
             waiter,
@@ -43,7 +50,7 @@ impl DiskPool {
     }
 
     pub fn start(
-        &self,
+        &mut self,
         key: usize,
         file: File,
         job: impl FnOnce(&File) -> Outcome + Send + 'static,
@@ -54,7 +61,15 @@ impl DiskPool {
             let _ = sender.send(FinishedJob { key, file, outcome });
             notifier.notify();
         };
-        blocking::unblock(work).detach();
+        self.batch.push(Box::new(work));
+    }
+
+    /// Hands the jobs that have been started to the threads.
+    #[inline]
+    pub fn submit(&mut self) {
+        if !self.batch.is_empty() {
+            self.threads.run(&mut self.batch);
+        }
     }
 
     pub fn finished(&self) -> impl Iterator<Item = FinishedJob> {

@@ -7,6 +7,7 @@ mod epoll;
 mod poll;
 mod poller;
 mod select;
+mod threads;
 
 use std::fs::File;
 use std::io;
@@ -78,7 +79,7 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
         resources: Resources {
             poller,
             timers: Timers::default(),
-            disk: DiskPool::new(context.scheduler.waiter()),
+            disk: DiskPool::new(context.server.helper_threads, context.scheduler.waiter()),
             scratch: vec![0; LARGE_READ],
         },
         wakes,
@@ -112,6 +113,7 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
                     this.run(key);
                 }
             }
+            this.resources.disk.submit();
         }
     }
 }
