@@ -123,6 +123,8 @@ struct Half<'a>(&'a TcpStream);
 
 impl Reader for Half<'_> {
     async fn read(&mut self, most: usize) -> io::Result<Received> {
+        // `read_managed` is slower. With `read_multi`, one peer that never reads its replies could
+        // take every buffer of the pool.
         let BufResult(count, buffer) = self.0.read(read_buffer(most)).await;
         count.map(|_| buffer.into())
     }

@@ -93,6 +93,10 @@ impl<'a> Figures<'a> {
                 "may save {} of its CPU{limits}, though one round gives no range",
                 share(saving.value.max(0.0))
             ),
+            // No move can save more than receiving and sending take.
+            Some((_, high)) if high > self.io_share.value => {
+                "has an effect on its CPU that this run is too short to measure".to_owned()
+            }
             Some((low, high)) if low > 0.0 => {
                 format!(
                     "would save {at_most}{} of its CPU ({} to {}){limits}",

@@ -100,3 +100,12 @@ fn a_service_with_errors_is_not_split() {
         .insert("reset".to_owned(), 3);
     assert!(first(run.settle()).contains("cannot tell what mine would save"));
 }
+
+#[test]
+fn no_saving_is_quoted_that_exceeds_the_cost_of_the_io() {
+    let mut run = mirrored(&[("monoio", 15.0)], Some(0.0));
+    let mirror = run.results.points[0].mirror.as_mut().unwrap();
+    let saving = mirror.saving.as_mut().unwrap();
+    (saving.low, saving.high) = (Some(-1.4), Some(1.5));
+    assert!(first(&run).contains("this run is too short to measure"));
+}
