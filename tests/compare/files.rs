@@ -144,13 +144,18 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         .filter(|name| !name.is_empty())
         .collect();
     assert!(names.len() >= 16, "{listing}");
-    for name in names.into_iter().filter(|&name| name != "peers") {
+    // These two need servers that are outside the default build.
+    for name in names
+        .into_iter()
+        .filter(|name| !["peers", "frameworks"].contains(name))
+    {
         let text = ioduel(&format!("scenarios {name}"), &[])
             .exits(0)
             .stdout
             .replace("needs-cores =", "# needs-cores =")
             // A peak that is added for it would run for a time, and not for the 30 requests.
-            .replace("of-peak = \"30%\"", "rate = 1000");
+            .replace("of-peak = \"30%\"", "rate = 1000")
+            .replace("of-peak = \"62%\"", "rate = 1000");
         let line = "compare copy.toml --models epoll -c 32 --idle 20 -n 30 --rounds 1 --warmup 0";
         let results = ioduel(line, &[("copy.toml", text.as_bytes())])
             .exits(0)

@@ -58,7 +58,7 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
     }
     has(
         &run.table(),
-        "At partial load, moving work from tokio to epoll would",
+        "At partial load, moving work from tokio to epoll",
     );
     has(&run.table(), "At full load, moving work");
 }

@@ -193,14 +193,16 @@ fn a_redirect_and_a_closed_connection_are_told() {
 
 fn luck_in_placing_hot_connections_earns_no_verdict() {
     let run = Run::new();
-    let flags = "tokio-local epoll --workers 2 --hot-connections 1 --work 2000 -R 100 -d 500ms \
+    let flags = "tokio-local epoll --workers 2 --hot-connections 1 --work 500 -R 200 -d 1s \
         -c 8 --rounds 2 --metric cpu_us_per_request";
     run.expect(0, &mut run.compare(flags));
     let results = run.results();
     for (_, cell) in results.shown_cells() {
         // With a thread per core, one worker has the hot connection and so most of the work.
-        let busiest = |round| cell.worker_shares(round).unwrap()[0];
-        assert!(cell.rounds.iter().all(|round| busiest(round) > 0.7));
+        for round in &cell.rounds {
+            let shares = cell.worker_shares(round).unwrap();
+            assert!(shares[0] > 0.7, "{shares:?}");
+        }
     }
     let withheld = results.comparisons[0].withheld.as_deref();
     assert!(

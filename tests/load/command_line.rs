@@ -147,6 +147,10 @@ fn mistakes_exit_2_before_anything_is_sent() {
         ("-t|3|-c|2", "at least as many"),
         ("--connect-only|--pipeline|2", "sends no requests"),
         ("--arrivals|poisson", "needs --rate"),
+        (
+            "-R|9|--hot-connections|1|--arrivals|uniform",
+            "needs --arrivals poisson",
+        ),
         ("--use-idle", "needs --idle"),
         ("--server-name|a.test", "needs an https://"),
         ("-m|GET / HTTP/1.1\r\n", "not a method"),

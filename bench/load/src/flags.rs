@@ -28,7 +28,7 @@ pub struct Flags {
     #[arg(short = 'R', long, value_name = "N")]
     pub rate: Option<Count>,
 
-    /// How requests are spaced in open loop [default: uniform]
+    /// How requests are spaced in open loop [default: uniform; poisson with --hot-connections]
     #[arg(long)]
     pub arrivals: Option<Arrivals>,
 

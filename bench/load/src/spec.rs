@@ -82,6 +82,12 @@ impl Spec {
                 usize::try_from(count.0).unwrap_or(usize::MAX)
             })
         };
+        // Every turn would begin with a request on each kind of connection, which gives the hot ones
+        // less than their share of a short turn.
+        require!(
+            flags.hot_connections.is_none() || flags.arrivals != Some(Arrivals::Uniform),
+            "--hot-connections needs --arrivals poisson, which is its default"
+        );
         let connections = count(flags.connections, 64);
         let spec = Spec {
             address,
@@ -218,7 +224,10 @@ impl Turn {
             duration: flags.duration.map(|span| span.0).or(default),
             requests: flags.requests.map(|count| count.0),
             rate: flags.rate.map(|count| count.0 as f64),
-            arrivals: flags.arrivals.unwrap_or_default(),
+            arrivals: flags
+                .arrivals
+                .or(flags.hot_connections.map(|_| Arrivals::Poisson))
+                .unwrap_or_default(),
             seed: flags.seed.unwrap_or(0),
             handicap: flags.handicap.map_or(Duration::ZERO, |span| span.0),
             phase: 0.0,

@@ -18,8 +18,9 @@ use glommio_ng::LocalExecutorBuilder;
 use glommio_ng::io::BufferedFile;
 use glommio_ng::net::{TcpListener, TcpStream};
 use ioduel::front_end::{
-    Ability, Bytes, Choice, Family, File, FileBuffer, Model, Need, Reader, Received, Runnable, Runtime,
-    SendBuffer, Server, Settings, Start, Tuning, Worker, Writer, read_when_ready, run_worker,
+    Ability, Bytes, Choice, Family, File, FileBuffer, Model, Need, Reader, Received, Runnable,
+    Runtime, SendBuffer, Server, Settings, Start, Tuning, Worker, Writer, read_when_ready,
+    run_worker,
 };
 
 static MODELS: &[Model] = &[Model::new(
@@ -144,7 +145,11 @@ impl File for GlommioNgFile {
         Self(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
     }
 
-    async fn read_at(&self, offset: u64, buffer: FileBuffer) -> io::Result<impl Deref<Target = [u8]>> {
+    async fn read_at(
+        &self,
+        offset: u64,
+        buffer: FileBuffer,
+    ) -> io::Result<impl Deref<Target = [u8]>> {
         Ok(self.0.read_at(offset, buffer.length()).await?)
     }
 

@@ -21,7 +21,10 @@ fn main() -> io::Result<()> {
     let listener = bare::listen()?;
     listener.set_nonblocking(true)?;
     // What `#[tokio::main]` builds on one core.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     runtime.block_on(async {
         let listener = TcpListener::from_std(listener)?;
         loop {
