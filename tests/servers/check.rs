@@ -83,7 +83,7 @@ macro_rules! check {
                 alone: false,
                 needs: &[],
                 ability: None,
-tls: false,
+                tls: false,
             }
         }
     };

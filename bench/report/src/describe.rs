@@ -75,7 +75,7 @@ pub fn labelled(results: &Results, cell: &Cell) -> String {
 /// What an entry is, with the options that set it apart from the run's others.
 pub fn entry(results: &Results, cell: &Cell) -> String {
     let Program::Model { model, build } = &cell.program else {
-        return "an outside server".to_owned();
+        return "an external server".to_owned();
     };
     let what = match cell.program.model_name().unwrap_or_default() {
         "tokio" => "Rust's usual async runtime, on epoll",

@@ -1,11 +1,11 @@
 //! The terms of the tables and the answer, each given once.
 
-use ioduel_results::{Metric, Results, Times};
+use ioduel_results::{Metric, Results, Times, Workload};
 
 use crate::format::distinct;
 use crate::{figures, sweep};
 
-pub const RANGES: &str = "A range in brackets holds the true gap with 95% confidence; + is better.";
+pub const RANGES: &str = "A range in brackets holds the true gap with 95% confidence. A signed gap is better if it is +.";
 
 pub const RATIOS: &str = "Each pair is compared round by round. A range in brackets holds the true gap with 95% \
     confidence, allowing for the number of pairs. A gap with + is better. A pair marked * differs in one thing only.";
@@ -14,6 +14,9 @@ pub const COSTS: &str = "With load adds the load generator's CPU. Queued is time
     io_uring's helper threads, and busiest is the busiest thread's share of the server's CPU.";
 
 const CPU: &str = "CPU: the server's time per request.";
+const SWEEP: &str =
+    "In a sweep, + is better than the baseline, - worse, = about the same, and ? not known.";
+const WORKERS: &str = "Workers: each one's share of the work, the busiest first.";
 
 /// The legend of the full side-by-side tables.
 pub fn of(results: &Results) -> String {
@@ -32,11 +35,22 @@ pub fn brief(results: &Results) -> String {
         || results
             .shown_points()
             .any(|workload| workload.judged_metric().percentile().is_some());
+    let has_shares =
+        (results.cells.iter()).any(|cell| !figures::rounds_by_balance(cell).is_empty());
+    let has_typical = results.shown_points().any(|workload| {
+        let mut metrics = workload.show.iter().chain([workload.judged_metric()]);
+        metrics.any(|metric| matches!(metric, Metric::Latency(Times::Typical, _)))
+    });
+    let mirror = results
+        .points
+        .iter()
+        .find_map(|workload| workload.mirror.as_ref());
     let terms = [
         has_point.then(|| CPU.to_owned()),
-        has_percentiles.then(|| latency(results)),
-(has_point && results.cells.iter().any(|cell| !figures::rounds_by_balance(cell).is_empty())).then(|| "Workers: each one's share of the work, the busiest first.".to_owned()),
-        has_sweep.then(|| "In a sweep, + is better than the baseline, - worse, = about the same, and ? not known.".to_owned()),
+        has_percentiles.then(|| percentiles(results, has_typical)),
+        (has_point && has_shares).then(|| WORKERS.to_owned()),
+        mirror.map(|mirror| format!("The models only send copies of {}'s replies.", mirror.of)),
+        has_sweep.then(|| SWEEP.to_owned()),
         Some(RANGES.to_owned()),
         Some("--detail has every table.".to_owned()),
     ];
@@ -45,12 +59,18 @@ pub fn brief(results: &Results) -> String {
 
 /// What a percentile is, in the forms that this run uses.
 pub fn latency(results: &Results) -> String {
+    let cells = &results.cells;
+    percentiles(
+        results,
+        cells
+            .iter()
+            .any(|cell| cell.summary.typical_us.p50.is_some()),
+    )
+}
+
+fn percentiles(results: &Results, has_typical: bool) -> String {
     let mut terms = vec!["p99: 99% of requests took at most this long".to_owned()];
-    if results
-        .cells
-        .iter()
-        .any(|cell| cell.summary.typical_us.p50.is_some())
-    {
+    if has_typical {
         terms.push(
             "Typical: in a typical short run of requests, which leaves out rare stalls".to_owned(),
         );

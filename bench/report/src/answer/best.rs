@@ -174,8 +174,9 @@ impl fmt::Display for Best<'_> {
                     (None, None) => String::new(),
                 };
                 format!(
-                    "{of}no {kind} is {}{better} than {baseline}{when}{evidence}",
-                    if is_shown { "" } else { "shown to be " }
+                    "{of}no {kind} is {}{better} than {baseline}{}{evidence}",
+                    if is_shown { "" } else { "shown to be " },
+                    when.replace(" and ", " or ")
                 )
             }
         };

@@ -45,9 +45,13 @@ pub fn of(results: &Results) -> Answer {
     let main = questions.iter().flatten().next();
 
     let headline = (!findings.is_empty()).then(|| match unmirrored_external(results) {
-Some(label) => format!("{} The models have none of {label}'s framework or handler, so a gap to it is not the runtime's alone; --mirror {label} tells the two apart.", findings.remove(0).1),
-None => findings.remove(0).1,
-});
+        Some(label) => format!(
+            "{} The models have none of {label}'s framework or handler, so a gap to it is not the \
+            runtime's alone; --mirror {label} tells the two apart.",
+            findings.remove(0).1
+        ),
+        None => findings.remove(0).1,
+    });
     // Between an external and a model, no cost that was measured explains the gap.
     let is_like_for_like = |pair: &Pair<'_>| {
         (pair.a.family == Family::External) == (pair.b.family == Family::External)

@@ -80,8 +80,13 @@ impl<'a> Effect<'a> {
         };
         let verdict = match lead.reading {
             Reading::Better => {
-                let is_limited = self.count(is_like_lead) < self.pairs.len()
-                    && self.count(Reading::is_open) == 0;
+                // "Only" needs every other point to rule out a gain of this size.
+                let may_pay = |reading| match reading {
+                    Reading::Within(share) => share.ln_1p() > lead.size().max(SMALL.ln()) + 1e-9,
+                    reading => reading.is_open(),
+                };
+                let is_limited =
+                    self.count(is_like_lead) < self.pairs.len() && self.count(may_pay) == 0;
                 let how = match (lead.size() < SMALL.ln(), is_limited) {
                     (true, true) => " a little, and only",
                     (true, false) => " a little",

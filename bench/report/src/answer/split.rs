@@ -106,7 +106,8 @@ impl<'a> Figures<'a> {
                 )
             }
             Some((low, high)) if high < 0.0 => format!(
-                "would add {} to its CPU ({} to {}){}",
+                "{}would add {} to its CPU ({} to {}){}",
+                if is_bound { "would not pay: it " } else { "" },
                 share(saving.value),
                 share(high),
                 share(low),
@@ -133,7 +134,7 @@ impl<'a> Figures<'a> {
         let cheapest = match &self.best.model {
             best if best == floor => String::new(),
             best => format!(
-                ", and {best} does that in {}",
+                ", and the cheapest other runtime, {best}, does that in {}",
                 micros(self.io_share.value - self.saving.value)
             ),
         };
@@ -149,7 +150,7 @@ impl<'a> Figures<'a> {
             "its framework, its handler and its other I/O"
         };
         format!(
-            "Of its {whole} µs a request, {io} are receiving and sending on {floor}{cheapest}. The other {rest} are {own}."
+            "Of its {whole} µs a request, {io} are receiving and sending on {floor}{cheapest}. The remaining {rest} of the {whole} are {own}."
         )
     }
 

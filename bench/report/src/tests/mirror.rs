@@ -60,8 +60,8 @@ fn the_saving_is_that_of_the_cheapest_runtime_and_not_of_a_control() {
             Some(0.0)
         )),
         "At 8.00k requests a second, moving mine to io_uring would save at most 3% of its CPU (3% to 3%). \
-         Of its 75 µs a request, 17 are receiving and sending on tokio, and monoio does that in 15. \
-         The other 58 are its framework and its handler."
+         Of its 75 µs a request, 17 are receiving and sending on tokio, and the cheapest other runtime, \
+         monoio, does that in 15. The remaining 58 of the 75 are its framework and its handler."
     );
 }
 
