@@ -1,6 +1,6 @@
 //! The terms of the tables and the answer, each given once.
 
-use ioduel_results::{Metric, Results, Times, Workload};
+use ioduel_results::{Metric, Results, Times};
 
 use crate::format::distinct;
 use crate::{figures, sweep};

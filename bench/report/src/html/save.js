@@ -35,7 +35,7 @@ function linesOf(text) {
 function trace(node) {
   if (node instanceof Text && node.parentElement) {
     const { color, fontSize, fontWeight } = getComputedStyle(node.parentElement);
-    const look = { fill: color, "font-size": fontSize, "font-weight": fontWeight, "dominant-baseline": "central" };
+    const look = { fill: color, "font-size": fontSize, "font-weight": fontWeight, "dominant-baseline": "central", style: "white-space:pre" };
     return linesOf(node).map(({ words, box }) => svgElement("text", { ...look, x: box.x, y: box.y + box.height / 2 }, words));
   }
   if (!(node instanceof Element)) return [];
@@ -67,7 +67,7 @@ async function pictureOf(figure, format) {
   document.body.append(copy);
   const { x, y, width, height } = copy.getBoundingClientRect();
   const frame = { width, height, viewBox: [x, y, width, height].join(" "), "font-family": getComputedStyle(copy).fontFamily };
-  const svg = new XMLSerializer().serializeToString(svgElement("svg", { ...frame, style: "white-space:pre" }, ...trace(copy)));
+  const svg = new XMLSerializer().serializeToString(svgElement("svg", frame, ...trace(copy)));
   copy.remove();
   if (format === "svg") return new Blob([svg], { type: "image/svg+xml" });
 
