@@ -1,7 +1,7 @@
 //! Figures as people read them.
 
 use ioduel_results::{Interval, Pauses, Unit};
-use ioduel_sys::units::Size;
+use ioduel_sys::units::{Size, Span};
 use serde_json::Value;
 
 /// Stands for a figure that was not measured, which is never shown as 0.
@@ -204,7 +204,10 @@ pub fn setting(key: &str, value: &Value) -> String {
         ("bytes" | "block-size", _) if let Some(bytes) = value.as_u64() => Size(bytes).to_string(),
         ("sleep", _) if let Some(millis) = value.as_u64() => format!("{millis}ms"),
         ("delay", _) if let Some(micros) = value.as_u64() => format!("{micros}µs"),
-        ("sleep" | "syscall-tax", Value::String(time)) => time.replace("us", "µs"),
+        ("syscall-tax", Value::String(time)) if let Ok(Span(time)) = time.parse() => {
+            format!("{}µs", time.as_nanos() as f64 / 1000.0)
+        }
+        ("sleep", Value::String(time)) => time.replace("us", "µs"),
         ("of-peak", _) if let Some(share) = value.as_f64() => format!("{share}%"),
         (_, Value::String(text)) => text.clone(),
         _ => value.to_string(),

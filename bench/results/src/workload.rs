@@ -101,6 +101,9 @@ pub struct Workload {
     /// Whether some of the requests are for files.
     #[serde(default)]
     pub uses_files: bool,
+    /// Whether some of those files are dropped from the page cache before each turn.
+    #[serde(default)]
+    pub evicts_files: bool,
     /// The blocks of the data file that the mean request reads; `None` if the requests read none.
     #[serde(default)]
     pub reads_per_request: Option<f64>,
@@ -171,6 +174,11 @@ impl Workload {
 
     pub fn uses_log(&self) -> bool {
         !self.bare_sync_us.is_empty()
+    }
+
+    /// Whether some of the requests wait for the disk, to read or to write.
+    pub fn waits_for_disk(&self) -> bool {
+        self.uses_log() || self.bypasses_page_cache || self.evicts_files
     }
 
     /// The median time of a bare write and sync, over the rounds.

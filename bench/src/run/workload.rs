@@ -156,6 +156,7 @@ pub fn of(point: &Point, rate: Option<u64>, sides: &Sides, scenario: &Scenario) 
         sleep_millis: settings.sleep.map(|wait| wait.millis()),
         uses_timers: point.uses_timers(),
         uses_files: point.uses_files(),
+        evicts_files: point.evicts_files(),
         reads_per_request: point.reads_per_request(),
         bypasses_page_cache: point.bypasses_page_cache(),
         mirror: point.mirror(),

@@ -346,6 +346,15 @@ impl Point {
         paths.filter(|path| path.starts_with("/files/")).count() as u64
     }
 
+    /// Whether the load asks for a file that is dropped from the page cache before each turn.
+    pub fn evicts_files(&self) -> bool {
+        let sets = self.settings.files.iter().flatten();
+        sets.filter(|set| set.evict).any(|set| {
+            let folder = format!("/files/{}/", set.name);
+            (self.spec.mix.iter()).any(|request| request.path.starts_with(&folder))
+        })
+    }
+
     pub fn uses_timers(&self) -> bool {
         !self.spec.connect_only
             && self

@@ -78,6 +78,7 @@ impl<'a> Effect<'a> {
             };
             return format!("{when}, {}", clause(&lead));
         };
+        let either = when.replace(" and ", " or ");
         let verdict = match lead.reading {
             Reading::Better => {
                 // "Only" needs every other point to rule out a gain of this size.
@@ -95,10 +96,10 @@ impl<'a> Effect<'a> {
                 };
                 format!("{name} pays{how}{when}")
             }
-            Reading::Worse => format!("{name} does not pay{when}"),
+            Reading::Worse => format!("{name} does not pay{either}"),
             Reading::Within(share) => format!("{name} makes {}{when}", difference(share)),
             Reading::Unclear | Reading::Withheld => {
-                format!("this run cannot tell whether {name} pays{when}")
+                format!("this run cannot tell whether {name} pays{either}")
             }
         };
         let place = match lead.reading.is_decided() && is_of_several {

@@ -244,8 +244,16 @@ fn lower_costs(pair: &Pair<'_>) -> Option<Cause> {
     ];
     let saving = |(what, cost, unit, least): (&'static str, Cost, Unit, f64)| {
         let (ours, theirs) = (cost(winner)?, cost(loser)?);
+        // A count that is only a little lower explains nothing, however large it is.
+        let least = match unit {
+            Unit::Number => least.max(0.1 * theirs),
+            _ => least,
+        };
         (theirs - ours > least).then_some((what, ours, theirs, unit))
     };
-    let savings: Vec<_> = costs.into_iter().filter_map(saving).take(2).collect();
+    // The first four are parts of the CPU time, so they are no cause if the winner needs no less.
+    let first = if figures::cpu(winner)? < cpu { 0 } else { 4 };
+    let savings = costs.into_iter().skip(first).filter_map(saving);
+    let savings: Vec<_> = savings.take(2).collect();
     (!savings.is_empty()).then_some(Cause::Costs(savings))
 }

@@ -275,8 +275,7 @@ fn waits(results: &Results, workload: &Workload, cell: &Cell) -> Option<Kind> {
     if !is_loopback
         || workload.upstream.is_some()
         || workload.subscribers > 0
-        || workload.uses_log()
-        || workload.bypasses_page_cache
+        || workload.waits_for_disk()
     {
         return None;
     }

@@ -230,6 +230,21 @@ fn a_gap_is_accounted_for_only_where_the_calls_explain_it() {
 }
 
 #[test]
+fn fewer_calls_are_no_cause_unless_they_are_far_fewer_and_save_cpu() {
+    let with = |calls, cpu| {
+        let quick = Profile {
+            latency_micros: 20.0,
+            ..exact(cpu, calls)
+        };
+        said(&pair(paced(""), exact(8.0, 12.0), quick))
+    };
+    assert_says(&with(6.0, 7.0), "uring needs fewer system calls");
+    for answer in [with(11.5, 7.0), with(6.0, 9.0)] {
+        assert!(!answer.contains("Why"), "{answer}");
+    }
+}
+
+#[test]
 fn a_rate_that_the_generator_limited_is_judged_by_cpu_in_the_table_the_answer_and_the_gate() {
     let limited = |profile| Profile {
         ceiling: 100_000.0,

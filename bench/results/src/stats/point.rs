@@ -16,7 +16,7 @@ pub fn summarise(results: &mut Results, point: usize) {
     let pauses = tails::pauses(&results.cells_of(workload).collect::<Vec<_>>());
     for (Cell { summary, .. }, pauses) in results.cells.iter_mut().filter(is_here).zip(pauses) {
         // A disk's stalls are not measured, so they cannot be told from the server's own pauses.
-        let pauses = pauses.filter(|_| !workload.uses_log() && !workload.bypasses_page_cache);
+        let pauses = pauses.filter(|_| !workload.waits_for_disk());
         // Hold-ups on hot connections, or that fill half of the time, are requests in a queue.
         let is_queue = |share: f64| workload.has_hot_connections() || share >= 0.5;
         summary.pauses = pauses.filter(|pauses| !is_queue(pauses.micros * pauses.per_second / 1e6));

@@ -69,11 +69,18 @@ fn a_pause_that_no_stall_explains_is_named_and_is_not_the_machines() {
 }
 
 #[test]
-fn a_holdup_beside_a_log_is_laid_to_no_server() {
-    let mut results = held_up(&[], &[(20, 0, 2)]);
-    results.points[0].bare_sync_us.push(70.0);
-    summarise(&mut results, 0);
-    assert_eq!(pauses(&results), [None, None]);
+fn a_holdup_beside_a_disk_is_laid_to_no_server() {
+    let uses: [fn(&mut crate::Workload); 3] = [
+        |workload| workload.bare_sync_us.push(70.0),
+        |workload| workload.bypasses_page_cache = true,
+        |workload| workload.evicts_files = true,
+    ];
+    for use_disk in uses {
+        let mut results = held_up(&[], &[(20, 0, 2)]);
+        use_disk(&mut results.points[0]);
+        summarise(&mut results, 0);
+        assert_eq!(pauses(&results), [None, None]);
+    }
 }
 
 #[test]
