@@ -155,7 +155,8 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
             .replace("needs-cores =", "# needs-cores =")
             // A peak that is added for it would run for a time, and not for the 30 requests.
             .replace("of-peak = \"30%\"", "rate = 1000")
-            .replace("of-peak = \"62%\"", "rate = 1000");
+            .replace("of-peak = \"62%\"", "rate = 1000")
+            .replace("of-peak = \"70%\"", "rate = 1000");
         let line = "compare copy.toml --models epoll -c 32 --idle 20 -n 30 --rounds 1 --warmup 0";
         let results = ioduel(line, &[("copy.toml", text.as_bytes())])
             .exits(0)

@@ -222,9 +222,11 @@ fn user_time_that_system_calls_explain_is_not_given_as_a_reason() {
     });
     run["points"].as_array_mut().unwrap().truncate(1);
     run["cells"].as_array_mut().unwrap().truncate(2);
-    // Of about 14 µs a request, poll spends 3 more than epoll in user mode.
-    for (cell, user) in [(0, 100), (1, 300)] {
+    // poll needs 16 µs a request and epoll 14, and it spends 3 more in user mode.
+    for (cell, micros, user) in [(0, 14.0, 100), (1, 16.0, 275)] {
         for round in run["cells"][cell]["rounds"].as_array_mut().unwrap() {
+            let requests = round["requests"].as_f64().unwrap();
+            round["server"]["cpu_seconds"] = json!(requests * micros / 1e6);
             round["server"]["user_ticks"] = json!(user);
             round["server"]["kernel_ticks"] = json!(1000 - user);
         }
