@@ -114,7 +114,8 @@ fn a_file_goes_to_its_socket_inside_the_kernel(model: &Model) {
 }
 
 fn pipes_are_pooled_and_none_passes_on_a_leavers_bytes(model: &Model) {
-    let server = model.start(&[]);
+    // Larger pipes would use up the user's allowance, which the other tests share.
+    let server = model.start(&["--pipe-size", "64KiB"]);
     let pipes = || observe::descriptors(&server, "pipe:").len();
     let before = pipes();
     let start = |path| -> Vec<_> {
@@ -134,8 +135,13 @@ fn pipes_are_pooled_and_none_passes_on_a_leavers_bytes(model: &Model) {
 }
 
 fn pipes_have_one_size_for_every_user(model: &Model) {
-    for is_unprivileged in [false, true] {
-        let mut command = model.command(&["--pipe-size", "128KiB"]);
+    let cases = [
+        (&[][..], false, 1 << 20),
+        (&[], true, 1 << 20),
+        (&["--pipe-size", "128KiB"], true, 128 << 10),
+    ];
+    for (flags, is_unprivileged, size) in cases {
+        let mut command = model.command(flags);
         if is_unprivileged {
             crate::support::unprivileged(&mut command);
         }
@@ -149,10 +155,7 @@ fn pipes_have_one_size_for_every_user(model: &Model) {
             .unwrap();
         let pipe =
             std::fs::File::open(observe::directory(new.pid).join(format!("fd/{}", new.number)));
-        assert_eq!(
-            rustix::pipe::fcntl_getpipe_size(pipe.unwrap()),
-            Ok(128 << 10)
-        );
+        assert_eq!(rustix::pipe::fcntl_getpipe_size(pipe.unwrap()), Ok(size));
         assert!(!server.stderr().contains("limit reached"));
     }
 }

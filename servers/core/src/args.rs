@@ -87,8 +87,8 @@ pub struct ServeArgs {
     /// With files=cached, the files that all workers keep open, up to a quarter of `ulimit -n`
     #[arg(long, value_name = "N", default_value = "1024", value_parser = |text: &str| count_to(1 << 20, text))]
     pub(crate) cached_files: u32,
-    /// With files=splice, the size of each pipe
-    #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = |text: &str| size_within(4096..=1 << 20, "4KiB to 1MiB", text))]
+    /// With files=splice, the size to which a pipe grows for a large file
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = |text: &str| size_within(4096..=1 << 20, "4KiB to 1MiB", text))]
     pub(crate) pipe_size: Size,
     /// Not HTTP: answer each read with the bytes of a /plaintext reply, to measure the loop alone
     #[arg(long)]

@@ -14,6 +14,8 @@ use crate::counters::{Counters, Limit};
 
 /// The most that one call moves, so that the other connections get their turn.
 const PIECE: u64 = 1 << 20;
+/// The size that the kernel gives a new pipe.
+const SMALLEST_PIPE: u64 = 64 << 10;
 const SPARE_PIPES: usize = 16;
 
 thread_local! {
@@ -24,27 +26,37 @@ thread_local! {
 pub(crate) struct Pipe {
     reader: OwnedFd,
     writer: OwnedFd,
-    /// The kernel gave it less than `--pipe-size`, so it is not kept for another transfer.
-    is_undersized: bool,
+    /// The bytes that it holds. `None` if the kernel gave it fewer than were asked for, in which case
+    /// it is not kept for another transfer.
+    size: Option<usize>,
 }
 
 impl Pipe {
-    /// An empty pipe of `size` bytes. The kernel gives a smaller one to a user other than root whose
-    /// pipes are past `fs.pipe-user-pages-soft`, which is counted since it changes the results.
-    pub fn take(size: usize, counters: &Counters) -> io::Result<Self> {
-        if let Some(spare) = PIPES.with_borrow_mut(Vec::pop) {
-            return Ok(spare);
+    /// An empty pipe that holds a file of `file_size` bytes, or else `most` bytes. Each fill costs
+    /// two splices, and on a ring two wake-ups of a helper thread.
+    ///
+    /// The kernel gives a smaller pipe to a user other than root whose pipes are past
+    /// `fs.pipe-user-pages-soft`, which is counted since it changes the results.
+    pub fn take(file_size: u64, most: usize, counters: &Counters) -> io::Result<Self> {
+        let wanted = file_size.max(SMALLEST_PIPE).min(most as u64) as usize;
+        let mut pipe = match PIPES.with_borrow_mut(Vec::pop) {
+            Some(spare) => spare,
+            None => {
+                let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+                Self {
+                    reader,
+                    writer,
+                    size: None,
+                }
+            }
+        };
+        if pipe.size.is_none_or(|size| size < wanted) {
+            pipe.size = rustix::pipe::fcntl_setpipe_size(&pipe.writer, wanted).ok();
+            if pipe.size.is_none() {
+                counters.reach(Limit::PipeSize);
+            }
         }
-        let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-        let is_undersized = rustix::pipe::fcntl_setpipe_size(&writer, size).is_err();
-        if is_undersized {
-            counters.reach(Limit::PipeSize);
-        }
-        Ok(Self {
-            reader,
-            writer,
-            is_undersized,
-        })
+        Ok(pipe)
     }
 }
 
@@ -195,7 +207,7 @@ impl Transfer {
     /// Keeps the buffer and the pipe of a transfer that is done, for the next to use.
     pub(crate) fn finish(self) {
         buffers::give_back(self.head);
-        let pipe = self.pipe.filter(|pipe| !pipe.is_undersized);
+        let pipe = self.pipe.filter(|pipe| pipe.size.is_some());
         PIPES.with_borrow_mut(|pipes| pipes.extend(pipe.filter(|_| pipes.len() < SPARE_PIPES)));
     }
 

@@ -86,7 +86,7 @@ impl Session {
         let pipe = match server.files {
             _ if !matches!(step, Step::ReadFile { .. }) => return step,
             Some(Files::Sendfile) => Ok(None),
-            Some(Files::Splice) => Pipe::take(server.pipe_size, server.counters).map(Some),
+            Some(Files::Splice) => Pipe::take(size, server.pipe_size, server.counters).map(Some),
             _ => return step,
         };
         let file = self.file.take().expect("it has just been opened");
