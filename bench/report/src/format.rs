@@ -230,13 +230,18 @@ pub(crate) fn joined(items: &[impl AsRef<str>], word: &str) -> String {
 
 /// The different items, of which a few are named and the rest counted: `a, b, c and 4 more`.
 pub fn few(items: impl IntoIterator<Item = impl ToString>) -> String {
+    few_joined(items, "and")
+}
+
+/// `a, b, c or 4 more`, where `word` is `or`.
+pub(crate) fn few_joined(items: impl IntoIterator<Item = impl ToString>, word: &str) -> String {
     const NAMED: usize = 3;
     let mut items = distinct(items.into_iter().map(|item| item.to_string()));
     if items.len() > NAMED + 1 {
         let rest = items.split_off(NAMED);
         items.push(format!("{} more", rest.len()));
     }
-    list(&items)
+    joined(&items, word)
 }
 
 /// The different items, in the order of their first appearance.

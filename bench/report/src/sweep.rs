@@ -141,8 +141,12 @@ pub fn when(workload: &Workload) -> String {
         .to_owned()
 }
 
-/// Some of a run's points as a phrase: `with TLS and from 16 connections up`.
-pub fn whenever<'a>(results: &Results, points: impl IntoIterator<Item = &'a Workload>) -> String {
+/// Some of a run's points as a phrase: `with TLS and from 16 connections up`, where `word` is `and`.
+pub fn whenever<'a>(
+    results: &Results,
+    points: impl IntoIterator<Item = &'a Workload>,
+    word: &str,
+) -> String {
     let points: Vec<_> = points.into_iter().collect();
     let phrase = |series: Vec<&Workload>| {
         let is_among =
@@ -169,7 +173,7 @@ pub fn whenever<'a>(results: &Results, points: impl IntoIterator<Item = &'a Work
         let listed = || {
             at(
                 first,
-                &format::few(here.iter().map(|workload| place(workload))),
+                &format::few_joined(here.iter().map(|workload| place(workload)), word),
             )
         };
         Some(
@@ -178,7 +182,7 @@ pub fn whenever<'a>(results: &Results, points: impl IntoIterator<Item = &'a Work
                 .to_owned(),
         )
     };
-    format::few(all(results).into_iter().filter_map(phrase))
+    format::few_joined(all(results).into_iter().filter_map(phrase), word)
 }
 
 /// Whether the values on a sweep's last axis are amounts, in rising order.
@@ -201,7 +205,7 @@ pub fn whereabouts<'a>(
     let is_among = |workload: &Workload| points.iter().any(|other| other.point == workload.point);
     match results.shown_points().all(is_among) {
         true => String::new(),
-        false => format!(" {}", whenever(results, points))
+        false => format!(" {}", whenever(results, points, "and"))
             .trim_end()
             .to_owned(),
     }

@@ -176,7 +176,7 @@ impl fmt::Display for Best<'_> {
                 format!(
                     "{of}no {kind} is {}{better} than {baseline}{}{evidence}",
                     if is_shown { "" } else { "shown to be " },
-                    when.replace(" and ", " or ")
+                    scope.when_any(scope.points.iter().copied())
                 )
             }
         };

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ioduel_results::Workload;
+
 use super::scope::Scope;
 use super::wording::{clause, close, difference, largest, sequel};
 use crate::reading::{Pair, Reading};
@@ -41,10 +43,15 @@ impl<'a> Effect<'a> {
         decided.or(loosest).unwrap_or(self.pairs[0])
     }
 
-    /// The points at which the pair reads so, as a phrase.
+    /// The points at which the pair reads so.
+    fn points(&self, holds: impl Fn(Reading) -> bool) -> impl Iterator<Item = &'a Workload> {
+        let pairs = self.pairs.iter().filter(move |pair| holds(pair.reading));
+        pairs.map(|pair| pair.workload)
+    }
+
+    /// Those points as a phrase.
     fn when(&self, holds: impl Fn(Reading) -> bool) -> String {
-        let pairs = self.pairs.iter().filter(|pair| holds(pair.reading));
-        self.scope.when(pairs.map(|pair| pair.workload))
+        self.scope.when(self.points(holds))
     }
 
     /// One pair's point as a phrase, once the sentence has said what all of them have in common.
@@ -60,7 +67,7 @@ impl<'a> Effect<'a> {
     }
 
     fn count(&self, holds: impl Fn(Reading) -> bool) -> usize {
-        self.pairs.iter().filter(|pair| holds(pair.reading)).count()
+        self.points(holds).count()
     }
 
     fn first_sentence(&self) -> String {
@@ -78,7 +85,7 @@ impl<'a> Effect<'a> {
             };
             return format!("{when}, {}", clause(&lead));
         };
-        let either = when.replace(" and ", " or ");
+        let either = self.scope.when_any(self.points(is_like_lead));
         let verdict = match lead.reading {
             Reading::Better => {
                 // "Only" needs every other point to rule out a gain of this size.

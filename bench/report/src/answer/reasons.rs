@@ -210,7 +210,7 @@ fn lower_costs(pair: &Pair<'_>) -> Option<Cause> {
     let calls = figures::syscalls(loser).zip(figures::syscalls(winner));
     let spilt = calls.map_or(0.0, |(theirs, ours)| SPILL * (theirs - ours).max(0.0));
     type Cost = fn(&Cell) -> Option<f64>;
-    let costs: [(&'static str, Cost, Unit, f64); 5] = [
+    let cpu_costs: [(&'static str, Cost, Unit, f64); 4] = [
         (
             "fewer system calls",
             figures::syscalls,
@@ -235,13 +235,13 @@ fn lower_costs(pair: &Pair<'_>) -> Option<Cause> {
             Unit::Micros,
             doubt + spilt,
         ),
-        (
-            "less time waiting for a CPU",
-            figures::run_queue,
-            Unit::Micros,
-            0.2 * cpu,
-        ),
     ];
+    let waiting = (
+        "less time waiting for a CPU",
+        figures::run_queue as Cost,
+        Unit::Micros,
+        0.2 * cpu,
+    );
     let saving = |(what, cost, unit, least): (&'static str, Cost, Unit, f64)| {
         let (ours, theirs) = (cost(winner)?, cost(loser)?);
         // A count that is only a little lower explains nothing, however large it is.
@@ -251,9 +251,9 @@ fn lower_costs(pair: &Pair<'_>) -> Option<Cause> {
         };
         (theirs - ours > least).then_some((what, ours, theirs, unit))
     };
-    // The first four are parts of the CPU time, so they are no cause if the winner needs no less.
-    let first = if figures::cpu(winner)? < cpu { 0 } else { 4 };
-    let savings = costs.into_iter().skip(first).filter_map(saving);
-    let savings: Vec<_> = savings.take(2).collect();
+    // A part of the CPU time is no cause if the winner needs no less in all.
+    let cpu_costs = (figures::cpu(winner)? < cpu).then_some(cpu_costs);
+    let costs = cpu_costs.into_iter().flatten().chain([waiting]);
+    let savings: Vec<_> = costs.filter_map(saving).take(2).collect();
     (!savings.is_empty()).then_some(Cause::Costs(savings))
 }

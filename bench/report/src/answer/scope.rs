@@ -61,6 +61,15 @@ impl<'a> Scope<'a> {
 
     /// Some points as a phrase, after a space. It is empty where the context says as much.
     pub fn when(&self, points: impl IntoIterator<Item = &'a Workload>) -> String {
+        self.phrase(points, "and")
+    }
+
+    /// As [`Scope::when`], for a negative sentence: `with TLS or without`.
+    pub fn when_any(&self, points: impl IntoIterator<Item = &'a Workload>) -> String {
+        self.phrase(points, "or")
+    }
+
+    fn phrase(&self, points: impl IntoIterator<Item = &'a Workload>, word: &str) -> String {
         let points: Vec<_> = points.into_iter().collect();
         let is_whole_run = points.len() == self.results.shown_points().count();
         match self.context.is_some()
@@ -68,7 +77,7 @@ impl<'a> Scope<'a> {
             && points.iter().all(|workload| workload.axes.is_empty())
         {
             true => String::new(),
-            false => format!(" {}", sweep::whenever(self.results, points)),
+            false => format!(" {}", sweep::whenever(self.results, points, word)),
         }
     }
 

@@ -511,3 +511,17 @@ fn a_repeat_names_the_price_of_a_call_only_if_it_moved_with_the_gap() {
         "The runs agree",
     );
 }
+
+#[test]
+fn a_negative_sentence_joins_its_points_with_or_and_keeps_their_own_words() {
+    let mut run = Run::new(1);
+    for (part, when) in [("one", "for reads and writes"), ("two", "with TLS")] {
+        let entries = costs(&[("epoll", 6.0), ("uring", 7.2)]);
+        run.point(phrased(peak(part), when), &entries);
+    }
+    run.asking(json!([{ "change": { "name": "a ring", "pairs": [["uring", "epoll"]] } }]));
+    assert_says(
+        &first(&run),
+        "does not pay for reads and writes or with TLS:",
+    );
+}
