@@ -1,6 +1,6 @@
 //! Buffers, kept per thread so that an idle connection holds as little as its model allows.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem;
@@ -11,6 +11,8 @@ use std::task::{Context, Poll};
 use ioduel_common::protocol::Output;
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags};
+
+use crate::spares::Spares;
 
 /// The most that a connection asks of one read while its requests are small. A model that lends
 /// a buffer to the kernel holds this much for every idle connection.
@@ -54,26 +56,22 @@ impl ReadSize {
 pub type SendBuffer = Box<Output>;
 
 thread_local! {
-    static SPARE: RefCell<Vec<SendBuffer>> = const { RefCell::new(Vec::new()) };
-    static SPARE_READ_BUFFERS: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: Spares<SendBuffer, MOST_SPARE> = const { Spares::new() };
+    static SPARE_READ_BUFFERS: Spares<Vec<u8>, MOST_SPARE> = const { Spares::new() };
     /// The one buffer of [`read_when_ready`]. It is empty until its first use, and while it is lent.
     static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-/// An empty send buffer: the one that was used last, which is the likeliest to be in cache.
+/// An empty send buffer.
 #[inline]
 pub(crate) fn take() -> SendBuffer {
-    SPARE.with_borrow_mut(Vec::pop).unwrap_or_default()
+    SPARE.with(Spares::take).unwrap_or_default()
 }
 
 #[inline]
 pub(crate) fn give_back(mut out: SendBuffer) {
     out.clear();
-    SPARE.with_borrow_mut(|spare| {
-        if spare.len() < MOST_SPARE {
-            spare.push(out);
-        }
-    });
+    SPARE.with(|spares| spares.give_back(out));
 }
 
 /// The bytes of one read. Dropping it keeps their buffer for the thread's next read.
@@ -109,9 +107,7 @@ pub fn read_when_ready(
 /// kernel while it waits. Once filled, it converts into [`Received`].
 #[inline]
 pub fn read_buffer(most: usize) -> Vec<u8> {
-    let mut buffer = SPARE_READ_BUFFERS
-        .with_borrow_mut(Vec::pop)
-        .unwrap_or_default();
+    let mut buffer = SPARE_READ_BUFFERS.with(Spares::take).unwrap_or_default();
     prepare_for_read(&mut buffer, most);
     buffer
 }
@@ -151,11 +147,7 @@ impl Drop for Received {
         let buffer = mem::take(&mut self.buffer);
         match self.scratch_count {
             Some(_) => SCRATCH.set(buffer),
-            None => SPARE_READ_BUFFERS.with_borrow_mut(|spare| {
-                if spare.len() < MOST_SPARE {
-                    spare.push(buffer);
-                }
-            }),
+            None => SPARE_READ_BUFFERS.with(|spares| spares.give_back(buffer)),
         }
     }
 }

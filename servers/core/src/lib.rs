@@ -38,6 +38,7 @@ mod runtime;
 mod scheduler;
 mod server;
 mod session;
+mod spares;
 mod task;
 #[cfg(test)]
 mod tests;

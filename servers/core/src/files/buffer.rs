@@ -1,11 +1,11 @@
 //! The buffers that files are read into.
 
-use std::cell::RefCell;
 use std::fs::File;
 use std::ops::{Deref, Range};
 use std::{io, mem};
 
 use crate::buffers::LARGE_READ;
+use crate::spares::Spares;
 
 /// `O_DIRECT` wants a buffer to start at a multiple of the disk's block size, which is at most this.
 const ALIGNMENT: usize = 4096;
@@ -13,7 +13,7 @@ const ALIGNMENT: usize = 4096;
 const MOST_SPARE: usize = 512;
 
 thread_local! {
-    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: Spares<Vec<u8>, MOST_SPARE> = const { Spares::new() };
 }
 
 /// Room for one read of a file, aligned as `O_DIRECT` needs it. It dereferences to the bytes that
@@ -26,7 +26,7 @@ pub struct FileBuffer {
 
 impl FileBuffer {
     pub(crate) fn new(length: usize) -> Self {
-        let mut bytes = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let mut bytes = SPARE.with(Spares::take).unwrap_or_default();
         if bytes.capacity() < length + ALIGNMENT {
             bytes = Vec::with_capacity(length + ALIGNMENT);
         }
@@ -89,11 +89,7 @@ impl Deref for FileBuffer {
 impl Drop for FileBuffer {
     fn drop(&mut self) {
         if (1..=LARGE_READ + ALIGNMENT).contains(&self.bytes.capacity()) {
-            SPARE.with_borrow_mut(|spare| {
-                if spare.len() < MOST_SPARE {
-                    spare.push(mem::take(&mut self.bytes));
-                }
-            });
+            SPARE.with(|spares| spares.give_back(mem::take(&mut self.bytes)));
         }
     }
 }

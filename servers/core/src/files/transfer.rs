@@ -1,6 +1,5 @@
 //! `files=sendfile` and `files=splice`: a file goes to its socket without passing through us.
 
-use std::cell::RefCell;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,6 +10,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags};
 
 use crate::buffers::{self, SendBuffer};
 use crate::counters::{Counters, Limit};
+use crate::spares::Spares;
 
 /// The most that one call moves, so that the other connections get their turn.
 const PIECE: u64 = 1 << 20;
@@ -19,7 +19,7 @@ const SMALLEST_PIPE: u64 = 64 << 10;
 const SPARE_PIPES: usize = 16;
 
 thread_local! {
-    static PIPES: RefCell<Vec<Pipe>> = const { RefCell::new(Vec::new()) };
+    static PIPES: Spares<Pipe, SPARE_PIPES> = const { Spares::new() };
 }
 
 /// The pipe that `files=splice` moves a file through.
@@ -39,7 +39,7 @@ impl Pipe {
     /// `fs.pipe-user-pages-soft`, which is counted since it changes the results.
     pub fn take(file_size: u64, most: usize, counters: &Counters) -> io::Result<Self> {
         let wanted = file_size.max(SMALLEST_PIPE).min(most as u64) as usize;
-        let mut pipe = match PIPES.with_borrow_mut(Vec::pop) {
+        let mut pipe = match PIPES.with(Spares::take) {
             Some(spare) => spare,
             None => {
                 let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
@@ -207,8 +207,9 @@ impl Transfer {
     /// Keeps the buffer and the pipe of a transfer that is done, for the next to use.
     pub(crate) fn finish(self) {
         buffers::give_back(self.head);
-        let pipe = self.pipe.filter(|pipe| pipe.size.is_some());
-        PIPES.with_borrow_mut(|pipes| pipes.extend(pipe.filter(|_| pipes.len() < SPARE_PIPES)));
+        if let Some(pipe) = self.pipe.filter(|pipe| pipe.size.is_some()) {
+            PIPES.with(|pipes| pipes.give_back(pipe));
+        }
     }
 
     fn piece(&self) -> u32 {
