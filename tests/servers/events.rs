@@ -13,6 +13,7 @@ use crate::client::{Client, get, post};
 use crate::model::Model;
 use crate::observe;
 use crate::replies::is_error;
+use crate::subscriber::{Subscriber, chunk};
 use crate::support::{self, Server, wait_until};
 
 pub const CHECKS: &[Check] = &[
@@ -37,54 +38,6 @@ pub const PLAIN_CHECKS: &[Check] = &[
 
 fn has_events(model: &Model) -> bool {
     model.name != "prefork"
-}
-
-struct Subscriber {
-    client: Client,
-    unread: String,
-}
-
-impl Subscriber {
-    fn join(server: &Server) -> Subscriber {
-        Self::on(Client::connect(server))
-    }
-
-    fn on(mut client: Client) -> Subscriber {
-        let head = client.send(&get("/events")).head();
-        assert_eq!(head.header("Content-Type"), Some("text/event-stream"));
-        assert_eq!(head.header("Transfer-Encoding"), Some("chunked"));
-        let unread = String::new();
-        Subscriber { client, unread }
-    }
-
-    /// An event or a comment, as it was sent.
-    fn block(&mut self) -> String {
-        while !self.unread.contains("\n\n") {
-            let chunk = chunk(&mut self.client);
-            assert!(!chunk.is_empty(), "the stream has ended");
-            self.unread += str::from_utf8(&chunk).unwrap();
-        }
-        self.unread
-            .drain(..self.unread.find("\n\n").unwrap() + 2)
-            .collect()
-    }
-
-    fn event(&mut self) -> String {
-        let blocks = std::iter::repeat_with(|| self.block());
-        blocks
-            .into_iter()
-            .find(|block| !block.starts_with(':'))
-            .unwrap()
-    }
-}
-
-#[track_caller]
-fn chunk(client: &mut Client) -> Vec<u8> {
-    let mut size = String::new();
-    client.0.read_line(&mut size).unwrap();
-    let bytes = client.read(usize::from_str_radix(size.trim_end(), 16).expect("a chunk's size"));
-    assert_eq!(client.read(2), b"\r\n");
-    bytes
 }
 
 #[track_caller]

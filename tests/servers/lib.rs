@@ -7,5 +7,6 @@ pub mod client;
 pub mod observe;
 pub mod root;
 pub mod secure;
+pub mod subscriber;
 
 use ioduel_test_process as support;

@@ -14,6 +14,7 @@ mod files;
 mod kernel;
 mod lifecycle;
 mod log;
+mod memory;
 mod model;
 mod pools;
 mod programs;
@@ -31,7 +32,7 @@ mod waiting;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
-use ioduel_server_tests::{client, observe, root, secure};
+use ioduel_server_tests::{client, observe, root, secure, subscriber};
 use ioduel_test_support::{self as support, certificates, daemon};
 use libtest_mimic::Arguments;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
 
     let topics = [
         exhaustion::CHECKS,
+        memory::CHECKS,
         &check::with("log", log::CHECKS),
         &check::with("calls", pools::CHECKS),
         &check::with("calls", replies::CHECKS),

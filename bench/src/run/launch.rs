@@ -37,6 +37,7 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
         limits: Limits {
             requests: point.in_flight(),
             upload_bytes: point.upload_bytes(),
+            largest_body: point.largest_body(),
             event_bytes: point.event_bytes(round.whole.rate),
             reply_bytes: point.upstream_reply_bytes(),
             files: point.file_count(),
@@ -63,7 +64,10 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
         mirrors: point.settings.mirror.is_some(),
         vet: cell.rounds.is_empty(),
     };
-    match sides.server.call(orders::Start(contender.id, launch))? {
+    match sides
+        .server
+        .call(orders::Start(contender.id, Box::new(launch)))?
+    {
         Started::Unavailable(reason) => return Err(Error::Unavailable(reason)),
         Started::Ready {
             port,

@@ -96,7 +96,10 @@ impl Upstreams {
             mirrors: false,
             vet: false,
         };
-        match self.link(server).call(orders::Start(id, launch))? {
+        match self
+            .link(server)
+            .call(orders::Start(id, Box::new(launch)))?
+        {
             Started::Unavailable(reason) => Err(Error::Failed(reason)),
             Started::Ready { port, .. } => Ok(Running {
                 id,

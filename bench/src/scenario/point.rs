@@ -319,6 +319,18 @@ impl Point {
         largest.unwrap_or(0) as u64 * self.in_flight()
     }
 
+    /// The largest body that a server takes from a client, an upstream or the data file.
+    pub fn largest_body(&self) -> u64 {
+        let bodies = (self.spec.mix.iter())
+            .flat_map(|request| [request.body.len() as u64, mix::proxied_bytes(request)]);
+        let blocks = self.blocks().map(|(count, size)| count * size);
+        bodies
+            .chain(blocks)
+            .max()
+            .unwrap_or(0)
+            .min(limits::BODY as u64)
+    }
+
     /// The most that subscribers which read can be owed: two events from each publisher, or in open
     /// loop all that are published at `rate` within the timeout.
     pub fn event_bytes(&self, rate: Option<f64>) -> u64 {

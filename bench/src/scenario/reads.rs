@@ -45,7 +45,7 @@ pub fn blocks(request: &Request) -> Option<(u64, u64)> {
 }
 
 impl Point {
-    fn blocks(&self) -> impl Iterator<Item = (u64, u64)> {
+    pub(super) fn blocks(&self) -> impl Iterator<Item = (u64, u64)> {
         self.spec.mix.iter().filter_map(blocks)
     }
 

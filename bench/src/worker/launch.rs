@@ -121,7 +121,10 @@ impl Launch {
                 copies.as_raw_fd()
             ));
         }
-        command.args(self.limits.flags(&self.program));
+        command.args(
+            self.limits
+                .flags(&self.program, self.workers, self.cpus.len()),
+        );
         for (name, address) in &self.upstreams {
             command.arg(format!("--upstream={name}={address}"));
         }

@@ -23,6 +23,8 @@ pub struct Limits {
     pub requests: u64,
     /// The bytes in their bodies.
     pub upload_bytes: u64,
+    /// The largest body that is uploaded, or read from an upstream or the data file.
+    pub largest_body: u64,
     /// The bytes of events that subscribers have yet to take.
     pub event_bytes: u64,
     /// The calls that are under way to one upstream.
@@ -43,16 +45,23 @@ pub struct Limits {
 impl Limits {
     /// The flags for the limits whose defaults are too low. No other flag is given, since the
     /// program may be another build that lacks it.
-    pub fn flags(&self, program: &Program) -> Vec<String> {
+    pub fn flags(&self, program: &Program, workers: usize, cpus: usize) -> Vec<String> {
         let only_with = |option, needed| match program.options().any(|own| own == option) {
             true => needed,
             false => 0,
         };
         let commits = only_with(("commit", "each"), self.requests);
         let cached_files = only_with(("files", "cached"), self.files);
+        // A server reuses a freed body's memory only if its largest limit holds four such bodies for
+        // each of its allocator's arenas: one for each worker, or eight for each CPU. A body's buffer
+        // can be twice its size.
+        let reusable = 4 * workers.max(8 * cpus) as u64 * 2 * self.largest_body;
         let needs = [
             // Twice the bodies' size, as a body counts until its echo has been sent.
-            ("upload-memory", self.upload_bytes.saturating_mul(2)),
+            (
+                "upload-memory",
+                self.upload_bytes.saturating_mul(2).max(reusable),
+            ),
             ("event-memory", self.event_bytes),
             ("reply-memory", self.reply_bytes),
             // A block counts once while it is read, and once more until it has been sent.
@@ -104,7 +113,9 @@ mod tests {
     fn only_a_limit_that_the_workload_would_reach_is_raised() {
         let flags = |model: &str, limits: &Limits| {
             let (model, build) = (model.to_owned(), None);
-            limits.flags(&Program::Model { model, build }).join(" ")
+            limits
+                .flags(&Program::Model { model, build }, 64, 1)
+                .join(" ")
         };
         let limits = Limits {
             requests: 600,
@@ -126,5 +137,10 @@ mod tests {
             flags("epoll:files=cached", &limits),
             "--upload-memory=2147483648 --upstream-connections=512 --cached-files=5000"
         );
+        let limits = Limits {
+            largest_body: 1 << 20,
+            ..Limits::default()
+        };
+        assert_eq!(flags("prefork", &limits), "--upload-memory=536870912");
     }
 }

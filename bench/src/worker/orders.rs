@@ -143,8 +143,8 @@ orders! {
     }
     /// Makes the servers' certificate, and replies with it. Its key never leaves the server's host.
     MakeCertificate(addresses: Vec<IpAddr>) -> String { held.files.make_certificate(&addresses)? }
-    Start(id: Id, launch: Launch) -> Started {
-        let (server, started) = Server::start(launch, &held.files)?;
+    Start(id: Id, launch: Box<Launch>) -> Started {
+        let (server, started) = Server::start(*launch, &held.files)?;
         held.servers.insert(id, server);
         started
     }

@@ -1,5 +1,7 @@
 //! Starts a model's workers, watches over them, and stops them.
 
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod processes;
 mod signals;
 mod threads;
@@ -83,7 +85,8 @@ fn serve(
     logs: Vec<LogFile>,
 ) -> anyhow::Result<()> {
     let mut logs = logs.into_iter();
-    keep_freed_memory();
+    #[cfg(target_env = "gnu")]
+    allocator::configure(server, args, start);
     // A write past `ulimit -f` is to fail, and not to end the process.
     Signals::block(&[libc::SIGXFSZ]);
     // Runtimes catch a task's panic and carry on, which would hide a broken server.
@@ -140,15 +143,6 @@ fn serve(
     announce(server, reported.unwrap_or_default(), address);
     threads::supervise(server, &contexts, &signals, &handles);
     Ok(())
-}
-
-/// Makes glibc keep freed memory, by freeing one large block. glibc returns memory to the kernel
-/// from 128 KiB on, or from twice the largest block that it has seen freed. A model that holds a
-/// batch of replies would otherwise fault it all in for each batch.
-fn keep_freed_memory() {
-    let mut block = Vec::<u8>::new();
-    let _ = block.try_reserve_exact(16 << 20);
-    std::hint::black_box(block);
 }
 
 fn open_logs(server: &Server, args: &ServeArgs) -> anyhow::Result<Vec<LogFile>> {

@@ -69,22 +69,31 @@ pub(crate) fn multishot_accept() -> io::Result<bool> {
     })
 }
 
-/// Whether a receive gets a provided buffer; with `multishot`, also whether it goes on.
-pub(crate) fn provided_buffers(multishot: bool) -> io::Result<bool> {
-    let (socket, peer) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
-    rustix::io::write(&peer, b"?")?;
-    let socket = Fd(socket.as_raw_fd());
-    let receive = if multishot {
-        opcode::RecvMulti::new(socket, BUFFER_GROUP).build()
-    } else {
+/// Whether a receive gets a provided buffer.
+pub(crate) fn provided_buffers() -> io::Result<bool> {
+    receives(false, |socket| {
         let once = opcode::Recv::new(socket, null_mut(), 0).buf_group(BUFFER_GROUP);
         once.build().flags(Flags::BUFFER_SELECT)
-    };
+    })
+}
+
+/// Whether a receive can go on until it has taken `most` bytes, or without end if that is 0.
+pub(crate) fn multishot_receive(most: u32) -> io::Result<bool> {
+    receives(true, |socket| {
+        opcode::RecvMulti::new(socket, BUFFER_GROUP)
+            .total_len(most)
+            .build()
+    })
+}
+
+fn receives(goes_on: bool, receive: impl FnOnce(Fd) -> Entry) -> io::Result<bool> {
+    let (socket, peer) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+    rustix::io::write(&peer, b"?")?;
     attempt(|ring| {
         ring.provide_buffers(2, 1)?;
-        // SAFETY: the receive takes a provided buffer.
-        let received = unsafe { run(ring, receive) }?;
-        Ok(received.filled.as_deref() == Some(b"?") && received.has_more() == multishot)
+        // SAFETY: both callers' receives take a provided buffer.
+        let received = unsafe { run(ring, receive(Fd(socket.as_raw_fd()))) }?;
+        Ok(received.filled.as_deref() == Some(b"?") && received.has_more() == goes_on)
     })
 }
 

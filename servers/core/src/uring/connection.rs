@@ -199,7 +199,15 @@ impl Connection {
         self.has_large_reads &= most > SMALL_READ;
         self.receive = Receive::Armed(if ops.features().buffers && !self.has_large_reads {
             self.buffer = None;
-            ops.receive(key, self.socket(), most, self.receive != Receive::Fresh)
+            // With no limit, megabytes of an upstream's reply could come before it has its memory.
+            let may_repeat =
+                ops.features().multishot_bytes.is_some() || matches!(self.task, Task::Client(_));
+            ops.receive(
+                key,
+                self.socket(),
+                most,
+                may_repeat && self.receive != Receive::Fresh,
+            )
         } else {
             let mut buffer = self.buffer.take().unwrap_or_default();
             buffers::prepare_for_read(&mut buffer, most);

@@ -24,6 +24,8 @@ use crate::op::{Done, FileWrite};
 pub(super) struct Features {
     pub multishot_accept: bool,
     pub multishot_receive: bool,
+    /// The bytes after which a multishot receive ends, if the kernel can limit that.
+    pub multishot_bytes: Option<u32>,
     pub buffers: bool,
     /// The size of the direct descriptor table, if there is one.
     pub direct_slots: Option<u32>,
@@ -138,7 +140,9 @@ impl Ops {
         repeat: bool,
     ) -> OperationId {
         let entry = if repeat && self.features.multishot_receive {
-            opcode::RecvMulti::new(Fd(socket.0), BUFFER_GROUP).build()
+            opcode::RecvMulti::new(Fd(socket.0), BUFFER_GROUP)
+                .total_len(self.features.multishot_bytes.unwrap_or(0))
+                .build()
         } else {
             let once = opcode::Recv::new(Fd(socket.0), null_mut(), most as u32);
             once.buf_group(BUFFER_GROUP)

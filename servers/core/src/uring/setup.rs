@@ -8,6 +8,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::ops::{Features, Ops};
 use crate::announcement::Settings;
+use crate::buffers::LARGE_READ;
 use crate::options::{Buffers, Direct, ModelOption, Multishot, Sqpoll};
 use crate::ring::probe;
 use crate::ring::tuning::Tuning;
@@ -16,19 +17,17 @@ use crate::server::Server;
 /// How many receive buffers the ring has. A small request touches only the start of one, so this
 /// many stay in cache.
 pub(super) const BUFFERS: u16 = 256;
-/// The size of each receive buffer. One peer's multishot receive can fill them all before it is
-/// cancelled, which bounds their size. The extra cache line keeps their first bytes out of each
-/// other's cache sets.
+/// The size of each receive buffer. Before Linux 6.17, one peer's multishot receive can fill them
+/// all before it is cancelled, which bounds their size. The extra cache line keeps their first bytes
+/// out of each other's cache sets.
 pub(super) const BUFFER_SIZE: usize = 16 * 1024 + 64;
 
 /// The ring of the worker at `index`, and the settings in effect.
 pub(super) fn build(server: &Server, index: usize) -> io::Result<(Ops, Settings)> {
     let mut lacking = Settings::default();
-    let buffers = decide(server, Buffers::On, &mut lacking, || {
-        probe::provided_buffers(false)
-    })?;
+    let buffers = decide(server, Buffers::On, &mut lacking, probe::provided_buffers)?;
     let multishot = decide(server, Multishot::On, &mut lacking, || {
-        Ok(probe::multishot_accept()? && (!buffers || probe::provided_buffers(true)?))
+        Ok(probe::multishot_accept()? && (!buffers || probe::multishot_receive(0)?))
     })?;
     let direct = decide(server, Direct::On, &mut lacking, probe::direct_descriptors)?;
 
@@ -58,9 +57,12 @@ pub(super) fn build(server: &Server, index: usize) -> io::Result<(Ops, Settings)
         ring.provide_buffers(BUFFERS, BUFFER_SIZE)?;
     }
 
+    let multishot_receive = multishot && buffers;
+    let most = LARGE_READ as u32;
     let features = Features {
         multishot_accept: multishot && !server.shares_listener(),
-        multishot_receive: multishot && buffers,
+        multishot_receive,
+        multishot_bytes: (multishot_receive && probe::multishot_receive(most)?).then_some(most),
         buffers,
         direct_slots,
     };
