@@ -47,7 +47,8 @@ pub struct Workload {
     /// For a point with a log: before each round, the time of a bare write and sync of its record.
     #[serde(default)]
     pub bare_sync_us: Vec<f64>,
-    /// For a point with a log: before each round, how busy the CPUs were with no load.
+    /// For a point with a log, or with more workers than CPUs: before each round, how busy the CPUs
+    /// were with no load.
     #[serde(default)]
     pub background: Vec<Background>,
     pub server_cpus: usize,

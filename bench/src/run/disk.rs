@@ -1,7 +1,7 @@
 //! What a workload needs of a disk: a data file, or a folder for logs; and what that disk is like.
 
 use anyhow::ensure;
-use ioduel_results::{Background, Results};
+use ioduel_results::Results;
 use ioduel_sys::units::Usage;
 
 use super::error::{Error, Result};
@@ -46,20 +46,11 @@ pub fn prepare_data(sides: &Sides, plan: &Plan, results: &mut Results) -> anyhow
     Ok(())
 }
 
-/// Before each round of a point with a log: times a bare sync, since a disk's speed drifts too, and
-/// sees what else uses the CPUs.
+/// Before each round of a point with a log: times a bare sync, since a disk's speed drifts too.
 pub fn prepare_log(run: &mut Run, state: &mut PointState<'_>) -> Result<()> {
     let (point, sides) = (state.point, &run.sides);
     let Some(length) = point.record_length() else {
         return Ok(());
-    };
-    let of_server = sides
-        .server
-        .send(orders::Watch(sides.placement.server_cpus(point)))?;
-    let of_loads = sides.each_load(|host| orders::Watch(sides.placement.loads[host].0.clone()));
-    let background = Background {
-        server: of_server.receive()?,
-        load: of_loads?.into_iter().fold(f64::MIN, f64::max),
     };
     let order = orders::PrepareLog(
         point.settings.log_dir.clone(),
@@ -80,8 +71,8 @@ pub fn prepare_log(run: &mut Run, state: &mut PointState<'_>) -> Result<()> {
         .environment
         .facts
         .insert("log_file_system".to_owned(), disk.system.name);
-    let workload = &mut run.results.points[state.index];
-    workload.bare_sync_us.push(disk.sync_micros);
-    workload.background.push(background);
+    run.results.points[state.index]
+        .bare_sync_us
+        .push(disk.sync_micros);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The coordinator: runs a plan point by point and round by round, and saves as it goes.
 
+mod background;
 mod contender;
 mod cores;
 mod differences;

@@ -8,7 +8,7 @@ use ioduel_results::{Cell, Metric, Results};
 
 use super::progress::TimeLeft;
 use super::state::{PointState, Run};
-use super::{differences, disk, mirror, round, survey, workload};
+use super::{background, differences, disk, mirror, round, survey, workload};
 use crate::scenario::{MAX_ROUNDS, Plan, Point, Rounds};
 
 /// The statistics and the file are brought up to date whenever that takes no more than this share
@@ -143,6 +143,7 @@ impl<'a> PointRun<'a> {
 
     pub fn round(&mut self, run: &mut Run) -> Result<()> {
         let (start, number) = (Instant::now(), self.rounds_done() + 1);
+        background::watch(run, &self.state)?;
         disk::prepare_log(run, &mut self.state)?;
         mirror::copy_replies(run, &mut self.state, number)?;
         round::run(run, &mut self.state, number)?;

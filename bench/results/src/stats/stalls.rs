@@ -61,10 +61,13 @@ impl Losses {
         let waited: Option<f64> = rounds.iter().map(|round| round.2).sum();
         // A side's threads also wait for each other, and other work may only fill its idle time.
         let others = (cores.busy_seconds - own).max(0.0);
-        // The kernel's threads do much of a log's work, and look like other programs. But they rest
-        // when the load does, and other programs go on.
-        let is_the_logs_work = workload.uses_log() && background(side, workload) < BUSY_BACKGROUND;
-        let crowded_out = if workload.shared_cores || is_the_logs_work {
+        // The kernel's work for a log looks like another program's. So does its work to wake an idle
+        // CPU, where workers share one and so always wait. But the kernel rests when the load does,
+        // and other programs go on.
+        let may_be_the_kernels =
+            workload.uses_log() || side == Side::Server && !workload.background.is_empty();
+        let is_the_kernels = may_be_the_kernels && background(side, workload) < BUSY_BACKGROUND;
+        let crowded_out = if workload.shared_cores || is_the_kernels {
             0.0
         } else {
             waited.map_or(others, |waited| waited.min(others))

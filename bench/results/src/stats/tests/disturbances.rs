@@ -176,6 +176,16 @@ fn the_kernels_work_on_a_log_is_not_contention_but_another_program_beside_it_is(
 }
 
 #[test]
+fn workers_that_share_a_cpu_are_contended_only_if_it_is_busy_with_no_load() {
+    for (server, is_contended) in [(0.05, false), (1.0, true)] {
+        let mut results = pair(1.0, crowded(&["uring"], 0.2));
+        results.points[0].background = vec![Background { server, load: 0.0 }];
+        summarise(&mut results, 0);
+        assert_eq!(results.cells[1].summary.contention.is_some(), is_contended);
+    }
+}
+
+#[test]
 fn stolen_time_is_not_blamed_on_programs_that_the_user_could_stop() {
     let results = pair(1.0, |cell| {
         crowded(&[], 0.0)(cell);
