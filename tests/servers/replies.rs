@@ -1,12 +1,14 @@
 //! What the proxy makes of an upstream's replies, good and bad.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::Shutdown;
+
+use rustix::net::sockopt::set_socket_recv_buffer_size;
 
 use crate::check::{Check, TRANSFER, check};
 use crate::client::{Client, Reply, get};
 use crate::model::Model;
-use crate::observe::recovers;
+use crate::observe::{self, recovers};
 use crate::root::LARGE;
 use crate::upstream::{ok, proxy};
 
@@ -196,7 +198,13 @@ fn a_reply_before_the_body_is_read_is_no_deadlock(model: &Model) {
         client.reply().is(&answer);
         // Its request is unfinished, so that connection is never used again.
         drop(upstream.pooled(&mut client));
-        assert!(link.rest().len() < 16 << 20);
+        // A send that is in flight could take the whole rest, if that were read as fast as it came.
+        // So this reads only enough to let that send end.
+        set_socket_recv_buffer_size(&link.stream().socket, 64 << 10).unwrap();
+        let mut first = Vec::new();
+        let _ = (&mut link.0).take(4 << 20).read_to_end(&mut first);
+        observe::sleeps(&server);
+        assert!(first.len() + link.rest().len() < 16 << 20);
 
         client.send(&request);
         let mut link = upstream.accept();
