@@ -55,14 +55,19 @@ pub fn cpu(server: &Server) -> Duration {
 
 /// Resident bytes, apart from the program's own file.
 pub fn memory(server: &Server) -> u64 {
-    bytes(server, "RssAnon:")
+    bytes(server, "status", "RssAnon:")
 }
 
-/// A size from `status`, summed over the processes.
-fn bytes(server: &Server, name: &str) -> u64 {
+/// As [`memory`], but a page that forked processes share counts once.
+pub fn proportional_memory(server: &Server) -> u64 {
+    bytes(server, "smaps_rollup", "Pss_Anon:")
+}
+
+/// A size from one of a process's files, summed over the processes.
+fn bytes(server: &Server, file: &str, name: &str) -> u64 {
     let of = |pid| {
-        let status = read(&directory(pid), "status");
-        let kib = field(&status, name).expect("the server is alive");
+        let text = read(&directory(pid), file);
+        let kib = field(&text, name).expect("the server is alive");
         kib.parse::<u64>().unwrap() << 10
     };
     processes(server).into_iter().map(of).sum()
@@ -154,7 +159,7 @@ pub fn settles(server: &Server, mut fault: impl FnMut()) {
     let mut history: Vec<[u64; 2]> = Vec::new();
     while history.len() < 40 {
         fault();
-        let now = [memory(server), bytes(server, "VmData:")];
+        let now = [memory(server), bytes(server, "status", "VmData:")];
         let stopped = |kind: usize| {
             let peak = history.iter().map(|earlier| earlier[kind]).max();
             peak.is_some_and(|peak| now[kind] <= peak + NOISE)

@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use rustix::net::sockopt::set_socket_recv_buffer_size;
 
 use crate::check::{Check, TRANSFER, check};
-use crate::client::{Client, Reply, get};
+use crate::client::{Client, Reply, get, post};
 use crate::model::Model;
 use crate::observe::{self, recovers};
 use crate::root::LARGE;
@@ -23,12 +23,6 @@ pub const CHECKS: &[Check] = &[
     check!(via_names_the_version_received_and_spaces_before_a_colon_are_removed, per: Nothing),
     check!(only_the_configured_upstream_is_called, per: Nothing),
 ];
-
-fn post(path: &str, body: &[u8]) -> Vec<u8> {
-    let length = body.len();
-    let head = format!("POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n");
-    [head.as_bytes(), body].concat()
-}
 
 #[track_caller]
 pub fn is_error(reply: Reply, status: u16, reason: &str) {

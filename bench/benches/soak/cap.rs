@@ -31,7 +31,7 @@ pub fn run(models: &[Model]) {
         // A reply that finds no memory ends in a 504.
         let mut peak = 0;
         support::wait_until("each client's reply has begun", || {
-            peak = memory(&server).max(peak);
+            peak = observe::proportional_memory(&server).max(peak);
             !clients.iter().any(Client::is_silent)
         });
         // The kernel caps each process's address space. This caps the memory of all together.
@@ -51,14 +51,4 @@ pub fn run(models: &[Model]) {
         println!("| `{}` | {} | {waited} |", model.name, mib(peak));
     }
     println!();
-}
-
-/// As [`observe::memory`], but a page that forked processes share counts once.
-fn memory(server: &Server) -> u64 {
-    let of = |pid| {
-        let summary = observe::read(&observe::directory(pid), "smaps_rollup");
-        let kib = observe::field(&summary, "Pss_Anon:").expect("the server is alive");
-        kib.parse::<u64>().unwrap() << 10
-    };
-    observe::processes(server).into_iter().map(of).sum()
 }
