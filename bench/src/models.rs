@@ -1,6 +1,6 @@
 //! What the program needs to know of a model, whichever build has it.
 
-use ioduel_results::{Cell, Family, Layer, Program, Traits};
+use ioduel_results::{Cell, Family, Program, Traits};
 pub use ioduel_servers::CRATES;
 use ioduel_servers::model::{self, Model, Sqpoll};
 use serde::{Deserialize, Serialize};
@@ -96,8 +96,8 @@ pub fn check(text: &str) -> Result<(), String> {
 }
 
 /// A cell with no rounds yet. It has no traits if this build does not know its model.
-pub fn cell(label: &str, program: &Program, point: &Layer) -> Cell {
-    let mut cell = Cell::new(label, program.clone(), point.clone());
+pub fn cell(label: &str, program: &Program) -> Cell {
+    let mut cell = Cell::new(label, program.clone());
     if let Some(model) = model::all().find(|model| program.model_name() == Some(model.name)) {
         Listing::new(model, None).describe(&mut cell);
     }

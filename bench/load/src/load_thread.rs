@@ -137,7 +137,7 @@ impl LoadThread {
     ) -> io::Result<Totals> {
         self.settle()?;
         let queued_before = run_queue_time();
-        let (cpu_before, mut spun) = (self.cpu_time(), 0);
+        let (cpu_before, stalled_before, mut spun) = (self.cpu_time(), self.stalled, 0);
         let mut now = self.clock.now();
         let mut last_work = now;
         self.client.begin(turn, start.max(now), measured);
@@ -206,6 +206,7 @@ impl LoadThread {
         self.settle()?;
         let delivery_errors = self.client.take_delivery_errors();
         Ok(Totals {
+            stalled_seconds: (self.stalled - stalled_before) as f64 / SECOND as f64,
             delivery_errors,
             ..totals
         })

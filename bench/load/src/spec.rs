@@ -287,6 +287,8 @@ pub struct Totals {
     pub replies: u64,
     pub errors: u64,
     pub seconds: f64,
+    /// In open loop, the time for which the generator should have run and did not.
+    pub stalled_seconds: f64,
     /// Events that were lost, doubled or reordered, and subscribers that were dropped.
     pub delivery_errors: u64,
     /// The server has sent a line end after the stated end of a reply. That earns a warning, and is
@@ -301,6 +303,7 @@ impl Totals {
             replies: self.replies + other.replies,
             errors: self.errors + other.errors,
             seconds: self.seconds.max(other.seconds),
+            stalled_seconds: self.stalled_seconds.max(other.stalled_seconds),
             delivery_errors: self.delivery_errors + other.delivery_errors,
             stray_line_ends: self.stray_line_ends || other.stray_line_ends,
         }

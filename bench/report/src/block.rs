@@ -1,42 +1,34 @@
-//! What every format draws. It is plain text throughout: each format escapes what it must.
+//! What every format draws. It is plain text throughout, and each format escapes what it must.
 
-use ioduel_results::Interval;
+use std::collections::BTreeMap;
 
-use crate::reading::Reading;
+use ioduel_results::Verdict;
 
 /// One piece of a report, which the terminal, Markdown and HTML each draw in their own way.
 pub enum Block {
     Heading(String),
+    /// The title of the table that follows.
+    Caption(String),
     Paragraph(String),
-    /// A paragraph that stands out: the answer's first sentence.
+    /// A paragraph that stands out, such as a sentence of the summary.
     Lead(String),
     List(Vec<String>),
-    Table(Table),
+    Table(Grid),
     /// A command line, which must not be wrapped.
     Command(String),
 }
 
 /// A table of text. The first column names the row. A row of one field heads the rows below it.
-pub struct Table {
+pub struct Grid {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
-    /// The fields that hold a gap, which a terminal colours and draws as a bar.
-    pub(crate) gaps: Vec<Gap>,
-    /// The columns that a terminal may leave out while the table is too wide, in the order that
-    /// they go.
-    pub(crate) spare: Vec<usize>,
+    /// The number of columns on the left that hold words. The others are aligned right.
+    pub text_columns: usize,
+    /// By row and column, the verdict of each field that holds a difference.
+    pub verdicts: BTreeMap<(usize, usize), Verdict>,
 }
 
-/// A field of a table that compares two entries.
-pub(crate) struct Gap {
-    pub row: usize,
-    pub column: usize,
-    pub reading: Reading,
-    /// The gap as signed shares, where above 0 is better.
-    pub gain: Interval,
-}
-
-impl Table {
+impl Grid {
     pub fn new(
         header: impl IntoIterator<Item = impl ToString>,
         rows: impl IntoIterator<Item = Vec<String>>,
@@ -44,33 +36,23 @@ impl Table {
         Self {
             header: header.into_iter().map(|name| name.to_string()).collect(),
             rows: rows.into_iter().collect(),
-            gaps: Vec::new(),
-            spare: Vec::new(),
+            text_columns: 1,
+            verdicts: BTreeMap::new(),
         }
     }
 
-    /// Whether a column holds figures, and so is aligned right.
-    pub fn is_numeric(&self, column: usize) -> bool {
-        let is_figure = |field: &String| {
-            field.starts_with(|c: char| c.is_ascii_digit() || "+-=?".contains(c))
-                && field.len() < 17
-                && !field.contains(',')
-                && !field.ends_with(['r', 'e'])
-        };
-        column > 0
-            && self
-                .rows
-                .iter()
-                .filter_map(|row| row.get(column))
-                .all(is_figure)
-    }
-
-    /// Cuts it to what a comment can show above its fold.
-    pub(crate) fn shorten(&mut self) {
-        const MOST: usize = 40;
-        if self.rows.len() > MOST {
-            self.rows.truncate(MOST);
-            self.rows.push(vec!["and more, below".to_owned()]);
+    /// Adds a column, with a field for each row, and with its verdict if the field is a difference.
+    pub fn push_column(
+        &mut self,
+        heading: impl ToString,
+        fields: impl IntoIterator<Item = (String, Option<Verdict>)>,
+    ) {
+        let column = self.header.len();
+        self.header.push(heading.to_string());
+        for (row, (text, verdict)) in fields.into_iter().enumerate() {
+            self.rows[row].push(text);
+            self.verdicts
+                .extend(verdict.map(|verdict| ((row, column), verdict)));
         }
     }
 }

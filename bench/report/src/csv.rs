@@ -1,9 +1,7 @@
 //! One row per cell, for a spreadsheet. What was not measured is empty.
 
 use anyhow::Result;
-use ioduel_results::{Cell, Interval, Percentile, Results, Workload};
-
-use crate::{describe, figures, format, gate};
+use ioduel_results::{CellView, Interval, Percentile, Results, format};
 
 /// Quotes a field that starts like a formula, which a spreadsheet would otherwise run.
 fn text(field: &str) -> String {
@@ -18,157 +16,138 @@ fn text(field: &str) -> String {
 }
 
 pub fn render(results: &Results) -> Result<String> {
-    let mut keys: Vec<&String> = results
+    let keys = results
+        .plan
         .points
         .iter()
-        .flat_map(|workload| workload.point.keys())
-        .collect();
+        .flat_map(|workload| workload.key.keys());
+    let mut keys = format::distinct(keys);
     keys.sort();
-    keys.dedup();
-    // `rate` is the measured one.
+    // The column `rate` is the measured one.
     keys.retain(|key| *key != "rate");
-    let gate = gate::of(results).map_or_else(String::new, |outcome| outcome.gate.to_string());
     let mut writer = csv::Writer::from_writer(Vec::new());
-    for (index, (workload, cell)) in results.shown_cells().enumerate() {
-        let setting = |key: &&String| {
-            (
-                key.to_string(),
-                workload
-                    .point
-                    .get(*key)
-                    .map_or_else(String::new, |value| format::setting("", value)),
-            )
-        };
-        let names = [("model", &cell.model), ("family", &cell.family.to_string())]
-            .map(|(name, value)| (name.to_owned(), value.clone()));
-        let labels = names
-            .into_iter()
-            .chain(keys.iter().map(setting))
-            .map(|(name, value)| (text(&name), text(&value)));
-        let fields = labels
-            .chain(main_figures(workload, cell))
-            .chain(circumstances(results, workload, cell))
-            .chain([("gate".to_owned(), gate.clone())]);
-        let (header, row): (Vec<_>, Vec<_>) = fields.unzip();
+    let entries = results
+        .cells()
+        .filter(|entry| entry.cell.unavailable.is_none());
+    for (index, entry) in entries.enumerate() {
+        let row = row(results, entry, &keys);
         if index == 0 {
-            writer.write_record(header)?;
+            writer.write_record(row.0.iter().map(|(name, _)| text(name)))?;
         }
-        writer.write_record(row)?;
+        writer.write_record(row.0.iter().map(|(_, field)| field))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-fn main_figures(workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
-    let (summary, latency) = (&cell.summary, &cell.summary.latency_us);
-    let bounded = |name: &str, interval: Option<Interval>| {
-        [
-            ("", interval.map(|i| i.value)),
-            ("_low", interval.and_then(|i| i.low)),
-            ("_high", interval.and_then(|i| i.high)),
-        ]
-        .map(|(suffix, value)| (format!("{name}{suffix}"), value))
-    };
-    let (user, kernel) = figures::cpu_split(cell).unzip();
-    let plain = [
-        (
-            "offered_rate",
-            workload.offered_rate.map(|rate| rate as f64),
-        ),
-        ("p50_us", latency.p50),
-        ("p90_us", latency.p90),
-        ("p99_us", latency.p99),
-        ("p99.9_us", latency.p99_9),
-        ("p99.99_us", latency.p99_99),
-        ("max_us", latency.max),
-        ("user_us_per_request", user),
-        ("kernel_us_per_request", kernel),
-        ("syscalls_per_request", figures::syscalls(cell)),
-        ("context_switches_per_request", figures::switches(cell)),
-        ("run_queue_us_per_request", figures::run_queue(cell)),
-        (
-            "peak_memory_bytes",
-            figures::most(cell, |spent| spent.peak_memory_bytes),
-        ),
-        ("server_busy", figures::server_busy(cell)),
-        ("load_busy", summary.load_busy),
-        (
-            "errors",
-            Some(figures::errors(cell)).filter(|_| !cell.rounds.is_empty()),
-        ),
-        ("rounds", Some(cell.rounds.len() as f64)),
-    ];
-    let intervals = [
-        ("rate", summary.rate),
-        ("cpu_us_per_request", summary.cpu_us_per_request),
-        ("slo_rate", summary.slo_rate),
-    ];
-    let numbers = intervals
-        .into_iter()
-        .flat_map(|(name, interval)| bounded(name, interval))
-        .chain(plain.map(|(name, value)| (name.to_owned(), value)));
-    let numbers = numbers.map(|(name, value)| (name, number(value)));
-    let words = [
-        ("limited_by", figures::limit(cell).unwrap_or_default()),
-        (
-            "faults",
-            cell.failure
-                .clone()
-                .unwrap_or_else(|| summary.faults.join("; ")),
-        ),
-    ];
-    numbers
-        .chain(words.map(|(name, value)| (name.to_owned(), text(&value))))
-        .collect()
+/// Each column's name and field.
+struct Row(Vec<(String, String)>);
+
+impl Row {
+    fn words(&mut self, name: &str, words: Option<impl ToString>) {
+        let field = words.map_or_else(String::new, |words| text(&words.to_string()));
+        self.0.push((name.to_owned(), field));
+    }
+
+    fn number(&mut self, name: &str, number: Option<f64>) {
+        let field = number.map_or_else(String::new, |number| {
+            ((number * 1e4).round() / 1e4).to_string()
+        });
+        self.0.push((name.to_owned(), field));
+    }
+
+    fn interval(&mut self, name: &str, interval: Option<Interval>) {
+        self.number(name, interval.map(|interval| interval.value));
+        self.number(
+            &format!("{name}_low"),
+            interval.and_then(|interval| interval.low),
+        );
+        self.number(
+            &format!("{name}_high"),
+            interval.and_then(|interval| interval.high),
+        );
+    }
 }
 
-/// The columns that follow the main figures. New ones go last, as scripts count on the columns'
-/// places.
-fn circumstances(results: &Results, workload: &Workload, cell: &Cell) -> Vec<(String, String)> {
-    let (summary, machine) = (&cell.summary, results.machine);
-    let typical = Percentile::ALL.map(|at| {
-        (
-            format!("typical_{at}_us"),
-            number(summary.typical_us.at(at)),
-        )
-    });
-    let numbers = [
-        (
-            "requests_per_cpu_second",
-            figures::cpu(cell).map(|micros| 1e6 / micros),
-        ),
-        (
-            "server_stalled_share",
-            summary.stalls.map(|stalls| stalls.server),
-        ),
-        (
-            "load_stalled_share",
-            summary.stalls.map(|stalls| stalls.load),
-        ),
-        ("pause_us", summary.pauses.map(|pauses| pauses.micros)),
-        (
-            "pauses_per_second",
-            summary.pauses.map(|pauses| pauses.per_second),
-        ),
-        ("syscall_ns", machine.map(|machine| machine.syscall_ns)),
-        ("syscall_tax_ns", workload.syscall_tax_ns),
-    ];
-    let words = [
-        (
-            "machine_tail",
-            summary.machine_tail.map(|at| at.to_string()),
-        ),
-        ("contention", summary.contention.map(describe::contention)),
-        ("costs_unknown", cell.costs_unknown.clone()),
-    ];
-    typical
-        .into_iter()
-        .chain(numbers.map(|(name, value)| (name.to_owned(), number(value))))
-        .chain(words.map(|(name, value)| (name.to_owned(), text(&value.unwrap_or_default()))))
-        .collect()
-}
-
-fn number(value: Option<f64>) -> String {
-    value.map_or_else(String::new, |value| {
-        ((value * 1e4).round() / 1e4).to_string()
-    })
+/// New columns go last, since scripts rely on the places of the others.
+fn row(results: &Results, entry: CellView<'_>, keys: &[&String]) -> Row {
+    let CellView {
+        point,
+        cell,
+        summary,
+    } = entry;
+    let (usage, mut row) = (&summary.usage, Row(Vec::new()));
+    row.words("model", Some(&cell.label));
+    row.words("family", Some(cell.family));
+    for key in keys {
+        row.words(
+            key,
+            point
+                .workload
+                .key
+                .get(*key)
+                .map(|value| format::setting("", value)),
+        );
+    }
+    row.interval("rate", summary.rate);
+    row.interval("cpu_us_per_request", summary.cpu_us_per_request);
+    row.interval("slo_rate", summary.slo_rate);
+    row.number(
+        "offered_rate",
+        point.record.offered_rate.map(|rate| rate as f64),
+    );
+    for at in Percentile::ALL {
+        row.number(&format!("{at}_us"), summary.latency_us.at(at));
+    }
+    row.number("max_us", summary.latency_us.max);
+    row.number("user_us_per_request", usage.user_us);
+    row.number("kernel_us_per_request", usage.kernel_us);
+    row.number("syscalls_per_request", usage.syscalls);
+    row.number("context_switches_per_request", usage.context_switches);
+    row.number("run_queue_us_per_request", usage.run_queue_us);
+    row.words("peak_memory_bytes", usage.peak_memory_bytes);
+    row.number("server_busy", summary.server_busy);
+    row.number("load_busy", summary.load_busy);
+    row.words("errors", entry.is_measured().then(|| summary.error_count()));
+    row.words("rounds", Some(cell.rounds.len()));
+    row.words("limited_by", summary.limited_by);
+    row.words(
+        "faults",
+        cell.failure.clone().or(Some(summary.faults.join("; "))),
+    );
+    for at in Percentile::ALL {
+        row.number(&format!("typical_{at}_us"), summary.typical_us.at(at));
+    }
+    row.number(
+        "requests_per_cpu_second",
+        summary.cpu_us_per_request.map(|cpu| 1e6 / cpu.value),
+    );
+    row.number(
+        "server_stalled_share",
+        summary.stalls.map(|stalls| stalls.server),
+    );
+    row.number(
+        "load_stalled_share",
+        summary.stalls.map(|stalls| stalls.load),
+    );
+    row.number("pause_us", summary.pauses.map(|pauses| pauses.micros));
+    row.number(
+        "pauses_per_second",
+        summary.pauses.map(|pauses| pauses.per_second),
+    );
+    row.number(
+        "syscall_ns",
+        results
+            .measurements
+            .machine
+            .map(|machine| machine.syscall_ns),
+    );
+    row.number("syscall_tax_ns", point.record.syscall_tax_ns);
+    row.words("machine_tail", summary.machine_tail);
+    row.words("contention", summary.contention);
+    row.words("costs_unknown", cell.costs_unknown.as_ref());
+    row.words(
+        "gate",
+        results.analysis.gate.as_ref().map(|gate| gate.outcome),
+    );
+    row
 }

@@ -1,75 +1,50 @@
 //! What was run, and where, in words.
 
-use ioduel_results::{Cell, Contention, Facts, Family, Program, Results, Side, Unit, Workload};
+use ioduel_results::{Cell, Facts, Program, Results, Unit, format};
 use serde_json::Value;
 
-use crate::format::{self, printable};
-
 pub fn title(results: &Results) -> String {
-    format!("ioduel: {}, {}", results.scenario.name, results.started)
-}
-
-pub fn heading(workload: &Workload) -> String {
-    if workload.part.is_empty() {
-        workload.title.clone()
-    } else {
-        format!("{}: {}", workload.part, workload.title)
-    }
-}
-
-pub fn cell_title(results: &Results, cell: &Cell) -> String {
-    let workload = results
-        .points
-        .iter()
-        .find(|workload| workload.point == cell.point);
-    printable(&format!(
-        "{}: {}",
-        cell.model,
-        workload.map_or("", |workload| &workload.title)
-    ))
+    format!(
+        "ioduel: {}, {}",
+        results.plan.scenario.name, results.plan.started
+    )
 }
 
 /// What was measured, for someone who has never heard of ioduel.
 pub fn method(results: &Results) -> String {
-    let labels = format::distinct(results.cells.iter().map(|cell| &cell.model));
-    let all_ours = results
-        .cells
-        .iter()
-        .all(|cell| cell.family != Family::External);
-    let what = match labels.len() {
+    let measured = || results.cells().filter(|entry| entry.is_measured());
+    let what = match format::distinct(measured().map(|entry| entry.label())).len() {
         0 => return "No server was measured.".to_owned(),
         1 => "One HTTP server was measured under load.".to_owned(),
-        count if all_ours => format!(
+        count if measured().all(|entry| !entry.cell.is_external()) => format!(
             "{count} HTTP servers that share one handler, and differ in how they wait for I/O, took turns under the same load."
         ),
         count => format!("{count} HTTP servers took turns under the same load."),
     };
-    let tls = tls(results);
-    format!("{what}{tls} A range in brackets holds the true figure with 95% confidence.")
-}
-
-/// A sentence to follow another, if all who spoke TLS negotiated the same.
-pub fn tls(results: &Results) -> String {
-    match format::distinct(results.cells.iter().filter_map(|cell| cell.tls.as_ref()))[..] {
-        [agreed] => format!(" Where the servers spoke TLS, it was {agreed}."),
-        _ => String::new(),
+    match format::distinct(measured().filter_map(|entry| entry.cell.tls.as_ref()))[..] {
+        [agreed] => format!("{what} Where they spoke TLS, it was {agreed}."),
+        _ => what,
     }
 }
 
-/// Each label with what it stands for, in the order of their first appearance.
-pub fn entries(results: &Results) -> Vec<String> {
-    let labels = format::distinct(results.shown_cells().map(|(_, cell)| &cell.model));
-    let first = |label: &String| results.cells.iter().find(|cell| cell.model == *label);
-    labels
-        .into_iter()
-        .filter_map(first)
-        .map(|cell| labelled(results, cell))
-        .collect()
+/// `LABEL: what it is.`, for each entry that `is_wanted`.
+pub fn entries(results: &Results, is_wanted: impl Fn(&Cell) -> bool) -> Vec<String> {
+    let cells = results.cells().map(|entry| entry.cell);
+    let mut cells: Vec<_> = cells
+        .filter(|cell| cell.unavailable.is_none() && is_wanted(cell))
+        .collect();
+    let mut seen = std::collections::BTreeSet::new();
+    cells.retain(|cell| seen.insert(&cell.label));
+    let line = |cell: &Cell| format!("{}: {}.", cell.label, entry(results, cell));
+    cells.into_iter().map(line).collect()
 }
 
-/// `LABEL: what it is`
-pub fn labelled(results: &Results, cell: &Cell) -> String {
-    format!("{}: {}", cell.model, entry(results, cell))
+/// Whether a reader could not tell from the entry's label what it is.
+pub fn needs_description(cell: &Cell) -> bool {
+    match &cell.program {
+        Program::Model { model, .. } => cell.is_control() || *model != cell.label,
+        Program::External { .. } => false,
+    }
 }
 
 /// What an entry is, with the options that set it apart from the run's others.
@@ -78,15 +53,14 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
         return "an external server".to_owned();
     };
     let what = match cell.program.model_name().unwrap_or_default() {
-        "tokio" => "Rust's usual async runtime, on epoll",
-        "tokio-local" => "tokio with a thread per core, on epoll",
-        "smol" => "small async runtime, on epoll",
+        "tokio-local" => "tokio on epoll, with a thread per core",
+        "tokio" | "smol" => "work-stealing runtime on epoll",
         "tokio-uring" => "tokio's runtime for io_uring",
-        "glommio" => "thread-per-core runtime; waits with io_uring",
-        "monoio" | "compio" => "thread-per-core runtime, on io_uring",
-        "monoio-epoll" | "compio-epoll" => "thread-per-core runtime, on epoll",
-        "uring" => "hand-written loop on io_uring, no runtime",
-        call if cell.is_hand_written() => &format!("hand-written loop on {call}, no runtime"),
+        "glommio" => "thread-per-core runtime that waits with io_uring",
+        "monoio" | "compio" => "thread-per-core runtime on io_uring",
+        "monoio-epoll" | "compio-epoll" => "thread-per-core runtime on epoll",
+        "uring" => "hand-written loop on io_uring",
+        call if cell.is_hand_written() => &format!("hand-written loop on {call}"),
         "threads" => "a blocking thread for each connection",
         "prefork" => "a blocking process for each connection",
         _ => cell
@@ -96,7 +70,9 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
             .unwrap_or(model),
     };
     // Where one entry chooses how it accepts, reads or writes, the others' defaults are choices too.
-    let asked = results.cells.iter().flat_map(|cell| cell.program.options());
+    let asked = results
+        .cells()
+        .flat_map(|entry| entry.cell.program.options());
     let shared = asked
         .map(|(key, _)| key)
         .filter(|key| ["accept", "files", "reads", "writes", "commit"].contains(key));
@@ -111,7 +87,7 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
     let name = cell
         .program
         .model_name()
-        .filter(|name| !cell.model.starts_with(name) && !cell.is_hand_written());
+        .filter(|name| !cell.label.starts_with(name) && !cell.is_hand_written());
     let what = name.map_or(what.to_owned(), |name| format!("{name}, {what}"));
     let build = build.as_ref().map(|_| "another build".to_owned());
     [what]
@@ -119,12 +95,12 @@ pub fn entry(results: &Results, cell: &Cell) -> String {
         .chain(options)
         .chain(build)
         .collect::<Vec<_>>()
-        .join("; ")
+        .join(", ")
 }
 
 /// What an option's value means. One that this release does not know is shown as it was written.
 fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
-    let on_ring = cell.uses_ring();
+    let uses_ring = cell.uses_ring();
     let words = match (key, value) {
         ("trigger", "level") => "level-triggered",
         ("trigger", "edge") => "edge-triggered",
@@ -139,19 +115,19 @@ fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
         ("sqpoll", "on") => "a kernel thread polls for submissions",
         ("taskrun", "coop") => "completions run at the next system call",
         ("taskrun", "interrupt") => "completions interrupt the worker",
-        ("files", "offload") if on_ring => "reads files through the ring",
+        ("files", "offload") if uses_ring => "reads files with io_uring",
         ("files", "offload") => "reads files on a thread pool",
         ("files", "inline") => "reads files on the worker",
         ("files", "cached") => "keeps files open",
         ("files", "sendfile") => "sends files with sendfile",
         ("files", "splice") => "sends files with splice",
-        ("reads", "offload") if on_ring => "reads through the ring",
+        ("reads", "offload") if uses_ring => "reads with io_uring",
         ("reads", "offload") => "reads on a thread pool",
         ("reads", "inline") => "reads on the worker",
-        ("writes", "offload") if on_ring => "writes through the ring",
+        ("writes", "offload") if uses_ring => "writes with io_uring",
         ("writes", "offload") => "writes on a thread pool",
         ("writes", "inline") => "writes on the worker",
-        ("commit", "group") => "one sync for all who wait",
+        ("commit", "group") => "one sync for all waiting records",
         ("commit", "each") => "a sync for each record",
         ("tuning", "stock") => "the runtime's own defaults",
         _ => return format!("{key}={value}"),
@@ -159,105 +135,94 @@ fn option(cell: &Cell, (key, value): (&str, &str)) -> String {
     words.to_owned()
 }
 
-pub fn fact<'a>(facts: &'a Facts, name: &str) -> Option<&'a str> {
-    facts.get(name)?.as_deref()
+fn fact<'a>(facts: &'a Facts, name: &str) -> &'a str {
+    facts
+        .get(name)
+        .and_then(Option::as_deref)
+        .unwrap_or("unknown")
 }
 
-/// The CPU's name, with the numbers that tell apart the generations which a cloud sells under one
-/// name.
-pub fn cpu(facts: &Facts) -> String {
-    let name = fact(facts, "cpu").unwrap_or("An unknown CPU");
-    match fact(facts, "cpu_family").zip(fact(facts, "cpu_model")) {
-        Some((family, model)) => format!("{name} (family {family}, model {model})"),
-        None => name.to_owned(),
-    }
+fn micros(nanos: f64) -> String {
+    format::value(nanos / 1e3, Unit::Micros)
 }
 
+/// The machine, where each side ran, and the number of rounds.
 pub fn machine(results: &Results) -> String {
-    let known = |facts, name| fact(facts, name).unwrap_or("unknown");
-    let facts = &results.environment.facts;
-    let server = |name| known(facts, name);
-    let loads = results
-        .environment
-        .load_hosts
-        .iter()
-        .map(|facts| match server("network") {
-            "loopback" => format!("CPU {}", known(facts, "used_cpus")),
-            _ => format!(
-                "CPU {} of {}",
-                known(facts, "used_cpus"),
-                known(facts, "host")
-            ),
-        });
-    let upstream = match (fact(facts, "upstream_cpus"), fact(facts, "upstream_host")) {
-        (None, _) => String::new(),
-        (Some(cpus), None) => format!("upstream on CPU {cpus}, "),
-        (Some(cpus), Some(host)) => format!("upstream on CPU {cpus} of {host}, "),
+    let environment = &results.measurements.environment;
+    let server = |name| fact(&environment.facts, name);
+    // These numbers tell apart the generations that a cloud sells under one name.
+    let generation = (environment
+        .fact("cpu_family")
+        .zip(environment.fact("cpu_model")))
+    .map(|(family, model)| format!(" (family {family}, model {model})"));
+    let kind = if server("virtual_machine") == "true" {
+        "vCPUs"
+    } else {
+        "CPUs"
     };
-    let price = results.machine.map_or_else(String::new, |machine| {
+    let mut places = vec![format!("Servers on CPU {}", server("used_cpus"))];
+    for host in &environment.load_hosts {
+        let name = (!environment.is_loopback()).then(|| format!(" of {}", fact(host, "host")));
+        places.push(format!(
+            "load on CPU {}{}",
+            fact(host, "used_cpus"),
+            name.unwrap_or_default()
+        ));
+    }
+    if let Some(cpus) = environment.fact("upstream_cpus") {
+        let name = environment
+            .fact("upstream_host")
+            .map(|host| format!(" of {host}"));
+        places.push(format!(
+            "upstream on CPU {cpus}{}",
+            name.unwrap_or_default()
+        ));
+    }
+    let overhead = (results.measurements.machine).map(|machine| {
         format!(
             " An empty system call takes {}.",
-            format::value(machine.syscall_ns / 1e3, Unit::Micros)
+            micros(machine.syscall_ns)
         )
     });
+    let points = results.points().into_iter();
+    let rounds =
+        points.filter_map(|point| point.cells().map(|entry| entry.cell.rounds.len()).max());
+    let rounds = match (rounds.clone().min().unwrap_or(0), rounds.max().unwrap_or(0)) {
+        (fewest, most) if fewest < most => format!("{fewest} to {most} rounds"),
+        (_, count) => format::counted(count as u64, "round"),
+    };
     format!(
-        "{}, {} {}CPUs, Linux {}. Servers on CPU {}, load on {}, {upstream}{}.{price}",
-        cpu(facts),
+        "{}{}, {} {kind}, Linux {}. {}, {}.{} {rounds}.",
+        environment.fact("cpu").unwrap_or("An unknown CPU"),
+        generation.unwrap_or_default(),
         server("cpus"),
-        if server("virtual_machine") == "true" {
-            "virtual "
-        } else {
-            ""
-        },
         server("kernel"),
-        server("used_cpus"),
-        format::list(&loads.collect::<Vec<_>>()),
+        places.join(", "),
         server("network"),
+        overhead.unwrap_or_default(),
     )
 }
 
-/// What else was measured of the machine.
-pub fn prices(results: &Results) -> Option<String> {
-    let machine = results.machine?;
-    let micros = |nanos: f64| format::value(nanos / 1e3, Unit::Micros);
-    let cores = machine.core_to_core_ns.map_or_else(String::new, |nanos| {
-        format!(", and a round trip between two cores {}", micros(nanos))
-    });
-    Some(format!(
-        "Before the run, an empty system call took {}{cores}. Stalls, in which the machine runs nothing of ours, took {} of the server's core.",
-        micros(machine.syscall_ns),
-        format::share(machine.stalled_share)
-    ))
-}
-
-/// As a clause: `other work took 45% of the load generator's CPUs`.
-pub fn contention(contention: Contention) -> String {
-    let named = |side| match side {
-        Side::Server => "the server",
-        Side::Load => "the load generator",
+/// Sentences to follow [`machine`], with what else was measured of the machine before the run.
+pub fn machine_details(results: &Results) -> String {
+    let Some(machine) = results.measurements.machine else {
+        return String::new();
     };
-    match contention {
-        Contention::OtherWork { side, share } => format!(
-            "other work took {} of {}'s CPU time",
-            format::share(share),
-            named(side)
-        ),
-        Contention::Hypervisor { side, share } => format!(
-            "work outside this virtual machine took {} of {}'s CPU time",
-            format::share(share),
-            named(side)
-        ),
-        Contention::Quota { side, share } => format!(
-            "a CPU quota stopped {} for {} of the time",
-            named(side),
-            format::share(share)
-        ),
-    }
+    let round_trip = (machine.core_to_core_ns)
+        .map(|nanos| format!(" A round trip between two cores took {}.", micros(nanos)));
+    format!(
+        "{} Before the run, stalls took {} of the server's core.",
+        round_trip.unwrap_or_default(),
+        format::share(machine.stalled_share)
+    )
 }
 
 /// The command that repeats the run: with its seed, and into a new folder.
 pub fn command(results: &Results) -> String {
-    let (mut words, mut given) = (vec!["ioduel".to_owned()], results.command.iter().skip(1));
+    let (mut words, mut given) = (
+        vec!["ioduel".to_owned()],
+        results.plan.command.iter().skip(1),
+    );
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_=,.:/@%".contains(c);
     while let Some(word) = given.next() {
         match word.as_str() {
@@ -270,15 +235,15 @@ pub fn command(results: &Results) -> String {
     if words.len() == 1 {
         words.push("compare".to_owned());
     }
-    format!("{} --seed {}", words.join(" "), results.seed)
+    format!("{} --seed {}", words.join(" "), results.plan.seed)
 }
 
 /// The scenario as it was run, seed included: a file for `ioduel compare`.
 pub fn scenario_toml(results: &Results) -> String {
-    let mut scenario = results.scenario.clone();
+    let mut scenario = results.plan.scenario.clone();
     scenario
         .settings
-        .insert("seed".to_owned(), results.seed.into());
+        .insert("seed".to_owned(), results.plan.seed.into());
     let mut value = serde_json::to_value(scenario).expect("a scenario's keys are strings");
     prune(&mut value);
     toml::to_string(&value).expect("TOML lacks nothing of JSON but null")

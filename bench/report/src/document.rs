@@ -1,169 +1,125 @@
-//! What the terminal and Markdown hold, in order.
+//! The formats of a run's report, and what each holds.
 
-use ioduel_results::{Results, Workload};
+use anyhow::Result;
+use ioduel_results::{Importance, Metric, Results, format, naming};
 
-use crate::answer::{self, Answer};
 use crate::block::Block;
-use crate::{caveats, describe, figures, gate, legend, peers, profile, sweep, tables};
+use crate::terminal::Terminal;
+use crate::{answer, csv, describe, details, html, markdown};
 
-/// Of a long sweep, the short form shows this many points.
-const SWEEP_POINTS: usize = 7;
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    #[default]
+    Table,
+    /// The answer and every table
+    Markdown,
+    /// Short Markdown, for a pull request
+    Comment,
+    /// A row for each entry at each point
+    Csv,
+    /// One page with charts, which works offline
+    Html,
+    /// The scenario as it was run
+    Toml,
+}
 
-/// The short table of a point or a sweep, under a heading that starts with `prefix`. Nothing if it
-/// has no figures.
-pub fn brief_table(results: &Results, series: &[&Workload], prefix: &str) -> Vec<Block> {
-    let (heading, table) = match series {
-        _ if series
-            .iter()
-            .all(|workload| results.measured(workload).is_empty()) =>
-        {
-            return Vec::new();
+pub fn render(results: &Results, format: Format) -> Result<String> {
+    let scenario = || markdown::listing(&describe::scenario_toml(results));
+    Ok(match format {
+        Format::Table => {
+            Terminal::default().screen(results) + &Terminal::default().ending(results, None)
         }
-        [workload] => (
-            describe::heading(workload),
-            tables::brief(results, workload),
-        ),
-        _ => {
-            let count = series.len().min(SWEEP_POINTS);
-            let shown: Vec<_> = (0..count)
-                .map(|index| series[index * (series.len() - 1) / (count - 1)])
-                .collect();
-            let some =
-                (count < series.len()).then(|| format!(", {count} of {} points", series.len()));
-            (
-                format!(
-                    "{}{}{}",
-                    sweep::title(series),
-                    some.unwrap_or_default(),
-                    sweep::constants(series)
-                ),
-                tables::across(results, &shown, series[0].judged_metric()),
-            )
+        Format::Markdown => {
+            let mut blocks = vec![Block::Heading(describe::title(results))];
+            blocks.extend(results.plan.scenario.question.clone().map(Block::Paragraph));
+            blocks.push(Block::Heading("Answer".to_owned()));
+            blocks.extend(answer_first(results));
+            blocks.extend(circumstances(results));
+            blocks.extend(evidence(results));
+            markdown::render(&blocks) + "\n### Scenario\n\n" + &scenario()
         }
-    };
-    vec![
-        Block::Heading(format!("{prefix}{heading}")),
-        Block::Table(table),
-    ]
+        Format::Comment => {
+            let rest =
+                markdown::render(&circumstances(results)) + "\nThe scenario:\n\n" + &scenario();
+            markdown::render(&answer_first(results))
+                + &markdown::folded("Machine and scenario", &rest)
+        }
+        Format::Csv => csv::render(results)?,
+        Format::Html => html::render(results),
+        Format::Toml => describe::scenario_toml(results),
+    })
 }
 
-/// What follows the short tables: their terms, the run's notes, and the answer.
-pub fn closing(results: &Results) -> Vec<Block> {
-    let mut blocks = vec![
-        Block::Paragraph(legend::brief(results) + &describe::tls(results)),
-        Block::List(caveats::particular(results)),
-    ];
-    blocks.extend(peers::section(results));
-    blocks.push(Block::Heading("Answer".to_owned()));
-    blocks.extend(said(&answer::of(results)));
+/// The answer for a document, which starts with the gate and the summary.
+fn answer_first(results: &Results) -> Vec<Block> {
+    let gate = results.analysis.gate.iter();
+    let mut blocks: Vec<_> = gate.map(|gate| Block::Lead(gate.line.clone())).collect();
+    blocks.extend(answer::summary(&results.analysis.answer));
+    blocks.extend(tables_and_notes(results));
     blocks
 }
 
-/// The first sentence, the points that follow it, and the line on trust.
-pub fn said(answer: &Answer) -> [Block; 3] {
-    let trust = [&answer.trust].into_iter().chain(&answer.advice);
-    [
-        Block::Lead(answer.sentences[0].clone()),
-        Block::List(answer.sentences[1..].to_vec()),
-        Block::Paragraph(trust.map(String::as_str).collect::<Vec<_>>().join(" ")),
-    ]
-}
-
-/// Everything, ending with the answer, which is where a terminal stops.
-pub fn detail(results: &Results) -> Vec<Block> {
-    let mut blocks = opening(results);
-    blocks.extend(evidence(results));
-    blocks.extend(peers::section(results));
-    blocks.extend(conclusion(results));
+/// The answer's tables, the latency table, their legend, and the notes.
+pub fn tables_and_notes(results: &Results) -> Vec<Block> {
+    let answer = &results.analysis.answer;
+    let mut blocks = answer::tables(&answer.tables);
+    blocks.extend(latency(results));
+    blocks.push(Block::Paragraph(answer::legend(
+        &results.plan,
+        &answer.tables,
+        None,
+    )));
+    blocks.push(Block::List(answer::notes(answer)));
     blocks
 }
 
-/// Everything, starting with the answer, which is where a page starts.
-pub fn article(results: &Results) -> Vec<Block> {
-    let mut blocks = opening(results);
-    blocks.extend(gate::of(results).iter().flat_map(gate::Outcome::blocks));
-    blocks.extend(conclusion(results));
-    blocks.extend(peers::section(results));
-    blocks.push(Block::Heading("The run".to_owned()));
-    blocks.extend(evidence(results));
-    blocks
-}
-
-fn opening(results: &Results) -> Vec<Block> {
-    let latency = results
-        .points
-        .iter()
-        .any(|workload| workload.open_loop)
-        .then(|| legend::latency(results));
-    let words = [
-        results.scenario.question.clone(),
-        Some(describe::method(results)),
-        latency,
-    ];
-    let words = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    vec![
-        Block::Heading(describe::title(results)),
-        Block::Paragraph(words),
-    ]
-}
-
-fn conclusion(results: &Results) -> Vec<Block> {
-    let answer = answer::of(results);
-    let mut blocks = vec![Block::Heading("Answer".to_owned())];
-    blocks.extend(said(&answer));
-    if !answer.more.is_empty() {
-        blocks.extend([
-            Block::Heading("Lesser findings".to_owned()),
-            Block::List(answer.more),
-        ]);
+/// The percentiles at a run's only point, or else at its last point with a fixed rate that is in no
+/// sweep. For an only point, the table also has the metrics that the answer lacks.
+pub fn latency(results: &Results) -> Vec<Block> {
+    let (points, tables) = (results.points(), &results.analysis.answer.tables);
+    if let [point] = points[..] {
+        let mut more = vec![&Metric::Cpu];
+        more.extend(&point.workload.show);
+        more.retain(|&metric| tables.iter().all(|table| table.metric != *metric));
+        return details::latency(point, &naming::points(&points), &format::distinct(more));
     }
-    blocks
+    let mut at_a_rate = points.into_iter().filter(|point| {
+        point.workload.open_loop
+            && point.workload.axes.is_empty()
+            && point.workload.mirror.is_none()
+    });
+    let point = at_a_rate.next_back();
+    point.map_or_else(Vec::new, |point| {
+        details::latency(point, &naming::points(&[point]), &[])
+    })
 }
 
-fn evidence(results: &Results) -> Vec<Block> {
-    let mut blocks = vec![Block::Paragraph(describe::machine(results))];
-    blocks.extend(describe::prices(results).map(Block::Paragraph));
-    blocks.extend([
+/// What was run, where, and what the run cannot show.
+pub fn circumstances(results: &Results) -> Vec<Block> {
+    vec![
+        Block::Heading("The run".to_owned()),
+        Block::Paragraph(describe::method(results)),
+        Block::Paragraph(describe::machine(results) + &describe::machine_details(results)),
         Block::Command(describe::command(results)),
-        Block::List(describe::entries(results)),
-        Block::Paragraph([&legend::of(results), legend::RATIOS, legend::COSTS].join(" ")),
-    ]);
-    for part in results.parts() {
-        for workload in &part {
-            blocks.push(Block::Heading(describe::heading(workload)));
-            blocks.extend(of_point(results, workload));
-        }
-        blocks.extend(tables::of_sweep(results, &part));
-    }
-    blocks.extend([
+        Block::List(describe::entries(results, |_| true)),
         Block::Heading("Limits of this run".to_owned()),
-        Block::List(caveats::of_run(results)),
-    ]);
-    blocks
+        Block::List(answer::notes_of(
+            &results.analysis.answer,
+            &[Importance::Background],
+        )),
+    ]
 }
 
-pub fn of_point(results: &Results, workload: &Workload) -> Vec<Block> {
-    let (cells, caveats) = (
-        figures::ordered(results, workload),
-        Block::List(caveats::of_point(results, workload)),
-    );
-    if cells.is_empty() {
-        return vec![caveats];
+/// Every table of every point, and the absolute figures along each sweep.
+pub fn evidence(results: &Results) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for point in results.points() {
+        blocks.push(Block::Heading(naming::title(point)));
+        blocks.extend(details::of_point(point));
     }
-    let each = [
-        Some(tables::side_by_side(workload, &cells)),
-        tables::ratios(results, workload),
-        tables::shown(workload, &cells),
-        tables::tails(&cells),
-        tables::stages(workload, &cells),
-        Some(tables::costs(&cells)),
-        tables::workers(workload, &cells),
-        tables::syscalls(&cells),
-    ];
-    let all = each
-        .into_iter()
-        .flatten()
-        .chain(tables::by_request(&cells))
-        .chain(profile::tables(&cells));
-    all.map(Block::Table).chain([caveats]).collect()
+    let sweeps = &results.analysis.answer.sweeps;
+    blocks.extend((!sweeps.is_empty()).then(|| Block::Heading("Sweeps".to_owned())));
+    blocks.extend(answer::tables(sweeps));
+    blocks
 }

@@ -1,41 +1,27 @@
-//! Results for people. Each format draws the same [`Block`]s, which come from the results alone.
+//! A run's analysis for people. The terminal, Markdown and the page draw the same [`Block`]s.
+//!
+//! This crate does no statistics, and does not depend on the crate that does.
 
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
-mod answer;
+pub mod answer;
 mod block;
-mod caveats;
 mod csv;
 mod describe;
+mod details;
 pub mod diff;
 mod differences;
 mod document;
-mod figures;
 mod flame;
-pub mod format;
-pub mod gate;
 mod html;
-mod legend;
 mod markdown;
-mod peers;
 mod profile;
-mod reading;
-mod remarks;
-mod render;
-pub mod repeat;
-mod sweep;
-mod tables;
 mod terminal;
-#[cfg(test)]
-mod tests;
 mod text;
 
-pub use answer::{Answer, Focus};
-pub use block::{Block, Table};
-pub use describe::{cell_title, scenario_toml};
+pub use block::{Block, Grid};
+pub use describe::scenario_toml;
+pub use document::{Format, render};
 pub use flame::flame_graph;
-pub use format::printable;
-pub use render::{Format, render};
-pub use terminal::{Terminal, first_figures};
-pub use text::render as text;
+pub use terminal::Terminal;

@@ -1,13 +1,14 @@
 //! Draws blocks as Markdown, for an issue, a pull request or a forum.
 
-use crate::block::{Block, Table};
-use crate::format::printable;
+use ioduel_results::format::printable;
+
+use crate::block::{Block, Grid};
 
 pub fn render(blocks: &[Block]) -> String {
     let drawn = blocks.iter().map(|block| match block {
         Block::Heading(text) => format!("### {}", escape(text)),
         Block::Paragraph(text) => escape(text),
-        Block::Lead(text) => format!("**{}**", escape(text)),
+        Block::Caption(text) | Block::Lead(text) => format!("**{}**", escape(text)),
         Block::List(items) => items
             .iter()
             .map(|item| format!("- {}", escape(item)))
@@ -55,7 +56,7 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-fn draw(table: &Table) -> String {
+fn draw(table: &Grid) -> String {
     let line = |fields: Vec<String>| format!("| {} |", fields.join(" | "));
     let row = |row: &Vec<String>| match row.as_slice() {
         [group] => line(
@@ -67,10 +68,10 @@ fn draw(table: &Table) -> String {
         fields => line(fields.iter().map(|field| escape(field)).collect()),
     };
     let rule = (0..table.header.len()).map(|column| {
-        if table.is_numeric(column) {
-            "--:"
-        } else {
+        if column < table.text_columns {
             "---"
+        } else {
+            "--:"
         }
         .to_owned()
     });

@@ -1,65 +1,57 @@
 //! Profiles side by side, in time per request. As shares, a slower server would seem to spend less.
 
-use ioduel_results::{Cell, PARTS, Profile, Unit};
+use ioduel_results::{CellView, PARTS, PointView, Unit, format};
 
-use crate::block::Table;
-use crate::figures;
-use crate::format::optional;
+use crate::block::{Block, Grid};
 
-/// Entries beside each other in one table, and symbols taken from each.
+/// The entries beside each other in one table, and the symbols taken from each.
 const COLUMNS: usize = 4;
 const SYMBOLS: usize = 5;
+const LONGEST_NAME: usize = 46;
 
-pub fn tables(cells: &[&Cell]) -> Vec<Table> {
-    let profiled: Vec<_> = cells
-        .iter()
-        .filter_map(|cell| Some((*cell, cell.profile.as_ref()?)))
+pub fn tables(point: PointView<'_>) -> Vec<Block> {
+    let profiled: Vec<_> = point
+        .cells()
+        .filter(|entry| entry.cell.profile.is_some())
         .collect();
-    profiled.chunks(COLUMNS).map(table).collect()
+    let caption = || Block::Caption("Where the CPU time of a request goes".to_owned());
+    let tables = profiled.chunks(COLUMNS).map(table);
+    tables
+        .flat_map(|grid| [caption(), Block::Table(grid)])
+        .collect()
 }
 
-/// The microseconds per request that `percent` of a cell's samples stand for.
-pub fn micros(cell: &Cell, percent: f64) -> Option<f64> {
-    let sampled = if cell.profile.as_ref()?.sees_kernel() {
-        figures::cpu(cell)?
+/// The microseconds per request that `percent` of an entry's samples stand for.
+pub fn micros(entry: CellView<'_>, percent: f64) -> Option<f64> {
+    let sampled = if entry.cell.profile.as_ref()?.sees_kernel() {
+        entry.summary.cpu_us_per_request?.value
     } else {
-        figures::cpu_split(cell)?.0
+        entry.summary.usage.user_us?
     };
     Some(sampled * percent / 100.0)
 }
 
-fn table(profiled: &[(&Cell, &Profile)]) -> Table {
-    let row = |name: &str, share: &dyn Fn(usize) -> Option<f64>| {
-        let short = if name.chars().count() > 48 {
-            format!(
-                "..{}",
-                name.chars()
-                    .skip(name.chars().count() - 46)
-                    .collect::<String>()
-            )
-        } else {
-            name.to_owned()
-        };
-        [short]
-            .into_iter()
-            .chain(profiled.iter().enumerate().map(|(column, (cell, _))| {
-                optional(
-                    share(column).and_then(|share| micros(cell, share)),
-                    Unit::Micros,
-                )
-            }))
-            .collect::<Vec<_>>()
+fn table(entries: &[CellView<'_>]) -> Grid {
+    let profiles: Vec<_> = entries
+        .iter()
+        .filter_map(|entry| entry.cell.profile.as_ref())
+        .collect();
+    let row = |name: &str, percent: &dyn Fn(usize) -> Option<f64>| {
+        let excess = name.chars().count().saturating_sub(LONGEST_NAME);
+        let dots = if excess > 0 { ".." } else { "" };
+        let mut row = vec![dots.chars().chain(name.chars().skip(excess)).collect()];
+        for (column, &entry) in entries.iter().enumerate() {
+            let time = percent(column).and_then(|percent| micros(entry, percent));
+            row.push(format::optional(time, Unit::Micros));
+        }
+        row
     };
     let mut rows = vec![vec!["parts".to_owned()]];
-    rows.extend(
-        PARTS
+    rows.extend(PARTS.map(|part| row(part, &|column| profiles[column].share(part))));
+    for (heading, in_kernel) in [("kernel symbols", true), ("user symbols", false)] {
+        let tops: Vec<_> = profiles
             .iter()
-            .map(|part| row(part, &|column| profiled[column].1.share(part))),
-    );
-    for (heading, kernel) in [("kernel symbols", true), ("user symbols", false)] {
-        let tops: Vec<_> = profiled
-            .iter()
-            .map(|(_, profile)| profile.top(kernel))
+            .map(|profile| profile.top(in_kernel))
             .collect();
         let mut hottest: Vec<_> = tops
             .iter()
@@ -67,26 +59,16 @@ fn table(profiled: &[(&Cell, &Profile)]) -> Table {
             .collect();
         hottest.sort_by(|a, b| b.1.total_cmp(&a.1));
         rows.push(vec![heading.to_owned()]);
-        for (index, (symbol, _)) in hottest.iter().enumerate() {
-            if hottest[..index]
-                .iter()
-                .all(|(earlier, _)| earlier != symbol)
-            {
-                rows.push(row(symbol, &|column| {
-                    Some(
-                        tops[column]
-                            .iter()
-                            .find(|(name, _)| name == symbol)
-                            .map_or(0.0, |(_, share)| *share),
-                    )
-                }));
-            }
+        for symbol in format::distinct(hottest.into_iter().map(|(symbol, _)| symbol)) {
+            rows.push(row(symbol, &|column| {
+                let found = tops[column].iter().find(|(name, _)| name == symbol);
+                Some(found.map_or(0.0, |(_, percent)| *percent))
+            }));
         }
     }
-    Table::new(
-        ["CPU per request"]
-            .into_iter()
-            .chain(profiled.iter().map(|(cell, _)| cell.model.as_str())),
+    Grid::new(
+        [""].into_iter()
+            .chain(entries.iter().map(|entry| entry.label())),
         rows,
     )
 }

@@ -1,106 +1,98 @@
-//! A run for a terminal or a log: its opening, each table as its part ends, and the answer.
+//! A run for a terminal or a log.
 
-use std::ops::Range;
 use std::path::Path;
 
-use ioduel_results::{Results, Workload};
+use anstyle::AnsiColor;
+use ioduel_results::format::{self, printable};
+use ioduel_results::{Gate, GateOutcome, PointId, Results};
 
 use crate::block::Block;
-use crate::format::{self, printable};
-use crate::{describe, document, gate, sweep, tables, text};
+use crate::{answer, describe, document, text};
 
-/// Draws the pieces of a run's report as text. In order, [`Self::opening`], [`Self::tables`],
-/// [`Self::answer`] and [`Self::ending`] make the whole.
+/// The lines of a screen of 50 that are left by the ending and by the shell's next prompt.
+const LINES: usize = 46;
+/// A screen that is too long keeps at least this many notes.
+const FEWEST_NOTES: usize = 4;
+
 #[derive(Clone, Copy, Default)]
 pub struct Terminal {
-    /// Whether it uses colour, and draws intervals as bars.
+    /// Whether to use colour.
     pub styled: bool,
 }
 
 impl Terminal {
-    /// Draws the blocks with an empty line after them. No blocks give no text.
-    fn draw(self, blocks: &[Block]) -> String {
-        match blocks.is_empty() {
-            true => String::new(),
-            false => text::draw(blocks, self.styled) + "\n",
-        }
+    pub fn draw(self, blocks: &[Block]) -> String {
+        text::draw(blocks, self.styled)
     }
 
-    pub fn paragraph(self, text: &str) -> String {
-        text::draw(&[Block::Paragraph(text.to_owned())], self.styled)
+    /// The whole answer. To fit one screen it leaves out, in this order, the entries' descriptions,
+    /// the latency table, and the least important notes.
+    pub fn screen(self, results: &Results) -> String {
+        let (answer, notes) = (
+            &results.analysis.answer,
+            answer::notes(&results.analysis.answer),
+        );
+        let draw = |has_entries: bool, has_latency: bool, note_count: usize| {
+            let mut blocks = Vec::new();
+            blocks.extend(results.plan.scenario.question.clone().map(Block::Lead));
+            blocks.push(Block::Paragraph(describe::machine(results)));
+            blocks.extend(answer::tables(&answer.tables));
+            blocks.extend(
+                has_latency
+                    .then(|| document::latency(results))
+                    .into_iter()
+                    .flatten(),
+            );
+            let mut terms = vec![answer::legend(&results.plan, &answer.tables, None)];
+            terms.extend(describe::entries(results, |cell| {
+                has_entries && describe::needs_description(cell)
+            }));
+            blocks.push(Block::Paragraph(terms.join(" ").trim().to_owned()));
+            let mut shown = notes[..note_count].to_vec();
+            if note_count < notes.len() {
+                let more = format::counted((notes.len() - note_count) as u64, "more note");
+                shown.push(format!("`ioduel report --detail` has {more}."));
+            }
+            blocks.push(Block::List(shown));
+            blocks.extend(answer::summary(answer));
+            self.draw(&blocks)
+        };
+        let fewest = notes.len().min(FEWEST_NOTES);
+        let fewer_notes = (fewest..=notes.len().min(LINES))
+            .rev()
+            .map(|count| (false, false, count));
+        let all = [(true, true), (false, true), (true, false)].map(|(a, b)| (a, b, notes.len()));
+        (all.into_iter().chain(fewer_notes))
+            .map(|(has_entries, has_latency, note_count)| {
+                draw(has_entries, has_latency, note_count)
+            })
+            .find(|text| text.lines().count() <= LINES)
+            .unwrap_or_else(|| draw(false, false, fewest))
     }
 
-    /// The run's name, its question and its machine.
-    pub fn opening(self, results: &Results) -> String {
+    /// Every table, and then the answer.
+    pub fn detail(self, results: &Results) -> String {
         let mut blocks = vec![Block::Heading(describe::title(results))];
-        blocks.extend(results.scenario.question.clone().map(Block::Paragraph));
-        blocks.push(Block::Paragraph(describe::machine(results)));
+        blocks.extend(results.plan.scenario.question.clone().map(Block::Paragraph));
+        blocks.extend(document::circumstances(results));
+        blocks.extend(document::evidence(results));
+        blocks.push(Block::Heading("Answer".to_owned()));
+        blocks.extend(document::tables_and_notes(results));
+        blocks.extend(answer::summary(&results.analysis.answer));
         self.draw(&blocks)
     }
 
-    /// The table of each point or sweep that begins among these of the results' points, each after
-    /// the meaning of any label that is new in it.
-    pub fn tables(self, results: &Results, points: Range<usize>) -> String {
-        let (mut blocks, mut known) = (Vec::new(), Vec::new());
-        for series in sweep::all(results) {
-            let mut entries = Vec::new();
-            for cell in series
-                .iter()
-                .flat_map(|workload| results.measured(workload))
-            {
-                if !known.contains(&&cell.model) {
-                    known.push(&cell.model);
-                    entries.push(describe::labelled(results, cell));
-                }
-            }
-            if results.points[points.clone()]
-                .iter()
-                .any(|workload| workload.point == series[0].point)
-            {
-                blocks.extend((!entries.is_empty()).then_some(Block::List(entries)));
-                blocks.extend(document::brief_table(results, &series, ""));
-            }
-        }
-        self.draw(&blocks)
+    /// The first of the answer's tables that holds this point, while the point is being measured.
+    pub fn estimates(self, results: &Results, point: PointId) -> String {
+        let tables = &results.analysis.answer.tables;
+        let index =
+            (tables.iter()).position(|table| table.columns.iter().any(|column| column.id == point));
+        index.map_or_else(String::new, |index| {
+            self.draw(&answer::tables(&tables[index..=index]))
+        })
     }
 
-    /// The table that holds this point, after it has had more rounds.
-    pub fn table_again(self, results: &Results, workload: &Workload) -> String {
-        let series: Vec<_> = results
-            .shown_points()
-            .filter(|other| other.shares_series_with(workload))
-            .collect();
-        self.draw(&document::brief_table(
-            results,
-            &series,
-            "with more rounds, ",
-        ))
-    }
-
-    /// A point's table while it is being measured.
-    pub fn estimates(self, results: &Results, workload: &Workload) -> String {
-        let heading = Block::Heading(format!("so far, {}", describe::heading(workload)));
-        self.draw(&[heading, Block::Table(tables::brief(results, workload))])
-    }
-
-    /// The tables' terms, the run's notes, and the answer.
-    pub fn answer(self, results: &Results) -> String {
-        text::draw(&document::closing(results), self.styled)
-    }
-
-    /// All but the ending: the short tables and the answer, or with `detail` every table.
-    pub fn whole(self, results: &Results, detail: bool) -> String {
-        match detail {
-            true => text::draw(&document::detail(results), self.styled),
-            false => {
-                self.opening(results)
-                    + &self.tables(results, 0..results.points.len())
-                    + &self.answer(results)
-            }
-        }
-    }
-
-    /// Where the run's `page` is, and last the gate's verdict if the run has one.
+    /// Where the run's `page` is, and then the gate's verdict, since scripts read the last line.
     pub fn ending(self, results: &Results, page: Option<&Path>) -> String {
         let page = page.map(|page| {
             format!(
@@ -108,27 +100,19 @@ impl Terminal {
                 printable(&page.display().to_string())
             )
         });
-        match (gate::of(results), page) {
-            (Some(outcome), page) => outcome.ending(&page.unwrap_or_default(), self.styled),
-            (None, page) => page.map(|page| format!("\n{page}")).unwrap_or_default(),
+        let gate = results.analysis.gate.as_ref().map(|gate| self.gate(gate));
+        match page.unwrap_or_default() + &gate.unwrap_or_default() {
+            lines if lines.is_empty() => lines,
+            lines => format!("\n{lines}"),
         }
     }
-}
 
-/// A point's figures after its first round, for a log.
-pub fn first_figures(results: &Results, workload: &Workload) -> String {
-    let metric = workload.judged_metric();
-    let figures = results.measured(workload).into_iter().map(|cell| {
-        format!(
-            "{} {}",
-            cell.model,
-            format::optional(metric.figure(workload, cell), metric.unit())
-        )
-    });
-    let line = format!(
-        "{} after one round: {}",
-        metric.label(),
-        figures.collect::<Vec<_>>().join(", ")
-    );
-    Terminal::default().paragraph(&line).trim_end().to_owned()
+    pub(crate) fn gate(self, gate: &Gate) -> String {
+        let colour = match gate.outcome {
+            GateOutcome::Pass => text::BETTER,
+            GateOutcome::CannotTell => AnsiColor::Yellow.on_default(),
+            GateOutcome::Regression => text::WORSE,
+        };
+        text::paint(&printable(&gate.line), colour.bold(), self.styled) + "\n"
+    }
 }

@@ -6,32 +6,33 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::costs::{Cores, Costs, Memory, UpstreamCosts};
-use crate::histogram::Histogram;
 use crate::profile::Profile;
 use crate::reply::Reply;
-use crate::scenario::{Layer, Program};
-use crate::summary::Summary;
-use crate::tally::{Histograms, Measurement};
+use crate::scenario::Program;
+use crate::tally::Measurement;
 
-/// All that was measured of one entry at one point of a run.
+/// Everything that was measured of one entry at one point of a run.
 #[derive(Deserialize, Serialize)]
 pub struct Cell {
-    pub model: String,
+    #[serde(rename = "model")]
+    pub label: String,
     pub family: Family,
     /// What is known of the entry's model; `None` for an external.
     #[serde(default)]
     pub traits: Option<Traits>,
-    pub point: Layer,
-    #[serde(flatten)]
-    pub summary: Summary,
     pub program: Program,
-    /// The `KEY=VALUE` words that the server announced, then any features that it had to do
-    /// without, in brackets.
+    /// The `KEY=VALUE` words that the server announced.
     pub settings: Option<String>,
+    /// The features that the model uses by default, and that this kernel lacks.
+    #[serde(default)]
+    pub missing_features: Vec<String>,
     /// The versions of the runtimes, for a model from another build.
     pub build: Option<String>,
     /// Why the entry was taken out of the run, with the last lines that its server printed.
     pub failure: Option<String>,
+    /// Why the entry cannot run this workload on this machine. The file lists such cells apart.
+    #[serde(skip)]
+    pub unavailable: Option<String>,
     /// What went wrong with the entry in the probe that found this point's rate.
     #[serde(default)]
     pub probe_faults: Vec<String>,
@@ -103,12 +104,15 @@ pub struct Traits {
 }
 
 /// One entry's measurements in one round, which runs on a fresh server process.
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Round {
     pub round: u64,
     #[serde(flatten)]
     pub measurement: Measurement,
     pub server: Costs,
+    /// The scored turns, in order. Older files have none.
+    #[serde(default)]
+    pub turns: Vec<TurnRecord>,
     /// For each scored turn in open loop, how long the machine kept the server from running.
     #[serde(default)]
     pub server_stalls_us: Vec<u64>,
@@ -125,6 +129,19 @@ pub struct Round {
     pub slo: Option<SloRate>,
     /// Growth of the server's memory per connection held.
     pub bytes_per_connection: Option<Memory>,
+}
+
+/// One uninterrupted stretch of load on one entry.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct TurnRecord {
+    pub requests: u64,
+    pub duration_us: u64,
+    /// The server's CPU time.
+    pub cpu_us: u64,
+    /// How long the machine kept the server from running.
+    pub server_stall_us: u64,
+    /// The same for the load generator, which can measure its stalls only in open loop.
+    pub load_stall_us: Option<u64>,
 }
 
 /// The outcome of one round's search for the highest rate that holds a latency target.
@@ -144,18 +161,18 @@ impl fmt::Display for Family {
 
 impl Cell {
     /// A cell with no rounds yet, of a server that nothing is known about.
-    pub fn new(label: &str, program: Program, point: Layer) -> Self {
+    pub fn new(label: &str, program: Program) -> Self {
         Self {
-            model: label.to_owned(),
+            label: label.to_owned(),
             family: Family::External,
             traits: None,
             costs_unknown: None,
-            point,
-            summary: Summary::default(),
             program,
             settings: None,
+            missing_features: Vec::new(),
             build: None,
             failure: None,
+            unavailable: None,
             probe_faults: Vec::new(),
             limit_reached: None,
             replies: Vec::new(),
@@ -172,14 +189,16 @@ impl Cell {
         words.find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
     }
 
-    /// Whether the server had to do without a feature that it uses by default.
-    pub fn lacks_features(&self) -> bool {
-        self.settings
-            .as_ref()
-            .is_some_and(|settings| settings.ends_with(')'))
+    /// Whether the entry takes part in further rounds.
+    pub fn is_running(&self) -> bool {
+        self.failure.is_none() && self.unavailable.is_none()
     }
 
-    /// Whether it is one of the loops that use no runtime.
+    pub fn is_external(&self) -> bool {
+        self.program.model_name().is_none()
+    }
+
+    /// Whether the entry is one of the loops that use no runtime.
     pub fn is_hand_written(&self) -> bool {
         matches!(
             self.program.model_name(),
@@ -187,69 +206,14 @@ impl Cell {
         )
     }
 
-    /// Whether it is a model with no runtime. Those show what the I/O alone costs, and nobody would
-    /// choose one for a service.
+    /// Whether the entry is a model with no runtime. Such a model shows what the I/O alone costs,
+    /// and nobody would choose it for a service.
     pub fn is_control(&self) -> bool {
         self.is_hand_written() || self.family == Family::Blocking
     }
 
-    /// Whether it is a model that waits with io_uring.
+    /// Whether the entry is a model that waits with io_uring.
     pub fn uses_ring(&self) -> bool {
         matches!(self.family, Family::Completion | Family::Hybrid)
-    }
-
-    /// Each worker's share of the workers' CPU time in a round, the busiest first. `None` unless the
-    /// server has several workers, and those are the threads that did its work.
-    pub fn worker_shares(&self, round: &Round) -> Option<Vec<f64>> {
-        let workers: usize = self.setting("workers")?.parse().ok()?;
-        if workers < 2 || self.family == Family::Blocking {
-            return None;
-        }
-        let mut seconds = Vec::from_iter(round.server.thread_seconds.values().copied());
-        seconds.sort_by(|a, b| b.total_cmp(a));
-        seconds.resize(workers.min(4096), 0.0);
-        let total: f64 = seconds.iter().sum();
-        (total > 0.8 * round.server.cpu_seconds)
-            .then(|| seconds.iter().map(|own| own / total).collect())
-    }
-
-    /// Whether it failed, or had anything else that bars it from winning.
-    pub fn is_faulty(&self) -> bool {
-        !self.summary.faults.is_empty()
-    }
-
-    pub fn total(&self, of: impl Fn(&Round) -> f64) -> f64 {
-        self.rounds.iter().map(of).sum()
-    }
-
-    /// The sum of something over the rounds, per request; `None` if any round lacks it.
-    pub fn per_request(&self, of: impl Fn(&Round) -> Option<f64>) -> Option<f64> {
-        let requests = self.total(|round| round.measurement.tally.requests as f64);
-        Some(self.rounds.iter().map(of).sum::<Option<f64>>()? / requests).filter(|_| requests > 0.0)
-    }
-
-    /// One of the rounds' histograms, pooled.
-    pub fn pooled(&self, of: impl Fn(&Histograms) -> Option<&Histogram>) -> Histogram {
-        let mut pooled = Histogram::default();
-        self.rounds
-            .iter()
-            .filter_map(|round| of(&round.measurement.tally.histograms))
-            .for_each(|histogram| pooled.add(histogram));
-        pooled
-    }
-
-    /// The share of the timed TLS handshakes that resumed a session, if there were any.
-    pub fn resumed_share(&self) -> Option<f64> {
-        let all = self.total(|round| round.measurement.tally.histograms.handshake.len() as f64);
-        (all > 0.0).then(|| self.total(|round| round.measurement.tally.resumed as f64) / all)
-    }
-
-    /// The connections that were opened on the clock, for each request.
-    pub fn connects_per_request(&self) -> Option<f64> {
-        self.per_request(|round| Some(round.measurement.tally.connects as f64))
-    }
-
-    pub fn syscalls_per_request(&self) -> Option<f64> {
-        self.syscalls.as_ref().map(|calls| calls.values().sum())
     }
 }

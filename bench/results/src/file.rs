@@ -1,74 +1,220 @@
-//! Opens a results file of any released format.
+//! `results.json`: the plan, the measurements and the analysis, merged by point and by cell.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use ioduel_sys::units::Usage;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::analysis::{Comparison, Mirror};
+use crate::answer::Answer;
+use crate::cell::Cell;
+use crate::measurements::{Measurements, PointRecord};
+use crate::metric::Metric;
 use crate::migrate;
+use crate::plan::{Plan, Workload};
 use crate::results::Results;
+use crate::scenario::{Layer, Program};
 use crate::secrets::Secrets;
-use crate::stats;
+use crate::summary::Summary;
 
-/// The version of the results file's format that this build writes and reads.
+/// The version of the file's format that this build writes and reads.
 pub const FORMAT: u64 = 1;
 
-impl Results {
-    /// Reads a file, removes any credentials from it, and redoes its statistics from the raw rounds.
-    pub fn open(path: &Path) -> Result<Self, Usage> {
-        #[derive(Deserialize)]
-        struct Preamble {
-            format: u64,
-            #[serde(default)]
-            command: Value,
-            #[serde(default)]
-            scenario: Value,
-        }
-        let wrong = |error: &dyn std::fmt::Display| Usage(format!("{}: {error}", path.display()));
-        let unreadable = |error: serde_json::Error| {
-            let what = if error.is_eof() {
-                "the file is cut short"
-            } else {
-                "not an ioduel results file"
-            };
-            wrong(&format_args!("{what}: {error}"))
-        };
-        let path = if path.is_dir() {
-            &path.join("results.json")
-        } else {
-            path
-        };
-        let file = std::fs::File::open(path).map_err(|error| wrong(&error))?;
-        let mut input = Tee {
-            file,
-            copy: Vec::new(),
-        };
-        let Preamble {
-            format,
-            command,
-            scenario,
-        } = serde_json::from_reader(BufReader::new(&mut input)).map_err(unreadable)?;
-        if format != FORMAT {
-            return Err(wrong(&format_args!(
-                "it has format {format}, and this ioduel reads format {FORMAT}; upgrade ioduel"
-            )));
-        }
-        let command = Vec::deserialize(command).map_err(unreadable)?;
-        let json = String::from_utf8(input.copy).map_err(|error| wrong(&error))?;
-        // The values are forgotten afterwards. If a repeat used them, it would run parts of commands
-        // that it had not shown to the user.
-        let mut secrets = Secrets::default();
-        let concealed = secrets.conceal_results(&json, &scenario.to_string(), &command);
-        drop(json);
-        let mut results: Self = serde_json::from_str(&concealed).map_err(unreadable)?;
-        drop(concealed);
-        results.command = secrets.conceal_command_line(&command);
-        migrate::fill_in(&mut results);
-        (0..results.points.len()).for_each(|index| stats::summarise(&mut results, index));
-        Ok(results)
+/// An entry that cannot run at some points, and why.
+#[derive(Deserialize, Serialize)]
+struct Unavailable {
+    model: String,
+    reason: String,
+    /// The keys of those points. Older files have none, and there the entry missed every point.
+    #[serde(default)]
+    points: Vec<Layer>,
+}
+
+/// A cell or a comparison, with the key of its point.
+#[derive(Deserialize, Serialize)]
+struct AtPoint<K, T> {
+    point: K,
+    #[serde(flatten)]
+    item: T,
+}
+
+pub fn write(results: &Results, out: impl Write) -> serde_json::Result<()> {
+    #[derive(Serialize)]
+    struct File<'a> {
+        format: u64,
+        #[serde(flatten)]
+        plan: &'a Plan,
+        #[serde(flatten)]
+        measurements: &'a Measurements,
+        answer: &'a Answer,
+        unavailable: Vec<Unavailable>,
+        points: Vec<Point<'a>>,
+        cells: Vec<AtPoint<&'a Layer, AnalysedCell<'a>>>,
+        comparisons: Vec<AtPoint<&'a Layer, &'a Comparison>>,
     }
+    #[derive(Serialize)]
+    struct Point<'a> {
+        #[serde(flatten)]
+        workload: &'a Workload,
+        title: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        judged: Option<&'a Metric>,
+        #[serde(flatten)]
+        record: &'a PointRecord,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        mirror: Option<&'a Mirror>,
+    }
+    #[derive(Serialize)]
+    struct AnalysedCell<'a> {
+        #[serde(flatten)]
+        summary: &'a Summary,
+        #[serde(flatten)]
+        cell: &'a Cell,
+    }
+
+    let mut file = File {
+        format: FORMAT,
+        plan: &results.plan,
+        measurements: &results.measurements,
+        answer: &results.analysis.answer,
+        unavailable: Vec::new(),
+        points: Vec::new(),
+        cells: Vec::new(),
+        comparisons: Vec::new(),
+    };
+    for id in 0..results.plan.points.len() {
+        let view = results.point(id);
+        let (workload, point) = (view.workload, &view.workload.key);
+        file.points.push(Point {
+            workload,
+            title: workload.title(),
+            judged: (!workload.probe).then_some(&workload.metric),
+            record: view.record,
+            mirror: view.analysis.mirror.as_ref(),
+        });
+        let comparisons = view.analysis.comparisons.iter();
+        file.comparisons
+            .extend(comparisons.map(|item| AtPoint { point, item }));
+        for (cell, summary) in view.record.cells.iter().zip(&view.analysis.summaries) {
+            if let Some(reason) = &cell.unavailable {
+                list_unavailable(&mut file.unavailable, &cell.label, reason, point);
+            } else {
+                let item = AnalysedCell { summary, cell };
+                file.cells.push(AtPoint { point, item });
+            }
+        }
+    }
+    serde_json::to_writer(out, &file)
+}
+
+fn list_unavailable(list: &mut Vec<Unavailable>, label: &str, reason: &str, point: &Layer) {
+    let is_same = |known: &&mut Unavailable| known.model == label && known.reason == reason;
+    match list.iter_mut().find(is_same) {
+        Some(known) => known.points.push(point.clone()),
+        None => list.push(Unavailable {
+            model: label.to_owned(),
+            reason: reason.to_owned(),
+            points: vec![point.clone()],
+        }),
+    }
+}
+
+/// A point as any release stored it.
+#[derive(Deserialize)]
+pub(crate) struct StoredPoint {
+    #[serde(flatten)]
+    pub workload: Workload,
+    #[serde(flatten)]
+    pub record: PointRecord,
+    #[serde(flatten)]
+    pub older: migrate::OlderFields,
+}
+
+/// Reads a file, or the one in a run's folder, and removes any credentials from it. The stored
+/// analysis is not read, since it follows from the other two values.
+pub fn read(path: &Path) -> Result<(Plan, Measurements), Usage> {
+    #[derive(Deserialize)]
+    struct Lists {
+        unavailable: Vec<Unavailable>,
+        points: Vec<StoredPoint>,
+        cells: Vec<AtPoint<Layer, Cell>>,
+    }
+    let failed = |error: &dyn std::fmt::Display| Usage(format!("{}: {error}", path.display()));
+    let parse = || -> anyhow::Result<_> {
+        let (json, command) = read_without_secrets(path)?;
+        let plan: Plan = serde_json::from_str(&json)?;
+        let measurements: Measurements = serde_json::from_str(&json)?;
+        let lists: Lists = serde_json::from_str(&json)?;
+        Ok((Plan { command, ..plan }, measurements, lists))
+    };
+    let (mut plan, mut measurements, mut lists) =
+        parse().map_err(|error| match error.downcast_ref::<serde_json::Error>() {
+            Some(error) if error.is_eof() => failed(&format!("the file is cut short: {error}")),
+            Some(error) => failed(&format!("not an ioduel results file: {error}")),
+            None => failed(&error),
+        })?;
+
+    migrate::points(&mut plan, &measurements, &mut lists.points);
+    for AtPoint { point, mut item } in lists.cells {
+        migrate::cell(&mut item);
+        let mut points = lists.points.iter_mut();
+        let found = points.find(|stored| stored.workload.key == point);
+        let unlisted = || failed(&"not an ioduel results file: a cell's point is not listed");
+        found.ok_or_else(unlisted)?.record.cells.push(item);
+    }
+    for mut stored in lists.points {
+        for missing in &lists.unavailable {
+            let is_listed = |cell: &Cell| cell.label == missing.model;
+            if (missing.points.is_empty() || missing.points.contains(&stored.workload.key))
+                && !stored.record.cells.iter().any(is_listed)
+            {
+                let (model, build) = (missing.model.clone(), None);
+                stored.record.cells.push(Cell {
+                    unavailable: Some(missing.reason.clone()),
+                    ..Cell::new(&missing.model, Program::Model { model, build })
+                });
+            }
+        }
+        plan.points.push(stored.workload);
+        measurements.points.push(stored.record);
+    }
+    Ok((plan, measurements))
+}
+
+/// Returns the file's text and its command line, both with placeholders for their credentials.
+fn read_without_secrets(path: &Path) -> anyhow::Result<(String, Vec<String>)> {
+    #[derive(Deserialize)]
+    struct Preamble {
+        format: u64,
+        #[serde(default)]
+        command: Value,
+        #[serde(default)]
+        scenario: Value,
+    }
+    let file = if path.is_dir() {
+        std::fs::File::open(path.join("results.json"))?
+    } else {
+        std::fs::File::open(path)?
+    };
+    let mut input = Tee {
+        file,
+        copy: Vec::new(),
+    };
+    let preamble: Preamble = serde_json::from_reader(BufReader::new(&mut input))?;
+    anyhow::ensure!(
+        preamble.format == FORMAT,
+        "it has format {}, and this ioduel reads format {FORMAT}; upgrade ioduel",
+        preamble.format
+    );
+    let command = Vec::deserialize(preamble.command)?;
+    // The values are forgotten afterwards. If a repeat used them, it would run parts of commands
+    // that it had not shown to the user.
+    let mut secrets = Secrets::default();
+    let json = String::from_utf8(input.copy)?;
+    let json = secrets.conceal_results(&json, &preamble.scenario.to_string(), &command);
+    Ok((json, secrets.conceal_command_line(&command)))
 }
 
 /// Keeps a copy of all that is read. The input is parsed twice, and a pipe can be read only once.

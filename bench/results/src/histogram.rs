@@ -64,6 +64,22 @@ pub struct Percentiles {
     pub max: Option<f64>,
 }
 
+impl Percentiles {
+    /// The same times, each shorter by `micros`.
+    pub fn minus(self, micros: f64) -> Self {
+        let shorter = |time: Option<f64>| time.map(|time| time - micros);
+        Self {
+            mean: shorter(self.mean),
+            p50: shorter(self.p50),
+            p90: shorter(self.p90),
+            p99: shorter(self.p99),
+            p99_9: shorter(self.p99_9),
+            p99_99: shorter(self.p99_99),
+            max: shorter(self.max),
+        }
+    }
+}
+
 impl Default for Histogram {
     fn default() -> Histogram {
         Histogram(Representation::Packed(Packed::default()))

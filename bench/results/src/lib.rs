@@ -1,46 +1,55 @@
-//! What a run of `ioduel compare` stores, and what the statistics make of it. The statistics are a
-//! pure function of the file.
+//! The three values of a run, and the file that stores them: the [`Plan`] that is fixed before the
+//! first round, the [`Measurements`] that the rounds add to, and the [`Analysis`] of both.
 //!
-//! This crate serves ioduel's own crates. The file's format is stable; these items may change.
+//! This crate holds data and its wording, and no statistics; `ioduel-analysis` has those. The
+//! file's format is stable, and the items here may change.
 
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
-mod ask;
+mod analysis;
+mod answer;
 mod cell;
-mod comparison;
 mod costs;
-mod file;
+pub mod file;
+pub mod format;
 mod histogram;
 mod interval;
 mod machine;
+mod measurements;
 mod metric;
 mod migrate;
+pub mod naming;
+mod note;
+mod plan;
 mod profile;
+mod question;
 mod reply;
 mod results;
 mod scenario;
 pub mod secrets;
 mod spelling;
-pub mod stats;
 mod summary;
 mod tally;
-mod workload;
 
-pub use ask::{Ask, Change};
-pub use cell::{Cell, Family, Round, SloRate, Tls, Traits};
-pub use comparison::{Comparison, Verdict};
+pub use analysis::{Analysis, Comparison, Gate, GateOutcome, Mirror, PointAnalysis, Verdict};
+pub use answer::{Absence, Answer, Column, Field, Row, Table};
+pub use cell::{Cell, Family, Round, SloRate, Tls, Traits, TurnRecord};
 pub use costs::{Cores, Costs, Memory, UpstreamCosts};
-pub use file::FORMAT;
 pub use histogram::{Histogram, Percentiles};
-pub use interval::{ALPHA, Interval};
+pub use interval::Interval;
 pub use machine::{Environment, Facts, Machine};
+pub use measurements::{Background, Measurements, PointRecord};
 pub use metric::{Metric, Percentile, Times, Unit};
+pub use note::{Importance, Note, Problem};
+pub use plan::{
+    MirrorRoles, Plan, PointId, ROUNDS_TO_SAMPLE_PLACEMENT, Slo, UpstreamPlace, Workload,
+};
 pub use profile::{PARTS, Profile};
+pub use question::{Change, Question};
 pub use reply::{Body, Check, Lengths, Reply, Sample};
-pub use results::{Results, Unavailable};
-pub use scenario::{Layer, Part, Program, Scenario};
+pub use results::{CellView, PointView, Results};
+pub use scenario::{Layer, Part, Program, Scenario, normalised};
 pub use spelling::nearest;
-pub use summary::{Contention, Limit, Pauses, Side, Stalls, Summary};
+pub use summary::{Contention, Limit, Pauses, ResourceUsage, Side, Stalls, Summary};
 pub use tally::{Histograms, Holdup, Measurement, Tally, is_refusal};
-pub use workload::{Background, Mirror, ROUNDS_TO_SAMPLE_PLACEMENT, Slo, UpstreamPlace, Workload};

@@ -16,6 +16,17 @@ pub struct Environment {
     pub load_hosts: Vec<Facts>,
 }
 
+impl Environment {
+    /// A property of the server's host.
+    pub fn fact(&self, name: &str) -> Option<&str> {
+        self.facts.get(name)?.as_deref()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.fact("network") == Some("loopback")
+    }
+}
+
 /// What basic operations cost on the server's host, measured before the first round.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Machine {

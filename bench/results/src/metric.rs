@@ -67,8 +67,8 @@ macro_rules! metrics {
 }
 
 metrics! {
-    Rate "rate" "rate" PerSecond,
-    SloRate "slo_rate" "rate within the target" PerSecond,
+    Rate "rate" "throughput" PerSecond,
+    SloRate "slo_rate" "throughput within the target" PerSecond,
     Cpu "cpu_us_per_request" "CPU per request" Micros,
     CpuPerDelivery "cpu_us_per_delivery" "CPU per delivery" Micros,
     CpuPerRead "cpu_us_per_read" "CPU per read" Micros,
@@ -81,7 +81,7 @@ metrics! {
     UserBytesPerConnection "user_bytes_per_connection" "user memory per connection" Bytes,
     KernelBytesPerConnection "kernel_bytes_per_connection" "kernel memory per connection" Bytes,
     BytesPerConnection "bytes_per_connection" "memory per connection" Bytes,
-    BytesPerMillion "bytes_per_million" "memory for a million" Bytes,
+    BytesPerMillion "bytes_per_million" "memory for a million connections" Bytes,
 }
 
 impl Percentile {
@@ -163,14 +163,20 @@ impl Metric {
         }
     }
 
-    /// Its name in a sentence.
+    /// The metric's name in a sentence or a table's title.
     pub fn label(&self) -> String {
-        match self {
-            Self::Latency(Times::All, percentile) => percentile.to_string(),
-            Self::Latency(Times::Late, percentile) => format!("{percentile} lateness"),
-            Self::Latency(Times::FirstByte, percentile) => format!("first-byte {percentile}"),
-            Self::Latency(times, percentile) => format!("{} {percentile}", times.prefix()),
-            _ => self.plain().map_or("", |plain| plain.2).to_owned(),
+        let Self::Latency(times, at) = self else {
+            return self.plain().map_or("", |plain| plain.2).to_owned();
+        };
+        match times {
+            Times::All => format!("{at} latency"),
+            Times::Typical => format!("typical {at} latency"),
+            Times::Connect => format!("{at} time to connect"),
+            Times::Handshake => format!("{at} handshake time"),
+            Times::Delivery => format!("{at} delivery time"),
+            Times::FirstByte => format!("{at} time to the first byte"),
+            Times::Late => format!("{at} timer lateness"),
+            Times::Request(name) => format!("{at} latency of \"{name}\" requests"),
         }
     }
 
@@ -178,7 +184,7 @@ impl Metric {
         self.plain().map_or(Unit::Micros, |plain| plain.3)
     }
 
-    /// Whether it is the server's CPU time for some unit of work.
+    /// Whether the metric is the server's CPU time for some unit of work.
     pub fn is_cpu_time(&self) -> bool {
         matches!(self, Self::Cpu | Self::CpuPerDelivery | Self::CpuPerRead)
     }

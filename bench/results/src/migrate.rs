@@ -1,53 +1,83 @@
-//! Fills in what the files of earlier releases did not record.
+//! Converts what the files of earlier releases recorded differently, or not at all.
 
 use serde::Deserialize;
 
-use crate::ask::Ask;
-use crate::cell::Traits;
+use crate::cell::{Cell, Traits};
+use crate::file::StoredPoint;
+use crate::measurements::Measurements;
 use crate::metric::Metric;
-use crate::results::Results;
+use crate::plan::Plan;
+use crate::question::Question;
 
-/// Run it once, on a file that has just been read.
-pub fn fill_in(results: &mut Results) {
-    for cell in &mut results.cells {
-        if cell.traits.is_none() {
-            cell.traits = cell.program.model_name().map(first_traits);
+/// The fields of a stored point that only a migration reads.
+#[derive(Deserialize)]
+pub struct OlderFields {
+    title: String,
+    /// The third release chose this metric after the rounds. The first two did not have it.
+    judged: Option<Metric>,
+    /// The first two releases counted their interim tests, in place of `error_share`.
+    looks: Option<u32>,
+}
+
+pub fn points(plan: &mut Plan, measurements: &Measurements, points: &mut [StoredPoint]) {
+    let has_judged = |point: &StoredPoint| point.workload.probe || point.older.judged.is_some();
+    if !points.iter().any(has_judged) {
+        from_first_two_releases(plan, measurements, points);
+    }
+    for point in points {
+        let (workload, older) = (&mut point.workload, &mut point.older);
+        if workload.description.is_empty() {
+            workload.description = older.title.split(", ").map(str::to_owned).collect();
         }
+        if let Some(judged) = older.judged.take() {
+            workload.metric = judged;
+        }
+        workload.uses_log |= !point.record.bare_sync_us.is_empty();
     }
-    let is_current = results
-        .points
-        .iter()
-        .any(|point| point.probe || point.judged.is_some());
-    if is_current {
-        return;
-    }
-    if results.scenario.name == "peers" {
-        results.scenario.asks = vec![Ask {
+}
+
+fn from_first_two_releases(
+    plan: &mut Plan,
+    measurements: &Measurements,
+    points: &mut [StoredPoint],
+) {
+    if plan.scenario.name == "peers" {
+        plan.scenario.questions = vec![Question {
             peers: Some(true),
-            ..Ask::default()
+            ..Question::default()
         }];
     }
-    let settings = &results.scenario.settings;
-    let named = settings
-        .get("metric")
-        .and_then(|name| Metric::deserialize(name).ok());
-    let has_gate = settings.contains_key("fail-over");
-    let only_searches = results.points.iter().all(|point| point.slo.is_some());
-    let has_files = results.environment.facts.contains_key("file_system");
-    for point in &mut results.points {
-        // Each look at the intervals spent half of the remaining chance of error.
-        point.error_share = (point.looks.take()).map(|looks| 0.5f64.powi(looks.min(20) as i32));
-        point.metric_is_named = named.as_ref() == Some(&point.metric);
-        point.uses_files = has_files;
-        point.gated = has_gate
+    let named = plan.scenario.settings.get("metric");
+    let named = named.and_then(|name| Metric::deserialize(name).ok());
+    let only_searches = points.iter().all(|point| point.workload.slo.is_some());
+    for point in points {
+        // Each interim test spent half of the remaining chance of error.
+        let tests = point.older.looks;
+        point.record.error_share = tests.map(|tests| 0.5f64.powi(tests.min(20) as i32));
+        let workload = &mut point.workload;
+        workload.metric_is_named = named.as_ref() == Some(&workload.metric);
+        workload.uses_files = measurements.environment.facts.contains_key("file_system");
+        workload.gated = plan.scenario.fail_over().is_some()
             && match &named {
-                Some(metric) => metric.applies(point),
-                None => only_searches || !point.open_loop,
+                Some(metric) => workload.can_judge(metric),
+                None => only_searches || !workload.open_loop,
             };
     }
 }
 
-/// The models' traits in the releases whose files do not hold them.
+pub fn cell(cell: &mut Cell) {
+    if cell.traits.is_none() {
+        cell.traits = cell.program.model_name().map(first_traits);
+    }
+    // The first three releases listed the missing features only at the end of `settings`.
+    let listed = (cell.settings.as_deref())
+        .and_then(|settings| settings.strip_suffix(')')?.rsplit_once(": "));
+    if let Some((_, features)) = listed {
+        cell.missing_features = features.split(", ").map(str::to_owned).collect();
+    }
+}
+
+/// The models' traits in the first release.
 fn first_traits(model: &str) -> Traits {
     let twin = match model {
         "poll" | "select" | "uring" => Some("epoll"),

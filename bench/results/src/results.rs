@@ -1,123 +1,134 @@
-//! A whole run.
+//! A whole run, and views that join its three values by point and by cell.
 
-use serde::{Deserialize, Serialize};
-
+use crate::analysis::{Analysis, Comparison, PointAnalysis};
 use crate::cell::Cell;
-use crate::comparison::Comparison;
-use crate::machine::{Environment, Machine};
+use crate::measurements::{Measurements, PointRecord};
 use crate::metric::Metric;
-use crate::scenario::{Layer, Scenario};
-use crate::workload::Workload;
+use crate::plan::{Plan, PointId, Workload};
+use crate::summary::{Limit, Summary};
 
-/// The contents of `results.json`: what was run and where, every round, and the statistics.
-#[derive(Default, Deserialize, Serialize)]
 pub struct Results {
-    pub format: u64,
-    /// False after an interrupt or a crash: the rounds here are whole, and later ones are missing.
-    pub finished: bool,
-    pub started: String,
-    pub command: Vec<String>,
-    pub seed: u64,
-    pub environment: Environment,
-    #[serde(default)]
-    pub machine: Option<Machine>,
-    /// Rounds that were run again, as the run was suspended in them.
-    #[serde(default)]
-    pub redone_rounds: u64,
-    /// The scenario as it was run: the file with the flags applied.
-    pub scenario: Scenario,
-    /// What the run had to change, and what it could not measure.
-    pub notes: Vec<String>,
-    pub unavailable: Vec<Unavailable>,
-    pub points: Vec<Workload>,
-    pub cells: Vec<Cell>,
-    pub comparisons: Vec<Comparison>,
+    pub plan: Plan,
+    pub measurements: Measurements,
+    pub analysis: Analysis,
 }
 
-/// An entry that could not run at some points, and why.
-#[derive(Deserialize, Serialize)]
-pub struct Unavailable {
-    pub model: String,
-    pub reason: String,
-    /// The points that it missed. Empty in older files, where it missed all.
-    #[serde(default)]
-    pub points: Vec<Layer>,
+/// One point, as it was planned, measured and analysed.
+#[derive(Clone, Copy)]
+pub struct PointView<'a> {
+    pub id: PointId,
+    pub workload: &'a Workload,
+    pub record: &'a PointRecord,
+    pub analysis: &'a PointAnalysis,
 }
 
-impl Unavailable {
-    pub fn is_at(&self, workload: &Workload) -> bool {
-        self.points.is_empty() || self.points.contains(&workload.point)
-    }
+/// One entry at one point.
+#[derive(Clone, Copy)]
+pub struct CellView<'a> {
+    pub point: PointView<'a>,
+    pub cell: &'a Cell,
+    pub summary: &'a Summary,
 }
 
 impl Results {
+    pub fn point(&self, id: PointId) -> PointView<'_> {
+        PointView::new(
+            &self.plan,
+            &self.measurements,
+            &self.analysis.points[id],
+            id,
+        )
+    }
+
     /// Every point but the probes.
-    pub fn shown_points(&self) -> impl Iterator<Item = &Workload> {
-        self.points.iter().filter(|workload| !workload.probe)
+    pub fn points(&self) -> Vec<PointView<'_>> {
+        PointView::shown(&self.plan, &self.measurements, &self.analysis.points)
     }
 
-    /// The cells of [`Self::shown_points`], each with its point.
-    pub fn shown_cells(&self) -> impl Iterator<Item = (&Workload, &Cell)> {
-        self.shown_points()
-            .flat_map(|workload| self.cells_of(workload).map(move |cell| (workload, cell)))
+    /// The cells of [`Self::points`].
+    pub fn cells(&self) -> impl Iterator<Item = CellView<'_>> {
+        self.points().into_iter().flat_map(PointView::cells)
+    }
+}
+
+impl<'a> PointView<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        measurements: &'a Measurements,
+        analysis: &'a PointAnalysis,
+        id: PointId,
+    ) -> Self {
+        Self {
+            id,
+            workload: &plan.points[id],
+            record: &measurements.points[id],
+            analysis,
+        }
     }
 
-    /// The comparisons of one metric at one point.
-    pub fn comparisons_of<'a>(
-        &'a self,
-        workload: &'a Workload,
-        metric: &Metric,
-    ) -> impl Iterator<Item = &'a Comparison> + use<'a> {
-        let metric = metric.clone();
-        (self.comparisons.iter())
-            .filter(move |pair| pair.metric == metric && pair.point == workload.point)
-    }
-
-    pub fn cells_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Cell> {
-        self.cells
-            .iter()
-            .filter(|cell| cell.point == workload.point)
-    }
-
-    /// The cells that have figures.
-    pub fn measured<'a>(&'a self, workload: &'a Workload) -> Vec<&'a Cell> {
-        self.cells_of(workload)
-            .filter(|cell| !cell.rounds.is_empty())
+    /// Every point but the probes.
+    pub fn shown(
+        plan: &'a Plan,
+        measurements: &'a Measurements,
+        analysed: &'a [PointAnalysis],
+    ) -> Vec<Self> {
+        (analysed.iter().enumerate())
+            .map(|(id, analysis)| Self::new(plan, measurements, analysis, id))
+            .filter(|point| !point.workload.probe)
             .collect()
     }
 
-    pub fn cell<'a>(&'a self, workload: &'a Workload, model: &str) -> Option<&'a Cell> {
-        self.cells_of(workload).find(|cell| cell.model == model)
+    pub fn cells(self) -> impl Iterator<Item = CellView<'a>> {
+        let cells = self.record.cells.iter().zip(&self.analysis.summaries);
+        cells.map(move |(cell, summary)| CellView {
+            point: self,
+            cell,
+            summary,
+        })
     }
 
-    /// The shown points of each part, in order.
-    pub fn parts(&self) -> Vec<Vec<&Workload>> {
-        let mut parts: Vec<Vec<&Workload>> = Vec::new();
-        for workload in self.shown_points() {
-            match parts.iter_mut().find(|part| part[0].part == workload.part) {
-                Some(part) => part.push(workload),
-                None => parts.push(vec![workload]),
-            }
-        }
-        parts
+    pub fn cell(self, label: &str) -> Option<CellView<'a>> {
+        self.cells().find(|cell| cell.label() == label)
     }
 
-    /// Records that an entry cannot run at a point.
-    pub fn miss(&mut self, model: &str, reason: &str, point: &Layer) {
-        let is_known = |known: &Unavailable| known.model == model && known.reason == reason;
-        match self.unavailable.iter_mut().find(|known| is_known(known)) {
-            Some(known) => known.points.push(point.clone()),
-            None => self.unavailable.push(Unavailable {
-                model: model.to_owned(),
-                reason: reason.to_owned(),
-                points: vec![point.clone()],
-            }),
-        }
+    /// The cells that have at least one round.
+    pub fn measured(self) -> Vec<CellView<'a>> {
+        self.cells().filter(|cell| cell.is_measured()).collect()
     }
 
-    pub fn note(&mut self, note: String) {
-        if !self.notes.contains(&note) {
-            self.notes.push(note);
-        }
+    /// The baseline, or the first measured entry if the baseline has no rounds.
+    pub fn baseline(self) -> Option<CellView<'a>> {
+        let named = self.cell(&self.workload.baseline);
+        let first = || self.cells().find(|cell| cell.is_measured());
+        named.filter(|cell| cell.is_measured()).or_else(first)
+    }
+
+    pub fn comparison(self, a: &str, b: &str, metric: &Metric) -> Option<&'a Comparison> {
+        let mut comparisons = self.analysis.comparisons.iter();
+        comparisons.find(|pair| pair.a == a && pair.b == b && pair.metric == *metric)
+    }
+}
+
+impl<'a> CellView<'a> {
+    pub fn label(self) -> &'a str {
+        &self.cell.label
+    }
+
+    pub fn is_measured(self) -> bool {
+        !self.cell.rounds.is_empty()
+    }
+
+    /// Whether the entry failed, or had anything else that bars it from winning.
+    pub fn is_faulty(self) -> bool {
+        !self.summary.faults.is_empty()
+    }
+
+    /// Whether the entry, or its disk, fell behind an offered rate that the generator could send.
+    pub fn is_overloaded(self) -> bool {
+        self.point.record.offered_rate.is_some()
+            && matches!(
+                self.summary.bottleneck,
+                Some(Limit::Server | Limit::Both | Limit::Disk | Limit::Neither)
+            )
     }
 }

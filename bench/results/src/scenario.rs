@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use ioduel_sys::units::{Count, Percent, Size, Span};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::ask::Ask;
+use crate::question::Question;
 
 /// Settings by key, as a file or the command line gave them. A list under a key that can be swept
 /// is an axis.
@@ -24,7 +25,39 @@ pub struct Scenario {
     #[serde(default, rename = "part")]
     pub parts: Vec<Part>,
     #[serde(default, rename = "answer", skip_serializing_if = "Vec::is_empty")]
-    pub asks: Vec<Ask>,
+    pub questions: Vec<Question>,
+}
+
+impl Scenario {
+    /// The name of the part at `index`. Where there are several, one without a name gets a number.
+    pub fn part_name(&self, index: usize) -> String {
+        match &self.parts[index].name {
+            name if name.is_empty() && self.parts.len() > 1 => format!("part {}", index + 1),
+            name => name.clone(),
+        }
+    }
+
+    /// The percentage of `--fail-over`, if the run is a gate.
+    pub fn fail_over(&self) -> Option<f64> {
+        let given = self.settings.get("fail-over")?;
+        Some(Percent::deserialize(given).ok()?.0)
+    }
+}
+
+/// One spelling for a setting that a flag and a file may write differently, such as `8k` and `8000`.
+pub fn normalised(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(normalised).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (key.clone(), normalised(value)))
+            .collect(),
+        _ => Count::deserialize(value)
+            .map(|count| count.0.into())
+            .or_else(|_| Size::deserialize(value).map(|size| size.0.into()))
+            .or_else(|_| Span::deserialize(value).map(|span| span.to_string().into()))
+            .unwrap_or_else(|_| value.clone()),
+    }
 }
 
 /// One `[[part]]` of a scenario. Its settings override the scenario's own.

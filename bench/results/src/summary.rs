@@ -1,32 +1,33 @@
-//! What the statistics make of one cell.
+//! What the analysis makes of one cell's rounds.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use crate::format;
 use crate::histogram::Percentiles;
 use crate::interval::Interval;
-use crate::metric::Percentile;
+use crate::metric::{Metric, Percentile, Times};
 
-/// What the statistics make of a cell's rounds.
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
+/// One entry's figures at one point. The file leaves out those that only reports use.
+#[derive(Default, Serialize)]
 pub struct Summary {
     pub rate: Option<Interval>,
     pub cpu_us_per_request: Option<Interval>,
     pub slo_rate: Option<Interval>,
-    /// Pooled over the rounds, for display.
+    /// The percentiles of all requests of all rounds.
     pub latency_us: Percentiles,
-    /// Each percentile in the median short window of a round; over the rounds, the geometric mean.
-    /// Open loop only.
+    /// In open loop, each percentile in a round's median window, averaged over the rounds.
     pub typical_us: Percentiles,
     pub stalls: Option<Stalls>,
     pub pauses: Option<Pauses>,
     /// From this percentile up, `latency_us` shows the machine's stalls and not the server.
     pub machine_tail: Option<Percentile>,
     pub contention: Option<Contention>,
+    /// The requests that got no reply, by kind of error.
     pub errors: BTreeMap<String, u64>,
-    /// What held the rate back, whether or not other work did too. It is never `Contended`.
+    /// What limited the rate. It is never `Contended`.
     pub bottleneck: Option<Limit>,
     /// `bottleneck`, or `Contended` where there was contention.
     pub limited_by: Option<Limit>,
@@ -34,12 +35,66 @@ pub struct Summary {
     pub server_busy: Option<f64>,
     pub load_busy: Option<f64>,
     pub upstream_busy: Option<f64>,
-    /// What went wrong with the entry, in words. Any fault bars it from winning.
+    /// What went wrong with the entry, in words. Any fault bars the entry from winning.
     pub faults: Vec<String>,
+    /// The replies with a status from 400 on.
+    #[serde(skip)]
+    pub refusals: u64,
+    /// The figure of each metric that the point compares or shows.
+    #[serde(skip)]
+    pub figures: Vec<(Metric, Interval)>,
+    /// The percentiles of each kind of time that was measured.
+    #[serde(skip)]
+    pub distributions: Vec<(Times, Percentiles)>,
+    /// In open loop, how late the load generator sent its requests.
+    #[serde(skip)]
+    pub send_delay_us: Percentiles,
+    #[serde(skip)]
+    pub usage: ResourceUsage,
+    /// The replies in each whole second, with the rounds end to end.
+    #[serde(skip)]
+    pub replies_per_second: Vec<u64>,
+}
+
+impl Summary {
+    pub fn figure(&self, metric: &Metric) -> Option<Interval> {
+        let found = self.figures.iter().find(|(known, _)| known == metric);
+        found.map(|(_, figure)| *figure)
+    }
+
+    pub fn distribution(&self, times: &Times) -> Option<&Percentiles> {
+        let found = self.distributions.iter().find(|(known, _)| known == times);
+        found.map(|(_, percentiles)| percentiles)
+    }
+
+    pub fn error_count(&self) -> u64 {
+        let counts = self.errors.values();
+        counts.fold(0, |sum, &count| sum.saturating_add(count))
+    }
+}
+
+/// What a server used of its host. Times and counts are per request, and `None` is not measured.
+#[derive(Default)]
+pub struct ResourceUsage {
+    pub user_us: Option<f64>,
+    pub kernel_us: Option<f64>,
+    /// The server's CPU time plus the load generator's.
+    pub with_load_us: Option<f64>,
+    pub syscalls: Option<f64>,
+    pub context_switches: Option<f64>,
+    pub run_queue_us: Option<f64>,
+    /// This field and the next two are the most that any round had.
+    pub peak_memory_bytes: Option<u64>,
+    pub threads: Option<u64>,
+    pub io_uring_threads: Option<u64>,
+    /// The busiest thread's share of the server's CPU time.
+    pub busiest_thread: Option<f64>,
+    /// With several workers: the mean share of the work of the busiest, of the next, and so on.
+    pub worker_shares: Vec<f64>,
 }
 
 /// What kept an entry's rate from being higher.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Limit {
     Server,
@@ -66,23 +121,29 @@ impl Limit {
     }
 }
 
+impl fmt::Display for Limit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 /// The shares of each side's time that the machine took from it, from 0 to 1.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Stalls {
     pub server: f64,
     pub load: f64,
 }
 
 /// Times at which a server kept its clients waiting, and no stall of the machine was the cause.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Pauses {
     /// Half of the time spent in pauses is in ones no longer than this.
     pub micros: f64,
     pub per_second: f64,
 }
 
-/// What held a cell back from outside.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+/// A disturbance from outside the run that took a large share of one side's time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Contention {
     /// Other programs took this share of a side's cores.
@@ -94,7 +155,7 @@ pub enum Contention {
 }
 
 /// The server's CPUs or the load generator's.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
     Server,
@@ -107,5 +168,20 @@ impl Contention {
         | Self::Hypervisor { side, share }
         | Self::Quota { side, share }) = self;
         (side, share)
+    }
+}
+
+impl fmt::Display for Contention {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = match self {
+            Self::OtherWork { .. } => "other programs",
+            Self::Hypervisor { .. } => "the hypervisor",
+            Self::Quota { .. } => "a CPU quota",
+        };
+        let (side, share) = match self.side_and_share() {
+            (Side::Server, share) => ("server", format::share(share)),
+            (Side::Load, share) => ("load generator", format::share(share)),
+        };
+        write!(formatter, "{cause} took {share} of the {side}'s CPU time")
     }
 }

@@ -161,7 +161,7 @@ pub fn is_refusal(status: &str) -> bool {
 }
 
 /// A tally with the figures that people read off it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Measurement {
     /// Replies per second.
     pub rate: f64,

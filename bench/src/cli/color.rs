@@ -6,7 +6,7 @@ use ioduel_report::Terminal;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Color {
-    /// When to use colour and draw bars; auto obeys NO_COLOR, and uses neither in a pipe
+    /// When to use colour; auto obeys NO_COLOR, and uses none in a pipe
     #[arg(long, value_name = "WHEN", default_value_t)]
     color: clap::ColorChoice,
 }

@@ -6,15 +6,16 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use ioduel_report::{self as report, Format, format};
-use ioduel_results::{Results, secrets};
+use ioduel_analysis::diff;
+use ioduel_report::{self as report, Format};
+use ioduel_results::{format, secrets};
 use ioduel_sys::console::{print, say};
 
 use super::color::Color;
 use super::repeat;
 use super::words::Words;
 use crate::run::{self, Hosts, Outcome, Progress};
-use crate::scenario::{self, Plan, Settings};
+use crate::scenario::{self, Experiment, Settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +24,7 @@ pub struct Args {
     /// Folder for results.json and report.html [default: a new one under results/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Show every table, not only the side-by-side ones and the answer
+    /// Show every table, not only those of the answer
     #[arg(long)]
     detail: bool,
     /// What to print
@@ -50,42 +51,49 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         .as_deref()
         .filter(|source| repeat::is_stored_run(source));
     let stored = stored
-        .map(|path| Results::open(path.as_ref()))
+        .map(|path| ioduel_analysis::open(path.as_ref()))
         .transpose()?;
     let mut scenario = match (&source, &stored) {
         (Some(source), Some(stored)) => repeat::scenario(source, stored, args.trust)?,
         (Some(source), None) => scenario::load(source)?,
         (None, _) => scenario::one_workload(),
     };
-    let notes = scenario::edit(&mut scenario, &args.settings, &args.sweep)?;
+    let is_default = source.as_deref() == Some("default");
+    let notes = scenario::edit(&mut scenario, &args.settings, &args.sweep, is_default)?;
     secrets::conceal_scenario(&mut scenario)?;
-    let mut plan = Plan::new(&scenario)?;
-    plan.notes.extend(notes);
-    let terminal = args.color.terminal(&std::io::stdout());
-    let prints_as_it_goes = args.format == Format::Table && !args.detail;
-    let progress = Progress::new(
-        args.color.terminal(&std::io::stderr()),
-        prints_as_it_goes.then_some(terminal),
-    );
+    let mut experiment = Experiment::new(&scenario)?;
+    experiment.notes.extend(notes);
+    let progress = Progress::new(args.color.terminal(&std::io::stderr()));
     let Outcome {
         results,
         folder,
         aborted,
     } = run::run(
         scenario,
-        &mut plan,
+        &mut experiment,
         &args.hosts,
         args.out.as_deref(),
         progress,
     )?;
     let page = folder.join("report.html");
     if args.format == Format::Table {
-        let rest = match prints_as_it_goes {
-            true => terminal.answer(&results),
-            false => terminal.whole(&results, true),
+        let terminal = args.color.terminal(&std::io::stdout());
+        let mut text = if args.detail {
+            terminal.detail(&results)
+        } else {
+            terminal.screen(&results)
         };
-        let beside = stored.map(|stored| report::repeat::render(&stored, &results));
-        print(rest + &beside.unwrap_or_default() + &terminal.ending(&results, Some(&page)))?;
+        if let Some(stored) = &stored {
+            let changes = diff::between(stored, &results, &diff::Options::default());
+            text += "\n";
+            text += &report::diff::render(
+                (stored, &results),
+                (&changes.answer, None),
+                None,
+                Default::default(),
+            );
+        }
+        print(text + &terminal.ending(&results, Some(&page)))?;
     } else {
         print(report::render(&results, args.format)?)?;
         let terminal = args.color.terminal(&std::io::stderr());
@@ -97,20 +105,21 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     if let Some(error) = aborted {
         return Err(error);
     }
-    let mut failed: Vec<_> = results
-        .cells
-        .iter()
-        .filter(|cell| cell.failure.is_some())
-        .map(|cell| cell.model.clone())
-        .collect();
-    failed.sort();
-    failed.dedup();
+    let cells = || {
+        results
+            .measurements
+            .points
+            .iter()
+            .flat_map(|point| &point.cells)
+    };
+    let failed = cells().filter(|cell| cell.failure.is_some());
+    let failed = format::distinct(failed.map(|cell| &cell.label));
     if !failed.is_empty() {
         bail!("{} failed", format::list(&failed));
     }
-    if results.cells.is_empty() {
+    if cells().all(|cell| cell.unavailable.is_some()) {
         bail!("no entry is available here");
     }
-    let outcome = report::gate::of(&results);
-    Ok(outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.gate.exit_code().into()))
+    let gate = results.analysis.gate.as_ref();
+    Ok(gate.map_or(ExitCode::SUCCESS, |gate| gate.outcome.exit_code().into()))
 }

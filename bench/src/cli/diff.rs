@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use ioduel_analysis::{diff, figure, open};
 use ioduel_report::diff::{self as report, Format};
-use ioduel_results::stats::diff::{self, Scope};
 use ioduel_results::{Metric, Results};
 use ioduel_sys::console::print;
 use ioduel_sys::units::{Percent, Usage};
@@ -39,23 +39,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (old, new) = (Results::open(&args.old)?, Results::open(&args.new)?);
-    let metric = args.metric.as_ref();
-    let scope = match (metric, args.fail_over) {
-        (Some(metric), _) => Scope::Named(metric),
-        (None, Some(_)) => Scope::Gated,
-        (None, None) => Scope::Judged,
-    };
-    let rounds = old
-        .cells
-        .iter()
-        .chain(&new.cells)
-        .flat_map(|cell| &cell.rounds);
-    let groups = rounds.flat_map(|round| round.measurement.tally.histograms.groups.keys());
-    let groups: Vec<_> = groups.map(String::as_str).collect();
-    metric.map_or(Ok(()), |metric| metric.check(&groups))?;
+    let (old, new) = (open(&args.old)?, open(&args.new)?);
+    if let Some(metric) = &args.metric {
+        let tallies = old
+            .cells()
+            .chain(new.cells())
+            .flat_map(|entry| figure::tallies(entry.cell));
+        let requests = tallies.flat_map(|tally| tally.histograms.groups.keys());
+        metric.check(&requests.map(String::as_str).collect::<Vec<_>>())?;
+    }
     // Under a gate, what the new run lacks is the gate's to report.
-    let holds = |run: &Results, label: &str| run.cells.iter().any(|cell| cell.model == label);
+    let holds = |run: &Results, label: &str| run.cells().any(|entry| entry.label() == label);
     let known = |label: &str| {
         label == "none" || holds(&old, label) && (holds(&new, label) || args.fail_over.is_some())
     };
@@ -64,22 +58,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Usage("--control must name an entry that both runs hold".to_owned())
     );
 
-    let margin = args.fail_over.or(args.margin).map(|percent| percent.0);
-    let changes = diff::changes(&old, &new, scope, args.control.as_deref(), margin);
-    let gated = args
-        .fail_over
-        .filter(|_| scope.points(&old).next().is_some());
-    let outcome = gated.map(|percent| report::gate(&old, &new, &changes, scope, percent.0));
+    let options = diff::Options {
+        metric: args.metric,
+        control: args.control,
+        margin: args.fail_over.or(args.margin).map(|percent| percent.0),
+        fail_over: args.fail_over.map(|percent| percent.0),
+    };
+    let diff::Diff { answer, gate } = diff::between(&old, &new, &options);
     print(report::render(
-        &old,
-        &new,
-        &changes,
-        outcome.as_ref(),
+        (&old, &new),
+        (&answer, gate.as_ref()),
+        options.margin,
         args.format,
     ))?;
     ensure!(
-        !changes.is_empty() || outcome.is_some(),
+        !answer.tables.is_empty() || gate.is_some(),
         Usage("the runs have no entry and workload in common that this metric suits".to_owned())
     );
-    Ok(outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.gate.exit_code().into()))
+    Ok(gate.map_or(ExitCode::SUCCESS, |gate| gate.outcome.exit_code().into()))
 }

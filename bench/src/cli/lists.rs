@@ -1,13 +1,13 @@
 //! `ioduel models`, `scenarios` and `doctor`.
 
 use anyhow::Result;
-use ioduel_report::{self as report, Block, Table};
+use ioduel_report::{Block, Grid, Terminal};
 use ioduel_results::{Family, nearest};
 use ioduel_sys::units::Usage;
 use serde_json::json;
 
 use crate::models::{self, Listing};
-use crate::scenario::{self, BUILT_IN, Plan};
+use crate::scenario::{self, BUILT_IN, Experiment};
 use crate::system::doctor;
 
 /// A line that starts with `head`, with `text` wrapped to 80 columns beside it.
@@ -75,7 +75,11 @@ pub fn scenarios(name: Option<&str>) -> Result<String> {
     let mut text = format!("{:17} {:7}  question\n", "scenario", "at most");
     for (name, _) in BUILT_IN {
         let scenario = scenario::load(name)?;
-        let seconds = Plan::new(&scenario)?.longest_time().as_secs().div_ceil(10) * 10;
+        let seconds = Experiment::new(&scenario)?
+            .longest_time()
+            .as_secs()
+            .div_ceil(10)
+            * 10;
         let head = format!("  {name:17} {seconds:3} s  ");
         // Whatever follows the question, such as whose experiment it was, is left to its file.
         let question = scenario.question.unwrap_or_default();
@@ -102,8 +106,11 @@ pub fn doctor() -> Result<String> {
     let remedies = checks
         .iter()
         .filter_map(|check| Some(format!("{}: {}.", check.subject, check.remedy.as_ref()?)));
-    Ok(report::text(&[
-        Block::Table(Table::new(["check", "", "found"], rows)),
+    Ok(Terminal::default().draw(&[
+        Block::Table(Grid {
+            text_columns: 3,
+            ..Grid::new(["check", "", "found"], rows)
+        }),
         Block::List(remedies.collect()),
     ]))
 }

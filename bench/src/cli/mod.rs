@@ -125,7 +125,7 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
             "error: {}",
             redact(&format!("{error:#}"))
                 .lines()
-                .map(ioduel_report::printable)
+                .map(ioduel_results::format::printable)
                 .collect::<Vec<_>>()
                 .join("\n")
         ));

@@ -99,7 +99,7 @@ fn commands() -> String {
                 .get_arguments()
                 .filter(|arg| !arg.is_hide_set() && arg.get_id() != "help")
         };
-        let mut headings = ioduel_report::format::distinct(shown().map(Arg::get_help_heading));
+        let mut headings = ioduel_results::format::distinct(shown().map(Arg::get_help_heading));
         headings.sort_by_key(Option::is_some);
         for heading in headings {
             let args = shown().filter(|arg| arg.get_help_heading() == heading);

@@ -44,7 +44,11 @@ pub fn may_hold_results(path: &Path) -> bool {
 
 pub fn scenario(source: &str, stored: &Results, trusted: bool) -> Result<Scenario> {
     let mut named = Vec::new();
-    reaches("", &serde_json::to_value(&stored.scenario)?, &mut named);
+    reaches(
+        "",
+        &serde_json::to_value(&stored.plan.scenario)?,
+        &mut named,
+    );
     if !trusted && !named.is_empty() {
         bail!(Usage(format!(
             "{source} names commands, programs or paths, which a repeat would run or read:\n  {}\nIf you trust them, add --trust",

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ioduel_report::{self as report, Format, Terminal};
-use ioduel_results::{Results, stats};
+use ioduel_results::file;
 use ioduel_sys::console::print;
 use ioduel_sys::units::Usage;
 
@@ -22,7 +22,7 @@ pub struct Args {
     /// What to write
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Show every table in the terminal, not only the side-by-side ones and the answer
+    /// Show every table in the terminal, not only those of the answer
     #[arg(long)]
     detail: bool,
     #[command(flatten)]
@@ -43,25 +43,31 @@ pub fn run(args: Args) -> Result<()> {
         ))
         .into());
     }
-    let mut results = Results::open(&args.results)?;
+    let (mut plan, mut measurements) = file::read(&args.results)?;
     if let Some(label) = args.baseline {
+        let mut cells = measurements.points.iter().flat_map(|point| &point.cells);
         ensure!(
-            results.cells.iter().any(|cell| cell.model == label),
+            cells.any(|cell| cell.label == label),
             Usage(format!("the run has no entry `{label}`"))
         );
-        results.note(format!("The baseline, {label}, was chosen after the run."));
-        for point in 0..results.points.len() {
-            results.points[point].baseline.clone_from(&label);
-            stats::summarise(&mut results, point);
+        measurements.note(format!("The baseline, {label}, was chosen after the run."));
+        for workload in &mut plan.points {
+            workload.baseline.clone_from(&label);
         }
     }
+    let results = ioduel_analysis::results(plan, measurements);
     let text = match args.format {
         Format::Table => {
             let terminal = match args.out {
                 Some(_) => Terminal::default(),
                 None => args.color.terminal(&std::io::stdout()),
             };
-            terminal.whole(&results, args.detail) + &terminal.ending(&results, None)
+            let text = if args.detail {
+                terminal.detail(&results)
+            } else {
+                terminal.screen(&results)
+            };
+            text + &terminal.ending(&results, None)
         }
         format => report::render(&results, format)?,
     };

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use ioduel_report as report;
-use ioduel_results::Results;
+use ioduel_results::format::printable;
+use ioduel_results::{Results, file};
 use ioduel_sys::units::Usage;
 
 /// About what the results and the report take.
@@ -20,13 +21,14 @@ impl Folder {
     pub fn claim(out: Option<&Path>, results: &Results) -> Result<Self> {
         let name = |attempt: u32| {
             let scenario: String = results
+                .plan
                 .scenario
                 .name
                 .chars()
                 .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
                 .take(40)
                 .collect();
-            let stamp = results.started.replace(':', "");
+            let stamp = results.plan.started.replace(':', "");
             Path::new("results").join(if attempt == 1 {
                 format!("{stamp}-{scenario}")
             } else {
@@ -81,9 +83,9 @@ impl Folder {
     pub fn save(&self, results: &Results) -> Result<()> {
         let partial = self.0.join(".results.json.partial");
         let write = || -> Result<()> {
-            let mut file = BufWriter::new(File::create(&partial)?);
-            serde_json::to_writer(&mut file, results)?;
-            file.into_inner()?;
+            let mut out = BufWriter::new(File::create(&partial)?);
+            file::write(results, &mut out)?;
+            out.into_inner()?;
             Ok(fs::rename(&partial, self.results())?)
         };
         write().with_context(|| format!("cannot save {}", self.results().display()))
@@ -93,12 +95,16 @@ impl Folder {
         let page = self.0.join("report.html");
         fs::write(&page, report::render(results, report::Format::Html)?)
             .with_context(|| format!("cannot save {}", page.display()))?;
-        for (index, cell) in results.cells.iter().enumerate() {
-            if let Some(svg) = cell.profile.as_ref().and_then(|profile| {
-                report::flame_graph(profile, &report::cell_title(results, cell))
-            }) {
-                let label: String = cell
-                    .model
+        for (index, entry) in results.cells().enumerate() {
+            let title = printable(&format!(
+                "{}: {}",
+                entry.label(),
+                entry.point.workload.title()
+            ));
+            let profile = entry.cell.profile.as_ref();
+            if let Some(svg) = profile.and_then(|profile| report::flame_graph(profile, &title)) {
+                let label: String = entry
+                    .label()
                     .chars()
                     .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
                     .take(60)

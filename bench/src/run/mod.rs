@@ -1,53 +1,35 @@
-//! The coordinator: runs a plan point by point and round by round, and saves as it goes.
+//! The coordinator: turns an experiment into a plan, measures it point by point and round by round,
+//! and saves the results as it goes.
 
-mod background;
-mod contender;
-mod cores;
-mod differences;
-mod disk;
 mod error;
-mod experiments;
-mod fit;
 mod folder;
+mod hosts;
 mod interrupts;
-mod launch;
-mod launcher;
-mod link;
-mod mirror;
-mod placement;
+mod plan;
 mod point;
+mod prepare;
 mod progress;
-mod replies;
 mod round;
 mod schedule;
-mod score;
-mod settling;
-mod sides;
-mod slo;
-mod start;
 mod state;
-mod survey;
 mod suspension;
-mod turns;
-mod upstreams;
-mod warmup;
-mod workload;
 
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use ioduel_results::{FORMAT, Results, Scenario, stats};
+use ioduel_results::{Measurements, Plan, Results, Scenario};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 pub use error::Error;
-pub use launcher::Hosts;
+pub use hosts::Hosts;
 pub use progress::Progress;
 
-use crate::scenario::{Plan, Point};
+use crate::scenario::{Experiment, Point};
 use folder::Folder;
-use sides::Sides;
+use hosts::Sides;
+use prepare::{disk, fit, survey};
 use state::Run;
 use suspension::Suspension;
 
@@ -61,52 +43,36 @@ pub struct Outcome {
 
 pub fn run(
     scenario: Scenario,
-    plan: &mut Plan,
+    experiment: &mut Experiment,
     hosts: &Hosts,
     out: Option<&Path>,
     progress: Progress,
 ) -> Result<Outcome> {
     interrupts::catch()?;
     let (start, now) = (Instant::now(), SystemTime::now());
-    let seed = plan.settings.load.seed.unwrap_or_else(|| {
+    let seed = experiment.settings.load.seed.unwrap_or_else(|| {
         now.duration_since(SystemTime::UNIX_EPOCH)
             .map_or(0, |time| time.subsec_nanos().into())
     });
-    let (sides, environment) = Sides::launch(hosts, plan)?;
-    let mut results = Results {
-        format: FORMAT,
+    let (sides, environment) = Sides::launch(hosts, experiment)?;
+    let mut measurements = Measurements {
+        environment,
+        ..Measurements::default()
+    };
+    prepare(experiment, &sides, &mut measurements)?;
+    measurements.points = experiment.points.iter().map(plan::empty_record).collect();
+    let plan = Plan {
         started: humantime::format_rfc3339_seconds(now).to_string(),
         command: ioduel_results::secrets::conceal_command_line(),
         seed,
-        environment,
+        points: plan::workloads(experiment, &sides, &scenario),
         scenario,
-        ..Results::default()
     };
-    plan.notes.drain(..).for_each(|note| results.note(note));
-    survey::other_builds(&sides, plan)?;
-    fit::cores(plan, &sides, &mut results)?;
-    fit::descriptors(plan, &sides, &mut results)?;
-    sides.prepare(plan, &mut results)?;
-    disk::prepare_data(&sides, plan, &mut results)?;
-    if sides.placement.shared && !plan.points.iter().all(Point::has_heavy_requests) {
-        results.note("The server and the load share one core, so each slows the other and the gaps shrink. Use two or more.".to_owned());
-    }
-    if cfg!(debug_assertions) {
-        results.note(
-            "This is a debug build, whose figures say little. Build with --release.".to_owned(),
-        );
-    }
-    if plan
-        .points
-        .iter()
-        .any(|point| point.settings.profile == Some(true))
-        && let Some(note) = crate::system::NO_FRAME_POINTERS
-    {
-        results.note(note.to_owned());
-    }
-    survey::machines(&sides, &mut results)?;
+    let results = ioduel_analysis::results(plan, measurements);
     let folder = Folder::claim(out, &results)?;
-    results.notes.iter().for_each(|note| progress.warn(note));
+    for note in &results.measurements.notes {
+        progress.warn(note);
+    }
     let mut run = Run {
         sides,
         results,
@@ -118,19 +84,16 @@ pub fn run(
         copied_point: None,
     };
 
-    let aborted = schedule::measure(&mut run, plan, start + plan.budget()).err();
+    let aborted = schedule::measure(&mut run, experiment, start + experiment.budget()).err();
     let Run {
-        mut results,
-        folder,
-        mut progress,
-        ..
+        results, folder, ..
     } = run;
-    results.finished = aborted.is_none();
+    let mut measurements = results.measurements;
+    measurements.finished = aborted.is_none();
     if let Some(error) = &aborted {
-        results.note(format!("The run ended early ({error:#})."));
-        (0..results.points.len()).for_each(|point| stats::summarise(&mut results, point));
+        measurements.note(format!("The run ended early ({error:#})."));
     }
-    progress.print_tables(&results, results.points.len());
+    let results = ioduel_analysis::results(results.plan, measurements);
     let saved = folder
         .save(&results)
         .and_then(|()| folder.write_reports(&results));
@@ -139,4 +102,30 @@ pub fn run(
         folder: folder.0,
         aborted: aborted.or(saved.err()),
     })
+}
+
+/// Fits the experiment to the machines, sets up what it needs, and notes what would spoil it.
+fn prepare(
+    experiment: &mut Experiment,
+    sides: &Sides,
+    measurements: &mut Measurements,
+) -> Result<()> {
+    measurements.notes.append(&mut experiment.notes);
+    survey::other_builds(sides, experiment)?;
+    fit::cores(experiment, sides, measurements)?;
+    fit::descriptors(experiment, sides, measurements)?;
+    fit::drop_duplicates(experiment);
+    sides.prepare(experiment, measurements)?;
+    disk::prepare_data(sides, experiment, measurements)?;
+    if sides.placement.shared && !experiment.points.iter().all(Point::has_heavy_requests) {
+        measurements.note("The server and the load generator share one core, so each slows the other and the differences shrink. Use two or more cores.");
+    }
+    if cfg!(debug_assertions) {
+        measurements.note("This is a debug build, whose figures say little. Build with --release.");
+    }
+    let is_profiled = (experiment.points.iter()).any(|point| point.settings.profile == Some(true));
+    if let Some(note) = crate::system::NO_FRAME_POINTERS.filter(|_| is_profiled) {
+        measurements.note(note);
+    }
+    Ok(survey::machines(sides, measurements)?)
 }

@@ -1,17 +1,18 @@
-//! Runs the rounds of one point, and stops them when its gaps are decided.
+//! Runs the rounds of one point, and stops them when its differences are resolved.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use ioduel_results::stats::{self, stopping};
-use ioduel_results::{Cell, Metric, Results};
+use ioduel_analysis::stopping;
+use ioduel_results::{Cell, PointId, PointView};
 
+use super::prepare::{background, disk, mirror, survey};
 use super::progress::TimeLeft;
+use super::round::{self, differences};
 use super::state::{PointState, Run};
-use super::{background, differences, disk, mirror, round, survey, workload};
-use crate::scenario::{MAX_ROUNDS, Plan, Point, Rounds};
+use crate::scenario::{Experiment, MAX_ROUNDS, Point, Rounds};
 
-/// The statistics and the file are brought up to date whenever that takes no more than this share
+/// The analysis and the file are brought up to date whenever that takes no more than this share
 /// of the time. They grow slower with every round.
 const UPKEEP: f64 = 0.03;
 
@@ -22,75 +23,50 @@ pub struct PointRun<'a> {
     times: Vec<Duration>,
     /// The number of points among which a gate shares its chance of error; 1 without a gate.
     family: usize,
-    /// Set once the point needs no more rounds, which holds as long as it is judged by this metric.
-    settled_on: Option<Metric>,
+    /// Whether the point needs no more rounds.
+    is_settled: bool,
     next_upkeep: Instant,
 }
 
 impl<'a> PointRun<'a> {
-    /// Adds the point and its cells to the results. `peak` and `plain` are the indices there of the
-    /// earlier points that it refers to. `None` if the results have such a point already.
-    pub fn begin(
-        run: &mut Run,
-        point: &'a Point,
-        peak: Option<Option<usize>>,
-        plain: Option<usize>,
-        plan: &Plan,
-    ) -> Result<Option<Self>> {
-        let results = &mut run.results;
-        let peak_rate = peak
-            .flatten()
-            .and_then(|index| slowest_peak(results, index, point));
-        let of_peak = point.settings.of_peak.zip(peak_rate);
-        let rate = of_peak.map(|(share, peak)| ((peak * share.0 / 100.0) as u64).max(1));
-        let rate = rate.or(point.settings.load.rate.map(|rate| rate.0));
-        let mut workload = workload::of(point, rate, &run.sides, &results.scenario);
-        if results
-            .points
-            .iter()
-            .any(|earlier| earlier.point == workload.point)
-        {
-            return Ok(None);
+    /// Measures what the point's rounds depend on: its share of a peak, and any system-call tax.
+    pub fn begin(run: &mut Run, experiment: &'a Experiment, id: PointId) -> Result<Self> {
+        let point = &experiment.points[id];
+        if let Some(share) = point.settings.of_peak {
+            let peak = point
+                .peak
+                .and_then(|peak| slowest_peak(run.results.point(peak), point));
+            let record = run.record(id);
+            record.offered_rate = peak.map(|peak| ((peak * share.0 / 100.0) as u64).max(1));
+            record.skipped =
+                (peak.is_none()).then(|| "there was no peak rate to take a share of".to_owned());
         }
-        workload.plain = plain.map(|index| results.points[index].point.clone());
-        workload.skipped = (peak.is_some() && peak_rate.is_none())
-            .then(|| "there was no peak rate to take a share of".to_owned());
+        if let Some(probe) = point.peak.filter(|&peak| experiment.points[peak].probe) {
+            inherit_problems(run, probe, id);
+        }
         let tax = survey::tax(&run.sides, point)?;
-        workload.syscall_tax_ns = tax.map(|tax| tax.nanos);
-        let probe = peak
-            .flatten()
-            .map(|index| &results.points[index])
-            .filter(|earlier| earlier.probe);
-        let cells = point.entries.iter().map(|entry| {
-            let mut cell = crate::models::cell(&entry.label, &entry.program, &workload.point);
-            if let Some(probed) = probe.and_then(|probe| results.cell(probe, &entry.label)) {
-                inherit_troubles(&mut cell, probed);
-            }
-            cell
-        });
-        let cells: Vec<_> = cells.collect();
-        results.cells.extend(cells);
-        results.points.push(workload);
-        let gated = plan.points.iter().filter(|point| point.gated).count();
-        Ok(Some(Self {
+        run.record(id).syscall_tax_ns = tax.map(|tax| tax.nanos);
+        let gated = experiment.points.iter().filter(|point| point.gated).count();
+        Ok(Self {
             state: PointState {
                 point,
-                index: results.points.len() - 1,
+                id,
                 tax_steps: tax.map_or(0, |tax| tax.steps),
                 log_bytes: None,
                 settled: Default::default(),
+                latencies: Default::default(),
                 differing: Vec::new(),
             },
             times: Vec::new(),
             family: if point.gated { gated } else { 1 },
-            settled_on: None,
+            is_settled: false,
             next_upkeep: Instant::now(),
-        }))
+        })
     }
 
-    /// Says that its rounds begin or go on, and starts the upstreams that they need.
+    /// Says that the point's rounds begin or go on, and starts the upstreams that they need.
     pub fn announce(&self, run: &mut Run, left: TimeLeft) -> Result<()> {
-        run.progress.begin(self.state.workload(&run.results), left);
+        run.progress.begin(run.results.point(self.state.id), left);
         Ok(run.sides.start_upstreams(self.state.point)?)
     }
 
@@ -125,14 +101,11 @@ impl<'a> PointRun<'a> {
     }
 
     fn can_go_on(&self, run: &Run) -> bool {
-        let workload = self.state.workload(&run.results);
-        workload.skipped.is_none()
+        let record = run.results.point(self.state.id).record;
+        record.skipped.is_none()
             && self.rounds_done() < MAX_ROUNDS
-            && self.settled_on.as_ref() != Some(workload.judged_metric())
-            && run
-                .results
-                .cells_of(workload)
-                .any(|cell| cell.failure.is_none())
+            && !self.is_settled
+            && record.cells.iter().any(Cell::is_running)
     }
 
     pub fn wants_round(&self, run: &Run, until: Instant) -> bool {
@@ -147,88 +120,83 @@ impl<'a> PointRun<'a> {
         disk::prepare_log(run, &mut self.state)?;
         mirror::copy_replies(run, &mut self.state, number)?;
         round::run(run, &mut self.state, number)?;
-        drop_unavailable(&mut run.results);
-        let (point, index) = (self.state.point, self.state.index);
-        let is_look = self.is_open(run)
+        let (point, id) = (self.state.point, self.state.id);
+        let is_interim_test = self.is_open(run)
             && number >= point.rounds().least()
-            && stopping::LOOKS.contains(&number);
-        let is_due = is_look || number <= 2 || Instant::now() >= self.next_upkeep;
-        if is_due {
-            self.take_stock(run, stopping::LOOK_SHARE)?;
-            run.progress
-                .estimates(&run.results, &run.results.points[index]);
-        }
-        let no_two_agree = is_due && differences::report(run, &mut self.state, number)?;
-        let (results, workload) = (&run.results, &run.results.points[index]);
-        let precision = point.settings.precision.map(|percent| percent.0);
-        // The flag `--rounds` is among the scenario's own settings, and is obeyed regardless.
-        let is_in_vain = no_two_agree && !results.scenario.settings.contains_key("rounds");
-        if is_in_vain || is_look && stopping::is_settled(results, workload, precision) {
-            self.settled_on = Some(workload.judged_metric().clone());
+            && stopping::INTERIM_TESTS.contains(&number);
+        if is_interim_test || number <= 2 || Instant::now() >= self.next_upkeep {
+            self.analyse_and_save(run, stopping::INTERIM_SHARE)?;
+            run.progress.estimates(&run.results, id);
+            let no_two_agree = differences::report(run, &mut self.state, number)?;
+            // The flag `--rounds` is among the scenario's own settings, and is obeyed regardless.
+            let has_fixed_rounds = run.results.plan.scenario.settings.contains_key("rounds");
+            let precision = point.settings.precision.map(|percent| percent.0);
+            self.is_settled = no_two_agree && !has_fixed_rounds
+                || is_interim_test && stopping::is_settled(&run.results, id, precision);
         }
         self.times.push(start.elapsed());
         Ok(())
     }
 
-    /// Ends its rounds, for now or for good.
+    /// Ends the point's rounds, for now or for good.
     pub fn pause(&mut self, run: &mut Run) -> Result<()> {
-        let share = match self.settled_on {
-            Some(_) => stopping::LOOK_SHARE,
-            None => stopping::FINAL_SHARE,
+        let share = if self.is_settled {
+            stopping::INTERIM_SHARE
+        } else {
+            stopping::FINAL_SHARE
         };
-        self.take_stock(run, share)?;
+        self.analyse_and_save(run, share)?;
         differences::report(run, &mut self.state, self.times.len() as u64)?;
         Ok(())
     }
 
-    /// Redoes the point's statistics and saves the results. If the number of its rounds is not
-    /// fixed, its intervals spend only `share` of the chance of error.
-    fn take_stock(&mut self, run: &mut Run, share: f64) -> Result<()> {
+    /// Unless the number of the point's rounds is fixed, its intervals spend only `share` of the
+    /// chance of error.
+    fn analyse_and_save(&mut self, run: &mut Run, share: f64) -> Result<()> {
         let start = Instant::now();
         let share = match self.state.point.rounds() {
             Rounds::Exactly(_) => 1.0,
             Rounds::AtLeast(_) => share,
         };
-        run.results.points[self.state.index].error_share = Some(share / self.family as f64);
-        stats::summarise(&mut run.results, self.state.index);
+        run.record(self.state.id).error_share = Some(share / self.family as f64);
+        ioduel_analysis::update(&mut run.results, self.state.id);
+        run.progress.warn_if_disturbed(&run.results);
         run.folder.save(&run.results)?;
         self.next_upkeep = start + start.elapsed().div_f64(UPKEEP);
         Ok(())
     }
 }
 
-/// The peak that `of-peak` takes a share of, from the point at `index` of the results.
-fn slowest_peak(results: &Results, index: usize, point: &Point) -> Option<f64> {
-    let counts = |cell: &&Cell| {
-        cell.failure.is_none()
-            && point.entries.iter().any(|entry| entry.label == cell.model)
-            && (point.settings.peak_of.as_ref()).is_none_or(|label| *label == cell.model)
+/// The peak rate that `point` takes a share of, from the closed-loop point `peak`.
+fn slowest_peak(peak: PointView<'_>, point: &Point) -> Option<f64> {
+    let counts = |label: &str| {
+        point.entries.iter().any(|entry| entry.label == label)
+            && (point.settings.peak_of.as_ref()).is_none_or(|chosen| chosen == label)
     };
-    let cells = results.cells_of(&results.points[index]).filter(counts);
-    cells
-        .filter_map(|cell| Some(cell.summary.rate?.value))
+    (peak.cells())
+        .filter(|entry| entry.cell.is_running() && counts(entry.label()))
+        .filter_map(|entry| Some(entry.summary.rate?.value))
         .min_by(f64::total_cmp)
 }
 
 /// A probe is not shown, so what went wrong in it is recorded at the point that it prepares.
-fn inherit_troubles(cell: &mut Cell, probed: &Cell) {
-    cell.limit_reached.clone_from(&probed.limit_reached);
-    match &probed.failure {
-        Some(failure) => cell.failure = Some(format!("in the probe of its peak, {failure}")),
-        None => cell.probe_faults.clone_from(&probed.summary.faults),
+fn inherit_problems(run: &mut Run, probe: PointId, id: PointId) {
+    for index in 0..run.record(id).cells.len() {
+        let label = run.record(id).cells[index].label.clone();
+        let Some(probed) = run.results.point(probe).cell(&label) else {
+            continue;
+        };
+        let failure =
+            (probed.cell.failure.as_ref()).map(|why| format!("in the probe of its peak, {why}"));
+        let (limit, faults) = (
+            probed.cell.limit_reached.clone(),
+            probed.summary.faults.clone(),
+        );
+        let unavailable = probed.cell.unavailable.clone();
+        let cell = &mut run.record(id).cells[index];
+        if failure.is_none() {
+            cell.probe_faults = faults;
+        }
+        (cell.failure, cell.limit_reached, cell.unavailable) = (failure, limit, unavailable);
     }
-}
-
-/// An entry has no cell at a point that it cannot run.
-fn drop_unavailable(
-    Results {
-        cells, unavailable, ..
-    }: &mut Results,
-) {
-    cells.retain(|cell| {
-        let mut own = unavailable
-            .iter()
-            .filter(|missing| missing.model == cell.model);
-        !own.any(|missing| missing.points.contains(&cell.point))
-    });
 }

@@ -2,13 +2,13 @@
 //! line for each point. It draws between rounds, never during one.
 
 use std::fmt;
-use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use ioduel_report::Terminal;
-use ioduel_results::{Results, Workload};
-use ioduel_sys::console::{print, say};
+use ioduel_report::{Block, Terminal};
+use ioduel_results::format::printable;
+use ioduel_results::{PointId, PointView, Problem, Results, naming};
+use ioduel_sys::console::say;
 
 /// How much longer a run will take.
 #[derive(Clone, Copy)]
@@ -42,44 +42,39 @@ impl fmt::Display for TimeLeft {
     }
 }
 
-/// A run's progress display: the bar, the live estimates, and each table as it is finished.
+/// A run's progress, on standard error.
 pub struct Progress {
     bar: ProgressBar,
     start: Instant,
-    /// How the estimates are drawn on standard error.
-    live: Terminal,
-    /// How each part's table is printed to standard output as the part ends; `None` if it is not.
-    tables: Option<Terminal>,
-    /// The number of points whose tables have been printed.
-    printed: usize,
+    terminal: Terminal,
     has_logged_estimates: bool,
+    has_reported_disturbance: bool,
 }
 
 impl Progress {
-    pub fn new(live: Terminal, tables: Option<Terminal>) -> Self {
+    pub fn new(terminal: Terminal) -> Self {
         let style =
             ProgressStyle::with_template("{msg}{bar:24} {prefix}").expect("the template is valid");
         Self {
             bar: ProgressBar::new(1).with_style(style),
             start: Instant::now(),
-            live,
-            tables,
-            printed: 0,
+            terminal,
             has_logged_estimates: false,
+            has_reported_disturbance: false,
         }
     }
 
     /// Says that the rounds of a point begin.
-    pub fn begin(&self, workload: &Workload, left: TimeLeft) {
-        let verb = if workload.probe {
+    pub fn begin(&self, point: PointView<'_>, left: TimeLeft) {
+        let verb = if point.workload.probe {
             "finding the peak of"
         } else {
             "measuring"
         };
-        let title = ioduel_report::printable(&workload.title);
-        self.log(format_args!("{verb} {title} ({left})"));
+        let line = format!("{verb} {}", printable(&naming::title(point)));
+        self.log(format_args!("{line} ({left})"));
         self.bar
-            .set_message(self.live.paragraph(&format!("{verb} {title}")));
+            .set_message(self.terminal.draw(&[Block::Paragraph(line)]));
         self.advance(0, left);
     }
 
@@ -92,55 +87,37 @@ impl Progress {
         self.bar.set_prefix(format!("round {}, {left}", rounds + 1));
     }
 
-    /// Shows a point's figures so far. A log gets only the run's first.
-    pub fn estimates(&mut self, results: &Results, workload: &Workload) {
-        if workload.probe {
+    /// Shows the table of a point's figures so far. A log gets only the run's first such table.
+    pub fn estimates(&mut self, results: &Results, point: PointId) {
+        let table = self.terminal.estimates(results, point);
+        if table.is_empty() {
             return;
         }
-        if std::io::stderr().is_terminal() {
-            self.bar.set_message(self.live.estimates(results, workload));
-        } else if !std::mem::replace(&mut self.has_logged_estimates, true) {
-            say(format_args!(
-                "{}",
-                ioduel_report::first_figures(results, workload)
-            ));
+        if !std::mem::replace(&mut self.has_logged_estimates, true) {
+            self.log(format_args!("after the first round:\n{}", table.trim_end()));
         }
+        self.bar.set_message(table);
     }
 
-    /// Prints the tables of the first `count` points that have not been printed.
-    pub fn print_tables(&mut self, results: &Results, count: usize) {
-        // A run that ends before its first point still prints its opening.
-        if let Some(terminal) = self.tables.filter(|_| self.printed < count || count == 0) {
-            let opening = (self.printed == 0).then(|| terminal.opening(results));
-            self.print(
-                opening.unwrap_or_default() + &terminal.tables(results, self.printed..count),
-            );
+    /// Warns the first time that the analysis finds the machine disturbed.
+    pub fn warn_if_disturbed(&mut self, results: &Results) {
+        let mut notes = results.analysis.answer.notes.iter();
+        if let Some(note) = notes.find(|note| matches!(note.problem, Problem::Disturbed(_)))
+            && !std::mem::replace(&mut self.has_reported_disturbance, true)
+        {
+            self.warn(&note.problem.to_string());
         }
-        self.printed = count;
-    }
-
-    /// Prints the table that holds this point again, now that it has had more rounds.
-    pub fn print_table_again(&self, results: &Results, workload: &Workload) {
-        if let Some(terminal) = self.tables {
-            self.print(terminal.table_again(results, workload));
-        }
-    }
-
-    fn print(&self, text: String) {
-        self.bar.set_message("");
-        // If stdout is broken, printing the end of the report fails too, and that is reported.
-        let _ = self.bar.suspend(|| print(text));
     }
 
     /// Says in a log what a terminal's bar shows.
     pub fn log(&self, line: fmt::Arguments<'_>) {
-        if !std::io::stderr().is_terminal() {
+        if self.bar.is_hidden() {
             say(line);
         }
     }
 
     pub fn warn(&self, warning: &str) {
-        let warning = ioduel_report::printable(warning);
+        let warning = printable(warning);
         self.bar.suspend(|| say(format_args!("warning: {warning}")));
     }
 }

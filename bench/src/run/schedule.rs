@@ -11,45 +11,26 @@ use anyhow::Result;
 use super::point::PointRun;
 use super::progress::TimeLeft;
 use super::state::Run;
-use crate::scenario::{Plan, Point, Rounds};
+use crate::scenario::{Experiment, Point, Rounds};
 
-/// Less than this share of the budget would not narrow an interval enough to print it again.
+/// Less than this share of the budget would hardly narrow an interval.
 const WORTH_RETURNING: f64 = 0.15;
 
-pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
-    // For each point of the plan so far; `None` if fitting made it the same as an earlier one.
-    let mut begun: Vec<Option<PointRun<'_>>> = Vec::new();
-    for (index, point) in plan.points.iter().enumerate() {
-        let place = |earlier: usize| Some(begun[earlier].as_ref()?.state.index);
-        let mut current = PointRun::begin(
-            run,
-            point,
-            point.peak.map(place),
-            point.plain.and_then(place),
-            plan,
-        )?;
-        let (later, pace) = (&plan.points[index + 1..], pace(begun.iter().flatten()));
-        if let Some(current) = &mut current {
-            let is_any_open = begun.iter().flatten().any(|earlier| earlier.is_open(run));
-            let rest = RemainingWork::of(later.iter(), pace);
-            go_on(run, current, &rest, is_any_open, deadline)?;
-        }
+pub fn measure(run: &mut Run, experiment: &Experiment, deadline: Instant) -> Result<()> {
+    let mut begun: Vec<PointRun<'_>> = Vec::new();
+    for id in 0..experiment.points.len() {
+        let mut current = PointRun::begin(run, experiment, id)?;
+        let is_any_open = begun.iter().any(|earlier| earlier.is_open(run));
+        let rest = RemainingWork::of(experiment.points[id + 1..].iter(), pace(begun.iter()));
+        go_on(run, &mut current, &rest, is_any_open, deadline)?;
         begun.push(current);
-        if later
-            .first()
-            .is_none_or(|next| !continues_series(point, next))
-        {
-            run.progress
-                .print_tables(&run.results, run.results.points.len());
-        }
     }
 
-    let mut open: Vec<_> = begun
-        .into_iter()
-        .flatten()
-        .filter(|point| point.is_open(run))
-        .collect();
-    if deadline.saturating_duration_since(Instant::now()) < plan.budget().mul_f64(WORTH_RETURNING) {
+    let mut open = begun;
+    open.retain(|point| point.is_open(run));
+    if deadline.saturating_duration_since(Instant::now())
+        < experiment.budget().mul_f64(WORTH_RETURNING)
+    {
         return Ok(());
     }
     while !open.is_empty() {
@@ -59,15 +40,6 @@ pub fn measure(run: &mut Run, plan: &Plan, deadline: Instant) -> Result<()> {
             ..RemainingWork::of(open.iter().map(|later| later.state.point), 1.0)
         };
         go_on(run, &mut current, &rest, false, deadline)?;
-        let series = current.state.workload(&run.results);
-        if !open.iter().any(|later| {
-            later
-                .state
-                .workload(&run.results)
-                .shares_series_with(series)
-        }) {
-            run.progress.print_table_again(&run.results, series);
-        }
     }
     Ok(())
 }
@@ -101,7 +73,7 @@ impl RemainingWork {
     }
 }
 
-/// Runs rounds of `current` until it is decided, or its part of the time until `deadline` is spent.
+/// Runs rounds of `current` until it is settled, or its part of the time until `deadline` is spent.
 fn go_on(
     run: &mut Run,
     current: &mut PointRun<'_>,
@@ -118,9 +90,10 @@ fn go_on(
     let may_stop_early = is_any_open || !rest.weight.is_zero() || current.is_open(run);
     let left = |current: &PointRun<'_>| {
         let owed = current.owed() + rest.owed;
-        match may_stop_early && until_deadline() > owed {
-            true => TimeLeft::AtMost(until_deadline()),
-            false => TimeLeft::About(owed),
+        if may_stop_early && until_deadline() > owed {
+            TimeLeft::AtMost(until_deadline())
+        } else {
+            TimeLeft::About(owed)
         }
     };
     current.announce(run, left(current))?;
@@ -139,12 +112,4 @@ fn pace<'a>(points: impl Iterator<Item = &'a PointRun<'a>>) -> f64 {
         guessed += point.state.point.round_time().as_secs_f64();
     }
     taken / guessed
-}
-
-/// Whether `next` is in the table of `point`: later in the same sweep, or the probe for such a point.
-fn continues_series(point: &Point, next: &Point) -> bool {
-    let mut outer_axes = point.axes.iter().rev().skip(1);
-    let is_along =
-        outer_axes.all(|(key, value)| next.axes.get(key).is_none_or(|theirs| theirs == value));
-    point.probe || !point.axes.is_empty() && is_along && (next.probe || next.part == point.part)
 }

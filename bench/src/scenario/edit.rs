@@ -10,11 +10,12 @@ use super::role::Scope;
 use super::settings::{self, Settings};
 
 /// Makes the flags, and each `KEY=V1,V2` of `sweeps`, hold for every part. Returns notes on what
-/// else that changed.
+/// else that changed. Flags that describe a workload replace the parts of the built-in default.
 pub fn edit(
     scenario: &mut Scenario,
     flags: &Settings,
     sweeps: &[String],
+    is_built_in_default: bool,
 ) -> Result<Vec<String>, Usage> {
     let mut top = flags.to_layer();
     for sweep in sweeps {
@@ -30,10 +31,10 @@ pub fn edit(
         || top
             .keys()
             .any(|key| settings::is(key, |role| role.replaces_default));
-    if scenario.name == "default" && is_workload {
+    if is_built_in_default && is_workload {
         (scenario.name, scenario.question) = ("custom".to_owned(), None);
         scenario.parts.clear();
-        scenario.asks.clear();
+        scenario.questions.clear();
         // A mirror has default models of its own.
         if flags.mirror.is_some() {
             scenario.settings.shift_remove("models");

@@ -1,6 +1,6 @@
 //! Reads a scenario file, and names the line of whatever is wrong with it.
 
-use ioduel_results::{Ask, Scenario, nearest};
+use ioduel_results::{Question, Scenario, nearest};
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -85,7 +85,7 @@ impl Table {
             Self::Part => (&["name"], fields(&Settings::default())),
             Self::Request => (&[], fields(&MixEntry::default())),
             Self::Files => (&[], fields(&FileSet::default())),
-            Self::Answer => (&[], fields(&Ask::default())),
+            Self::Answer => (&[], fields(&Question::default())),
         };
         own.iter()
             .map(|&key| key.to_owned())
@@ -108,7 +108,7 @@ impl Table {
             (Self::Top | Self::Part, _) => return Settings::check_key(key, value),
             (Self::Request, _) => MixEntry::deserialize(alone).map(drop),
             (Self::Files, _) => FileSet::deserialize(alone).map(drop),
-            (Self::Answer, _) => Ask::deserialize(alone).map(drop),
+            (Self::Answer, _) => Question::deserialize(alone).map(drop),
         };
         typed.map_err(|error| error.to_string())
     }

@@ -1,6 +1,6 @@
 //! Workloads in which the models answer with copies of an external's replies.
 
-use ioduel_results::{Layer, Mirror, Part};
+use ioduel_results::{Layer, MirrorRoles, Part};
 
 use super::point::Point;
 
@@ -35,8 +35,7 @@ pub fn parts(settings: &Layer) -> Option<[Part; 2]> {
 }
 
 impl Point {
-    /// What is known of the mirror before any round.
-    pub fn mirror(&self) -> Option<Mirror> {
+    pub fn mirror(&self) -> Option<MirrorRoles> {
         let models = || {
             self.entries
                 .iter()
@@ -45,12 +44,9 @@ impl Point {
         let floor = models().find(|entry| entry.label == self.baseline());
         let floor = floor
             .or_else(|| models().find(|entry| entry.program.model_name() == Some(USUAL_FLOOR)))?;
-        Some(Mirror {
+        Some(MirrorRoles {
             of: self.settings.mirror.clone()?,
             floor: floor.label.clone(),
-            best: floor.label.clone(),
-            io_share: None,
-            saving: None,
         })
     }
 

@@ -1,16 +1,16 @@
 //! The requests that a workload sends.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use ioduel_load::{Flags, Request};
 use ioduel_sys::units::Usage;
 
-use super::reads;
 use super::settings::Settings;
-use super::values::{FileSet, MixEntry, Sleep};
+use super::values::{FileSet, MixEntry};
 
+const USUAL_DEPTH: u64 = 32;
+const USUAL_BLOCK_SIZE: u64 = 4096;
 const MAX_FILES: u64 = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 30;
 const MAX_REQUESTS: usize = 200_000;
@@ -19,7 +19,7 @@ const MAX_BODY_BYTES: usize = 512 << 20;
 const MAX_GROUPS: usize = 200;
 const UNNAMED: &str = "unnamed";
 
-/// The request bodies of a plan. Each is read once, as a pipe has nothing to give a second time.
+/// The request bodies of an experiment. Each is read once, as a pipe has nothing to give a second time.
 #[derive(Default)]
 pub struct Bodies(HashMap<String, Vec<u8>>);
 
@@ -51,7 +51,11 @@ pub fn path(settings: &Settings) -> String {
         .collect();
     let usual = || match settings.load.subscribers {
         Some(_) => "/publish".to_owned(),
-        None if reads::asks_for_data(settings) => reads::path(settings),
+        None if settings.asks_for_data() => format!(
+            "/blocks?size={}&count={}",
+            settings.block_size.map_or(USUAL_BLOCK_SIZE, |size| size.0),
+            settings.depth.map_or(USUAL_DEPTH, |count| count.0)
+        ),
         None => "/plaintext".to_owned(),
     };
     match amounts.as_slice() {
@@ -137,60 +141,6 @@ pub fn ready_request(settings: &Settings) -> Result<Option<Request>> {
     });
     request.check("localhost").context("--ready")?;
     Ok(Some(request))
-}
-
-/// The mean of something over the requests that a mix sends.
-pub fn mean(mix: &[Request], of: impl Fn(&Request) -> f64) -> f64 {
-    let weight: f64 = mix.iter().map(|request| request.weight).sum();
-    mix.iter()
-        .map(|request| request.weight * of(request))
-        .sum::<f64>()
-        / weight
-}
-
-/// Whether the built-in routes would write its body to the log.
-pub fn appends(request: &Request) -> bool {
-    let route = request.path.split('?').next();
-    route == Some("/append") || request.path.starts_with("/publish?sync=")
-}
-
-/// The amount of this name that the built-in routes would find in the request, as it is written.
-fn amount<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
-    let (route, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
-    match route {
-        "/api" => query
-            .split('&')
-            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')),
-        _ => route.strip_prefix(&format!("/{name}/")),
-    }
-}
-
-/// Whether the built-in routes would find an amount of this name in it, other than 0.
-pub fn asks_for(request: &Request, name: &str) -> bool {
-    amount(request, name)
-        .is_some_and(|amount| amount.contains(|digit| ('1'..='9').contains(&digit)))
-}
-
-/// The whole number of this name in the request; 0 if there is none.
-pub fn count(request: &Request, name: &str) -> u64 {
-    amount(request, name)
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(0)
-}
-
-/// The length of the reply that the request has the proxy fetch; 0 if its path does not say.
-pub fn proxied_bytes(request: &Request) -> u64 {
-    let length = request.path.strip_prefix("/proxy/bytes/");
-    length.and_then(|text| text.parse().ok()).unwrap_or(0)
-}
-
-/// How long the built-in routes wait over the request, for their timer and for the upstream.
-pub fn wait(request: &Request) -> Duration {
-    let sleep = amount(request, "sleep").and_then(|text| text.parse::<Sleep>().ok());
-    let sleep = sleep.map_or(Duration::ZERO, |sleep| {
-        Duration::from_secs_f64(sleep.millis() / 1e3)
-    });
-    sleep.saturating_add(Duration::from_micros(count(request, "delay")))
 }
 
 fn expand(

@@ -1,13 +1,14 @@
 //! What to compare. A scenario comes from a file, built in or the user's, and flags only edit it.
 
+mod demand;
 mod edit;
 mod entry;
+mod experiment;
 mod file;
 mod layer;
 mod mirror;
 mod mix;
 mod pacing;
-mod plan;
 mod point;
 mod quick;
 mod reads;
@@ -18,9 +19,9 @@ mod upstream;
 mod values;
 
 pub use edit::edit;
+pub use experiment::Experiment;
 pub use file::parse;
 pub use pacing::Rounds;
-pub use plan::Plan;
 pub use point::{MAX_ROUNDS, Point, keep};
 pub use role::{Role, Scope};
 pub use settings::{DOCS, Settings, role, roles};

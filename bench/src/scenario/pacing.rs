@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ioduel_analysis::figure::samples_needed;
 use ioduel_results::{Metric, Program, ROUNDS_TO_SAMPLE_PLACEMENT, Times};
 
 use super::point::Point;
@@ -39,7 +40,7 @@ const PER_SERVER: Duration = Duration::from_millis(25);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rounds {
     Exactly(u64),
-    /// At least so many, and then more until the gaps are decided or the time is spent.
+    /// At least so many, and then more until the differences are resolved or the time is spent.
     AtLeast(u64),
 }
 
@@ -130,8 +131,17 @@ impl Point {
             Metric::Latency(Times::Delivery, _) => self.spec.subscribers.max(1) as f64,
             _ => 1.0,
         };
-        let seconds = metric.samples_needed()? / samples_per_request / rate as f64;
+        let seconds = samples_needed(&metric)? / samples_per_request / rate as f64;
         Some(Duration::from_secs_f64(seconds.min(86_400.0)))
+    }
+
+    /// Whether the settings already show that a round has too few requests for this percentile.
+    pub fn lacks_samples_for(&self, metric: &Metric) -> bool {
+        let load = &self.settings.load;
+        let longest = load.duration.map_or(LONG_ROUND[1], |span| span.0);
+        let by_rate = load.rate.map(|rate| rate.0 as f64 * longest.as_secs_f64());
+        let requests = load.requests.map(|count| count.0 as f64).or(by_rate);
+        requests.is_some_and(|requests| Some(requests) < samples_needed(metric))
     }
 
     /// The warm-up of a server that is steady from its start.

@@ -1,4 +1,4 @@
-//! One point of a plan, and the limits on its settings.
+//! One point of an experiment, and the limits on its settings.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use ioduel_common::limits;
 use ioduel_load::{Request, Spec};
-use ioduel_report::format;
+use ioduel_results::format;
 use ioduel_results::{Check, Layer, Metric, Percentile, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
 
+use super::demand::{self, Demand};
 use super::entry::{self, Entry};
 use super::mix::{self, Bodies};
-use super::reads;
 use super::settings::Settings;
 use super::upstream::{self, UpstreamSpec};
 use super::values::slo;
@@ -34,6 +34,8 @@ pub struct Point {
     /// The load's settings, except for the address, the CPUs and the expected lengths, which each
     /// round fills in.
     pub spec: Spec,
+    /// What each request of `spec.mix` asks of the built-in routes.
+    pub demands: Vec<Demand>,
     pub slo: Option<Slo>,
     /// What an external must answer with 2xx before it counts as started.
     pub ready: Option<Request>,
@@ -55,7 +57,18 @@ impl Point {
         bodies: &mut Bodies,
     ) -> Result<Self> {
         let mix = mix::requests(&settings, bodies)?;
-        size_the_load(&mut settings, &mix).map_err(Usage)?;
+        let entries = entry::entries(&settings).map_err(Usage)?;
+        // A user's own server may have a path such as `/append`, which is then none of our routes.
+        let has_routes = settings.mirror.is_none()
+            && entries
+                .iter()
+                .any(|entry| entry.program.model_name().is_some());
+        let demands: Vec<_> = if has_routes || !settings.has_written_paths() {
+            mix.iter().map(Demand::of).collect()
+        } else {
+            vec![Demand::default(); mix.len()]
+        };
+        size_the_load(&mut settings, &mix, &demands).map_err(Usage)?;
         let spec = Spec::new(
             &settings.load,
             SocketAddr::from(([127, 0, 0, 1], 0)),
@@ -63,7 +76,7 @@ impl Point {
             mix,
         )?;
         // Offsets differ in length from entry to entry, and servers answer a publish as they like.
-        if spec.subscribers > 0 || spec.mix.iter().any(mix::appends) {
+        if spec.subscribers > 0 || demands.iter().any(|demand| demand.appends) {
             settings.check.get_or_insert(Check::Status);
         }
         // A time or an id in the external's reply goes on changing, and stands still in its copies.
@@ -73,8 +86,12 @@ impl Point {
         let point = Self {
             part: part.to_owned(),
             axes: axes.clone(),
-            entries: entry::entries(&settings).map_err(Usage)?,
-            upstreams: upstream::upstreams(&settings, &spec.mix).map_err(Usage)?,
+            entries,
+            upstreams: upstream::upstreams(
+                &settings,
+                demands.iter().any(|demand| demand.calls > 0),
+            )
+            .map_err(Usage)?,
             slo: settings
                 .slo
                 .as_deref()
@@ -83,6 +100,7 @@ impl Point {
             ready: mix::ready_request(&settings)?,
             settings,
             spec,
+            demands,
             probe: false,
             gated: false,
             peak: None,
@@ -173,8 +191,8 @@ impl Point {
     /// The length of a log record; `None` if the servers get no log. With a handler of one's own,
     /// the length is a guess.
     pub fn record_length(&self) -> Option<usize> {
-        let record = self.spec.mix.iter().find(|request| mix::appends(request));
-        let length = record.map(|request| request.body.len().max(1));
+        let record = (self.spec.mix.iter().zip(&self.demands)).find(|(_, demand)| demand.appends);
+        let length = record.map(|(request, _)| request.body.len().max(1));
         length.or(self.settings.log_dir.as_ref().map(|_| 4096))
     }
 
@@ -193,19 +211,24 @@ impl Point {
         self.settings.metric.as_ref().filter(suits)
     }
 
-    /// What the point is to be judged by.
+    /// What the point is judged by. It follows from the settings alone, never from the figures.
     pub fn metric(&self) -> Metric {
+        let waits = self.uses_timers() || self.record_length().is_some() || self.evicts_files();
         match self.named_metric() {
             Some(named) => named.clone(),
             None if self.slo.is_some() => Metric::SloRate,
             None if self.spec.subscribers > 0 => Metric::CpuPerDelivery,
             None if self.settings.mirror.is_some() => Metric::Cpu,
-            None if !self.is_open_loop() && self.reads_per_request().is_some() => {
-                Metric::CpuPerRead
-            }
-            None if !self.is_open_loop() => Metric::Rate,
+            None if !self.is_open_loop() => match self.reads_per_request() {
+                Some(_) => Metric::CpuPerRead,
+                None if waits => Metric::Rate,
+                None => Metric::Cpu,
+            },
             // A percentile varies too much between rounds to be held to a gate's few percent.
             None if self.settings.fail_over.is_some() => Metric::Cpu,
+            None if self.lacks_samples_for(&Metric::typical(Percentile::P99)) => {
+                Metric::typical(Percentile::P50)
+            }
             None => Metric::typical(Percentile::P99),
         }
     }
@@ -222,7 +245,9 @@ impl Point {
     /// core, and so may run on the server's.
     pub fn has_heavy_requests(&self) -> bool {
         const HEAVY_MICROS: f64 = 250.0;
-        mix::mean(&self.spec.mix, |request| mix::count(request, "work") as f64) >= HEAVY_MICROS
+        demand::mean(&self.spec.mix, &self.demands, |demand| {
+            demand.work_micros as f64
+        }) >= HEAVY_MICROS
     }
 
     /// The server cores without which its figures would not answer the question.
@@ -262,15 +287,11 @@ impl Point {
 
     /// The most calls that a server can have under way to one upstream; 0 if it has none.
     pub fn calls_in_flight(&self) -> u64 {
-        let each = self
-            .spec
-            .mix
-            .iter()
-            .map(|request| mix::count(request, "calls"));
-        match self.upstreams.is_empty() {
-            true => 0,
-            false => self.spec.connections as u64 * each.max().unwrap_or(0).clamp(1, limits::CALLS),
+        if self.upstreams.is_empty() {
+            return 0;
         }
+        let most = self.demands.iter().map(|demand| demand.calls).max();
+        self.spec.connections as u64 * most.unwrap_or(0).clamp(1, limits::CALLS)
     }
 
     /// Lowers the count of idle connections, in the point's name too if it is swept.
@@ -321,11 +342,14 @@ impl Point {
 
     /// The largest body that a server takes from a client, an upstream or the data file.
     pub fn largest_body(&self) -> u64 {
-        let bodies = (self.spec.mix.iter())
-            .flat_map(|request| [request.body.len() as u64, mix::proxied_bytes(request)]);
-        let blocks = self.blocks().map(|(count, size)| count * size);
-        bodies
-            .chain(blocks)
+        let uploads = self
+            .spec
+            .mix
+            .iter()
+            .map(|request| request.body.len() as u64);
+        uploads
+            .chain(self.demands.iter().map(|demand| demand.proxied_bytes))
+            .chain(self.blocks().map(|blocks| blocks.count * blocks.size))
             .max()
             .unwrap_or(0)
             .min(limits::BODY as u64)
@@ -347,7 +371,7 @@ impl Point {
 
     /// The most that can be in upstreams' replies at one time, where the paths say their lengths.
     pub fn upstream_reply_bytes(&self) -> u64 {
-        let lengths = self.spec.mix.iter().map(mix::proxied_bytes);
+        let lengths = self.demands.iter().map(|demand| demand.proxied_bytes);
         // A reply still counts while it is passed on, and the next may have begun by then.
         2 * self.calls_in_flight() * lengths.max().unwrap_or(0).min(limits::BODY as u64)
     }
@@ -368,12 +392,7 @@ impl Point {
     }
 
     pub fn uses_timers(&self) -> bool {
-        !self.spec.connect_only
-            && self
-                .spec
-                .mix
-                .iter()
-                .any(|request| mix::asks_for(request, "sleep"))
+        !self.spec.connect_only && self.demands.iter().any(|demand| !demand.sleep.is_zero())
     }
 
     fn names(&self) -> String {
@@ -398,34 +417,38 @@ impl Point {
 
 /// Chooses the connections and the timeout where they are not given, so that neither limits
 /// requests that are meant to take long. Too few connections for the offered rate are refused.
-fn size_the_load(settings: &mut Settings, mix: &[Request]) -> Result<(), String> {
+fn size_the_load(
+    settings: &mut Settings,
+    mix: &[Request],
+    demands: &[Demand],
+) -> Result<(), String> {
     const USUAL_CONNECTIONS: u64 = 256;
     const USUAL_TIMEOUT: f64 = 5.0;
     const LONGEST_TIMEOUT: f64 = 86_400.0;
     let load = &mut settings.load;
-    let mean = |of: fn(&Request) -> f64| mix::mean(mix, of);
-    let wait = mean(|request| mix::wait(request).as_secs_f64());
+    let mean = |of: fn(&Demand) -> f64| demand::mean(mix, demands, of);
+    let wait = mean(|demand| demand.wait().as_secs_f64());
     // By Little's law, this many requests are waiting at any moment.
     let waiting = (load.rate.map_or(0.0, |rate| rate.0 as f64) * wait) as u64;
     // With one request at a time, the depth is the number of reads in flight.
-    let usual =
-        match load.rate.is_none() && mix.iter().all(|request| reads::blocks(request).is_some()) {
-            true => 1,
-            false => waiting.saturating_mul(2).max(USUAL_CONNECTIONS),
-        };
+    let usual = if load.rate.is_none() && demands.iter().all(|demand| demand.blocks.is_some()) {
+        1
+    } else {
+        waiting.saturating_mul(2).max(USUAL_CONNECTIONS)
+    };
     let connections = *load.connections.get_or_insert(Count(usual));
     if connections.0 > 0 && waiting > connections.0 {
         return Err(format!(
             "at this --rate, {waiting} requests wait at any moment, so {connections} connections would be the limit; give more --connections"
         ));
     }
-    let longest_wait = mix
+    let longest_wait = demands
         .iter()
-        .map(mix::wait)
+        .map(Demand::wait)
         .max()
         .unwrap_or_default()
         .as_secs_f64();
-    let work = mean(|request| mix::count(request, "work") as f64 / 1e6);
+    let work = mean(|demand| demand.work_micros as f64 / 1e6);
     let depth = load.pipeline.map_or(1, |depth| depth.0) as f64;
     let needed = 2.0 * depth * (longest_wait + work * connections.0 as f64);
     if needed > USUAL_TIMEOUT {

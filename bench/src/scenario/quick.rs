@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ioduel_report::format;
+use ioduel_results::format;
 use ioduel_sys::units::{Count, Span};
 
 use super::point::{self, Point};
@@ -34,7 +34,7 @@ pub fn shrink(points: &mut Vec<Point>) -> String {
     let names: Vec<_> = left_out.map(|(point, _)| point.name()).collect();
     cuts.extend((!names.is_empty()).then(|| format::few(names)));
     point::keep(points, &kept);
-    cuts.push("most of the rounds, so its ranges are wider".to_owned());
+    cuts.push("most of the rounds, so its intervals are wider".to_owned());
     format!("--quick left out: {}.", format::distinct(cuts).join("; "))
 }
 

@@ -63,28 +63,28 @@ settings! {
     #[arg(long)]
     path: String = WORKLOAD.swept().replacing_default().titled().among(Target);
 
-    /// Ask for a reply of this size, in place of --path
+    /// Question for a reply of this size, in place of --path
     #[arg(long, value_name = "SIZE")]
     bytes: Size = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Ask for this much computation per request, in place of --path
+    /// Question for this much computation per request, in place of --path
     #[arg(long, value_name = "MICROS")]
     work: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Ask for this long a wait per request, as in 5ms or 200us, in place of --path; a bare number
+    /// Question for this long a wait per request, as in 5ms or 200us, in place of --path; a bare number
     /// is milliseconds
     #[arg(long, value_name = "DURATION")]
     sleep: Sleep = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Ask for this many calls at once to the upstream per request, in place of --path
+    /// Question for this many calls at once to the upstream per request, in place of --path
     #[arg(long, value_name = "N")]
     calls: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Ask the upstream to take this long over each call, as in 200us; a bare number is microseconds
+    /// Question the upstream to take this long over each call, as in 200us; a bare number is microseconds
     #[arg(long, value_name = "DURATION")]
     delay: Delay = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Ask for this many random reads at once per request, in place of --path, from a file that the
+    /// Question for this many random reads at once per request, in place of --path, from a file that the
     /// run makes [default: 32, where another flag asks for that file]
     #[arg(long, value_name = "N", help_heading = READS)]
     depth: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
@@ -118,12 +118,12 @@ settings! {
     #[arg(long, value_name = "N")]
     workers: Count = WORKLOAD.swept().titled();
 
-    /// Run exactly this many rounds, each from fresh processes [default: until the gaps are
-    /// decided or --budget is spent]
+    /// Run exactly this many rounds, each from fresh processes [default: until the
+    /// differences are resolved or --budget is spent]
     #[arg(long, value_name = "N")]
     rounds: Count = PACING;
 
-    /// End the run when this time is spent, if its gaps are not decided sooner [default: up to
+    /// End the run when this time is spent, if its differences are not resolved sooner [default: up to
     /// 110s, by the size of the run; 10m with --fail-over or --precision]
     #[arg(long, value_name = "DURATION")]
     budget: Span = RUN;
@@ -220,8 +220,8 @@ settings! {
     #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
     precision: Percent = PACING;
 
-    /// What to judge: rate, cpu_us_per_request, p99, typical.p99... [default: rate, or CPU where the
-    /// generator limits it; in open loop typical.p99, or CPU for --fail-over]
+    /// What to judge: rate, cpu_us_per_request, p99, typical.p99... [default: at full load,
+    /// both CPU and rate; at a fixed rate typical.p99, or CPU for --fail-over]
     #[arg(long, value_name = "NAME", help_heading = VERDICTS)]
     metric: Metric = PACING;
 
@@ -253,7 +253,7 @@ settings! {
     #[arg(skip)]
     group: String = PACING;
 
-    /// The part as a phrase for the answer's sentences, such as `with TLS`
+    /// The heading of the part's column, which also names it in the summary, such as `with TLS`
     #[arg(skip)]
     when: String = PACING;
 
@@ -261,6 +261,26 @@ settings! {
     /// A sweep of `workers` ends at the cores that there are
     #[arg(skip)]
     needs_cores: Count = WORKLOAD;
+}
+
+impl Settings {
+    /// Whether a setting asks for the data file.
+    pub fn asks_for_data(&self) -> bool {
+        self.depth.is_some()
+            || self.block_size.is_some()
+            || self.data_size.is_some()
+            || self.page_cache.is_some()
+    }
+
+    /// Whether the user wrote out a path, in place of amounts from which ioduel makes one.
+    pub fn has_written_paths(&self) -> bool {
+        self.path.is_some()
+            || self
+                .request
+                .iter()
+                .flatten()
+                .any(|request| request.path.is_some())
+    }
 }
 
 /// Every key, with its role.

@@ -1,7 +1,6 @@
 //! The servers that the entries call.
 
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
-use ioduel_load::Request;
 
 use super::settings::Settings;
 
@@ -17,8 +16,9 @@ pub struct UpstreamSpec {
     pub speaks_http: bool,
 }
 
-/// The upstreams that were given, and the built-in one if the routes would call one that was not.
-pub fn upstreams(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpec>, String> {
+/// The upstreams that were given. If the built-in routes make calls (`are_called`) and no upstream
+/// is given for those, the built-in one is added.
+pub fn upstreams(settings: &Settings, are_called: bool) -> Result<Vec<UpstreamSpec>, String> {
     let mut upstreams: Vec<UpstreamSpec> = Vec::new();
     for text in settings.upstream.iter().flatten() {
         let is_name = |name: &str| {
@@ -37,7 +37,7 @@ pub fn upstreams(settings: &Settings, mix: &[Request]) -> Result<Vec<UpstreamSpe
         }
         upstreams.push(UpstreamSpec::new(name, command));
     }
-    if mix.iter().any(calls_upstream) {
+    if are_called {
         let unnamed = |upstream: &UpstreamSpec| upstream.name == UNNAMED_UPSTREAM;
         if !upstreams.iter().any(unnamed) {
             upstreams.push(UpstreamSpec::new(UNNAMED_UPSTREAM, BUILT_IN));
@@ -55,8 +55,4 @@ impl UpstreamSpec {
             speaks_http: false,
         }
     }
-}
-
-fn calls_upstream(request: &Request) -> bool {
-    request.path.starts_with("/proxy/") || super::mix::asks_for(request, "calls")
 }

@@ -1,10 +1,14 @@
 //! What one of our own servers says of itself.
 
+use ioduel_servers::front_end::Settings;
 use ioduel_servers::model::Announcement;
 
 /// The outcome of a model's start, as its server printed it.
 pub enum Announced {
-    Ready { port: u16, settings: Option<String> },
+    Ready {
+        port: u16,
+        settings: Option<Settings>,
+    },
     Unavailable(String),
 }
 
@@ -16,7 +20,7 @@ pub fn read(output: &str) -> Option<Announced> {
     let mut settings = None;
     for announcement in whole_lines.filter_map(Announcement::parse) {
         match announcement {
-            Announcement::Settings(in_effect) => settings = Some(in_effect.to_string()),
+            Announcement::Settings(in_effect) => settings = Some(in_effect),
             Announcement::Listening { address, .. } => {
                 let port = address.port();
                 return Some(Announced::Ready { port, settings });

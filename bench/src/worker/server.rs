@@ -40,6 +40,7 @@ pub enum Started {
     Ready {
         port: u16,
         settings: Option<String>,
+        missing_features: Vec<String>,
         build: Option<String>,
         /// The replies that the server gave while its readiness was probed.
         probes: u64,
@@ -51,7 +52,7 @@ pub enum Started {
 /// What a server had said by the time that it ended.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Stopped {
-    pub last_words: String,
+    pub output_tail: String,
     /// The first of its own limits that held something up, by the name of its flag.
     pub limit_reached: Option<String>,
 }
@@ -128,7 +129,12 @@ impl Server {
                     Announced::Unavailable(reason) => Started::Unavailable(reason),
                     Announced::Ready { port, settings } => Started::Ready {
                         port,
-                        settings,
+                        missing_features: settings
+                            .iter()
+                            .flat_map(|in_effect| in_effect.left_off())
+                            .cloned()
+                            .collect(),
+                        settings: settings.map(|in_effect| in_effect.to_string()),
                         build: build.and_then(version),
                         probes: 0,
                         costs_unknown: None,
@@ -145,6 +151,7 @@ impl Server {
             Ok(Started::Ready {
                 port: address.port(),
                 settings: None,
+                missing_features: Vec::new(),
                 build: None,
                 probes: replies,
                 costs_unknown: None,
@@ -174,18 +181,18 @@ impl Server {
     fn await_start(&self, mut attempt: impl FnMut() -> Result<Started>) -> Result<Started> {
         let start = Instant::now();
         loop {
-            let exited = self.exit_code().map(|code| (code, self.tail.last_words()));
+            let exited = self.exit_code().map(|code| (code, self.tail.output_tail()));
             match (attempt(), exited) {
                 (Ok(started), _) => return Ok(started),
                 (_, Some((UNAVAILABLE, reason))) => return Ok(Started::Unavailable(reason)),
                 (_, Some((code, words))) => bail!(
-                    "it exited with status {code} before it listened; its last words: {words}"
+                    "it exited with status {code} before it listened; the end of its output: {words}"
                 ),
                 (Err(lack), None) if lack.is::<ioduel_tls::CertificateError>() => return Err(lack),
                 (Err(lack), None) => ensure!(
                     start.elapsed() < START_LIMIT,
-                    "it was not ready within {START_LIMIT:?} ({lack:#}); its last words: {}",
-                    self.tail.last_words()
+                    "it was not ready within {START_LIMIT:?} ({lack:#}); the end of its output: {}",
+                    self.tail.output_tail()
                 ),
             }
             thread::sleep(Duration::from_millis(2).max(start.elapsed() / 50));
@@ -253,8 +260,8 @@ impl Server {
     pub fn spent(&mut self) -> Result<Costs> {
         if let Some(code) = self.exit_code() {
             bail!(
-                "it exited with status {code}; its last words: {}",
-                self.tail.last_words()
+                "it exited with status {code}; the end of its output: {}",
+                self.tail.output_tail()
             );
         }
         let now = self.snapshot();
@@ -294,7 +301,7 @@ impl Server {
     pub fn stop(mut self) -> Stopped {
         self.halt();
         Stopped {
-            last_words: self.tail.last_words(),
+            output_tail: self.tail.output_tail(),
             limit_reached: ready::limit_reached(&self.tail.text()),
         }
     }

@@ -35,7 +35,7 @@ impl Tail {
     }
 
     /// The last few lines of a child that has ended, as one, with credentials redacted.
-    pub fn last_words(&self) -> String {
+    pub fn output_tail(&self) -> String {
         let deadline = Instant::now() + Duration::from_millis(500);
         while !self.reader.is_finished() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));

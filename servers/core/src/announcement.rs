@@ -113,6 +113,11 @@ impl Settings {
         self
     }
 
+    /// The defaults that are not in effect, as this kernel lacks them.
+    pub fn left_off(&self) -> &[String] {
+        &self.left_off
+    }
+
     /// Adds `later`, whose values replace those here.
     #[must_use]
     pub fn and(mut self, later: Self) -> Self {

@@ -241,6 +241,7 @@ impl Client {
             schedule.end
         };
         Some(Totals {
+            stalled_seconds: 0.0,
             stray_line_ends: self.stray_line_ends,
             delivery_errors: 0,
             replies: self.recorder.tally.requests - self.turn.replies_before,

@@ -32,8 +32,6 @@ pub struct Bar {
     pub columns: [String; 2],
     /// The colour of the second column's text.
     pub tone: Option<&'static str>,
-    /// It follows the second column where there is room.
-    pub range: String,
     /// What pointing at the row shows: lines of a heading and its figures in full.
     pub details: Vec<(String, String)>,
 }
@@ -152,7 +150,7 @@ impl Bar {
             }
             span { (self.columns[0]) }
             span style=[self.tone.map(|tone| format!("color:{tone}"))] {
-                (self.columns[1]) span.range { (self.range) }
+                (self.columns[1])
             }
         }
     }

@@ -1,15 +1,18 @@
 //! Text and tables as markup.
 
+use ioduel_results::Verdict;
 use maud::{Markup, html};
 
-use crate::block::{Block, Table};
+use crate::block::{Block, Grid};
 
 pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
     html! {
         @for block in blocks {
             @match block {
                 Block::Heading(text) => h3 { (text) },
-                Block::Paragraph(text) | Block::Lead(text) => p { (text) },
+                Block::Caption(text) => h4 { (text) },
+                Block::Paragraph(text) => @if !text.is_empty() { p { (text) } },
+                Block::Lead(text) => p.lead { (text) },
                 Block::List(items) => @if !items.is_empty() { ul { @for item in items { li { (item) } } } },
                 Block::Table(rows) => (table(&rows)),
                 Block::Command(line) => pre { code { (line) } },
@@ -18,18 +21,32 @@ pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
     }
 }
 
-fn table(table: &Table) -> Markup {
-    let columns = 0..table.header.len();
-    let is_numeric = Vec::from_iter(columns.map(|column| table.is_numeric(column)));
+/// The colour of a difference. Only a significant one stands out.
+pub fn tone(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::A => "var(--better)",
+        Verdict::B => "var(--worse)",
+        Verdict::Tie | Verdict::Unclear => "var(--faint)",
+    }
+}
+
+fn table(grid: &Grid) -> Markup {
+    let is_number = |column| column >= grid.text_columns;
+    let style = |row, column| {
+        Some(format!(
+            "color:{}",
+            tone(*grid.verdicts.get(&(row, column))?)
+        ))
+    };
     html! {
         div.table { table {
-            thead { tr { @for (name, &right) in table.header.iter().zip(&is_numeric) { th.number[right] { (name) } } } }
-            tbody { @for row in &table.rows { tr {
+            thead { tr { @for (column, name) in grid.header.iter().enumerate() { th.number[is_number(column)] { (name) } } } }
+            tbody { @for (index, row) in grid.rows.iter().enumerate() { tr {
                 @if let [group] = &row[..] {
-                    th colspan=(table.header.len()) { (group) }
+                    th colspan=(grid.header.len()) { (group) }
                 } @else if let [name, fields @ ..] = &row[..] {
                     td { div { (name) } }
-                    @for (field, &right) in fields.iter().zip(&is_numeric[1..]) { td.number[right] { (field) } }
+                    @for (column, field) in (1..).zip(fields) { td.number[is_number(column)] style=[style(index, column)] { (field) } }
                 }
             } } }
         } }

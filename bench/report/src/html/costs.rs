@@ -1,12 +1,12 @@
 //! What a request costs, as a bar for each entry.
 
-use ioduel_results::{Metric, PARTS, Unit, Workload};
+use ioduel_results::{Metric, PARTS, PointView, Unit, Workload, format};
 use maud::Markup;
 
 use super::bars::{self, Bar, Bars, Shape};
 use super::scale::Kind;
 use super::view::{self, Group, POINT_COLOURS, View};
-use crate::{figures, format, profile};
+use crate::profile;
 
 /// Cool for the kernel's parts and warm for the user's, in the order of [`PARTS`].
 const PART_COLOURS: [&str; PARTS.len()] = [
@@ -19,10 +19,10 @@ fn micros(amount: f64) -> String {
 }
 
 /// The cost that a point is about: a delivery's, a read's, or else a request's.
-pub fn metric(point: &Workload) -> &'static Metric {
+fn metric(point: &Workload) -> &'static Metric {
     if point.subscribers > 0 {
         &Metric::CpuPerDelivery
-    } else if *point.judged_metric() == Metric::CpuPerRead {
+    } else if point.metric == Metric::CpuPerRead {
         &Metric::CpuPerRead
     } else {
         &Metric::Cpu
@@ -30,26 +30,26 @@ pub fn metric(point: &Workload) -> &'static Metric {
 }
 
 pub fn cpu(view: &View<'_>, group: &Group<'_>) -> Markup {
-    const NOTE: &str = "The server's own time. The darker part was in user space and the rest in the \
-        kernel, where the run was long enough to tell. Only the gaps say whether a difference is real.";
-    let chart = |points: Vec<&Workload>| {
-        let (metric, names) = (metric(points[0]), view::names(&points));
-        let rows = view.rows(&points, |index, cell| {
-            let (total, [dark, pale]) = (metric.figure(points[index], cell)?, POINT_COLOURS[index]);
-            let user =
-                figures::cpu_split(cell).map(|(user, kernel)| total * user / (user + kernel));
-            let split =
-                user.map(|user| format!("user {}, kernel {}", micros(user), micros(total - user)));
-            let user = user.unwrap_or(0.0);
+    const NOTE: &str = "The server's own time. The darker part was in user space, and the rest in the \
+        kernel. A grey bar had too few clock ticks to be split.";
+    let chart = |points: Vec<PointView<'_>>| {
+        let (metric, names) = (metric(points[0].workload), view::names(&points));
+        let rows = view.rows(&points, |index, entry| {
+            let (total, [dark, pale]) = (entry.summary.figure(metric)?.value, POINT_COLOURS[index]);
+            let usage = &entry.summary.usage;
+            let user = (usage.user_us.zip(usage.kernel_us))
+                .map(|(user, kernel)| total * user / (user + kernel));
+            let split = user
+                .map(|user| format!("; user {}, kernel {}", micros(user), micros(total - user)));
             Some(Bar {
-                shape: Shape::Stack(vec![
-                    (user, dark),
-                    (total - user, if split.is_some() { pale } else { dark }),
-                ]),
+                shape: Shape::Stack(match user {
+                    Some(user) => vec![(user, dark), (total - user, pale)],
+                    None => vec![(total, "var(--rule)")],
+                }),
                 columns: [micros(total), String::new()],
                 details: vec![(
                     names[index].clone(),
-                    view::qualified(micros(total), split.as_deref()),
+                    micros(total) + &split.unwrap_or_default(),
                 )],
                 ..Bar::default()
             })
@@ -66,13 +66,13 @@ pub fn cpu(view: &View<'_>, group: &Group<'_>) -> Markup {
 }
 
 pub fn syscalls(view: &View<'_>, group: &Group<'_>) -> Markup {
-    const NOTE: &str = "Counted in a turn that was not scored. Fewer need not be cheaper: one call into a \
-        ring can do the work of many.";
-    let chart = |points: Vec<&Workload>| {
+    const NOTE: &str = "Counted in a turn that was not scored. Fewer calls need not use less CPU, as one call \
+        into io_uring can do the work of many.";
+    let chart = |points: Vec<PointView<'_>>| {
         let names = view::names(&points);
-        let rows = view.rows(&points, |index, cell| {
-            let total = figures::syscalls(cell)?;
-            let mut calls = Vec::from_iter(cell.syscalls.as_ref()?);
+        let rows = view.rows(&points, |index, entry| {
+            let total = entry.summary.usage.syscalls?;
+            let mut calls = Vec::from_iter(entry.cell.syscalls.as_ref()?);
             calls.sort_by(|a, b| b.1.total_cmp(a.1));
             let commonest = calls
                 .iter()
@@ -101,9 +101,9 @@ pub fn syscalls(view: &View<'_>, group: &Group<'_>) -> Markup {
 pub fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
     const NOTE: &str =
         "Each entry's CPU time per request, divided as the samples of its profile fell.";
-    let chart = |point: &Workload| {
-        let rows = view.rows(&[point], |_, cell| {
-            let time = |part| profile::micros(cell, cell.profile.as_ref()?.share(part)?);
+    let chart = |point: PointView<'_>| {
+        let rows = view.rows(&[point], |_, entry| {
+            let time = |part| profile::micros(entry, entry.cell.profile.as_ref()?.share(part)?);
             let times: Vec<f64> = PARTS.into_iter().map(time).collect::<Option<_>>()?;
             let details = PARTS
                 .iter()
@@ -128,6 +128,6 @@ pub fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
     };
     bars::draw(
         Kind::Linear(Unit::Micros),
-        group.points().into_iter().map(chart),
+        group.series.concat().into_iter().map(chart),
     )
 }

@@ -1,9 +1,9 @@
 //! The entries of a run, each with the look that it has in every chart.
 
-use ioduel_results::{Family, Results};
+use ioduel_results::{Family, Results, format};
 use maud::{Markup, html};
 
-use crate::{describe, format};
+use crate::describe;
 
 /// Entries of one family have like colours, so their lines differ in these too.
 const DASHES: [&str; 5] = ["none", "7 3", "2 3", "9 3 2 3", "13 4"];
@@ -29,28 +29,29 @@ pub struct Entry<'a> {
     pub dashes: &'static str,
 }
 
-/// Those that ran, and then those that could not.
+/// In the order of the plan.
 pub fn of(results: &Results) -> Vec<Entry<'_>> {
-    let ran = results.cells.iter().map(|cell| cell.model.as_str());
-    let missing = results.unavailable.iter().map(|one| one.model.as_str());
     let mut families = Vec::new();
-    let entry = |(index, label): (usize, _)| {
-        let cell = results.cells.iter().find(|cell| cell.model == label);
-        let family = cell.map_or(Family::External, |cell| cell.family);
-        let rank = families.iter().filter(|&&other| other == family).count();
-        families.push(family);
-        Entry {
-            index,
-            label,
-            description: cell
-                .map(|cell| describe::entry(results, cell))
-                .unwrap_or_default(),
-            colour: colours(family)[rank % colours(family).len()],
-            dashes: DASHES[rank % DASHES.len()],
-        }
-    };
-    let labels = format::distinct(ran.chain(missing));
-    labels.into_iter().enumerate().map(entry).collect()
+    let labels = format::distinct(results.cells().map(|entry| entry.label())).into_iter();
+    let cells = labels.filter_map(|label| results.cells().find(|entry| entry.label() == label));
+    let entries = cells
+        .map(|entry| entry.cell)
+        .enumerate()
+        .map(|(index, cell)| {
+            let rank = families
+                .iter()
+                .filter(|&&other| other == cell.family)
+                .count();
+            families.push(cell.family);
+            Entry {
+                index,
+                label: &cell.label,
+                description: describe::entry(results, cell),
+                colour: colours(cell.family)[rank % colours(cell.family).len()],
+                dashes: DASHES[rank % DASHES.len()],
+            }
+        });
+    entries.collect()
 }
 
 impl Entry<'_> {

@@ -1,10 +1,10 @@
 //! A profile as a flame graph that can be zoomed and searched.
 
-use ioduel_results::{Cell, Profile, Unit};
+use ioduel_results::{CellView, Profile, Unit, format};
 use maud::{Markup, html};
 
 use super::figure::Caption;
-use crate::{format, profile};
+use crate::profile;
 
 /// One box of the graph: a function, as called along one path.
 #[derive(Debug, PartialEq)]
@@ -49,7 +49,7 @@ fn frames(profile: &Profile) -> Vec<Frame<'_>> {
     frames
 }
 
-pub fn draw(cell: &Cell, profile: &Profile, workload: String) -> Markup {
+pub fn draw(entry: CellView<'_>, profile: &Profile, workload: String) -> Markup {
     let frames = frames(profile);
     let total = frames
         .iter()
@@ -61,7 +61,7 @@ pub fn draw(cell: &Cell, profile: &Profile, workload: String) -> Markup {
         .map(|frame| frame.depth + 1)
         .max()
         .unwrap_or(0);
-    let micros = profile::micros(cell, 100.0);
+    let micros = profile::micros(entry, 100.0);
     let whole = micros.map_or_else(String::new, |micros| {
         format!(
             " The whole profile is {} per request.",
@@ -69,7 +69,7 @@ pub fn draw(cell: &Cell, profile: &Profile, workload: String) -> Markup {
         )
     });
     let caption = Caption {
-        title: format!("Flame graph of {}", cell.model),
+        title: format!("Flame graph of {}", entry.label()),
         note: format!(
             "Each box is a function, as wide as its time, below the one that called it. The \
              kernel's are blue. Click a box to enlarge it, and a top box to go back.{whole}"

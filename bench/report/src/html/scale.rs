@@ -1,17 +1,15 @@
 //! Where a value lies along a chart's axis, and where that axis has ticks.
 
-use ioduel_results::Unit;
-
-use crate::format;
+use ioduel_results::{Unit, format};
 
 /// The least distance between ticks, in percent of the axis, at which a phone can show their labels.
 const TICK_SPACING: f64 = 17.0;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// How much better one entry is than another, as a signed share. Large gaps are compressed, so
-    /// that one of 10x leaves room for one of 10%. A gap within `tie` counts as none.
-    Gain { tie: f64 },
+    /// The change in a quantity, as a signed share. The scale is logarithmic, so that halving and
+    /// doubling are equally long. A change within `tie` counts as none.
+    Change { tie: f64 },
     /// Microseconds, on a log scale.
     Time,
     /// From zero, so that lengths can be compared.
@@ -32,7 +30,7 @@ impl Kind {
         match self {
             Self::Linear(_) => value,
             Self::Time => value.max(0.1).ln(),
-            Self::Gain { .. } => value.abs().ln_1p().copysign(value),
+            Self::Change { .. } => value.max(-0.9999).ln_1p(),
         }
     }
 }
@@ -49,7 +47,7 @@ impl Scale {
     pub fn new(kind: Kind, marks: impl IntoIterator<Item = (f64, Option<(f64, f64)>)>) -> Self {
         let (mut values, bounds): (Vec<_>, Vec<_>) = marks.into_iter().unzip();
         match kind {
-            Kind::Gain { tie } => values.extend([-tie, tie]),
+            Kind::Change { tie } => values.extend([-tie, tie]),
             Kind::Linear(_) => values.push(0.0),
             Kind::Time => {}
         }
@@ -65,7 +63,7 @@ impl Scale {
             Kind::Linear(_) if most == least => (0.0, 1.0),
             Kind::Linear(_) => (least, high + margin),
             Kind::Time => (low - margin.max(0.2), high + margin.max(0.2)),
-            Kind::Gain { .. } => (low - margin, high + margin),
+            Kind::Change { .. } => (low - margin, high + margin),
         };
         Self { kind, low, high }
     }
@@ -79,10 +77,10 @@ impl Scale {
         self.unclamped(value).clamp(0.0, 100.0)
     }
 
-    /// The two ends of the band of gaps that count as none.
+    /// The two ends of the band of changes that count as none.
     pub fn tie(&self) -> Option<(f64, f64)> {
         match self.kind {
-            Kind::Gain { tie } => Some((-tie, tie)),
+            Kind::Change { tie } => Some((-tie / (1.0 + tie), tie)),
             Kind::Time | Kind::Linear(_) => None,
         }
     }
@@ -118,11 +116,11 @@ impl Scale {
                 decades(&[1.0], 1),
                 decades(&[1.0], 2),
             ],
-            Kind::Gain { .. } => {
+            Kind::Change { .. } => {
                 let both_ways = |factors: &[f64]| {
-                    let gains = factors.iter().map(|factor| factor - 1.0);
-                    let losses = gains.clone().rev().map(|gain| -gain);
-                    Vec::from_iter(losses.chain([0.0]).chain(gains))
+                    let rises = factors.iter().map(|factor| factor - 1.0);
+                    let falls = factors.iter().rev().map(|factor| factor.recip() - 1.0);
+                    Vec::from_iter(falls.chain([0.0]).chain(rises))
                 };
                 let even = [0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5].map(multiples);
                 let factors: [&[f64]; 4] = [
@@ -148,7 +146,7 @@ impl Scale {
     fn label(&self, value: f64) -> String {
         let text = match self.kind {
             _ if value == 0.0 => return "0".to_owned(),
-            Kind::Gain { .. } => format::gain(value),
+            Kind::Change { .. } => format::change(1.0 + value),
             Kind::Time => format::value(value, Unit::Micros),
             Kind::Linear(unit) => format::value(value, unit),
         };
@@ -177,9 +175,9 @@ mod tests {
 
     #[test]
     fn ticks_are_few_and_round() {
-        let gain = Kind::Gain { tie: 0.05 };
-        assert_eq!(labels(gain, &[-0.13, 0.25]), "-10% 0 +10% +20%");
-        assert_eq!(labels(gain, &[-10.0, 3.0]), "-10x -3x 0 +3x");
+        let change = Kind::Change { tie: 0.05 };
+        assert_eq!(labels(change, &[-0.13, 0.25]), "-10% 0 +10% +20%");
+        assert_eq!(labels(change, &[-0.91, 3.0]), "0.1x 0.33x 0 3x");
         assert_eq!(
             labels(Kind::Time, &[90.0, 20e3]),
             "100µs 300µs 1ms 3ms 10ms"
@@ -196,8 +194,8 @@ mod tests {
 
     #[test]
     fn a_wide_interval_does_not_squeeze_the_values() {
-        let marks = [(-0.5, Some((-250.0, 250.0))), (0.5, None)];
-        let scale = Scale::new(Kind::Gain { tie: 0.05 }, marks);
+        let marks = [(-0.5, Some((-0.99, 250.0))), (0.5, None)];
+        let scale = Scale::new(Kind::Change { tie: 0.05 }, marks);
         assert!(scale.position(0.5) - scale.position(-0.5) > 40.0);
         assert_eq!(scale.position(250.0), 100.0);
     }

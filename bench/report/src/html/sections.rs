@@ -1,13 +1,12 @@
 //! The folded sections below the answer, in order.
 
-use ioduel_results::{Facts, Metric, Results, Workload};
+use ioduel_results::{Facts, Importance, PointView, Results, format, naming};
 use maud::{Markup, html};
 
 use super::view::{Group, View};
-use super::{bars, blocks, costs, flame, gaps, latency, sweeps};
+use super::{blocks, costs, flame, latency};
 use crate::block::Block;
-use crate::reading::Pair;
-use crate::{caveats, describe, document, format, legend, peers, tables};
+use crate::{answer, describe, details};
 
 pub struct Section {
     pub title: &'static str,
@@ -22,21 +21,19 @@ pub fn all(view: &View<'_>) -> Vec<Section> {
     let latency = each(&|group| {
         html! {
             (latency::percentiles(view, group))
-            @for point in group.points() { (latency::seconds(view, point)) }
+            @for point in group.series.concat() { (latency::seconds(view, point)) }
         }
     });
     let costs = each(&|group| html! { (costs::cpu(view, group)) (costs::syscalls(view, group)) });
+    let sweeps = &view.results.analysis.answer.sweeps;
+    let sweeps = html! { @for table in sweeps { (super::answer::chart(view, table)) } };
     let sections = [
         (
-            "Gaps",
-            "how much better or worse each entry is, everywhere",
-            gaps(view),
+            "Sweeps",
+            "the absolute figures along each sweep",
+            charts(sweeps),
         ),
-        (
-            "Latency",
-            "how long it took, from the median to the tail",
-            charts(latency),
-        ),
+        ("Latency", "from the median to the tail", charts(latency)),
         ("Costs", "CPU time and system calls", charts(costs)),
         (
             "Profiles",
@@ -66,60 +63,15 @@ fn charts(figures: Markup) -> Markup {
     html! { @if !figures.0.is_empty() { div.charts { (figures) } } }
 }
 
-/// Metric by metric, so that all the bars of one metric have one scale.
-fn gaps(view: &View<'_>) -> Markup {
-    let metrics_of = |group: &Group<'_>| {
-        let asked = group
-            .metrics()
-            .into_iter()
-            .chain([costs::metric(group.series[0][0])]);
-        Vec::from_iter(asked.cloned())
-    };
-    html! {
-        (blocks::draw(peers::section(view.results)))
-        @for metric in format::distinct(view.groups.iter().flat_map(metrics_of)) {
-            @let groups = view.groups.iter().filter(|group| metrics_of(group).contains(&metric));
-            @let (swept, plain): (Vec<_>, Vec<_>) = groups.partition(|group| group.has_sweep());
-            (charts(html! {
-                (gap_bars(view, &plain, &metric))
-                @for group in swept {
-                    (sweeps::gaps(view, &group.series, &metric))
-                    (sweeps::figures(view, &group.series, &metric))
-                }
-            }))
-        }
-    }
-}
-
-/// For each group, every entry against the baseline. Then the other pairs that were compared.
-fn gap_bars(view: &View<'_>, groups: &[&Group<'_>], metric: &Metric) -> Markup {
-    let (mut to_baseline, mut within_pairs) = (Vec::new(), Vec::new());
-    for mut points in groups.iter().flat_map(|group| group.charts()) {
-        let pairs = |point| Pair::all(view.results, point, metric);
-        points.retain(|point| !pairs(*point).is_empty());
-        let others = points.iter().flat_map(|point| pairs(*point));
-        let others = others.filter(|pair| pair.b.model != pair.workload.baseline);
-        let others =
-            format::distinct(others.map(|pair| [pair.a, pair.b].map(|cell| cell.model.clone())));
-        to_baseline.push(gaps::to_baseline(view, &points, metric));
-        within_pairs.push(gaps::within_pairs(view, &points, metric, &others));
-    }
-    html! {
-        @if let Some(group) = groups.first() {
-            (bars::draw(gaps::kind(group.series[0][0], metric), to_baseline.into_iter().chain(within_pairs)))
-        }
-    }
-}
-
 fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
-    let flame_graphs = |point: &Workload| {
+    let flame_graphs = |point: PointView<'_>| {
         html! {
             @for entry in &view.entries {
-                @let cell = view.results.cell(point, entry.label);
-                @if let Some((cell, profile)) = cell.and_then(|cell| Some((cell, cell.profile.as_ref()?))) {
+                @let cell = point.cell(entry.label);
+                @if let Some((cell, profile)) = cell.and_then(|view| Some((view, view.cell.profile.as_ref()?))) {
                     details data-entries=(entry.index) {
-                        summary { "Flame graph of " (entry.label) " " span.note { (describe::heading(point)) } }
-                        (flame::draw(cell, profile, describe::heading(point)))
+                        summary { "Flame graph of " (entry.label) " " span.note { (naming::title(point)) } }
+                        (flame::draw(cell, profile, naming::title(point)))
                     }
                 }
             }
@@ -127,23 +79,20 @@ fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
     };
     html! {
         (charts(costs::profiles(view, group)))
-        @for point in group.points() { (flame_graphs(point)) }
+        @for point in group.series.concat() { (flame_graphs(point)) }
     }
 }
 
 fn tables(results: &Results) -> Markup {
-    let is_only = results.shown_points().count() == 1;
+    let points = results.points();
     html! {
-        @for part in results.parts() {
-            (blocks::draw(tables::of_sweep(results, &part)))
-            @for point in part {
-                details open[is_only] {
-                    summary { (describe::heading(point)) }
-                    (blocks::draw(document::of_point(results, point)))
-                }
+        (blocks::draw(answer::tables(&results.analysis.answer.sweeps)))
+        @for &point in &points {
+            details open[points.len() == 1] {
+                summary { (naming::title(point)) }
+                (blocks::draw(details::of_point(point)))
             }
         }
-        p.note { (legend::of(results)) " " (legend::RATIOS) " " (legend::COSTS) }
     }
 }
 
@@ -160,13 +109,13 @@ fn run(results: &Results) -> Markup {
     };
     html! {
         p { (describe::method(results)) }
-        (blocks::draw([Block::List(describe::entries(results))]))
+        (blocks::draw([Block::List(describe::entries(results, |_| true))]))
         h3 { "Limits of this run" }
-        (blocks::draw([Block::List(caveats::of_run(results))]))
+        (blocks::draw([Block::List(answer::notes_of(&results.analysis.answer, &[Importance::Background]))]))
         h3 { "The machine" }
-        p { (describe::machine(results)) " " (describe::prices(results).unwrap_or_default()) }
-        (host("The servers' host", &results.environment.facts))
-        @for facts in &results.environment.load_hosts { (host("A load generator's host", facts)) }
+        p { (describe::machine(results)) (describe::machine_details(results)) }
+        (host("The servers' host", &results.measurements.environment.facts))
+        @for facts in &results.measurements.environment.load_hosts { (host("A load generator's host", facts)) }
         h3 { "Repeat it" }
         p { "The command of this run, with its seed:" }
         pre #command { code { (describe::command(results)) } }

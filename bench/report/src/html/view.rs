@@ -1,12 +1,10 @@
 //! A run as the charts see it: its entries in one order, and its points in groups.
 
-use ioduel_results::{Cell, Limit, Metric, Results, Workload};
+use ioduel_results::{CellView, PointView, Results, format, naming};
 
 use super::bars::{Bar, Bars, Row};
 use super::entries::{self, Entry};
 use super::figure::Caption;
-use crate::reading::Pair;
-use crate::{caveats, describe, format, sweep};
 
 /// The colour of each point of a bar chart, and a paler one. A chart holds no more points than this.
 pub const POINT_COLOURS: [[&str; 2]; 6] = [
@@ -20,7 +18,6 @@ pub const POINT_COLOURS: [[&str; 2]; 6] = [
 
 pub struct View<'a> {
     pub results: &'a Results,
-    /// In the order of every chart.
     pub entries: Vec<Entry<'a>>,
     pub groups: Vec<Group<'a>>,
 }
@@ -28,96 +25,71 @@ pub struct View<'a> {
 /// Points that belong together, such as one workload in plain text and with TLS.
 pub struct Group<'a> {
     /// Each is a sweep, or a single point.
-    pub series: Vec<Vec<&'a Workload>>,
+    pub series: Vec<Vec<PointView<'a>>>,
 }
 
 impl<'a> Group<'a> {
-    /// Gathers the series that belong together, in the order of the run.
-    fn all(results: &'a Results) -> Vec<Self> {
-        let mut groups: Vec<Self> = Vec::new();
-        for series in sweep::all(results) {
-            let own = series[0];
-            let belongs_with = |other: &Workload| {
-                other.part == own.part
-                    || own.group.is_some() && other.group == own.group
-                    || own.group.is_none() && own.plain.as_ref() == Some(&other.point)
-            };
-            match groups
-                .iter_mut()
-                .find(|group| group.points().into_iter().any(belongs_with))
-            {
-                Some(group) => group.series.push(series),
-                None => groups.push(Self {
-                    series: vec![series],
-                }),
-            }
-        }
-        groups
-    }
-
-    pub fn points(&self) -> Vec<&'a Workload> {
-        self.series.concat()
-    }
-
-    pub fn has_sweep(&self) -> bool {
-        self.series.iter().any(|series| series.len() > 1)
-    }
-
-    /// The points of each of its bar charts.
-    pub fn charts(&self) -> Vec<Vec<&'a Workload>> {
-        let runs = if self.has_sweep() {
+    /// The points of each of the group's bar charts.
+    pub fn charts(&self) -> Vec<Vec<PointView<'a>>> {
+        let charts = if self.series.iter().any(|series| series.len() > 1) {
             self.series.clone()
         } else {
-            vec![self.points()]
+            vec![self.series.concat()]
         };
-        let chunks = runs
+        let chunks = charts
             .iter()
             .flat_map(|points| points.chunks(POINT_COLOURS.len()));
         chunks.map(<[_]>::to_vec).collect()
     }
-
-    /// The metrics that the scenario asks about: those that it judges, and those that it shows.
-    pub fn metrics(&self) -> Vec<&'a Metric> {
-        let points = self.points();
-        let judged = points.iter().map(|point| point.judged_metric());
-        format::distinct(judged.chain(points.iter().flat_map(|point| &point.show)))
-    }
 }
 
 impl<'a> View<'a> {
-    /// The entries are ranked at one point by one metric, the best first.
-    pub fn new(results: &'a Results, ranked_by: Option<(&Workload, &Metric)>) -> Self {
-        let mut entries = entries::of(results);
-        if let Some((point, metric)) = ranked_by {
-            let pairs = Pair::with_baseline(results, point, metric);
-            let gain =
-                |entry: &Entry<'_>| match pairs.iter().find(|pair| pair.a.model == entry.label) {
-                    Some(pair) => pair.gain().value,
-                    None if pairs.iter().any(|pair| pair.b.model == entry.label) => 0.0,
-                    None => f64::MIN,
-                };
-            entries.sort_by(|a, b| gain(b).total_cmp(&gain(a)));
+    pub fn new(results: &'a Results) -> Self {
+        let mut groups: Vec<Group<'a>> = Vec::new();
+        for series in naming::sweeps(&results.points()) {
+            let own = series[0].workload;
+            let belongs_with = |other: &PointView<'_>| {
+                let other = other.workload;
+                other.part == own.part
+                    || own.group.is_some() && other.group == own.group
+                    || own.group.is_none() && own.plain.as_ref() == Some(&other.key)
+            };
+            match (groups.iter_mut()).find(|group| group.series.iter().flatten().any(belongs_with))
+            {
+                Some(group) => group.series.push(series.to_vec()),
+                None => groups.push(Group {
+                    series: vec![series.to_vec()],
+                }),
+            }
         }
         Self {
             results,
-            entries,
-            groups: Group::all(results),
+            entries: entries::of(results),
+            groups,
         }
+    }
+
+    pub fn entry(&self, label: &str) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|entry| entry.label == label)
     }
 
     /// A row for each entry, with a bar for each of the points that it was meant to run at. `bar`
     /// is given the point's index and a measured cell.
     pub fn rows(
         &self,
-        points: &[&Workload],
-        bar: impl Fn(usize, &Cell) -> Option<Bar>,
+        points: &[PointView<'_>],
+        bar: impl Fn(usize, CellView<'_>) -> Option<Bar>,
     ) -> Vec<Row> {
         let row = |entry: &Entry<'_>| {
-            let at = |(index, point): (usize, &&Workload)| {
-                let cell = self.results.cell(point, entry.label);
-                let measured = cell.filter(|cell| !cell.rounds.is_empty());
-                let bar = measured.and_then(|cell| bar(index, cell));
-                bar.or_else(|| self.absence(point, entry.label).map(Bar::missing))
+            let at = |(index, point): (usize, &PointView<'_>)| {
+                let own = point.cell(entry.label)?;
+                let absence = match (&own.cell.failure, &own.cell.unavailable) {
+                    (Some(_), _) => "failed",
+                    (_, Some(_)) => "unavailable",
+                    _ => "no figure",
+                };
+                let bar = own.is_measured().then(|| bar(index, own)).flatten();
+                Some(bar.unwrap_or_else(|| Bar::missing(absence)))
             };
             Row {
                 entries: vec![entry.index],
@@ -129,37 +101,27 @@ impl<'a> View<'a> {
         let rows = self.entries.iter().map(row);
         rows.filter(|row| !row.bars.is_empty()).collect()
     }
-
-    /// Why an entry has no figure at a point. `None` if it was not meant to run there.
-    pub fn absence(&self, point: &Workload, label: &str) -> Option<&'static str> {
-        let mut unavailable = self.results.unavailable.iter();
-        match self.results.cell(point, label) {
-            Some(cell) if cell.failure.is_some() => Some("failed"),
-            Some(_) => Some("no figure"),
-            None => (unavailable.any(|one| one.model == label && one.is_at(point)))
-                .then_some("unavailable"),
-        }
-    }
 }
 
 /// A bar chart of some points, which has no rows yet.
-pub fn chart(points: &[&Workload], title: &str, note: &str) -> Bars {
-    let groups = points
-        .iter()
-        .map(|point| point.group.clone().unwrap_or_else(|| sweep::name(point)));
-    let title = match &format::distinct(groups)[..] {
-        [group] if !group.is_empty() => format!("{group}: {title}"),
-        _ => title.to_owned(),
+pub fn chart(points: &[PointView<'_>], title: &str, note: &str) -> Bars {
+    let groups = (points.iter()).map(|point| {
+        point
+            .workload
+            .group
+            .as_ref()
+            .unwrap_or(&point.workload.part)
+    });
+    let group = match format::distinct(groups)[..] {
+        [group] if !group.is_empty() => format!(" ({group})"),
+        _ => String::new(),
     };
     let colours = POINT_COLOURS.map(|[colour, _]| colour);
     Bars {
         caption: Caption {
-            title: format::capitalised(&title),
+            title: format::capitalised(title) + &group,
             note: note.to_owned(),
-            workloads: points
-                .iter()
-                .map(|point| describe::heading(point))
-                .collect(),
+            workloads: points.iter().copied().map(naming::title).collect(),
         },
         legend: names(points).into_iter().zip(colours).collect(),
         columns: Default::default(),
@@ -167,43 +129,9 @@ pub fn chart(points: &[&Workload], title: &str, note: &str) -> Bars {
     }
 }
 
-/// The shortest names that tell the points apart.
-pub fn names(points: &[&Workload]) -> Vec<String> {
-    let namings = [sweep::when, sweep::name, describe::heading];
-    let [phrases, parts, headings] =
-        namings.map(|name| Vec::from_iter(points.iter().map(|point| name(point))));
-    let differ = |names: &Vec<String>| {
-        format::distinct(names.iter().filter(|name| !name.is_empty())).len() == points.len()
-    };
-    [phrases, parts]
-        .into_iter()
-        .find(differ)
-        .unwrap_or(headings)
-}
-
-/// Why a cell's figures are not simply the server's own.
-pub fn doubt(workload: &Workload, cell: &Cell) -> Option<String> {
-    let reason = match cell.summary.limited_by {
-        _ if !cell.summary.faults.is_empty() => {
-            return Some(format!("it had {}", format::list(&cell.summary.faults)));
-        }
-        Some(Limit::Contended) => "other work or a CPU quota held it back",
-        Some(Limit::Load) => "the load generator limited it",
-        Some(Limit::Upstream) => "the upstream limited it",
-        Some(Limit::Both) => "the load generator was at its limit too",
-        limit if workload.offered_rate.is_some() && limit != Some(Limit::Rate) => {
-            "it missed the offered rate"
-        }
-        _ if caveats::is_saturated(cell) => "it needed all its CPU for the offered rate",
-        _ => return None,
-    };
-    Some(reason.to_owned())
-}
-
-/// A figure, followed by the reason to doubt it.
-pub fn qualified(figure: String, doubt: Option<&str>) -> String {
-    match doubt {
-        Some(doubt) => format!("{figure}; {doubt}"),
-        None => figure,
-    }
+pub fn names(points: &[PointView<'_>]) -> Vec<String> {
+    points
+        .iter()
+        .map(|&point| naming::points(&[point]))
+        .collect()
 }

@@ -7,7 +7,7 @@
 //! - [`redact`] blanks them in text that may echo them: what a child printed, the start of a reply,
 //!   and the error that ends the program.
 //!
-//! Older results files hold credentials, and [`Results::open`](crate::Results::open) removes those.
+//! Older results files hold credentials, and [`file::read`](crate::file::read) removes those.
 
 mod find;
 mod json;

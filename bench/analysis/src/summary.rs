@@ -1,0 +1,239 @@
+//! One cell's figures, and the faults that bar it from winning.
+
+use std::collections::BTreeMap;
+
+use ioduel_results::{
+    Cell, Costs, Family, Interval, Limit, Metric, Percentile, Percentiles, PointRecord,
+    ResourceUsage, Round, Summary, Times, Workload, format, is_refusal,
+};
+
+use crate::bottleneck::{self, Utilisation};
+use crate::estimate::{ALPHA, geometric_mean};
+use crate::figure::{self, tallies, total};
+use crate::{comparison, pauses, stalls};
+
+/// The fewest clock ticks by which CPU time is split into user and kernel time. With fewer, the
+/// split can be off by over a tenth of the total.
+const FEWEST_TICKS: f64 = 100.0;
+
+/// A summary of each of the point's cells.
+pub fn of_point(workload: &Workload, record: &PointRecord) -> Vec<Summary> {
+    let summaries = record.cells.iter().map(|cell| of(workload, record, cell));
+    let mut summaries: Vec<_> = summaries.collect();
+    pauses::attribute(workload, &record.cells, &mut summaries);
+    summaries
+}
+
+fn of(workload: &Workload, record: &PointRecord, cell: &Cell) -> Summary {
+    let mean = |metric| geometric_mean(&figure::values(&metric, workload, cell), ALPHA);
+    let busy = Utilisation::of(workload, cell);
+    let bottleneck = busy.and_then(|busy| bottleneck::find(workload, record, cell, busy));
+    let contention = stalls::contention(workload, record, cell);
+    let errors = sum(tallies(cell).map(|tally| &tally.errors));
+    let mut refusals = sum(tallies(cell).map(|tally| &tally.statuses));
+    refusals.retain(|status, _| is_refusal(status));
+    let cpu = mean(Metric::Cpu);
+    let mut summary = Summary {
+        rate: mean(Metric::Rate),
+        cpu_us_per_request: cpu,
+        slo_rate: mean(Metric::SloRate),
+        stalls: stalls::shares(workload, record, cell),
+        contention,
+        bottleneck,
+        limited_by: contention.map(|_| Limit::Contended).or(bottleneck),
+        server_busy: (busy.map(|busy| busy.server)).filter(|_| cell.costs_unknown.is_none()),
+        load_busy: busy.map(|busy| busy.load),
+        upstream_busy: busy.and_then(|busy| busy.upstream),
+        faults: faults(workload, cell, &errors, &refusals),
+        errors,
+        refusals: (refusals.values()).fold(0, |sum, &count| sum.saturating_add(count)),
+        distributions: distributions(workload, cell),
+        send_delay_us: figure::pooled(cell, |all| Some(&all.lateness)).percentiles(),
+        usage: usage(cell, cpu.map(|cpu| cpu.value)).unwrap_or_default(),
+        replies_per_second: (tallies(cell).flat_map(|tally| &tally.replies_per_second))
+            .copied()
+            .collect(),
+        ..Summary::default()
+    };
+    let percentiles = |times| summary.distribution(&times).cloned().unwrap_or_default();
+    (summary.latency_us, summary.typical_us) =
+        (percentiles(Times::All), percentiles(Times::Typical));
+    let metrics = comparison::metrics(workload).into_iter();
+    let metrics = metrics
+        .chain([Metric::Rate, Metric::Cpu])
+        .chain(workload.show.clone());
+    summary.figures = (format::distinct(metrics).into_iter())
+        .filter_map(|metric| {
+            let figure = match &metric {
+                Metric::Latency(times, at) => {
+                    Interval::new(summary.distribution(times)?.at(*at)?, None)
+                }
+                _ => mean_of_rounds(&metric, workload, cell)?,
+            };
+            Some((metric, figure))
+        })
+        .collect();
+    summary
+}
+
+/// The geometric mean of the rounds, or the arithmetic mean where some of them are zero.
+fn mean_of_rounds(metric: &Metric, workload: &Workload, cell: &Cell) -> Option<Interval> {
+    let values = figure::values(metric, workload, cell);
+    let arithmetic = || Interval::new(values.iter().sum::<f64>() / values.len() as f64, None);
+    geometric_mean(&values, ALPHA).or_else(|| (!values.is_empty()).then(arithmetic))
+}
+
+/// The percentiles of all rounds together, for each kind of time that has samples.
+fn distributions(workload: &Workload, cell: &Cell) -> Vec<(Times, Percentiles)> {
+    use Times::{All, Connect, Delivery, FirstByte, Handshake, Late, Typical};
+    let requests = tallies(cell).flat_map(|tally| tally.histograms.groups.keys());
+    let asked = workload.show.iter().chain([&workload.metric]);
+    let kinds = [All, Typical, Connect, Handshake, FirstByte, Delivery, Late]
+        .into_iter()
+        .chain(
+            format::distinct(requests)
+                .into_iter()
+                .cloned()
+                .map(Times::Request),
+        )
+        .chain(asked.filter_map(|metric| match metric {
+            Metric::Latency(times, _) => Some(times.clone()),
+            _ => None,
+        }));
+    let percentiles = |times: &Times| {
+        if *times != Typical {
+            let wait = figure::asked_wait(times, workload)?;
+            let pooled = figure::pooled(cell, |all| figure::histogram(times, all));
+            return Some(pooled.percentiles().minus(wait));
+        }
+        let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(Metric::typical).map(|metric| {
+            let mean = mean_of_rounds(&metric, workload, cell)?;
+            (!figure::lacks_samples(&metric, cell)).then_some(mean.value)
+        });
+        Some(Percentiles {
+            p50,
+            p90,
+            p99,
+            p99_9,
+            p99_99,
+            ..Percentiles::default()
+        })
+    };
+    (format::distinct(kinds).into_iter())
+        .filter_map(|times| Some((times.clone(), percentiles(&times)?)))
+        .filter(|(_, percentiles)| percentiles.p50.is_some())
+        .collect()
+}
+
+fn usage(cell: &Cell, cpu_us: Option<f64>) -> Option<ResourceUsage> {
+    if cell.costs_unknown.is_some() {
+        return None;
+    }
+    let user_ticks = total(cell, |round| round.server.user_ticks as f64);
+    let ticks = user_ticks + total(cell, |round| round.server.kernel_ticks as f64);
+    let split = cpu_us.filter(|_| ticks >= FEWEST_TICKS);
+    let load_us = figure::per_request(cell, |round| {
+        let tally = &round.measurement.tally;
+        Some((tally.cpu_seconds - tally.spin_seconds) * 1e6)
+    });
+    let most = |of: fn(&Costs) -> u64| cell.rounds.iter().map(|round| of(&round.server)).max();
+    let busiest = total(cell, |round| round.server.busiest_thread())
+        / total(cell, |round| round.server.cpu_seconds);
+    Some(ResourceUsage {
+        user_us: split.map(|cpu| cpu * user_ticks / ticks),
+        kernel_us: split.map(|cpu| cpu * (1.0 - user_ticks / ticks)),
+        with_load_us: cpu_us.zip(load_us).map(|(server, load)| server + load),
+        syscalls: cell.syscalls.as_ref().map(|calls| calls.values().sum()),
+        context_switches: figure::per_request(cell, |round| {
+            Some(round.server.context_switches? as f64)
+        }),
+        run_queue_us: figure::per_request(cell, |round| {
+            Some(round.server.run_queue_seconds? * 1e6)
+        }),
+        peak_memory_bytes: most(|costs| costs.peak_memory_bytes),
+        threads: most(|costs| costs.threads),
+        io_uring_threads: most(|costs| costs.io_uring_threads),
+        busiest_thread: (busiest > 0.0).then(|| busiest.min(1.0)),
+        worker_shares: mean_worker_shares(cell),
+    })
+}
+
+fn mean_worker_shares(cell: &Cell) -> Vec<f64> {
+    let rounds = cell
+        .rounds
+        .iter()
+        .filter_map(|round| worker_shares(cell, round));
+    let rounds: Vec<_> = rounds.collect();
+    let mean = |rank| {
+        rounds
+            .iter()
+            .map(|shares: &Vec<f64>| shares[rank])
+            .sum::<f64>()
+    };
+    (0..rounds.first().map_or(0, Vec::len))
+        .map(|rank| mean(rank) / rounds.len() as f64)
+        .collect()
+}
+
+/// Each worker's share of the workers' CPU time in a round, the busiest first. `None` unless the
+/// server has several workers, and those are the threads that did its work.
+fn worker_shares(cell: &Cell, round: &Round) -> Option<Vec<f64>> {
+    let workers: usize = cell.setting("workers")?.parse().ok()?;
+    if workers < 2 || cell.family == Family::Blocking {
+        return None;
+    }
+    let mut seconds: Vec<_> = round.server.thread_seconds.values().copied().collect();
+    seconds.sort_by(|a, b| b.total_cmp(a));
+    seconds.resize(workers.min(4096), 0.0);
+    let total: f64 = seconds.iter().sum();
+    (total > 0.8 * round.server.cpu_seconds)
+        .then(|| seconds.iter().map(|own| own / total).collect())
+}
+
+type Counts = BTreeMap<String, u64>;
+
+fn sum<'a>(counts: impl Iterator<Item = &'a Counts>) -> Counts {
+    let mut sum = Counts::new();
+    for (name, count) in counts.flatten().filter(|(_, count)| **count > 0) {
+        let total = sum.entry(name.clone()).or_default();
+        *total = total.saturating_add(*count);
+    }
+    sum
+}
+
+/// Everything that went wrong with the entry, in any phase of the run.
+fn faults(workload: &Workload, cell: &Cell, errors: &Counts, refusals: &Counts) -> Vec<String> {
+    let mut faults = Vec::new();
+    for (kind, count) in errors {
+        faults.push(format!("{count} errors of the kind `{kind}`"));
+    }
+    for (status, count) in refusals {
+        faults.push(format!("{count} replies with status {status}"));
+    }
+    if let Some(count @ 1..) = tallies(cell).map(|tally| tally.unserved).max() {
+        faults.push(format!("{count} connections that were never served"));
+    }
+    if (cell.rounds.iter()).any(|round| round.slo.is_some_and(|slo| slo.rate.is_none())) {
+        faults.push("rounds in which no rate held the target".to_owned());
+    }
+    if workload.subscribers > 0 && tallies(cell).any(|tally| tally.deliveries == 0) {
+        faults.push("rounds in which no event reached a subscriber".to_owned());
+    }
+    for (kind, count) in sum(tallies(cell).map(|tally| &tally.unscored_errors)) {
+        let is_named_above = errors.contains_key(&kind)
+            || (kind.strip_prefix("status ")).is_some_and(|status| refusals.contains_key(status));
+        // A server that is still warming up, or is being traced, may fall behind the offered rate.
+        if kind != "unsent" && !is_named_above {
+            faults.push(format!(
+                "{count} errors of the kind `{kind}` outside the scored turns"
+            ));
+        }
+    }
+    for fault in &cell.probe_faults {
+        faults.push(format!("{fault} in the probe of its peak"));
+    }
+    if cell.failure.is_some() {
+        faults.push("a failure".to_owned());
+    }
+    faults
+}

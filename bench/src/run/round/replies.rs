@@ -1,0 +1,169 @@
+//! Fetches each entry's replies off the clock, and says what is then demanded of them on it.
+
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+
+use ioduel_common::protocol::UNAVAILABLE;
+use ioduel_load::{Fetched, Request, Spec};
+use ioduel_results::{Check, Reply};
+
+use super::contender::Contender;
+use super::turns::RoundState;
+use crate::run::error::{Error, Result};
+use crate::worker::orders;
+
+/// Of a larger mix, the heaviest kinds of request are fetched.
+const MAX_KINDS: usize = 256;
+/// By how many bytes a body that looked steady may turn out to vary: a number's few digits.
+pub const DIGITS: u64 = 4;
+
+/// Checks an entry's replies before any load, and sets the lengths that `spec` demands under load.
+pub fn check(
+    round: &mut RoundState<'_, '_>,
+    spec: &mut Spec,
+    contender: &mut Contender,
+) -> Result<()> {
+    let (point, cell) = (round.point, round.cell(contender));
+    if cell.replies.is_empty() || cell.program.model_name().is_none() {
+        fetch(round, contender)?;
+    }
+    // Between externals, no one's body is known to be steady.
+    let mut programs = point.entries.iter().map(|entry| &entry.program);
+    let has_model = programs.any(|program| program.model_name().is_some());
+    for (kind, reply) in kinds(&point.spec)
+        .into_iter()
+        .zip(&round.cell(contender).replies)
+    {
+        // A mirrored reply that looked steady may still change, so only the mean length is compared.
+        let check = point
+            .settings
+            .mirror
+            .as_ref()
+            .map_or(point.settings.check, |_| Some(Check::Status));
+        let lengths = demand(check, has_model, reply);
+        spec.mix[kind]
+            .iter_mut()
+            .for_each(|request| request.expect_length = lengths.clone());
+    }
+    Ok(())
+}
+
+/// Fetches an external's replies again after the load, since the generator reads no content.
+pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    if round.cell(contender).program.model_name().is_some() || contender.timed_out {
+        return Ok(());
+    }
+    // A server may have room for no more connections than the load's.
+    round.run.sides.each_load(|_| orders::Close(contender.id))?;
+    round.run.sides.server.call(orders::Resume(contender.id))?;
+    fetch(round, contender)
+}
+
+/// Asks for each kind of request a few times, and adds the replies to the entry's cell.
+pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    let point = round.point;
+    let address = SocketAddr::new(round.run.sides.addresses[0], contender.port);
+    let kinds = kinds(&point.spec);
+    let times = (64 / kinds.len().max(1)).clamp(2, 8);
+    for (index, kind) in kinds.into_iter().enumerate() {
+        let (request, sides) = (&point.spec.mix[kind.start], &round.run.sides);
+        let fetch = orders::Fetch(
+            address,
+            sides.offer(point)?,
+            request.clone(),
+            times,
+            point.spec.timeout,
+        );
+        for Fetched { status, body, .. } in sides.loads[0].call(fetch)? {
+            contender.unscored += 1;
+            if let Some(reason) = body
+                .start
+                .strip_prefix(UNAVAILABLE)
+                .filter(|_| status == 501)
+            {
+                return Err(Error::Unavailable(reason.trim().to_owned()));
+            }
+            if status >= 400 {
+                contender.charge([(format!("status {status}"), 1)].into());
+            }
+            let replies = &mut round.cell(contender).replies;
+            if let Some(reply) = replies.get_mut(index) {
+                // A passing refusal is no sign that the body varies.
+                if status < 400 || status == reply.status {
+                    reply.add(body);
+                }
+                continue;
+            }
+            let asked = format!("{} {}", request.method, request.path);
+            let reply = Reply::new(asked.clone(), status, body);
+            let why = reply.complaint.as_ref().map(|line| format!(" ({line})"));
+            let is_first = replies.iter().all(|earlier| earlier.status != status);
+            replies.push(reply);
+            let advice = match status {
+                _ if !is_first => continue,
+                300..400 => {
+                    "That is a redirect or a cached reply, and not the page: check the path and the Host header."
+                }
+                503 => {
+                    "An entry that answers so wins nothing. If it was still starting, give --ready PATH."
+                }
+                400.. => "An entry that answers so wins nothing.",
+                _ => continue,
+            };
+            round.run.warn(format!(
+                "{asked} gets status {status}{}. {advice}",
+                why.unwrap_or_default()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The lengths that a reply may have on the clock. Bodies that vary are judged by their mean.
+fn demand(check: Option<Check>, has_model: bool, reply: &Reply) -> Option<RangeInclusive<u64>> {
+    let body = reply
+        .sample
+        .as_ref()?
+        .steady()
+        .filter(|_| reply.status < 400)?;
+    let leeway = match check {
+        Some(Check::Status) => return None,
+        None if !has_model && body.length > 0 => DIGITS,
+        _ => 0,
+    };
+    Some(body.length.saturating_sub(leeway).max(body.length.min(1))..=body.length + leeway)
+}
+
+/// The runs of the mix that one request speaks for, in the mix's order.
+fn kinds(spec: &Spec) -> Vec<std::ops::Range<usize>> {
+    let alike = |a: &Request, b: &Request| {
+        a.group == b.group && a.weight == b.weight && same_set(&a.path, &b.path)
+    };
+    let mut end = 0;
+    let runs = spec.mix.chunk_by(alike).filter(|_| !spec.connect_only);
+    let mut kinds: Vec<_> = runs
+        .map(|run| {
+            end += run.len();
+            (run[0].weight * run.len() as f64, end - run.len()..end)
+        })
+        .collect();
+    kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut kinds: Vec<_> = kinds
+        .into_iter()
+        .take(MAX_KINDS)
+        .map(|kind| kind.1)
+        .collect();
+    kinds.sort_by_key(|kind| kind.start);
+    kinds
+}
+
+/// Files of one generated set have one size, so one of them speaks for all.
+fn same_set(a: &str, b: &str) -> bool {
+    let set = |path: &str| {
+        path.strip_prefix("/files/")?
+            .split_once('/')
+            .filter(|(_, index)| index.parse::<u64>().is_ok())
+            .map(|(set, _)| set.to_owned())
+    };
+    set(a).is_some() && set(a) == set(b)
+}

@@ -1,0 +1,54 @@
+//! Brings an entry to where it can be scored: started, its replies checked, connected and warm.
+
+use ioduel_load::Spec;
+use ioduel_results::{Metric, Unit};
+use rand::RngExt;
+
+use super::contender::Contender;
+use super::launch;
+use super::replies;
+use super::turns::RoundState;
+use super::warmup;
+use crate::run::error::Result;
+use crate::worker::orders;
+
+pub fn start(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    let (point, id) = (round.point, contender.id);
+    launch::launch(round, contender)?;
+    let mut spec = Spec {
+        threads: round.run.sides.placement.load_threads(point),
+        source_block: Some(round.run.random.random_range(1..255)),
+        tls: round.run.sides.offer(point)?,
+        ..point.spec.clone()
+    };
+    replies::check(round, &mut spec, contender)?;
+    // Weighing waits for the kernel's figures to rest, so subscribers are weighed in every round
+    // only if a figure depends on it.
+    let workload = round.workload();
+    let is_memory = |metric: &Metric| metric.unit() == Unit::Bytes;
+    let wants_weight =
+        round.number == 1 || is_memory(&workload.metric) || workload.show.iter().any(is_memory);
+    let is_weighed = spec.use_idle || spec.subscribers > 0 && wants_weight;
+
+    let (sides, measurements) = (&round.run.sides, &mut round.run.results.measurements);
+    let engines = sides.open(id, contender.port, point, &spec)?;
+    for (facts, engine) in measurements.environment.load_hosts.iter_mut().zip(engines) {
+        facts.insert("load_engine".to_owned(), Some(engine.to_string()));
+    }
+    // The generator's own sockets exist by now, so the growth is the server's.
+    let weigh = || {
+        is_weighed
+            .then(|| sides.server.call(orders::Weigh(id)))
+            .transpose()
+    };
+    let before = weigh()?;
+    let negotiated = sides.each_load(|_| orders::Connect(id))?;
+    let tls = &mut measurements.points[round.state.id].cells[id].tls;
+    *tls = negotiated.into_iter().flatten().next().or(tls.take());
+    contender.memory =
+        (weigh()?.zip(before)).map(|(after, before)| after.growth_each(before, spec.sockets()));
+    contender.unscored += if spec.use_idle { spec.idle as u64 } else { 0 };
+
+    warmup::warm_up(round, contender)?;
+    round.clear_tally(contender)
+}
