@@ -8,17 +8,17 @@ use serde_json::json;
 use crate::{each, ioduel, items, support, trials};
 
 trials![
-    a_large_gap_ends_a_run_at_an_early_look,
+    a_large_difference_ends_a_run_at_an_interim_test,
     a_spent_budget_ends_a_run_that_cannot_decide,
     a_probe_is_one_round_and_is_neither_shown_nor_judged,
-    a_pipe_gets_each_table_as_its_part_ends,
+    a_pipe_gets_a_first_table_while_the_run_goes_on,
     quick_says_what_it_left_out,
     a_gate_picks_a_metric_for_each_point_and_names_the_page,
     a_files_baseline_stays_while_it_is_an_entry,
     colour_is_for_terminals_unless_it_is_asked_for,
 ];
 
-fn a_large_gap_ends_a_run_at_an_early_look() {
+fn a_large_difference_ends_a_run_at_an_interim_test() {
     // `poll` pays for each idle connection in every call, which on any machine is several times the rest.
     let line = "compare --models epoll,poll --idle 400 -c 1 -d 10ms --warmup 0 --metric cpu_us_per_request --budget 1h --fail-over 10";
     let results = ioduel(line, &[]).results();
@@ -54,10 +54,10 @@ fn a_probe_is_one_round_and_is_neither_shown_nor_judged() {
             .iter()
             .all(|pair| pair["point"] == results["points"][1]["point"])
     );
-    assert!(!ran.stdout.contains("peak rate"), "{}", ran.stdout);
+    assert!(!ran.stdout.contains("closed loop"), "{}", ran.stdout);
 }
 
-fn a_pipe_gets_each_table_as_its_part_ends() {
+fn a_pipe_gets_a_first_table_while_the_run_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let scenario = "format = 1\nmodels = ['epoll']\nconnections = 1\nduration = '10ms'\n\
         part = [{ name = 'short', rounds = 1 }, { name = 'endless', rounds = 1000, duration = '1s' }]";
@@ -66,14 +66,14 @@ fn a_pipe_gets_each_table_as_its_part_ends() {
     command
         .args(["compare", "two.toml"])
         .current_dir(&folder)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap())
+    let mut lines = BufReader::new(child.stderr.take().unwrap())
         .lines()
         .map(Result::unwrap);
     assert!(
-        lines.any(|line| line.starts_with("== short"))
+        lines.any(|line| line.starts_with("measuring short"))
             && lines.any(|line| line.starts_with("epoll "))
     );
     assert_eq!(child.try_wait().unwrap(), None);

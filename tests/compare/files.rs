@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use ioduel_results::Results;
 use rustix::process::Resource;
 use serde_json::json;
 
@@ -10,6 +9,8 @@ use crate::{each, ioduel, items, support, trials};
 
 trials![
     a_format_1_scenario_runs_and_reads_the_same_when_saved_on_windows,
+    a_format_1_scenario_gets_a_table_for_each_of_its_questions,
+    a_copy_of_the_default_scenario_keeps_its_parts,
     a_mistake_gets_its_line_and_a_remedy,
     every_built_in_scenario_runs_from_its_printed_text,
     a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs,
@@ -58,6 +59,42 @@ fn a_format_1_scenario_runs_and_reads_the_same_when_saved_on_windows() {
     assert_eq!(
         groups.keys().collect::<Vec<_>>(),
         ["browse", "order", "pictures"]
+    );
+}
+
+fn a_format_1_scenario_gets_a_table_for_each_of_its_questions() {
+    let file = [(
+        "mine.toml",
+        &include_bytes!("../fixtures/scenario-1-answers.toml")[..],
+    )];
+    let ran = ioduel("mine.toml --rounds 1 -d 20ms --warmup 0", &file).exits(0);
+    let stored = include_bytes!("../fixtures/results-1-answers.json");
+    let stored: serde_json::Value = serde_json::from_slice(stored).unwrap();
+    assert_eq!(
+        each(&ran.results()["points"], "/point"),
+        each(&stored["points"], "/point")
+    );
+    assert_eq!(
+        each(&ran.results()["answer"]["tables"], "/metric"),
+        json!([
+            "cpu_us_per_request",
+            "cpu_us_per_request",
+            "typical.p99",
+            "cpu_us_per_request",
+            "p50"
+        ])
+    );
+}
+
+fn a_copy_of_the_default_scenario_keeps_its_parts() {
+    let text = ioduel("scenarios default", &[]).exits(0).stdout;
+    let line = "mine.toml --models epoll -c 4 --rounds 1 -d 20ms --warmup 0";
+    let results = ioduel(line, &[("mine.toml", text.as_bytes())])
+        .exits(0)
+        .results();
+    assert_eq!(
+        each(&results["points"], "/part"),
+        json!(["small replies", "large replies", "latency"])
     );
 }
 
@@ -160,12 +197,9 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         let line = "compare copy.toml --models epoll -c 32 --idle 20 -n 30 --rounds 1 --warmup 0";
         let results = ioduel(line, &[("copy.toml", text.as_bytes())])
             .exits(0)
-            .says("Answer")
+            .says("Charts and all tables")
             .results();
-        assert_eq!(
-            results["scenario"]["name"],
-            if name == "default" { "custom" } else { name }
-        );
+        assert_eq!(results["scenario"]["name"], name);
         assert!(
             items(&results["cells"])
                 .iter()
@@ -238,7 +272,7 @@ fn a_large_mix_runs_under_a_short_title() {
     let point = &results["points"][0];
     assert_eq!(
         point["title"],
-        "a mix of 20001 requests, 4 connections, peak rate"
+        "a mix of 20001 requests, 4 connections, closed loop"
     );
     assert_eq!(point["uses_timers"], true);
     assert_eq!(results["cells"][0]["rounds"][0]["requests"], 100);
@@ -257,11 +291,10 @@ fn a_body_from_a_pipe_reaches_every_point() {
     let mut command = support::ioduel();
     command.args(line.split(' ')).arg(out.path()).stdin(input);
     assert!(command.output().unwrap().status.success());
-    let results = Results::open(out.path()).unwrap();
+    let results = ioduel_analysis::open(out.path()).unwrap();
     let bytes = results
-        .cells
-        .iter()
-        .map(|cell| cell.rounds[0].measurement.tally.body_bytes);
+        .cells()
+        .map(|entry| entry.cell.rounds[0].measurement.tally.body_bytes);
     assert_eq!(bytes.collect::<Vec<_>>(), [100, 100]);
-    assert_eq!(results.points[0].point["path"], "/echo");
+    assert_eq!(results.plan.points[0].key["path"], "/echo");
 }

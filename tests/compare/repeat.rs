@@ -37,9 +37,7 @@ fn a_run_from_another_machine_is_repeated_and_set_beside_its_original() {
     )
     .exits(0)
     .says("--server-cpus is left out")
-    .says("pair stored here at 0 idle connections")
-    .says("poll against epoll")
-    .says("The runs ");
+    .says("The new run against the old");
     let results = ran.results();
     assert_eq!(
         each(&results["cells"], "/point/path"),

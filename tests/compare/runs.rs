@@ -19,7 +19,8 @@ trials![
 fn the_default_run_has_three_parts_and_fits_a_terminal() {
     let ran = ioduel("--rounds 2 -d 30ms --warmup 10ms --seed 5", &[])
         .exits(0)
-        .says("Answer");
+        .says("Effect of io_uring on CPU per request");
+    assert!(ran.stdout.lines().count() < 50, "{}", ran.stdout);
     assert!(
         ran.stdout.lines().all(|line| line.chars().count() <= 80),
         "{}",
@@ -69,6 +70,12 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
                 round["body_bytes"],
                 round["requests"].as_u64().unwrap() * length
             );
+            let turns = each(&round["turns"], "/requests");
+            let in_turns: u64 = items(&turns)
+                .iter()
+                .filter_map(|count| count.as_u64())
+                .sum();
+            assert_eq!(round["requests"], in_turns);
             assert_eq!(
                 round["lateness_us"].is_null(),
                 cell["point"]["part"] != "latency"
@@ -83,14 +90,13 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
     let first = &results["comparisons"][0];
     assert_eq!(
         json!([first["a"], first["b"], first["metric"]]),
-        json!(["uring", "epoll", "rate"])
+        json!(["uring", "epoll", "cpu_us_per_request"])
     );
 }
 
 fn a_workload_flag_replaces_the_default_and_all_takes_every_model() {
     let results = ioduel("compare --detail --models all -c 5 --rounds 1 -n 200", &[])
         .exits(0)
-        .says("prefork ran 5 processes")
         .results();
     let models = serde_json::from_str(&ioduel("models --json", &[]).stdout).unwrap();
     assert_eq!(each(&results["cells"], "/model"), each(&models, "/name"));
@@ -130,7 +136,7 @@ fn entries_that_send_different_bytes_get_no_verdict() {
     );
     let results = ioduel(&line, &[("page", b"a\n")])
         .exits(0)
-        .says("they do different work")
+        .says("no verdict, as the replies differ")
         .results();
     assert_eq!(
         each(&results["comparisons"], "/verdict"),
@@ -154,7 +160,7 @@ fn error_statuses_win_nothing() {
         .stdout
         .lines()
         .skip_while(|line| !line.contains(" errors "));
-    let row = rows.find(|line| line.starts_with(" epoll ")).unwrap();
+    let row = rows.find(|line| line.starts_with("epoll ")).unwrap();
     let asked = each(&ran.results()["cells"][0]["rounds"], "/requests");
     let asked: u64 = items(&asked)
         .iter()
@@ -166,7 +172,7 @@ fn error_statuses_win_nothing() {
     );
     assert_eq!(
         each(
-            &ran.says("replies with status 404, so it wins nothing")
+            &ran.says("replies with status 404. An entry with errors cannot win")
                 .results()["comparisons"],
             "/verdict"
         ),
@@ -180,7 +186,7 @@ fn a_sweep_measures_each_value_and_sums_them_up() {
         &[],
     )
     .exits(0)
-    .says("bytes from 10B to 2KiB");
+    .says("reply size 10B 2KiB");
     assert_eq!(
         each(&ran.results()["cells"], "/point/bytes"),
         json!([10, 10, 2048, 2048])
@@ -196,7 +202,7 @@ fn a_latency_target_gives_a_rate_or_says_that_none_held() {
     let line = "compare --models threads --sleep 10 -c 4 --rounds 2 -d 100ms --slo";
     let results = ioduel(&format!("{line} p50=2s"), &[])
         .exits(0)
-        .says("With p50 within 2s, threads holds")
+        .says("with p50 within 2s")
         .results();
     let rate = &results["cells"][0]["slo_rate"];
     assert!(

@@ -7,19 +7,17 @@ use crate::{Ran, ioduel, items, trials};
 trials![
     a_format_1_run_opens_whole,
     labels_stay_text_in_every_format,
-    a_flip_in_the_ranking_is_named,
-    a_sweep_ends_with_what_rose_and_what_did_not,
+    a_reversal_is_named,
     points_short_of_cores_get_no_verdict,
-    the_files_of_both_releases_keep_their_ratios,
+    the_files_of_every_release_keep_their_measured_figures,
     another_build_is_named_by_what_differs,
     too_few_clock_ticks_give_no_cpu_split,
-    user_time_that_system_calls_explain_is_not_given_as_a_reason,
     diff_gates_and_says_what_else_differed,
     a_damaged_or_newer_file_is_refused,
     a_report_never_overwrites_results,
     a_stored_gate_has_its_verdict_in_every_format,
     diff_passes_nothing_that_it_did_not_compare,
-    diff_blames_the_machine_when_every_entry_slowed_alike,
+    diff_says_when_every_entry_slowed_alike,
     diff_lists_only_what_is_known_to_differ,
 ];
 
@@ -93,10 +91,10 @@ fn a_format_1_run_opens_whole() {
     }
     on("report new.json", &run)
         .exits(0)
-        .says("At 2000 idle connections, poll serves 91% fewer requests a second than epoll (90% to 92%).");
+        .says("poll against epoll: unresolved with 0 idle connections; 0.09x as high with 2000");
     on("report new.json --baseline poll --format markdown", &run)
         .exits(0)
-        .says("| epoll against poll \\* |")
+        .says("compared with poll")
         .says("chosen after the run");
 }
 
@@ -127,7 +125,7 @@ fn labels_stay_text_in_every_format() {
     );
 }
 
-fn a_flip_in_the_ranking_is_named() {
+fn a_reversal_is_named() {
     let run = edited(|cell| {
         if (cell["model"] == "poll") == (cell["point"]["idle"] == 0) {
             60_000.0
@@ -136,54 +134,70 @@ fn a_flip_in_the_ranking_is_named() {
         }
     });
     on("report new.json", &run).exits(0).says(
-        "At 0 idle connections, poll serves 50% more requests a second than epoll (50% to 50%). \
-        At 2000 idle connections, poll serves 33% fewer (33% to 33%). The ranking flips between 0 and 2000.",
-    );
-}
-
-fn a_sweep_ends_with_what_rose_and_what_did_not() {
-    let run = edited(
-        |cell| match (cell["model"].as_str(), cell["point"]["idle"].as_u64()) {
-            (Some("poll"), Some(2000)) => 5_000.0,
-            _ => 50_000.0,
-        },
-    );
-    on("report new.json", &run).exits(0).says(
-        "From 0 to 2000 idle connections, the rate falls 90% for poll; it shows no clear change for epoll.",
+        "Throughput, poll against epoll: 50.0% higher with 0 idle connections; 33.3% lower with 2000 idle connections.",
     );
 }
 
 fn points_short_of_cores_get_no_verdict() {
     let mut run = run();
     run["points"][1]["needs_cores"] = json!(4);
-    on("report new.json", &run).exits(0).says(
-        "There is no verdict on poll at 2000 idle connections: the question needs 4 server cores, and the run had 1.",
-    );
+    on("report new.json", &run)
+        .exits(0)
+        .says("With 2000 idle connections: the question needs 4 server cores, and the run had 1.");
 }
 
-fn the_files_of_both_releases_keep_their_ratios() {
-    let later = include_bytes!("../fixtures/results-1-precision.json");
-    for bytes in [RUN, later] {
+fn the_files_of_every_release_keep_their_measured_figures() {
+    let second = include_bytes!("../fixtures/results-1-precision.json");
+    let third = include_bytes!("../fixtures/results-1-answers.json");
+    for bytes in [RUN, second, third] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let opened = json!(
-            ioduel_results::Results::open(file.path())
-                .unwrap()
-                .comparisons
-        );
-        let stored: Value = serde_json::from_slice(bytes).unwrap();
+        let mut written = Vec::new();
+        let results = ioduel_analysis::open(file.path()).unwrap();
+        ioduel_results::file::write(&results, &mut written).unwrap();
+        let [stored, opened]: [Value; 2] =
+            [bytes, &written].map(|json| serde_json::from_slice(json).unwrap());
+        for field in ["started", "command", "seed", "environment", "cells"] {
+            assert_holds(&opened[field], &stored[field], field);
+        }
         for was in items(&stored["comparisons"]) {
             let is_same = |now: &&Value| {
                 ["a", "b", "point", "metric"]
                     .iter()
                     .all(|key| now[key] == was[key])
             };
-            let now = items(&opened).iter().find(is_same).unwrap();
-            for bound in ["value", "low", "high"] {
-                let [now, was] = [now, was].map(|pair| pair["ratio"][bound].as_f64().unwrap());
-                assert!((now / was - 1.0).abs() < 1e-9, "{now} was {was}");
+            let now = items(&opened["comparisons"]).iter().find(is_same).unwrap();
+            let [value, low, high] = [(now, "value"), (was, "low"), (was, "high")]
+                .map(|(pair, key)| pair["ratio"][key].as_f64().unwrap());
+            assert!((low..=high).contains(&value), "{now} was {was}");
+        }
+    }
+}
+
+/// `now` has everything that `was` has, to within rounding.
+fn assert_holds(now: &Value, was: &Value, path: &str) {
+    match was {
+        Value::Object(fields) => {
+            for (key, was) in fields {
+                assert_holds(&now[key], was, &format!("{path}/{key}"));
             }
         }
+        Value::Array(list) => {
+            assert_eq!(items(now).len(), list.len(), "{path}");
+            for (now, was) in items(now).iter().zip(list) {
+                assert_holds(now, was, path);
+            }
+        }
+        // The second release also stored typical percentiles that had too few samples.
+        Value::Number(_) if path.starts_with("cells/typical_us/p99") && now.is_null() => {}
+        Value::Number(number) => {
+            let [now, was] = [now.as_f64(), number.as_f64()].map(|number| number.expect(path));
+            assert!(
+                (now - was).abs() <= 1e-9 * was.abs(),
+                "{path}: {now} was {was}"
+            );
+        }
+        _ => assert_eq!(now, was, "{path}"),
     }
 }
 
@@ -191,50 +205,25 @@ fn another_build_is_named_by_what_differs() {
     let mut run = run();
     let released = run["environment"]["crates"].as_str().unwrap().to_owned();
     run["cells"][0]["build"] = json!(format!("ioduel 0.1.0; {released}"));
-    on("report new.json", &run).says("epoll is from another build, which has the same versions");
+    on("report new.json", &run)
+        .says("epoll, with 0 idle connections: from another build, which has the same versions");
     run["environment"]["crates"] =
         json!(released.replace("monoio 0.2.4", "monoio 0.2.4 (patched)"));
     on("report new.json", &run)
         .says("This build has monoio 0.2.4 (patched).")
-        .says("epoll is from another build, which has monoio 0.2.4.");
+        .says("epoll, with 0 idle connections: from another build, which has monoio 0.2.4.");
     run["environment"]["crates"] = json!(format!("{released}, mio 1.0.0 (patched)"));
     on("report new.json", &run).says("which has fewer patched crates");
 }
 
 fn too_few_clock_ticks_give_no_cpu_split() {
     let mut run = run();
-    let costs = "queued memory epoll";
-    on("report new.json --detail", &run).says(&format!("{costs} - -"));
+    assert!(!on("report new.json --detail", &run).stdout.contains("user"));
     for round in run["cells"][0]["rounds"].as_array_mut().unwrap() {
         round["server"]["user_ticks"] = json!(10);
         round["server"]["kernel_ticks"] = json!(30);
     }
-    on("report new.json --detail", &run).says(&format!("{costs} 3.61µs 10.8µs"));
-}
-
-fn user_time_that_system_calls_explain_is_not_given_as_a_reason() {
-    let mut run = edited(|cell| {
-        if cell["model"] == "poll" {
-            40_000.0
-        } else {
-            50_000.0
-        }
-    });
-    run["points"].as_array_mut().unwrap().truncate(1);
-    run["cells"].as_array_mut().unwrap().truncate(2);
-    // poll needs 16 µs a request and epoll 14, and it spends 3 more in user mode.
-    for (cell, micros, user) in [(0, 14.0, 100), (1, 16.0, 275)] {
-        for round in run["cells"][cell]["rounds"].as_array_mut().unwrap() {
-            let requests = round["requests"].as_f64().unwrap();
-            round["server"]["cpu_seconds"] = json!(requests * micros / 1e6);
-            round["server"]["user_ticks"] = json!(user);
-            round["server"]["kernel_ticks"] = json!(1000 - user);
-        }
-    }
-    on("report new.json", &run).says("less user CPU");
-    run["cells"][1]["syscalls"]["poll"] = json!(4.0);
-    let ran = on("report new.json", &run).says("fewer system calls");
-    assert!(!ran.stdout.contains("less user"), "{}", ran.stdout);
+    on("report new.json --detail", &run).says("epoll 3.61µs 10.8µs");
 }
 
 fn diff_gates_and_says_what_else_differed() {
@@ -252,7 +241,7 @@ fn diff_gates_and_says_what_else_differed() {
     let gate = "diff old.json new.json --fail-over 3";
     on(gate, &slower)
         .exits(3)
-        .says("poll got 10% worse on rate")
+        .says("poll is over 3% worse than before in throughput")
         .says("now 9.9")
         .says("share no rounds");
     on("diff old.json new.json", &slower).exits(0);
@@ -298,7 +287,7 @@ fn a_report_never_overwrites_results() {
     assert!(
         std::fs::read_to_string(ran.folder.path().join("run.txt"))
             .unwrap()
-            .contains("Answer")
+            .contains("compared with epoll")
     );
 }
 
@@ -311,7 +300,7 @@ fn a_stored_gate_has_its_verdict_in_every_format() {
         }
     });
     run["scenario"]["fail-over"] = json!(3);
-    let verdict = "REGRESSION: poll is over 3% worse than the baseline on rate.";
+    let verdict = "REGRESSION: poll is over 3% worse than the baseline in throughput.";
     let report = |flags: &str| {
         on(&format!("report new.json {flags}"), &run)
             .exits(0)
@@ -345,28 +334,25 @@ fn diff_passes_nothing_that_it_did_not_compare() {
     let cases: [(Edit, &str); 7] = [
         (
             |run| _ = run["points"].as_array_mut().unwrap().pop(),
-            "2000 idle, peak rate): missing from the new run",
+            "missing from the new run at /work/5, 4 connections, 2000 idle",
         ),
         (
             |run| run["cells"][3]["rounds"] = json!([]),
-            "poll (/work/5, 4 connections, 2000 idle, peak rate): missing",
+            "poll, with 2000 idle connections: throughput could not be compared",
         ),
-        (|run| run["points"] = json!([]), "epoll and poll (/work/5"),
-        (
-            |run| run["finished"] = json!(false),
-            "The new run did not finish",
-        ),
+        (|run| run["points"] = json!([]), "missing from the new run"),
+        (|run| run["finished"] = json!(false), "run did not finish"),
         (
             |run| run["scenario"]["header"] = json!(["Cookie: a"]),
-            "the workload changed, in header",
+            "the workload changed in header",
         ),
         (
             |run| run["points"][0]["in_flight"] = json!(64),
-            "the workload changed, in pipeline",
+            "the workload changed in pipeline",
         ),
         (
             |run| run["cells"][1]["failure"] = json!("it fell over"),
-            "poll had a failure",
+            "failed: it fell over",
         ),
     ];
     for (edit, words) in cases {
@@ -385,13 +371,11 @@ fn diff_passes_nothing_that_it_did_not_compare() {
     }
 }
 
-fn diff_blames_the_machine_when_every_entry_slowed_alike() {
+fn diff_says_when_every_entry_slowed_alike() {
     let (slower, gate) = (edited(|_| 40_000.0), "diff old.json new.json --fail-over 3");
-    let ran = on(gate, &slower)
+    on(gate, &slower)
         .exits(3)
-        .says("most likely the machine slowed")
-        .says("the machine or its kernel did");
-    assert!(!ran.stdout.contains("epoll got"), "{}", ran.stdout);
+        .says("changed by about -20% for all entries alike");
     on(&format!("{gate} --control none"), &slower).exits(3);
 }
 
@@ -401,5 +385,5 @@ fn diff_lists_only_what_is_known_to_differ() {
     (run["scenario"]["idle"], run["environment"]["cpu_family"]) = (json!([0, "2k"]), json!("26"));
     on("diff old.json new.json", &run)
         .exits(0)
-        .says("What else differed - seed: was 884259555, now 7 == Answer");
+        .says("What else differed - seed: was 884259555, now 7");
 }

@@ -101,6 +101,6 @@ fn the_lists_fit_80_columns() {
     ioduel("models epol", &[]).exits(2).says("`epoll`?");
     let scenarios = ioduel("scenarios", &[])
         .exits(0)
-        .says("gateway 110 s Which runtime is cheapest");
+        .says("gateway 110 s Which runtime");
     assert_fits(&scenarios.stdout, 80);
 }

@@ -6,7 +6,7 @@ use std::{env, fs, io, thread};
 use ioduel::front_end::{Family, Model, Start, Worker, run_blocking_worker};
 use libtest_mimic::Trial;
 
-use crate::run::{BRIEF, Run, assert_sound, cell, has, trials};
+use crate::run::{BRIEF, Run, assert_sound, cell, cells, has, trials};
 
 pub fn all() -> Vec<Trial> {
     trials![
@@ -44,10 +44,10 @@ fn a_log_is_timed_bare_and_then_removed() {
     );
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
-    results.cells.iter().for_each(assert_sound);
-    let system = &results.environment.facts["log_file_system"];
+    cells(&results).into_iter().for_each(assert_sound);
+    let system = &results.measurements.environment.facts["log_file_system"];
     assert_eq!(system.as_deref(), Some("tmpfs"));
-    let syncs = &results.points[0].bare_sync_us;
+    let syncs = &results.measurements.points[0].bare_sync_us;
     assert!(
         syncs.len() == 2 && syncs.iter().all(|&micros| micros > 0.0),
         "{syncs:?}"
@@ -64,23 +64,22 @@ fn a_log_is_timed_bare_and_then_removed() {
 #[track_caller]
 fn assert_misses_the_second(run: &Run, model: &str) {
     let results = run.results();
-    results
-        .cells
-        .iter()
-        .filter(|cell| !cell.rounds.is_empty())
-        .for_each(assert_sound);
-    let measured = results
-        .points
-        .iter()
-        .map(|point| results.measured(point).len());
-    assert_eq!(Vec::from_iter(measured), [2, 1]);
-    assert!(results.cells.iter().all(|cell| cell.failure.is_none()));
-    let [missing] = &results.unavailable[..] else {
-        panic!("{} are unavailable", results.unavailable.len());
-    };
-    assert_eq!(missing.model, model);
-    assert_eq!(missing.points, [results.points[1].point.clone()]);
-    has(&run.table(), &format!("{model} is unavailable in"));
+    cells(&results).into_iter().for_each(assert_sound);
+    assert_eq!([0, 1].map(|id| results.point(id).measured().len()), [2, 1]);
+    assert!(
+        results
+            .point(1)
+            .cell(model)
+            .unwrap()
+            .cell
+            .unavailable
+            .is_some()
+    );
+    let part = &results.plan.points[1].part;
+    has(
+        &run.table(),
+        &format!("{model}, in \"{part}\": unavailable"),
+    );
 }
 
 fn a_model_without_events_misses_only_that_point() {
@@ -92,7 +91,7 @@ part = [{ name = 'plain' }, { name = 'events', subscribers = 3, rate = 200 }]";
     run.expect(0, &mut run.compare(&format!("two.toml {BRIEF}")));
     assert_misses_the_second(&run, "prefork");
     let results = run.results();
-    for round in &results.measured(&results.points[1])[0].rounds {
+    for round in &results.point(1).measured()[0].cell.rounds {
         let tally = &round.measurement.tally;
         assert_eq!(tally.deliveries, 3 * tally.requests);
     }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fs, panic, thread};
 
-use ioduel_results::{Limit, Verdict};
+use ioduel_results::{CellView, Limit, Verdict};
 use ioduel_sys::cpus::CpuList;
 use libtest_mimic::Trial;
 use rustix::process::{self, Pid, Signal};
 
-use crate::run::{BRIEF, Run, has, trials};
+use crate::run::{BRIEF, Run, cells, comparisons, entry, has, trials};
 use crate::support;
 
 pub fn all() -> Vec<Trial> {
@@ -39,15 +39,10 @@ const GATED: &str =
 fn assert_no_pass(run: &Run, command: &mut Command) {
     run.expect(4, command);
     let results = run.results();
-    for cell in &results.cells {
-        assert_eq!(cell.summary.limited_by, Some(Limit::Contended));
+    for entry in results.cells() {
+        assert_eq!(entry.summary.limited_by, Some(Limit::Contended));
     }
-    assert!(
-        results
-            .comparisons
-            .iter()
-            .all(|pair| pair.verdict != Verdict::Tie)
-    );
+    assert!(comparisons(&results).all(|pair| pair.verdict != Verdict::Tie));
 }
 
 fn a_busy_loop_beside_the_generator_earns_no_pass() {
@@ -117,9 +112,9 @@ fn a_suspended_round_is_redone_and_blames_no_server() {
     let mut command = run.compare("--models epoll -c 4 -d 500ms --rounds 500 --timeout 2s");
     let child = run.under_way(&mut command);
     let signal = |signal| process::kill_process_group(Pid::from_child(&child), signal).unwrap();
-    let saved = || run.results().cells[0].rounds.len();
+    let saved = || cells(&run.results())[0].rounds.len();
     // A stop between two rounds spoils neither.
-    while run.results().redone_rounds == 0 {
+    while run.results().measurements.redone_rounds == 0 {
         signal(Signal::STOP);
         let before = saved();
         thread::sleep(Duration::from_millis(2100));
@@ -128,8 +123,9 @@ fn a_suspended_round_is_redone_and_blames_no_server() {
     }
     signal(Signal::INT);
     assert_eq!(run.finish(child), Some(130));
-    let cell = &run.results().cells[0];
-    assert!(cell.summary.faults.is_empty(), "{:?}", cell.summary.faults);
+    let results = run.results();
+    let CellView { cell, summary, .. } = entry(&results, "epoll");
+    assert!(summary.faults.is_empty(), "{:?}", summary.faults);
     assert!(
         cell.rounds
             .iter()
@@ -152,11 +148,12 @@ fn the_machine_is_priced_and_the_tax_reaches_any_server() {
     assert!(counts[0] < counts[counts.len() - 1], "{counts:?}");
     let results = run.results();
     let taxes: Vec<_> = results
+        .measurements
         .points
         .iter()
         .map(|point| point.syscall_tax_ns.unwrap())
         .collect();
     assert!(taxes[0] == 0.0 && taxes[1] > 0.0, "{taxes:?}");
-    let machine = results.machine.unwrap();
+    let machine = results.measurements.machine.unwrap();
     assert!(machine.syscall_ns > 0.0 && (0.0..=1.0).contains(&machine.stalled_share));
 }

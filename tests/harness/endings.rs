@@ -52,7 +52,7 @@ fn kill_9_of_the_group_leaves_rounds_and_no_process() {
 
 fn ctrl_c_leaves_rounds_and_no_process() {
     let run = cut_short(Some(130), |_, child| signal_group(child, Signal::INT));
-    has(&run.table(), "ended early (interrupted)");
+    has(&run.table(), "The run did not finish");
 }
 
 fn timeout_and_a_hangup_leave_the_table_and_the_page() {

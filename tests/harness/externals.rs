@@ -2,15 +2,16 @@
 
 use std::process::Stdio;
 
+use ioduel_analysis::agreement;
 use ioduel_results::Results;
-use ioduel_results::stats::agreement;
 use libtest_mimic::Trial;
 
-use crate::run::{Run, assert_sound, cell, has, trials};
+use crate::run::{Run, assert_sound, cell, cells, entry, has, trials};
 use crate::{mock, support};
 
 pub fn all() -> Vec<Trial> {
     trials![
+        a_path_of_an_externals_own_is_not_taken_for_one_of_our_routes,
         a_server_that_gets_faster_is_warmed_until_it_has,
         twins_whose_replies_vary_are_compared,
         an_empty_reply_is_shown_and_ends_the_rounds,
@@ -32,8 +33,7 @@ fn duel(a: &str, b: &str, flags: &str) -> (Run, Results) {
 }
 
 fn difference(results: &Results) -> Option<String> {
-    let difference =
-        agreement::difference(&results.points[0], &results.cells[0], &results.cells[1]);
+    let difference = agreement::difference(entry(results, "a"), entry(results, "b"));
     difference.map(|how| how.to_string())
 }
 
@@ -43,7 +43,7 @@ fn a_server_that_gets_faster_is_warmed_until_it_has() {
     let run = Run::new();
     let flags = format!("-c 2 -n 100 --rounds 2 {}", mock::external("jit"));
     run.expect(0, &mut run.compare(&flags));
-    for round in &run.results().cells[0].rounds {
+    for round in &cells(&run.results())[0].rounds {
         // The mock burns ten times as much at first, by its own CPU clock.
         let each = round.server.cpu_seconds / round.measurement.tally.requests as f64;
         assert!(each < 5.0 * mock::WORK.as_secs_f64(), "{each}");
@@ -53,7 +53,7 @@ fn a_server_that_gets_faster_is_warmed_until_it_has() {
 fn twins_whose_replies_vary_are_compared() {
     for mode in ["counter", "clock", "pid", "took"] {
         let (run, results) = duel(mode, mode, COUNTED);
-        results.cells.iter().for_each(assert_sound);
+        cells(&results).into_iter().for_each(assert_sound);
         assert_eq!(difference(&results), None, "{mode}");
         assert!(!run.read("stderr").contains("different replies"), "{mode}");
     }
@@ -84,12 +84,31 @@ fn what_was_checked_before_the_clock_holds_on_it() {
         has(&difference(&results).unwrap(), sign);
     }
     let (_, results) = duel("plain", "sheds", COUNTED);
-    assert!(cell(&results, "b").summary.errors["length"] > 50);
+    assert!(entry(&results, "b").summary.errors["length"] > 50);
+}
+
+fn a_path_of_an_externals_own_is_not_taken_for_one_of_our_routes() {
+    for path in [
+        "/append",
+        "/proxy/x",
+        "/api?calls=3",
+        "/sleep/1",
+        "/blocks?size=20&count=500",
+    ] {
+        let (_, results) = duel("plain", "empty", &format!("{COUNTED} --path {path}"));
+        has(&difference(&results).unwrap(), "an empty body");
+        let workload = &results.plan.points[0];
+        assert!(!workload.uses_log && !workload.uses_timers, "{path}");
+        assert!(
+            workload.upstream.is_none() && workload.reads_per_request.is_none(),
+            "{path}"
+        );
+    }
 }
 
 fn check_status_compares_entries_with_different_bodies() {
     let (_, results) = duel("plain", "counter", &format!("{COUNTED} --check status"));
-    results.cells.iter().for_each(assert_sound);
+    cells(&results).into_iter().for_each(assert_sound);
     assert_eq!(difference(&results), None);
 }
 
@@ -98,10 +117,10 @@ fn starts_soundly(mode: &str, flags: &str) {
     let flags = format!("{COUNTED} {flags} {}", mock::external(mode));
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
-    assert_sound(&results.cells[0]);
-    assert_eq!(results.cells[0].replies[0].status, 200);
-    assert_eq!(results.cells[0].summary.faults, [""; 0]);
-    assert_eq!(results.cells[0].costs_unknown, None);
+    assert_sound(cells(&results)[0]);
+    assert_eq!(cells(&results)[0].replies[0].status, 200);
+    assert_eq!(results.cells().next().unwrap().summary.faults, [""; 0]);
+    assert_eq!(cells(&results)[0].costs_unknown, None);
 }
 
 fn a_port_that_resets_at_first_is_waited_for() {

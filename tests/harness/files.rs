@@ -50,7 +50,7 @@ fn an_unfair_file_system_is_avoided_or_named() {
             .env_remove("TMPDIR")
             .envs(folder.map(|folder| ("TMPDIR", folder)));
         run.expect(0, &mut command);
-        let facts = run.results().environment.facts;
+        let facts = run.results().measurements.environment.facts;
         (facts["file_system"].clone().unwrap(), run.read("stderr"))
     };
     assert_ne!(measure("files.toml", None).0, "ramfs");

@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use crate::mock;
-use crate::run::{BRIEF, Run, assert_sound, cell, has, needs_root, trials};
+use crate::run::{BRIEF, Run, assert_sound, cell, cells, has, needs_root, trials};
 
 pub fn all() -> Vec<Trial> {
     let mut all = trials![counts_equal_the_servers_own];
@@ -30,8 +30,8 @@ fn counts_equal_the_servers_own() {
         );
         run.expect(0, &mut run.compare(&flags));
         let results = run.results();
-        assert_sound(&results.cells[0]);
-        mock::assert_counts_agree(&run, &results.cells[0]);
+        assert_sound(cells(&results)[0]);
+        mock::assert_counts_agree(&run, cells(&results)[0]);
     }
 }
 
@@ -61,7 +61,7 @@ fn a_profile_has_shares_symbols_and_flame_graphs() {
     };
     let flags = format!("-c 16 -d 200ms --rounds 2 --models {models} --profile --detail");
     run.expect(0, &mut run.compare(&flags));
-    for (index, cell) in run.results().cells.iter().enumerate() {
+    for (index, cell) in cells(&run.results()).into_iter().enumerate() {
         let stacks = &cell.profile.as_ref().unwrap().stacks;
         for symbol in ["tcp_sendmsg", "ioduel_"] {
             assert!(
@@ -69,7 +69,7 @@ fn a_profile_has_shares_symbols_and_flame_graphs() {
                 "{symbol}"
             );
         }
-        let graph = run.path(&format!("out/flame-{index}-{}.svg", cell.model));
+        let graph = run.path(&format!("out/flame-{index}-{}.svg", cell.label));
         has(&fs::read_to_string(graph).unwrap(), "tcp_sendmsg");
     }
     for part in ["TCP", "scheduler", "handler", "tcp_"] {

@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use crate::mock;
-use crate::run::{BRIEF, Run, assert_sound, cell, has, trials};
+use crate::run::{BRIEF, Run, assert_sound, cell, cells, has, trials};
 
 pub fn all() -> Vec<Trial> {
     trials![
@@ -13,7 +13,7 @@ pub fn all() -> Vec<Trial> {
         a_mix_with_bodies_is_mirrored_through_tls,
         replies_that_vary_are_mirrored_and_no_cookie_is_kept,
         what_cannot_be_mirrored_is_refused,
-        a_gap_to_an_external_is_not_credited_to_the_runtime,
+        a_difference_from_an_external_is_not_credited_to_the_runtime,
     ]
 }
 
@@ -28,18 +28,18 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
     assert_eq!(
-        Vec::from_iter(results.points.iter().map(|point| point.open_loop)),
+        Vec::from_iter(results.plan.points.iter().map(|point| point.open_loop)),
         [false, true]
     );
-    for point in &results.points {
-        let mirror = point.mirror.as_ref().unwrap();
+    for point in results.points() {
+        let mirror = point.analysis.mirror.as_ref().unwrap();
         assert_eq!(
             [&mirror.of, &mirror.floor, &mirror.best],
             ["work", "tokio", "epoll"]
         );
         let cpu = |label| {
-            results
-                .cell(point, label)
+            point
+                .cell(label)
                 .unwrap()
                 .summary
                 .cpu_us_per_request
@@ -49,18 +49,15 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
         assert!((mirror.io_share.unwrap().value - cpu("tokio") / cpu("work")).abs() < 1e-6);
         assert!(mirror.saving.unwrap().bounds().is_some());
     }
-    for cell in &results.cells {
+    for cell in cells(&results) {
         assert_sound(cell);
         assert_eq!(
             cell.replies[0].checksum,
-            results.cells[2].replies[0].checksum
+            cells(&results)[2].replies[0].checksum
         );
     }
-    has(
-        &run.table(),
-        "At partial load, moving work from tokio to epoll",
-    );
-    has(&run.table(), "At full load, moving work");
+    has(&run.table(), "work, with its I/O on epoll");
+    has(&run.table(), "Socket I/O as a share of work's CPU time");
 }
 
 fn a_mix_with_bodies_is_mirrored_through_tls() {
@@ -78,7 +75,7 @@ fn a_mix_with_bodies_is_mirrored_through_tls() {
         &mut run.compare(&format!("mix.toml {BRIEF} --models tokio {ROUTES}")),
     );
     let results = run.results();
-    results.cells.iter().for_each(assert_sound);
+    cells(&results).into_iter().for_each(assert_sound);
     let bodies = |label| {
         Vec::from_iter(
             cell(&results, label)
@@ -89,7 +86,7 @@ fn a_mix_with_bodies_is_mirrored_through_tls() {
     };
     assert_eq!(bodies("tokio"), bodies("mine"));
     assert!(
-        results.points[0]
+        results.analysis.points[0]
             .mirror
             .as_ref()
             .unwrap()
@@ -114,7 +111,7 @@ fn replies_that_vary_are_mirrored_and_no_cookie_is_kept() {
         .lengths;
     assert_eq!((lengths.shortest, lengths.longest), (100, 106));
     assert!(
-        results.points[0]
+        results.analysis.points[0]
             .mirror
             .as_ref()
             .unwrap()
@@ -154,12 +151,11 @@ fn what_cannot_be_mirrored_is_refused() {
     }
 }
 
-fn a_gap_to_an_external_is_not_credited_to_the_runtime() {
+fn a_difference_from_an_external_is_not_credited_to_the_runtime() {
     let run = Run::new();
     run.expect(
         0,
         &mut run.compare(&format!("{BRIEF} --models tokio --path /json {ROUTES}")),
     );
-    has(&run.table(), "--mirror mine tells the two apart");
-    assert!(!run.table().contains("Why:"));
+    has(&run.table(), "--mirror separates the two");
 }

@@ -7,7 +7,7 @@ use ioduel_results::Metric;
 use libtest_mimic::Trial;
 use rustix::thread::UnshareFlags;
 
-use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, has, kill, trials};
+use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, comparisons, has, kill, trials};
 
 pub fn all() -> Vec<Trial> {
     let mut all = trials![
@@ -25,17 +25,17 @@ fn the_depth_is_swept_and_judged_by_cpu_per_read() {
         format!("{BRIEF} --models epoll,epoll:reads=inline --data-size 1MiB --sweep depth=1,200");
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
-    for ((workload, cell), depth) in results.shown_cells().zip([1.0, 1.0, 200.0, 200.0]) {
-        assert_sound(cell);
+    for (entry, depth) in results.cells().zip([1.0, 1.0, 200.0, 200.0]) {
+        assert_sound(entry.cell);
         assert_eq!(
-            (workload.judged_metric(), &cell.limit_reached),
+            (&entry.point.workload.metric, &entry.cell.limit_reached),
             (&Metric::CpuPerRead, &None)
         );
-        let [read, request] =
-            [Metric::CpuPerRead, Metric::Cpu].map(|metric| metric.mean(workload, cell).unwrap());
+        let [read, request] = [Metric::CpuPerRead, Metric::Cpu]
+            .map(|metric| entry.summary.figure(&metric).unwrap().value);
         assert!((request / read - depth).abs() < 1e-6);
     }
-    assert!(results.comparisons.iter().all(|pair| pair.controlled));
+    assert!(comparisons(&results).all(|pair| pair.controlled));
 }
 
 fn the_file_is_written_in_full_and_outlasts_no_run() {

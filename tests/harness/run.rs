@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use ioduel_results::{Cell, Results};
+use ioduel_results::{Cell, CellView, Comparison, Results};
 use libtest_mimic::Trial;
 use procfs::process::Process;
 use rustix::process::{self, Pid, Signal};
@@ -69,8 +69,24 @@ pub fn has(text: &str, part: &str) {
 
 #[track_caller]
 pub fn cell<'a>(results: &'a Results, model: &str) -> &'a Cell {
-    let cell = results.cells.iter().find(|cell| cell.model == model);
-    cell.expect("the entry has a cell")
+    entry(results, model).cell
+}
+
+/// The entry at the first point that has it, with its summary.
+#[track_caller]
+pub fn entry<'a>(results: &'a Results, model: &str) -> CellView<'a> {
+    let entry = results.cells().find(|entry| entry.label() == model);
+    entry.expect("the entry has a cell")
+}
+
+/// The cells of every point, the probes too, but for those that are unavailable.
+pub fn cells(results: &Results) -> Vec<&Cell> {
+    let all = (results.measurements.points.iter()).flat_map(|point| &point.cells);
+    all.filter(|cell| cell.unavailable.is_none()).collect()
+}
+
+pub fn comparisons(results: &Results) -> impl Iterator<Item = &Comparison> {
+    (results.analysis.points.iter()).flat_map(|point| &point.comparisons)
 }
 
 /// The cell has both rounds of a [`BRIEF`] run, with replies and no errors.
@@ -79,7 +95,7 @@ pub fn assert_sound(cell: &Cell) {
     assert_eq!((&cell.failure, cell.rounds.len()), (&None, 2));
     for round in &cell.rounds {
         let tally = &round.measurement.tally;
-        assert!(tally.requests > 0, "{}", cell.model);
+        assert!(tally.requests > 0, "{}", cell.label);
         assert!(tally.errors.is_empty(), "{:?}", tally.errors);
     }
 }
@@ -163,29 +179,29 @@ impl Run {
     pub fn under_way(&self, command: &mut Command) -> Child {
         let child = command.spawn().unwrap();
         support::wait_until("a round is saved", || {
-            Results::open(&self.path("out"))
-                .is_ok_and(|results| results.cells.iter().any(|cell| !cell.rounds.is_empty()))
+            ioduel_analysis::open(&self.path("out"))
+                .is_ok_and(|results| cells(&results).iter().any(|cell| !cell.rounds.is_empty()))
         });
         support::wait_until("a server runs", || !self.running("serve").is_empty());
         child
     }
 
     pub fn results(&self) -> Results {
-        Results::open(&self.path("out")).unwrap()
+        ioduel_analysis::open(&self.path("out")).unwrap()
     }
 
     /// After an early end: every entry has the same whole rounds, and `report` draws them.
     pub fn assert_rounds_kept(&self) {
         let results = self.results();
-        let rounds = results.cells[0].rounds.len();
-        assert!(!results.finished && rounds > 0);
+        let rounds = cells(&results)[0].rounds.len();
+        assert!(!results.measurements.finished && rounds > 0);
         let mut report = support::ioduel();
         report.arg("report").arg(self.path("out/results.json"));
         let report = report.output().unwrap();
         assert!(report.status.success(), "{report:?}");
-        for cell in &results.cells {
+        for cell in cells(&results) {
             assert_eq!((&cell.failure, cell.rounds.len()), (&None, rounds));
-            has(&String::from_utf8_lossy(&report.stdout), &cell.model);
+            has(&String::from_utf8_lossy(&report.stdout), &cell.label);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use crate::run::{BRIEF, ENDLESS, Run, assert_sound, cell, has, trials};
+use crate::run::{BRIEF, ENDLESS, Run, assert_sound, cell, cells, entry, has, trials};
 use crate::{mock, support};
 
 pub fn all() -> Vec<Trial> {
@@ -17,18 +17,18 @@ pub fn all() -> Vec<Trial> {
     ]
 }
 
-fn costs_its_own_cell(label: &str, external: &str, last_words: &str) {
+fn costs_its_own_cell(label: &str, external: &str, cause: &str) {
     let run = Run::new();
     let flags =
         format!("-c 4 -d 500ms --rounds 2 --warmup 0 --timeout 2s --models epoll {external}");
     run.expect(1, &mut run.compare(&flags));
     let results = run.results();
-    assert!(results.finished);
+    assert!(results.measurements.finished);
     assert_sound(cell(&results, "epoll"));
-    let failed = cell(&results, label);
-    has(failed.failure.as_ref().unwrap(), last_words);
+    let failed = entry(&results, label);
+    has(failed.cell.failure.as_ref().unwrap(), cause);
     assert!(failed.summary.rate.is_none());
-    has(&run.table(), last_words);
+    has(&run.table(), cause);
     has(&run.read("stderr"), &format!("error: {label} failed"));
 }
 
@@ -89,7 +89,7 @@ fn another_build_is_run() {
     let flags = format!("{BRIEF} --models old=poll@./old,new=epoll");
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
-    results.cells.iter().for_each(assert_sound);
+    cells(&results).into_iter().for_each(assert_sound);
     assert_eq!(run.read("started"), "serve poll\n".repeat(2));
     let builds = ["old", "new"].map(|label| cell(&results, label).build.as_deref());
     assert_eq!(builds, [Some("ioduel 0.0.1"), None]);

@@ -7,7 +7,7 @@ use std::process::Command;
 use libtest_mimic::Trial;
 use rustix::thread::{self, CpuSet, UnshareFlags};
 
-use crate::run::{self, BRIEF, Run, assert_sound, has, trials};
+use crate::run::{self, BRIEF, Run, assert_sound, cell, cells, has, trials};
 use crate::support;
 use rustix::process::Resource;
 
@@ -81,7 +81,7 @@ fn closed_pipes_are_no_panic() {
     let closed = || std::io::pipe().unwrap().1;
     let mut command = run.compare(&format!("{BRIEF} --models epoll,poll"));
     run.expect(0, command.stdout(closed()).stderr(closed()));
-    assert!(run.results().finished);
+    assert!(run.results().measurements.finished);
     let mut report = support::ioduel();
     report.arg("report").arg(run.path("out/results.json"));
     run.expect(0, report.stdout(closed()).stderr(closed()));
@@ -93,17 +93,15 @@ fn without_io_uring_the_other_models_run() {
     support::block_io_uring(&mut command);
     run.expect(0, &mut command);
     let results = run.results();
-    for workload in &results.points {
-        assert_sound(results.cell(workload, "epoll").unwrap());
+    for point in results.points() {
+        assert_sound(point.cell("epoll").unwrap().cell);
     }
     assert!(
-        results
-            .cells
+        cells(&results)
             .iter()
             .all(|cell| cell.family == ioduel_results::Family::Readiness)
     );
-    let mut missing = results.unavailable.iter();
-    let reason = &missing.find(|entry| entry.model == "uring").unwrap().reason;
+    let reason = cell(&results, "uring").unavailable.as_ref().unwrap();
     has(reason, "seccomp");
     has(&run.table(), reason);
 }
@@ -122,16 +120,28 @@ fn it_works_unprivileged() {
     support::unprivileged(&mut command);
     run.expect(0, &mut command);
     let results = run.results();
-    assert_eq!(results.environment.facts["root"].as_deref(), Some("false"));
-    assert_eq!(results.points[0].in_flight, 1100);
-    for missing in &results.unavailable {
-        has(&missing.reason, "io_uring");
-        assert!(io_uring::IoUring::new(1).is_err(), "{}", missing.reason);
+    assert_eq!(
+        results.measurements.environment.facts["root"].as_deref(),
+        Some("false")
+    );
+    assert_eq!(results.plan.points[0].in_flight, 1100);
+    for reason in results
+        .cells()
+        .filter_map(|entry| entry.cell.unavailable.as_ref())
+    {
+        has(reason, "io_uring");
+        assert!(io_uring::IoUring::new(1).is_err(), "{reason}");
     }
     let paranoid = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
     let paranoid: i32 = paranoid.trim().parse().unwrap();
-    let note = |start| results.notes.iter().find(|note| note.starts_with(start));
-    for cell in &results.cells {
+    let note = |start| {
+        results
+            .measurements
+            .notes
+            .iter()
+            .find(|note| note.starts_with(start))
+    };
+    for cell in cells(&results) {
         assert_sound(cell);
         if paranoid > 0 {
             assert_eq!(cell.syscalls, None);
@@ -152,7 +162,7 @@ fn it_works_on_one_core() {
     thread::sched_setaffinity(None, &one).unwrap();
     let run = Run::new();
     run.expect(0, &mut run.compare(&format!("{BRIEF} --models epoll,poll")));
-    run.results().cells.iter().for_each(assert_sound);
+    cells(&run.results()).into_iter().for_each(assert_sound);
     has(&run.read("stderr"), "share one core");
     has(&run.table(), "share one core");
 
@@ -169,7 +179,7 @@ fn little_locked_memory_gives_every_entry_the_epoll_engine() {
     support::unprivileged(&mut command);
     run.expect(0, &mut command);
     let results = run.results();
-    results.cells.iter().for_each(assert_sound);
-    let engine = &results.environment.load_hosts[0]["load_engine"];
+    cells(&results).into_iter().for_each(assert_sound);
+    let engine = &results.measurements.environment.load_hosts[0]["load_engine"];
     assert_eq!(engine.as_deref(), Some("epoll"));
 }

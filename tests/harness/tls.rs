@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use ioduel_results::stats::agreement;
+use ioduel_analysis::agreement;
 use libtest_mimic::Trial;
 
-use crate::run::{BRIEF, Run, assert_sound, cell, has, trial, trials};
+use crate::run::{BRIEF, Run, assert_sound, cell, cells, entry, has, trial, trials};
 use crate::{certificates, support};
 
 pub fn all() -> Vec<Trial> {
     let mut trials = trials![
         the_runs_key_is_its_users_alone_and_is_gone_afterwards,
-        the_answer_says_what_tls_leaves_of_the_gap,
+        a_part_with_tls_knows_its_twin_in_plain_text,
     ];
     let other = trial(
         "another_version_of_tls_gets_no_verdict",
@@ -25,7 +25,7 @@ fn the_runs_key_is_its_users_alone_and_is_gone_afterwards() {
     let run = Run::new();
     let theirs = r#"stat -c "%a %n" "${KEY%/*}" "$KEY" > seen; exec "$IODUEL" serve poll --listen $HOST:$PORT --cert "$CERT" --key "$KEY""#;
     let flags = format!(
-        "{BRIEF} --tls --tls-resume --requests-per-connection 2 --path /json --models epoll --external 'theirs={theirs}'"
+        "{BRIEF} --detail --tls --tls-resume --requests-per-connection 2 --path /json --models epoll --external 'theirs={theirs}'"
     );
     run.expect(0, &mut run.compare(&flags));
     let (results, seen) = (run.results(), run.read("seen"));
@@ -35,31 +35,31 @@ fn the_runs_key_is_its_users_alone_and_is_gone_afterwards() {
             "{seen}"
         );
     }
-    for cell in &results.cells {
+    for cell in cells(&results) {
         assert_sound(cell);
-        assert!(cell.resumed_share() > Some(0.5));
+        let tally = &cell.rounds[0].measurement.tally;
+        assert!(2 * tally.resumed > tally.histograms.handshake.len());
         let agreed = "TLS 1.3 with X25519, TLS13_AES_128_GCM_SHA256 and an ECDSA P-256 key";
         assert_eq!(cell.tls.as_ref().unwrap().to_string(), agreed);
         has(&run.table(), agreed);
     }
 }
 
-fn the_answer_says_what_tls_leaves_of_the_gap() {
+fn a_part_with_tls_knows_its_twin_in_plain_text() {
     let run = Run::new();
     let scenario = "format = 1\n[[part]]\nname = 'plain'\n[[part]]\nname = 'secure'\ntls = true";
     std::fs::write(run.path("both.toml"), scenario).unwrap();
     run.expect(
         0,
-        &mut run.compare(&format!("both.toml {BRIEF} --models epoll,poll")),
+        &mut run.compare(&format!("both.toml {BRIEF} --detail --models epoll,poll")),
     );
     let results = run.results();
     assert_eq!(
-        results.points[1].plain.as_ref(),
-        Some(&results.points[0].point)
+        results.plan.points[1].plain.as_ref(),
+        Some(&results.plan.points[0].key)
     );
     assert_eq!(
-        results
-            .cells
+        cells(&results)
             .iter()
             .filter(|cell| cell.tls.is_some())
             .count(),
@@ -90,11 +90,7 @@ fn another_version_gets_no_verdict() {
     );
     run.expect(1, &mut run.compare(&flags));
     let results = run.results();
-    let how = agreement::difference(
-        &results.points[0],
-        cell(&results, "epoll"),
-        cell(&results, "old"),
-    );
+    let how = agreement::difference(entry(&results, "epoll"), entry(&results, "old"));
     has(&how.unwrap().to_string(), "old speaks TLS 1.2");
     has(
         cell(&results, "own").failure.as_ref().unwrap(),

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use ioduel_results::{Limit, Results};
+use ioduel_results::{CellView, Limit, Results};
 use libtest_mimic::Trial;
 use procfs::process::Process;
 
@@ -39,9 +39,9 @@ fn example() -> Command {
 }
 
 fn assert_all_succeeded(results: &Results) {
-    for cell in &results.cells {
+    for CellView { cell, summary, .. } in results.cells() {
         assert_sound(cell);
-        assert_eq!(cell.summary.faults, [""; 0]);
+        assert_eq!(summary.faults, [""; 0]);
         assert!(cell.rounds.iter().all(|round| round.upstream.is_some()));
     }
 }
@@ -55,11 +55,10 @@ fn a_workload_that_calls_gets_one_upstream_for_every_entry() {
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
     assert_all_succeeded(&results);
-    has(&results.points[1].title, "/api?calls=3&delay=300");
+    has(&results.plan.points[1].title(), "/api?calls=3&delay=300");
     assert!(
         results
-            .cells
-            .iter()
+            .cells()
             .all(|cell| cell.summary.latency_us.p50 > Some(300.0))
     );
     let seen = run.read("seen");
@@ -70,7 +69,7 @@ fn a_workload_that_calls_gets_one_upstream_for_every_entry() {
             .map(|first| format!("{first}\n").repeat(4))
             .unwrap()
     );
-    let shared = results.points[0].upstream.unwrap().shares_load_cores;
+    let shared = results.plan.points[0].upstream.unwrap().shares_load_cores;
     assert_eq!(
         run.table()
             .contains("upstream shared the load generator's core"),
@@ -83,14 +82,18 @@ fn an_upstream_is_kept_off_the_servers_cores_and_its_death_ends_the_run() {
     let child =
         run.under_way(&mut run.compare(&format!("{ENDLESS} --models epoll --path /proxy/json")));
     let results = run.results();
-    let fact = |name: &str| results.environment.facts[name].clone().unwrap();
+    let fact = |name: &str| {
+        results.measurements.environment.facts[name]
+            .clone()
+            .unwrap()
+    };
     let upstream: Vec<Process> = run.running("upstream");
     let cpus = upstream[0].status().unwrap().cpus_allowed_list.unwrap();
     let server: u32 = fact("used_cpus").parse().unwrap();
     let is_shared = cpus
         .iter()
         .any(|&(first, last)| (first..=last).contains(&server));
-    assert_eq!(is_shared, results.points[0].shared_cores);
+    assert_eq!(is_shared, results.plan.points[0].shared_cores);
     has(&fact("upstream_cpus"), &cpus[0].0.to_string());
     kill(&upstream[0]);
     assert_eq!(run.finish(child), Some(1));
@@ -102,8 +105,8 @@ fn an_upstream_that_is_the_limit_is_named() {
     let run = Run::new();
     let flags = "-c 4 -d 300ms --rounds 2 --warmup 0 --models epoll,poll --path /proxy/work/5000";
     run.expect(0, &mut run.compare(flags));
-    for cell in &run.results().cells {
-        let summary = &cell.summary;
+    for cell in run.results().cells() {
+        let summary = cell.summary;
         let limit = if summary.contention.is_some() {
             Limit::Contended
         } else {

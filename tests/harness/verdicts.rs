@@ -4,7 +4,7 @@ use std::fs;
 
 use libtest_mimic::Trial;
 
-use crate::run::{BRIEF, Run, assert_sound, cell, has, trials};
+use crate::run::{BRIEF, Run, assert_sound, cell, cells, comparisons, has, trials};
 use crate::{mock, support};
 
 pub fn all() -> Vec<Trial> {
@@ -53,7 +53,7 @@ fn assert_no_pass(run: &Run, flags: &str, grounds: &str) {
             .unwrap()
             .starts_with("CANNOT TELL")
     );
-    has(run.table().split_once("== Gate").unwrap().1, grounds);
+    has(&run.table(), grounds);
 }
 
 /// The fault comes once, in the first process of the entry `bad`.
@@ -63,13 +63,13 @@ fn injected(load: &str, fault: &str) {
     assert_no_pass(
         &run,
         &format!("{GATE} {load} --external 'good={server}' --external 'bad={bad}'"),
-        "bad had",
+        "- bad",
     );
     let results = run.results();
-    for (_, cell) in results.shown_cells() {
+    for cell in results.cells() {
         assert_eq!(
             cell.is_faulty(),
-            cell.model == "bad",
+            cell.label() == "bad",
             "{:?}",
             cell.summary.faults
         );
@@ -81,7 +81,7 @@ fn an_entry_that_cannot_start_earns_no_pass() {
         "{GATE} -n 20 --warmup 0 {} --external 'bad=exit 3'",
         mock::external("plain")
     );
-    assert_no_pass(&Run::new(), &flags, "bad had a failure");
+    assert_no_pass(&Run::new(), &flags, "bad: failed");
 }
 
 fn a_part_whose_peak_was_lost_stays_in_the_gate() {
@@ -96,7 +96,7 @@ fn a_part_whose_peak_was_lost_stays_in_the_gate() {
     assert_no_pass(&run, &format!("two.toml {GATE} -n 20 --warmup 0"), "second");
     has(
         &run.table(),
-        "new failed in \"second\": in the probe of its peak",
+        "new, in \"second\": failed: in the probe of its peak",
     );
 }
 
@@ -105,7 +105,7 @@ fn subscribers_that_are_dropped_in_the_warm_up_earn_no_pass() {
         "{GATE} --models epoll {} --subscribers 3 -R 200 -d 50ms --warmup 50ms",
         mock::external("drops")
     );
-    assert_no_pass(&Run::new(), &flags, "drops had");
+    assert_no_pass(&Run::new(), &flags, "- drops: ");
 }
 
 fn a_pool_is_as_large_as_the_workload_needs() {
@@ -133,7 +133,7 @@ fn a_log_has_room_for_more_than_a_share_of_a_gibibyte() {
         run.compare(&flags)
             .env("IODUEL_UNDER_TEST", support::ioduel().get_program()),
     );
-    run.results().cells.iter().for_each(assert_sound);
+    cells(&run.results()).into_iter().for_each(assert_sound);
     let flags = run.read("flags");
     let limit: f64 = flags
         .split_once("--log-limit")
@@ -161,7 +161,7 @@ fn an_upstream_that_hangs_is_blamed_and_no_entry_is() {
         &run.read("stderr"),
         "the upstream `upstream` failed: it gives no answer to GET /x",
     );
-    assert!(run.results().cells.iter().all(|cell| !cell.is_faulty()));
+    assert!(run.results().cells().all(|cell| !cell.is_faulty()));
 }
 
 fn a_redirect_and_a_closed_connection_are_told() {
@@ -170,10 +170,7 @@ fn a_redirect_and_a_closed_connection_are_told() {
         0,
         &mut run.compare(&format!("{BRIEF} {}", mock::external("moved"))),
     );
-    has(
-        &run.table(),
-        "What was measured of moved is a reply with status 301",
-    );
+    has(&run.table(), "moved: the measured reply has status 301");
     let run = Run::new();
     run.expect(
         0,
@@ -186,9 +183,9 @@ fn a_redirect_and_a_closed_connection_are_told() {
     assert_sound(cell(&run.results(), "closes"));
     has(
         &run.table(),
-        "closes closes its connection after each reply",
+        "closes: closes each connection after 1 request",
     );
-    assert!(!run.table().contains("plain closes"));
+    assert!(!run.table().contains("plain: closes"));
 }
 
 fn luck_in_placing_hot_connections_earns_no_verdict() {
@@ -197,16 +194,11 @@ fn luck_in_placing_hot_connections_earns_no_verdict() {
         -c 8 --rounds 2 --metric cpu_us_per_request";
     run.expect(0, &mut run.compare(flags));
     let results = run.results();
-    for (_, cell) in results.shown_cells() {
+    for entry in results.cells() {
         // With a thread per core, one worker has the hot connection and so most of the work.
-        for round in &cell.rounds {
-            let shares = cell.worker_shares(round).unwrap();
-            assert!(shares[0] > 0.7, "{shares:?}");
-        }
+        let shares = &entry.summary.usage.worker_shares;
+        assert!(shares[0] > 0.7, "{shares:?}");
     }
-    let withheld = results.comparisons[0].withheld.as_deref();
-    assert!(
-        withheld.is_some_and(|why| why.contains("luck")),
-        "{withheld:?}"
-    );
+    let withheld = comparisons(&results).next().unwrap().withheld.as_ref();
+    has(&withheld.unwrap().to_string(), "luck");
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use libtest_mimic::Trial;
 
 use crate::network::{self, Daemon};
-use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, cell, has, trials};
+use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, cell, cells, has, trials};
 use crate::{mock, support};
 
 pub fn all() -> Vec<Trial> {
@@ -83,10 +83,13 @@ fn slurm_runs_the_workers_on_the_allocation() {
         &mut run.compare_by(salloc, &flags(&format!("{BRIEF} {step}"))),
     );
     let results = run.results();
-    assert_eq!(results.unavailable[0].reason, "step 0");
-    results.cells.iter().for_each(assert_sound);
+    assert_eq!(
+        cell(&results, "step").unavailable.as_deref(),
+        Some("step 0")
+    );
+    cells(&results).into_iter().for_each(assert_sound);
     mock::assert_counts_agree(&run, cell(&results, "plain"));
-    let environment = &results.environment;
+    let environment = &results.measurements.environment;
     for facts in [&environment.facts, &environment.load_hosts[0]] {
         assert_eq!(facts["host"].as_deref(), Some("head"));
     }

@@ -7,11 +7,12 @@ use std::{fs, iter};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::Deserializer;
+use ioduel_results::CellView;
 use libtest_mimic::Trial;
 use serde_json::Value;
 
 use crate::network::{self, Daemon, HOSTS, ssh_hosts};
-use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, cell, has, shell, trials};
+use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, cell, cells, has, shell, trials};
 use crate::{mock, support};
 
 const ACROSS: &str = "--server-host server --load-host load1 --load-host load2";
@@ -46,13 +47,16 @@ fn two_load_hosts_count_what_the_server_counts() {
     );
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
-    results.cells.iter().for_each(assert_sound);
+    cells(&results).into_iter().for_each(assert_sound);
     mock::assert_counts_agree(&run, cell(&results, "plain"));
     let epoll = cell(&results, "epoll");
     assert!(epoll.rounds[0].server.cpu_seconds > 0.0);
     assert!(epoll.syscalls.as_ref().unwrap()["sendto"] > 0.9);
 
-    let (server, loads) = (&results.environment.facts, &results.environment.load_hosts);
+    let (server, loads) = (
+        &results.measurements.environment.facts,
+        &results.measurements.environment.load_hosts,
+    );
     assert_eq!(server["network"].as_deref(), Some("between hosts"));
     let micros = |fact: &Option<String>| fact.as_ref().unwrap().parse::<f64>().unwrap();
     for (facts, name) in iter::zip([server, &loads[0], &loads[1]], HOSTS) {
@@ -74,14 +78,14 @@ fn tls_crosses_hosts_and_the_upstream_may_have_its_own() {
         format!("{BRIEF} {hosts} --models epoll --external 'theirs={theirs}' --calls 2 --tls");
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
-    for cell in &results.cells {
+    for CellView { cell, summary, .. } in results.cells() {
         assert_sound(cell);
-        assert_eq!(cell.summary.faults, [""; 0]);
-        assert!(cell.summary.upstream_busy > Some(0.0) && cell.tls.is_some());
+        assert_eq!(summary.faults, [""; 0]);
+        assert!(summary.upstream_busy > Some(0.0) && cell.tls.is_some());
     }
     has(&run.read("seen"), "192.0.2.4:");
     assert_eq!(
-        results.environment.facts["upstream_host"].as_deref(),
+        results.measurements.environment.facts["upstream_host"].as_deref(),
         Some("load2")
     );
 }
@@ -118,7 +122,7 @@ fn merged_percentiles_are_those_of_the_pooled_samples() {
     let mut pooled = scored.concat();
     pooled.sort_unstable();
     let results = run.results();
-    let merged = &results.cells[0].rounds[0].measurement.latency_us;
+    let merged = &cells(&results)[0].rounds[0].measurement.latency_us;
     assert_eq!(
         [merged.p50, merged.p90, merged.p99, merged.p99_9, merged.max],
         [501, 901, 991, 1000, 1001].map(|rank| Some(pooled[rank - 1] as f64 / 1e3))
@@ -135,9 +139,9 @@ fn either_side_may_be_this_host() {
         let flags = format!("{BRIEF} -R 1000 --models epoll {hosts}");
         run.expect(0, &mut run.compare(&flags));
         let results = run.results();
-        assert_sound(&results.cells[0]);
+        assert_sound(cells(&results)[0]);
         // The hosts share the rate: they do not each send all of it.
-        let scheduled = results.cells[0].rounds[0].measurement.tally.scheduled;
+        let scheduled = cells(&results)[0].rounds[0].measurement.tally.scheduled;
         assert!((98..=102).contains(&scheduled), "{scheduled}");
         fs::remove_dir_all(run.path("out")).unwrap();
     }

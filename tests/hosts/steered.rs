@@ -4,7 +4,7 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 
-use crate::run::{self, BRIEF, Run, assert_sound};
+use crate::run::{self, BRIEF, Run, assert_sound, cells};
 
 pub fn all() -> Vec<Trial> {
     let trial = run::trial("steered_load_crosses_a_link", steered_load_crosses_a_link);
@@ -20,7 +20,7 @@ fn steered_load_crosses_a_link() {
     let flags = format!("{BRIEF} --models epoll --requests-per-connection 1");
     run.expect(0, &mut run.compare_by(script, &flags));
     let results = run.results();
-    assert_sound(&results.cells[0]);
-    let network = results.environment.facts["network"].as_deref();
+    assert_sound(cells(&results)[0]);
+    let network = results.measurements.environment.facts["network"].as_deref();
     assert_eq!(network, Some("between hosts"));
 }

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use ioduel_report::format;
-use ioduel_results::{Metric, Results, Unit};
+use ioduel_results::{Times, Unit, format};
 use serde_json::{Value, json};
 
 use crate::browser::{Browser, DESKTOP, PHONE};
@@ -14,17 +13,17 @@ fn micros(figure: Option<f64>) -> String {
 }
 
 /// What each bar or dot of a chart stands for, in percent, as a reader would take it from the
-/// chart's first two ticks. `along` is a script that gives a box's place on the axis.
-fn gains(browser: &mut Browser, [ticks, marks]: [&str; 2], along: &str) -> Vec<f64> {
-    let gains = browser.eval(&format!(
+/// chart's last two ticks. `along` is a script that gives a box's place on the axis.
+fn changes(browser: &mut Browser, [ticks, marks]: [&str; 2], along: &str) -> Vec<f64> {
+    let changes = browser.eval(&format!(
         "{{ const place = node => ({along})(node.getBoundingClientRect());
-            const squeeze = percent => Math.sign(percent) * Math.log1p(Math.abs(percent) / 100);
-            const [[p, a], [q, b]] = all({ticks:?}).filter(tick => !tick.textContent.endsWith('x'))
-                .map(tick => [place(tick), squeeze(parseFloat(tick.textContent))]);
+            const ratio = text => text.endsWith('x') ? parseFloat(text) : 1 + parseFloat(text) / 100;
+            const [[p, a], [q, b]] = all({ticks:?}).slice(-2)
+                .map(tick => [place(tick), Math.log(ratio(tick.textContent))]);
             return all({marks:?}).map(mark => a + (place(mark) - p) * (b - a) / (q - p))
-                .map(at => Math.sign(at) * Math.expm1(Math.abs(at)) * 100) }}"
+                .map(at => Math.expm1(at) * 100) }}"
     ));
-    serde_json::from_value(gains).unwrap()
+    serde_json::from_value(changes).unwrap()
 }
 
 #[track_caller]
@@ -42,22 +41,26 @@ pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
     run.cells()[0]["rounds"][0]["replies_per_second"] = json!([7, 8, 9]);
     let results = run.opened();
     browser.show(&run.page(), DESKTOP);
-    let pairs = results.comparisons_of(&results.points[0], &Metric::Rate);
-    let expected = Vec::from_iter(pairs.map(|pair| (pair.ratio.value - 1.0) * 100.0));
-    let parts = ["#answer .axis .track span", "#answer .whisker"];
+    let table = &results.analysis.answer.tables[0];
+    let pairs = table.differences();
+    let expected = Vec::from_iter(pairs.map(|(_, pair)| (pair.ratio.value - 1.0) * 100.0));
+    let parts = [
+        "#answer figure:first-child .axis .track span",
+        "#answer figure:first-child .whisker",
+    ];
     assert_near(
-        &gains(browser, parts, "box => box.x + box.width / 2"),
+        &changes(browser, parts, "box => box.x + box.width / 2"),
         &expected,
     );
 
     browser.unfold("details");
-    for (index, cell) in results.cells.iter().enumerate() {
+    for (index, cell) in results.cells().enumerate() {
         let mut details = |section: &str| {
             browser.hover(&format!("{section} .row[data-entries='{index}']"));
             browser.tip()[0][1].replace('\u{a0}', " ")
         };
-        let rate = format::value(cell.summary.rate.unwrap().value, Unit::PerSecond);
-        assert!(details("#answer").starts_with(&rate));
+        let field = table.rows[index].cells[0].text(&table.metric);
+        assert_eq!(details("#answer"), field);
         let times = &cell.summary.latency_us;
         let [p50, p90, p99, p99_9] = [times.p50, times.p90, times.p99, times.p99_9].map(micros);
         let expected = format!("p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p99_9}");
@@ -73,38 +76,38 @@ pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
     assert_eq!(browser.tip()[0], ["tokio", "8"]);
 }
 
-pub fn parts_that_belong_together_share_a_chart_a_scale_and_an_order(browser: &mut Browser) {
+pub fn parts_share_a_chart_in_which_less_cpu_is_a_minus(browser: &mut Browser) {
     let mut run = Run::new();
-    for (part, cost) in [("plain", 1.25), ("secure", 0.8), ("apart", 2.0)] {
-        run.point(part, None, &[USUAL[0], ("monoio", "monoio", cost)], 4);
-    }
-    for (index, when) in ["in plain text", "with TLS"].into_iter().enumerate() {
-        let point = &mut run.results["points"][index];
-        (point["group"], point["when"]) = (json!("small replies"), json!(when));
+    for (index, (when, cost)) in [("in plain text", 1.25), ("with TLS", 0.8)]
+        .into_iter()
+        .enumerate()
+    {
+        run.point(
+            &index.to_string(),
+            None,
+            &[USUAL[0], ("monoio", "monoio", cost)],
+            4,
+        );
+        run.results["points"][index]["when"] = json!(when);
     }
     browser.show(&run.page(), DESKTOP);
-    browser.unfold("#gaps");
-    let rates = "#gaps .charts:first-of-type figure";
+    let cpu = "#answer figure:nth-child(2)";
+    let caption = browser.text(&format!("{cpu} figcaption"));
+    assert!(caption.starts_with("CPU per request"), "{caption}");
     assert_eq!(
-        browser.texts(&format!("{rates} .legend span")),
+        browser.texts(&format!("{cpu} .legend span")),
         ["in plain text", "with TLS"]
     );
-    let [together, apart] = [1, 2].map(|nth| {
-        ["figcaption", ".name b", ".axis .track"]
-            .map(|part| browser.text(&format!("{rates}:nth-child({nth}) {part}")))
-    });
-    assert_ne!(together[0], apart[0]);
-    assert_eq!(together[1..], apart[1..]);
-    let parts = [".axis .track span", ".whisker"].map(|part| format!("{rates}:first-child {part}"));
-    let drawn = gains(
+    let parts = [".axis .track span", ".whisker"].map(|part| format!("{cpu} {part}"));
+    let drawn = changes(
         browser,
         [&parts[0], &parts[1]],
         "box => box.x + box.width / 2",
     );
-    assert_near(&drawn, &[-20.0, 25.0]);
+    assert_near(&drawn, &[25.0, -20.0]);
 }
 
-pub fn subscribers_are_charted_by_delivery_and_a_log_by_commit_time(browser: &mut Browser) {
+pub fn subscribers_are_charted_by_delivery(browser: &mut Browser) {
     let mut run = Run::new();
     run.point("events", Some(100), &USUAL[..2], 3);
     run.point("log", None, &USUAL[..2], 3);
@@ -123,15 +126,16 @@ pub fn subscribers_are_charted_by_delivery_and_a_log_by_commit_time(browser: &mu
                 (runs::times(micros), json!(5000));
         }
     }
-    let delivery = run.opened().cells[0]
-        .pooled(|all| Some(&all.delivery))
-        .percentiles();
+    let results = run.opened();
+    let delivery = results.analysis.points[0].summaries[0]
+        .distribution(&Times::Delivery)
+        .unwrap();
     let expected = [delivery.p50, delivery.p99].map(micros);
     browser.show(&run.page(), DESKTOP);
     browser.unfold("details");
     let titles = [
-        "Events: time until a subscriber has an event",
-        "Log: commit time",
+        "Time until a subscriber has an event (events)",
+        "Latency of all requests (log)",
     ];
     assert_eq!(browser.texts("#latency figcaption"), titles);
     assert_eq!(
@@ -187,7 +191,11 @@ pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser
 
     browser.click("header button");
     browser.click("#entries [value='0']");
-    assert!(browser.text("#answer figcaption").contains("against base"));
+    assert!(
+        browser
+            .text("#answer figcaption")
+            .contains("compared with base")
+    );
     assert_eq!(browser.texts(".all-hidden").len(), 0);
     browser.click("#entries [value='2']");
     assert_eq!(
@@ -201,9 +209,9 @@ pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser
     assert_eq!(browser.texts("#costs figure:first-child .name b"), ["gone"]);
 }
 
-pub fn a_tap_on_a_sweep_shows_every_entrys_gap(browser: &mut Browser) {
+pub fn a_tap_on_a_sweep_shows_every_entrys_difference(browser: &mut Browser) {
     let mut run = Run::new();
-    for (rate, cost) in [(40_000, 2.0), (10_000, 0.5), (20_000, 1.0)] {
+    for (rate, cost) in [(10_000, 0.6), (20_000, 1.0), (40_000, 1.8)] {
         run.point(
             "load",
             Some(rate),
@@ -211,67 +219,57 @@ pub fn a_tap_on_a_sweep_shows_every_entrys_gap(browser: &mut Browser) {
             4,
         );
     }
-    run.cells()[2]["rounds"] = json!([]);
-    run.cells()[2]["failure"] = json!("it fell over");
+    run.cells()[8]["rounds"] = json!([]);
+    run.cells()[8]["failure"] = json!("it fell over");
     browser.show(&run.page(), PHONE);
-    browser.unfold("#gaps");
-    let gaps = "#gaps .charts:first-of-type figure:first-child";
-    assert_eq!(
-        browser.texts(&format!("{gaps} .x")),
-        ["10000", "20000", "40000"]
-    );
-    let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{gaps} {part}"));
-    let drawn = gains(
+    let chart = "#answer figure:first-child";
+    assert_eq!(browser.texts(&format!("{chart} .x")), ["10k", "20k", "40k"]);
+    assert_eq!(browser.text(&format!("{chart} .across")), "offered req/s");
+    let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{chart} {part}"));
+    let drawn = changes(
         browser,
         [&parts[0], &parts[1]],
         "box => box.y + box.height / 2",
     );
-    assert_near(&drawn, &[50.0, 0.0, -100.0]);
+    assert_near(&drawn, &[-40.0, 0.0, 80.0]);
 
-    browser.tap(&format!("{gaps} .spot:last-child"));
-    let tip = browser.tip();
-    assert!(
-        tip[1][0] == "monoio" && tip[1][1].contains("% worse"),
-        "{tip:?}"
-    );
+    browser.tap(&format!("{chart} .spot:last-child"));
+    let (tip, results) = (browser.tip(), run.opened());
+    let table = &results.analysis.answer.tables[0];
+    let [tokio, monoio] = [0, 1].map(|row| table.rows[row].cells[2].text(&table.metric));
     assert_eq!(
-        [&tip[0], &tip[2]],
-        [&["tokio", "baseline"], &["glommio", "failed"]]
+        tip,
+        [
+            ["monoio", &monoio],
+            ["tokio", &tokio],
+            ["glommio", "failed"]
+        ]
     );
     let is_whole = "all('.tip').map(tip => tip.getBoundingClientRect())
         .every(box => box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight)";
     assert_eq!(browser.eval(is_whole), true);
 
-    browser.tap("#gaps .charts:first-of-type figure:nth-child(2) .spot");
-    browser.until(
-        "all('.tip b').some(name => name.checkVisibility() && name.textContent.endsWith('10000'))",
-    );
-    let slowest = &run.opened().cells[5];
-    assert_eq!(
-        browser.tip()[0],
-        ["glommio", &micros(slowest.summary.latency_us.p99)]
-    );
+    browser.unfold("#sweeps");
+    browser.tap("#sweeps figure:first-child .spot");
+    browser.until("all('#sweeps .tip b').some(name => name.checkVisibility() && name.textContent.endsWith('10k'))");
+    let slowest = results.point(0).cell("glommio").unwrap();
+    let p99 = slowest
+        .summary
+        .figure(&table.metric)
+        .map(|figure| figure.value);
+    assert_eq!(browser.tip()[0], ["glommio", &micros(p99)]);
 }
 
 pub fn the_first_formats_sweep_is_drawn_with_its_stored_ratios(browser: &mut Browser) {
     let file = Path::new(runs::FIXTURE);
     browser.show(&runs::page_of(file), DESKTOP);
-    browser.unfold("#gaps");
     let stored: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    let metric = Results::open(file).unwrap().points[0]
-        .judged_metric()
-        .clone();
-    let sign = if metric.higher_is_better() {
-        100.0
-    } else {
-        -100.0
-    };
     let pairs = stored["comparisons"].as_array().unwrap().iter();
-    let pairs = pairs.filter(|pair| pair["metric"] == metric.to_string());
-    let expected = pairs.map(|pair| sign * (pair["ratio"]["value"].as_f64().unwrap() - 1.0));
-    let gaps = "#gaps .charts:first-of-type figure:first-child";
-    let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{gaps} {part}"));
-    let drawn = gains(
+    let pairs = pairs.filter(|pair| pair["metric"] == "rate");
+    let expected = pairs.map(|pair| 100.0 * (pair["ratio"]["value"].as_f64().unwrap() - 1.0));
+    let parts = [".y", "[data-entries='1'] circle"]
+        .map(|part| format!("#answer figure:first-child {part}"));
+    let drawn = changes(
         browser,
         [&parts[0], &parts[1]],
         "box => box.y + box.height / 2",
@@ -292,8 +290,7 @@ pub fn a_flame_graph_counts_the_same_at_any_zoom(browser: &mut Browser) {
         stacks[format!("main;other{caller};memcpy")] = json!(1);
     }
     run.cells()[0]["profile"] = json!({"samples": 10_000, "stacks": stacks});
-    let cpu = run.opened().cells[0]
-        .summary
+    let cpu = run.opened().analysis.points[0].summaries[0]
         .cpu_us_per_request
         .unwrap()
         .value;

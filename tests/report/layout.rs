@@ -43,16 +43,21 @@ pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser
     run.results["scenario"]["question"] = json!(question);
     run.point("plaintext", None, &USUAL, 6);
     browser.show(&run.page(), PHONE);
-    let on_screen = "all('h1, .lead, .trust, #answer .bars')
+    let on_screen = "all('h1, .lead, #answer .table')
         .map(node => node.getBoundingClientRect().bottom <= innerHeight)";
-    assert_eq!(browser.eval(on_screen), json!([true, true, true, true]));
-    let ranking = "uring epoll monoio tokio compio tokio-uring glommio";
-    assert_eq!(browser.texts(".name b").join(" "), ranking);
-    assert!(browser.texts(".name span")[0].contains("io_uring"));
     assert_eq!(
-        browser.eval("document.body.offsetHeight < 2 * innerHeight"),
-        true
+        browser.eval(&format!("{on_screen}.slice(0, 4)")),
+        json!([true, true, true, true])
     );
+    let ranking = "tokio, uring, epoll, monoio, compio, tokio-uring, glommio, uring vs epoll";
+    assert_eq!(
+        browser
+            .texts("#answer figure:first-child .name b")
+            .join(", "),
+        ranking
+    );
+    assert!(browser.texts(".name span")[1].contains("io_uring"));
+    assert_eq!(browser.texts("main > details[open]"), [""; 0]);
 
     browser.tap("nav a[href='#tables']");
     browser.until("all('#tables table')[0].checkVisibility() && scrollY > 0");
@@ -61,7 +66,7 @@ pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser
         0
     );
     let columns = browser
-        .texts("#tables thead:has(th:nth-child(9)) th")
+        .texts("#tables thead:has(th:nth-child(6)) th")
         .join(" ");
     assert!(
         columns.contains("req/s") && columns.contains("errors"),
@@ -81,9 +86,9 @@ pub fn the_page_is_small_and_needs_no_script(browser: &mut Browser) {
     assert!(page.len() < 100_000, "{}", page.len());
     let (bare, _) = page.split_once("<script").unwrap();
     browser.show(bare, DESKTOP);
-    assert_eq!(browser.texts(".fill").len(), USUAL.len());
-    browser.hover(".row");
-    assert!(browser.tip()[0][1].contains("100% better"));
+    assert!(browser.texts("figure:first-child .fill").len() >= USUAL.len() - 1);
+    browser.hover(".row:nth-child(4)");
+    assert!(browser.tip()[0][1].starts_with("2.0x"));
     assert_eq!(browser.texts(".save, header button"), [""; 0]);
     browser.emulate("screen", "dark");
     assert_eq!(
@@ -108,7 +113,7 @@ pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
         3,
     );
     run.results["scenario"]["question"] = json!(labels[0]);
-    run.results["points"][0]["title"] = json!(labels[1]);
+    run.results["points"][0]["description"] = json!([labels[1]]);
     run.results["command"] = json!(["ioduel", "compare", "--models", labels[0]]);
     run.cells()[0]["profile"] = json!({"samples": 9, "stacks": {"main;</script><img>]]>": 9}});
     browser.show(&run.page(), PHONE);
@@ -148,19 +153,17 @@ pub fn failed_and_unavailable_entries_are_named_with_their_cause(browser: &mut B
     );
     browser.show(&run.page(), DESKTOP);
     assert_eq!(
-        browser.texts(".name b"),
+        browser.texts("figure:first-child .name b"),
         ["tokio-uring", "glommio", "tokio", "monoio"]
     );
-    let verdicts = browser.texts(".group > span:last-child");
+    let verdicts = browser.texts("figure:first-child .group > span:last-child");
     assert!(
-        verdicts[0] == "baseline" && verdicts[1].contains("worse"),
+        verdicts[0].ends_with("k/s") && verdicts[1].starts_with("-2"),
         "{verdicts:?}"
     );
     assert_eq!(verdicts[2..], ["failed", "unavailable"]);
-    assert_eq!(browser.texts(".fill").len(), 2);
-    browser.unfold("details");
-    assert!(browser.text("#tables").contains("it fell over"));
-    assert!(browser.text("#run").contains("io_uring is switched off"));
+    let answer = browser.text("#answer");
+    assert!(answer.contains("it fell over") && answer.contains("io_uring is switched off"));
 }
 
 pub fn a_real_runs_page_holds_its_gate_and_a_scenario_that_runs(browser: &mut Browser) {
@@ -205,9 +208,9 @@ pub fn a_latency_target_says_why_a_percentile_can_exceed_it() {
     }
     let page = run.page();
     for words in [
-        "“browse”",
-        "“checkout”",
-        "p99 can be above the target of 2ms",
+        "&quot;browse&quot;",
+        "&quot;checkout&quot;",
+        "The search forgives delays",
     ] {
         assert!(page.contains(words), "{words}");
     }

@@ -63,10 +63,9 @@ impl Run {
         let mut point = self.point.clone();
         point["point"] = json!({"path": format!("/{part}")});
         (point["part"], point["axes"]) = (json!(part), json!([]));
-        point["title"] = json!(format!("/{part}, 256 connections, peak rate"));
+        point["description"] = json!([format!("/{part}"), "256 connections"]);
         point["baseline"] = json!(entries[0].0);
         if let Some(rate) = rate {
-            point["title"] = json!(format!("/{part}, 256 connections, {rate} a second"));
             (point["point"]["rate"], point["offered_rate"]) = (json!(rate), json!(rate));
             (point["open_loop"], point["metric"]) = (json!(true), json!("p99"));
             point["axes"] = json!(["rate"]);
@@ -121,7 +120,7 @@ impl Run {
 
     /// With the statistics worked out.
     pub fn opened(&self) -> Results {
-        Results::open(&self.save(TempDir::new().unwrap().path())).unwrap()
+        ioduel_analysis::open(&self.save(TempDir::new().unwrap().path())).unwrap()
     }
 }
 

@@ -293,7 +293,7 @@ fn decisions(
             };
             let missing = Note {
                 entries: vec![was.label().to_owned()],
-                ..Note::of_run(Problem::MissingFromNewRun)
+                ..Note::of_run(Problem::MissingFromNewRun(was.point.workload.title()))
             };
             let cause = now.map(|now| gate::why_untrusted(now).unwrap_or_else(|| no_figure(now)));
             decisions.push(Decision::cannot_tell(cause.unwrap_or(missing)));

@@ -7,6 +7,8 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 /// The accepted chance that an interval misses the truth.
 pub const ALPHA: f64 = 0.05;
 
+/// The ranks of fewer values than this cannot reach 95% confidence.
+const FEWEST_TO_RANK: usize = 6;
 /// From this many values on, the signed-rank statistic is taken to be normally distributed.
 const MANY: usize = 50;
 
@@ -18,6 +20,9 @@ pub fn geometric_mean(values: &[f64], alpha: f64) -> Option<Interval> {
 /// The typical one of the ratios that two entries had, round by round. `None` unless there are
 /// ratios, all above zero.
 pub fn paired_ratio(ratios: &[f64], alpha: f64) -> Option<Interval> {
+    if ratios.len() < FEWEST_TO_RANK {
+        return geometric_mean(ratios, alpha);
+    }
     Some(exponential(hodges_lehmann(&logarithms(ratios)?, alpha)?))
 }
 
@@ -39,8 +44,8 @@ pub fn unpaired_ratio(a: &[f64], b: &[f64], alpha: f64) -> Option<Interval> {
 }
 
 /// The median of the means of all pairs of values, which a few outliers cannot move. Its interval
-/// is that of Wilcoxon's signed-rank test. Ranks cannot reach 95% confidence with under six values,
-/// or a higher confidence with a few more, and the interval is then Student's.
+/// is that of Wilcoxon's signed-rank test. If there are too few values for ranks to reach the
+/// confidence that is asked for, the interval is Student's.
 pub fn hodges_lehmann(values: &[f64], alpha: f64) -> Option<Interval> {
     let mut means = Vec::with_capacity(values.len() * (values.len() + 1) / 2);
     for (index, first) in values.iter().enumerate() {

@@ -188,21 +188,30 @@ pub fn conclude(
     let metrics = decisions
         .iter()
         .filter_map(|decision| decision.metric.as_ref());
-    let worse = match format::few(metrics.map(Metric::label)).as_str() {
-        "" => format!("over {percent}% worse than {reference}"),
-        metrics => format!("over {percent}% worse than {reference} in {metrics}"),
+    let metrics = match format::few(metrics.map(Metric::label)).as_str() {
+        "" => String::new(),
+        metrics => format!(" in {metrics}"),
     };
-    let line = |subject: String| match outcome {
-        GateOutcome::Pass => format!("{outcome}: nothing is {worse}."),
-        GateOutcome::Regression => format!("{outcome}: {subject} {worse}."),
-        GateOutcome::CannotTell => format!("{outcome} whether {subject} {worse}."),
+    let line = |subject: &str, metrics: &str| {
+        let worse = format!("over {percent}% worse than {reference}{metrics}");
+        match outcome {
+            GateOutcome::Pass => format!("{outcome}: nothing is {worse}."),
+            GateOutcome::Regression => format!("{outcome}: {subject} {worse}."),
+            GateOutcome::CannotTell => format!("{outcome} whether {subject} {worse}."),
+        }
     };
-    let line = match labels[..] {
-        [] => line("anything is".to_owned()),
-        [label] => line(format!("{label} is")),
-        _ => Some(line(format!("{} are", format::list(&labels))))
-            .filter(|line| line.chars().count() <= LINE)
-            .unwrap_or_else(|| line(format!("{} entries are", labels.len()))),
+    let (named, counted) = match labels[..] {
+        [] => ("anything is".to_owned(), None),
+        [label] => (format!("{label} is"), None),
+        _ => (
+            format!("{} are", format::list(&labels)),
+            Some(format!("{} entries are", labels.len())),
+        ),
     };
+    // The tables name the entries and the metrics too, so a line that is too long can omit them.
+    let fitting = [line(&named, &metrics), line(&named, "")]
+        .into_iter()
+        .find(|line| line.chars().count() <= LINE);
+    let line = fitting.unwrap_or_else(|| line(counted.as_ref().unwrap_or(&named), ""));
     Gate { outcome, line }
 }

@@ -14,6 +14,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use ioduel_analysis::figure;
 use ioduel_results::{Metric, Results};
 use ioduel_servers::model::{MODELS, Model};
 use ioduel_test_process as support;
@@ -95,10 +96,8 @@ fn chosen_ids() -> Option<Vec<String>> {
 
 /// The model's CPU time per request in each round.
 fn samples(results: &Results, model: &str) -> Vec<Duration> {
-    let workload = results.shown_points().next().expect("the run has a point");
-    let micros = results
-        .cell(workload, model)
-        .map(|cell| Metric::Cpu.values(workload, cell));
+    let entry = results.cells().find(|entry| entry.label() == model);
+    let micros = entry.map(|entry| figure::values(&Metric::Cpu, entry.point.workload, entry.cell));
     let micros = micros.filter(|micros| micros.len() == ROUNDS);
     let micros = micros.unwrap_or_else(|| panic!("{model} did not finish its rounds"));
     micros

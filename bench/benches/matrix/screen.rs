@@ -1,86 +1,68 @@
-//! What `cargo bench` ends with: models against workloads.
+//! What `cargo bench` ends with: a row for each model, and a column for each workload.
 
-use ioduel_report::{Block, Table, format};
-use ioduel_results::{Metric, Percentile, Results, Unit, Verdict, Workload};
+use ioduel_report::{Block, Grid, Terminal};
+use ioduel_results::{Field, Metric, Percentile, Results, Unit, format};
 use ioduel_servers::model::Model;
 
 use crate::workloads::{BASELINE, CONTROL, Case};
 
 pub fn render(runs: &[(Case, Results)], missing: &[&Model]) -> String {
     let latency = |percentile| {
-        table(runs, percentile, move |results, workload, model| {
-            let micros =
-                Metric::pooled(percentile).figure(workload, results.cell(workload, model)?)?;
+        grid(runs, percentile, move |results, model| {
+            let entry = results.cells().find(|entry| entry.label() == model)?;
+            let micros = entry.summary.latency_us.at(percentile)?;
             Some(format::value(micros, Unit::Micros))
         })
     };
-    let unavailable = |model: &&Model| {
-        Some(format!(
-            "{} is unavailable: {}",
-            model.name,
-            model.obstacle()?
-        ))
-    };
-    ioduel_report::text(&[
-        Block::Heading(format!("Requests per CPU second, over {BASELINE}'s")),
-        table(runs, "model", ratio),
+    let unavailable = missing.iter().filter_map(|model| {
+        let obstacle = model.obstacle()?;
+        Some(format!("{}: unavailable: {obstacle}", model.name))
+    });
+    Terminal::default().draw(&[
+        Block::Caption(format!("CPU per request, compared with {BASELINE}")),
+        grid(runs, "", cpu),
         Block::Paragraph(format!(
-            "Above 1 is better. = is a tie, within 5%. ? is no verdict. \"{CONTROL}\" is a second copy of {BASELINE}, so it shows the noise."
+            "~ is a tie (within 5%). ? is unresolved. \"{CONTROL}\" is a second copy of {BASELINE}, \
+             so it shows the noise. The column `file` compares each model's default way to read a \
+             file, which `ioduel models MODEL` names, and not the I/O models alone."
         )),
-        Block::List(missing.iter().filter_map(unavailable).collect()),
-        Block::Heading("Latency".to_owned()),
+        Block::List(unavailable.collect()),
+        Block::Caption("Latency".to_owned()),
         latency(Percentile::P50),
         latency(Percentile::P99),
-        Block::Paragraph("Only 10k/s offers every model the same rate. At full load, latency follows from the rate.".to_owned()),
+        Block::Paragraph(
+            "Only 10k/s offers every model the same rate. At full load, latency follows from the \
+             throughput."
+                .to_owned(),
+        ),
     ])
 }
 
-/// A row for each model and a column for each run.
-fn table(
+fn grid(
     runs: &[(Case, Results)],
     corner: impl ToString,
-    field: impl Fn(&Results, &Workload, &str) -> Option<String>,
+    field: impl Fn(&Results, &str) -> Option<String>,
 ) -> Block {
-    let heading = |(case, _): &(Case, Results)| {
-        case.column.map_or_else(
-            || format!("{}/{}", case.workload, case.connections),
-            str::to_owned,
-        )
-    };
-    let models = format::distinct(
-        runs.iter()
-            .flat_map(|(_, results)| &results.cells)
-            .map(|cell| &cell.model),
-    );
-    let row = |model: &String| {
-        let fields = runs.iter().map(|(_, results)| {
-            let workload = results.shown_points().next();
-            workload
-                .and_then(|workload| field(results, workload, model))
-                .unwrap_or_else(|| format::MISSING.to_owned())
+    let entries = runs.iter().flat_map(|(_, results)| results.cells());
+    let models = format::distinct(entries.map(|entry| entry.label()));
+    let mut grid = Grid::new([corner], models.iter().map(|&model| vec![model.to_owned()]));
+    for (case, results) in runs {
+        let id = || format!("{}/{}", case.workload, case.connections);
+        let fields = models.iter().map(|model| {
+            let text = field(results, model).unwrap_or_else(|| format::MISSING.to_owned());
+            (text, None)
         });
-        Vec::from_iter([model.clone()].into_iter().chain(fields))
-    };
-    Block::Table(Table::new(
-        [corner.to_string()]
-            .into_iter()
-            .chain(runs.iter().map(heading)),
-        models.into_iter().map(row),
-    ))
+        grid.push_column(case.column.map_or_else(id, str::to_owned), fields);
+    }
+    Block::Table(grid)
 }
 
-/// The model's ratio to the baseline with its mark; for the baseline, its CPU time per request.
-fn ratio(results: &Results, workload: &Workload, model: &str) -> Option<String> {
-    if model == BASELINE {
-        let micros = Metric::Cpu.figure(workload, results.cell(workload, model)?)?;
-        return Some(format::value(micros, Unit::Micros));
-    }
-    let mut pairs = results.comparisons_of(workload, &Metric::Cpu);
-    let pair = pairs.find(|pair| pair.a == model && pair.b == BASELINE)?;
-    let mark = match pair.verdict {
-        Verdict::A | Verdict::B => ' ',
-        Verdict::Tie => '=',
-        Verdict::Unclear => '?',
-    };
-    Some(format!("{:.2}{mark}", pair.ratio.value.recip()))
+/// The model's field in the run's own table, without its interval, so that every column fits.
+fn cpu(results: &Results, model: &str) -> Option<String> {
+    let rows = &results.analysis.answer.tables.first()?.rows;
+    let field = &rows.iter().find(|row| row.label == model)?.cells[0];
+    Some(match field {
+        Field::Difference(pair) => pair.mark().to_owned() + &format::change(pair.ratio.value),
+        _ => field.text(&Metric::Cpu),
+    })
 }

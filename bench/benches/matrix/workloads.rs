@@ -9,7 +9,7 @@ use ioduel_test_process as support;
 pub const ROUNDS: usize = 10;
 /// The model that the others are set against.
 pub const BASELINE: &str = "tokio";
-/// The label of a second copy of the baseline, which shows how much of a gap is noise.
+/// The label of a second copy of the baseline, which shows how much of a difference is noise.
 pub const CONTROL: &str = "tokio again";
 
 /// Each workload's name, the heading of its column, and its settings as a scenario file has them.
@@ -87,6 +87,6 @@ impl Case {
             "{}",
             String::from_utf8_lossy(&output.stderr)
         );
-        Results::open(&folder.path().join("out")).expect("the results")
+        ioduel_analysis::open(&folder.path().join("out")).expect("the results")
     }
 }

@@ -17,10 +17,7 @@ pub fn tables(tables: &[Table]) -> Vec<Block> {
         let (title, grid) = match tables {
             [table] if has_a_pair_per_column(table) => (table.title.clone(), by_column(table)),
             [table] => (table.title.clone(), grid(table)),
-            _ => (
-                format::capitalised(&first.columns[0].heading),
-                side_by_side(tables),
-            ),
+            _ => side_by_side(tables),
         };
         let workload = (!first.workload.is_empty()).then(|| format!(" ({})", first.workload));
         [
@@ -58,13 +55,23 @@ fn grid(table: &Table) -> Grid {
     grid
 }
 
-fn side_by_side(tables: &[Table]) -> Grid {
-    let mut grid = labels(&tables[0]);
+/// A column for each table, and a title that names their point. If all their titles end in the same
+/// clause, such as `compared with tokio`, that clause moves to the shared title.
+fn side_by_side(tables: &[Table]) -> (String, Grid) {
+    let first = &tables[0];
+    let clause = (first.title.rfind(", ").map(|start| &first.title[start..]))
+        .filter(|clause| tables.iter().all(|table| table.title.ends_with(clause)))
+        .unwrap_or_default();
+    let mut grid = labels(first);
     for table in tables {
-        let rows = tables[0].rows.iter().filter_map(|row| same_row(table, row));
-        grid.push_column(&table.title, rows.map(|row| field(table, &row.cells[0])));
+        let rows = first.rows.iter().filter_map(|row| same_row(table, row));
+        let heading = &table.title[..table.title.len() - clause.len()];
+        grid.push_column(heading, rows.map(|row| field(table, &row.cells[0])));
     }
-    grid
+    (
+        format::capitalised(&first.columns[0].heading) + clause,
+        grid,
+    )
 }
 
 /// Whether the table has one row, whose entries were chosen at each point.
@@ -93,14 +100,20 @@ fn by_column(table: &Table) -> Grid {
 pub fn legend(plan: &Plan, tables: &[Table], margin: Option<f64>) -> String {
     let pairs = || tables.iter().flat_map(Table::differences);
     let ties = pairs().filter(|(_, pair)| pair.verdict == Verdict::Tie);
-    let margins = ties.map(|(id, pair)| {
-        format::share(
-            margin.map_or(plan.points[id].tie_margin(&pair.metric), |percent| {
-                percent / 100.0
-            }),
-        )
-    });
-    let margins = format::distinct(margins).join(" or ");
+    let margins = format::distinct(ties.map(|(id, pair)| {
+        let planned = plan.points[id].tie_margin(&pair.metric);
+        let share = margin.map_or(planned, |percent| percent / 100.0);
+        (format::share(share), pair.metric.label())
+    }));
+    let margins = match &format::distinct(margins.iter().map(|(share, _)| share))[..] {
+        [share] => share.to_string(),
+        _ => {
+            let each = margins
+                .iter()
+                .map(|(share, metric)| format!("{share} for {metric}"));
+            format::list(&each.collect::<Vec<_>>())
+        }
+    };
     let terms = [
         pairs()
             .any(|(_, pair)| pair.ratio.bounds().is_some())

@@ -1,6 +1,6 @@
 //! What was run, and where, in words.
 
-use ioduel_results::{Cell, Facts, Program, Results, Unit, format};
+use ioduel_results::{Cell, Facts, Program, Results, Unit, format, naming};
 use serde_json::Value;
 
 pub fn title(results: &Results) -> String {
@@ -25,6 +25,21 @@ pub fn method(results: &Results) -> String {
         [agreed] => format!("{what} Where they spoke TLS, it was {agreed}."),
         _ => what,
     }
+}
+
+/// `At full load: its workload.`, for each column whose table's title lacks some of that workload.
+pub fn workloads(results: &Results) -> Vec<String> {
+    let tables = results.analysis.answer.tables.iter();
+    let columns = tables
+        .filter(|table| table.axis.is_none())
+        .flat_map(|table| {
+            let points = table.columns.iter().map(|column| results.point(column.id));
+            points.filter(|point| point.workload.title() != table.workload)
+        });
+    format::distinct(columns.map(|point| {
+        let name = format::capitalised(&naming::series(point));
+        format!("{name}: {}.", point.workload.title())
+    }))
 }
 
 /// `LABEL: what it is.`, for each entry that `is_wanted`.

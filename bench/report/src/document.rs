@@ -54,7 +54,9 @@ pub fn render(results: &Results, format: Format) -> Result<String> {
 /// The answer for a document, which starts with the gate and the summary.
 fn answer_first(results: &Results) -> Vec<Block> {
     let gate = results.analysis.gate.iter();
-    let mut blocks: Vec<_> = gate.map(|gate| Block::Lead(gate.line.clone())).collect();
+    let mut blocks: Vec<_> = gate
+        .map(|gate| Block::Paragraph(gate.line.clone()))
+        .collect();
     blocks.extend(answer::summary(&results.analysis.answer));
     blocks.extend(tables_and_notes(results));
     blocks

@@ -25,14 +25,14 @@ impl Terminal {
         text::draw(blocks, self.styled)
     }
 
-    /// The whole answer. To fit one screen it leaves out, in this order, the entries' descriptions,
-    /// the latency table, and the least important notes.
+    /// The whole answer. To fit one screen it leaves out, in this order, the descriptions of the
+    /// workloads and entries, the latency table, and the least important notes.
     pub fn screen(self, results: &Results) -> String {
         let (answer, notes) = (
             &results.analysis.answer,
             answer::notes(&results.analysis.answer),
         );
-        let draw = |has_entries: bool, has_latency: bool, note_count: usize| {
+        let draw = |has_descriptions: bool, has_latency: bool, note_count: usize| {
             let mut blocks = Vec::new();
             blocks.extend(results.plan.scenario.question.clone().map(Block::Lead));
             blocks.push(Block::Paragraph(describe::machine(results)));
@@ -44,9 +44,10 @@ impl Terminal {
                     .flatten(),
             );
             let mut terms = vec![answer::legend(&results.plan, &answer.tables, None)];
-            terms.extend(describe::entries(results, |cell| {
-                has_entries && describe::needs_description(cell)
-            }));
+            if has_descriptions {
+                terms.extend(describe::entries(results, describe::needs_description));
+                terms.extend(describe::workloads(results));
+            }
             blocks.push(Block::Paragraph(terms.join(" ").trim().to_owned()));
             let mut shown = notes[..note_count].to_vec();
             if note_count < notes.len() {
@@ -63,8 +64,8 @@ impl Terminal {
             .map(|count| (false, false, count));
         let all = [(true, true), (false, true), (true, false)].map(|(a, b)| (a, b, notes.len()));
         (all.into_iter().chain(fewer_notes))
-            .map(|(has_entries, has_latency, note_count)| {
-                draw(has_entries, has_latency, note_count)
+            .map(|(has_descriptions, has_latency, note_count)| {
+                draw(has_descriptions, has_latency, note_count)
             })
             .find(|text| text.lines().count() <= LINES)
             .unwrap_or_else(|| draw(false, false, fewest))

@@ -102,14 +102,18 @@ impl Field {
 }
 
 impl Comparison {
-    /// The difference with its interval, after `~` for a tie or `?` if it is unresolved.
-    pub fn text(&self) -> String {
-        let mark = match self.verdict {
+    /// `~` for a tie, or `?` if the difference is unresolved.
+    pub fn mark(&self) -> &'static str {
+        match self.verdict {
             Verdict::A | Verdict::B => "",
             Verdict::Tie => "~ ",
             Verdict::Unclear => "? ",
-        };
-        format!("{mark}{}", format::difference(self.ratio))
+        }
+    }
+
+    /// The difference with its mark and its interval.
+    pub fn text(&self) -> String {
+        self.mark().to_owned() + &format::difference(self.ratio)
     }
 }
 

@@ -160,9 +160,10 @@ pub fn read(path: &Path) -> Result<(Plan, Measurements), Usage> {
     for AtPoint { point, mut item } in lists.cells {
         migrate::cell(&mut item);
         let mut points = lists.points.iter_mut();
-        let found = points.find(|stored| stored.workload.key == point);
-        let unlisted = || failed(&"not an ioduel results file: a cell's point is not listed");
-        found.ok_or_else(unlisted)?.record.cells.push(item);
+        // `points` says what the run holds, so removing a point there removes its cells too.
+        if let Some(stored) = points.find(|stored| stored.workload.key == point) {
+            stored.record.cells.push(item);
+        }
     }
     for mut stored in lists.points {
         for missing in &lists.unavailable {

@@ -232,6 +232,14 @@ pub(crate) fn shortened(text: &str) -> String {
 }
 
 pub fn capitalised(text: &str) -> String {
+    // A percentile, such as `p99`, keeps its small letter.
+    if text
+        .chars()
+        .nth(1)
+        .is_some_and(|second| second.is_ascii_digit())
+    {
+        return text.to_owned();
+    }
     let mut letters = text.chars();
     let first = letters.next().into_iter().flat_map(char::to_uppercase);
     first.chain(letters).collect()

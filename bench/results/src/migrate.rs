@@ -28,6 +28,8 @@ pub fn points(plan: &mut Plan, measurements: &Measurements, points: &mut [Stored
         let (workload, older) = (&mut point.workload, &mut point.older);
         if workload.description.is_empty() {
             workload.description = older.title.split(", ").map(str::to_owned).collect();
+            // The first three releases judged a point by one metric, and ran until it was resolved.
+            workload.metric_is_named = true;
         }
         if let Some(judged) = older.judged.take() {
             workload.metric = judged;
@@ -55,7 +57,6 @@ fn from_first_two_releases(
         let tests = point.older.looks;
         point.record.error_share = tests.map(|tests| 0.5f64.powi(tests.min(20) as i32));
         let workload = &mut point.workload;
-        workload.metric_is_named = named.as_ref() == Some(&workload.metric);
         workload.uses_files = measurements.environment.facts.contains_key("file_system");
         workload.gated = plan.scenario.fail_over().is_some()
             && match &named {

@@ -66,7 +66,8 @@ pub enum Problem {
     },
     WorkloadChanged(Vec<String>),
     RatesDiffer,
-    MissingFromNewRun,
+    /// The workload of a point that only the old run has for these entries.
+    MissingFromNewRun(String),
     /// All entries of a later run changed by about this ratio.
     AllChanged(Metric, f64),
     /// Something that the run itself reported, as a sentence.
@@ -145,7 +146,7 @@ impl Problem {
         match self {
             Disturbed(_) | Unfinished => Importance::Warning,
             Failed(_) | Unavailable(_) | Errors(_) | LimitReached(_) | Skipped(_)
-            | DifferentReplies(_) | DifferentTls(_) | MissingFromNewRun => Importance::Failure,
+            | DifferentReplies(_) | DifferentTls(_) | MissingFromNewRun(_) => Importance::Failure,
             Suspended(_) | PausedBetweenTurns | StallsInTail(_) | Drift(_) | BareSync(_)
             | InexactClock | Loopback | OneServerCore | SharedTls | UserOnlyProfiles => {
                 Importance::Background
@@ -206,7 +207,7 @@ impl fmt::Display for Problem {
             Self::Unresolved { has_fixed_rounds: false } => "to resolve more differences, raise --budget: four times as much halves each interval.".to_owned(),
             Self::WorkloadChanged(keys) => format!("no verdict, as the workload changed in {}. Repeat the old run with `ioduel compare OLD.json`.", format::list(keys)),
             Self::RatesDiffer => "the runs offered different rates. Give both the same --rate.".to_owned(),
-            Self::MissingFromNewRun => "missing from the new run. Repeat the old run with `ioduel compare OLD.json`.".to_owned(),
+            Self::MissingFromNewRun(workload) => format!("missing from the new run at {workload}. Repeat the old run with `ioduel compare OLD.json`."),
             Self::AllChanged(metric, ratio) => format!("{} changed by about {} for all entries alike. Check whether the machine changed, or code that they all share.", metric.label(), format::change(*ratio)),
             Self::Reported(sentence) => sentence.clone(),
             Self::Suspended(rounds) => format!("the run was suspended, so it repeated {}.", format::counted(*rounds, "round")),

@@ -93,6 +93,13 @@ pub fn mirror(scope: Scope<'_>) -> Vec<String> {
     };
     let changes = mirrors.clone().map(|mirror| {
         match mirror.moves.iter().find(|pair| pair.a == mirror.best) {
+            Some(best) if best.verdict == Verdict::Tie => {
+                format!(
+                    "{} on {} (a tie)",
+                    format::difference_in_words(best.ratio),
+                    best.a
+                )
+            }
             Some(best) => format!("{} on {}", difference(best), best.a),
             None => "not estimated".to_owned(),
         }
@@ -103,7 +110,7 @@ pub fn mirror(scope: Scope<'_>) -> Vec<String> {
     });
     vec![
         format!(
-            "Estimated CPU per request of {label} on the best other runtime: {}.",
+            "Estimated CPU per request of {label}, if moved to the best other runtime: {}.",
             by_column(scope, changes).join("; ")
         ),
         format!(

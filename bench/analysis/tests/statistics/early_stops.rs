@@ -1,90 +1,100 @@
-//! The stopping rule, on simulated rounds.
+//! The stopping rule.
 
-use super::*;
-use crate::stats::stopping::{FINAL_SHARE, LOOK_SHARE, LOOKS, is_settled};
+use ioduel_analysis::estimate::{ALPHA, paired_ratio};
+use ioduel_analysis::stopping::{FINAL_SHARE, INTERIM_SHARE, INTERIM_TESTS, is_settled};
+use ioduel_results::{GateOutcome, Metric, Percentile, Results, Verdict};
 
-/// Adds noisy rounds of two entries until the rule stops them, or 80 have been run. The second
-/// entry is `truth` times as fast as the first.
-fn until_settled(noise: &mut Noise, truth: f64, gate: Option<f64>) -> Results {
-    let mut results = run(&["a", "b"], &[Vec::new(), Vec::new()], |_| {});
-    results
-        .scenario
-        .settings
-        .extend(gate.map(|percent| ("fail-over".to_owned(), percent.into())));
-    // With so small a margin, no tie ends a run before chance has had its tries.
-    results.points[0].margin = gate.or(Some(0.01));
-    for number in 1..=80 {
-        for (cell, speed) in results.cells.iter_mut().zip([1.0, truth]) {
-            cell.rounds
-                .push(round((number, &(1e5 * speed * noise.factor(0.02)))));
+use crate::simulation::*;
+
+const MOST_ROUNDS: u64 = 80;
+
+fn two_entries() -> Results {
+    run(&["a", "b"], &[Vec::new(), Vec::new()], |_| {})
+}
+
+/// Adds noisy rounds until the rule stops them. The second entry is `truth` times as fast as the
+/// first.
+fn until_settled(mut results: Results, noise: &mut Noise, truth: f64) -> Results {
+    for number in 1..=MOST_ROUNDS {
+        let record = &mut results.measurements.points[0];
+        for (cell, speed) in record.cells.iter_mut().zip([1.0, truth]) {
+            let rate = 1e5 * speed * noise.factor(0.02);
+            cell.rounds.push(round(number, rate));
         }
-        if LOOKS.contains(&number) {
-            results.points[0].error_share = Some(LOOK_SHARE);
-            summarise(&mut results, 0);
-            if is_settled(&results, &results.points[0], None) {
+        if INTERIM_TESTS.contains(&number) {
+            record.error_share = Some(INTERIM_SHARE);
+            ioduel_analysis::update(&mut results, 0);
+            if is_settled(&results, 0, None) {
                 return results;
             }
         }
     }
-    results.points[0].error_share = Some(FINAL_SHARE);
-    summarise(&mut results, 0);
-    results
+    edited(results, |results| {
+        results.measurements.points[0].error_share = Some(FINAL_SHARE)
+    })
 }
 
 #[test]
-fn all_the_looks_together_miss_the_truth_no_more_often_than_one() {
-    let (mut noise, last) = (Noise::new(), 100);
-    let misled = (0..4000).filter(|_| {
+fn all_the_interim_tests_together_miss_the_truth_no_more_often_than_one_test() {
+    let (mut noise, last) = (Noise::new(), 45);
+    let misled = (0..2000).filter(|_| {
         let ratios: Vec<_> = (0..last).map(|_| noise.factor(0.03)).collect();
-        let looks = LOOKS
-            .into_iter()
-            .map(|count| (count as usize, LOOK_SHARE))
-            .filter(|&(count, _)| count < last);
-        let mut looks = looks.chain([(last, FINAL_SHARE)]);
-        looks.any(|(count, share)| {
-            !covers(Interval::of(&ratios[..count], ALPHA * share).unwrap(), 1.0)
+        let interim = INTERIM_TESTS.map(|count| (count as usize, INTERIM_SHARE));
+        let interim = interim.into_iter().filter(|&(count, _)| count < last);
+        interim.chain([(last, FINAL_SHARE)]).any(|(count, share)| {
+            !covers(paired_ratio(&ratios[..count], ALPHA * share).unwrap(), 1.0)
         })
     });
-    assert!((120..=200).contains(&misled.count()));
+    assert!((50..=100).contains(&misled.count()));
 }
 
 #[test]
-fn an_entry_seldom_beats_a_copy_of_itself_and_a_large_gap_ends_a_run_early() {
+fn an_entry_seldom_beats_a_copy_of_itself() {
     let mut noise = Noise::new();
-    let wins = (0..200).filter(|_| {
-        until_settled(&mut noise, 1.0, None).comparisons[0].verdict != Verdict::Unclear
+    let wins = (0..100).filter(|_| {
+        // With so small a margin, no tie ends a run before chance has had its tries.
+        let start = edited(two_entries(), |results| {
+            results.plan.points[0].margin = Some(0.01)
+        });
+        first_comparison(&until_settled(start, &mut noise, 1.0)).verdict != Verdict::Unclear
     });
-    assert!(wins.count() <= 14);
-    let results = until_settled(&mut noise, 1.5, None);
-    assert!(results.comparisons[0].verdict == Verdict::A && results.cells[0].rounds.len() <= 9);
+    assert!(wins.count() <= 8);
+}
+
+#[test]
+fn a_large_difference_ends_a_run_early() {
+    let results = until_settled(two_entries(), &mut Noise::new(), 1.5);
+    assert_eq!(first_comparison(&results).verdict, Verdict::A);
+    assert!(entry(&results, "a").cell.rounds.len() <= 9);
 }
 
 #[test]
 fn a_gate_runs_until_it_knows() {
     let mut noise = Noise::new();
-    for (truth, outcome) in [(1.0, Gate::Pass), (0.94, Gate::Regression)] {
+    for (truth, outcome) in [(1.0, GateOutcome::Pass), (0.94, GateOutcome::Regression)] {
         for _ in 0..10 {
-            let results = until_settled(&mut noise, truth, Some(3.0));
-            assert_eq!(gate(&results, 3.0).0, outcome);
-            assert!(results.cells[0].rounds.len() < 80);
+            let results = until_settled(with_gate(two_entries()), &mut noise, truth);
+            assert!(entry(&results, "a").cell.rounds.len() < MOST_ROUNDS as usize);
+            assert_eq!(results.analysis.gate.unwrap().outcome, outcome);
         }
     }
 }
 
 #[test]
 fn a_percentile_is_not_settled_before_a_pause_could_have_been_seen() {
-    let watched_for = |seconds: f64| {
-        let mut results = pair(1.0, |cell| {
+    let is_settled_after = |seconds: f64| {
+        let results = pair(1.0, |cell| {
             for round in &mut cell.rounds {
                 let tally = &mut round.measurement.tally;
                 tally.histograms.latency.record_many(100_000, 10_000);
                 tally.seconds = seconds / 6.0;
             }
         });
-        (results.points[0].open_loop, results.points[0].metric) =
-            (true, Metric::pooled(crate::Percentile::P50));
-        summarise(&mut results, 0);
-        is_settled(&results, &results.points[0], None)
+        let results = edited(results, |results| {
+            results.plan.points[0].open_loop = true;
+            results.plan.points[0].metric = Metric::pooled(Percentile::P50);
+        });
+        is_settled(&results, 0, None)
     };
-    assert!(!watched_for(2.0) && watched_for(9.0));
+    assert!(!is_settled_after(2.0) && is_settled_after(9.0));
 }
