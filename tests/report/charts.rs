@@ -38,7 +38,7 @@ fn assert_near(drawn: &[f64], expected: &[f64]) {
 pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
     let mut run = Run::new();
     run.point("one", None, &USUAL[..3], 4);
-    run.cells()[0]["rounds"][0]["replies_per_second"] = json!([7, 8, 9]);
+    run.cells()[0]["rounds"][0]["replies_per_second"] = json!([7, 8, 9, 9, 9]);
     let results = run.opened();
     browser.show(&run.page(), DESKTOP);
     let table = &results.analysis.answer.tables[0];

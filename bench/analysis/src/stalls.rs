@@ -7,8 +7,11 @@ use crate::figure;
 /// From this share of a side's time, a loss is contention and not a shared machine's usual stalls.
 const CONTENDED: f64 = 0.1;
 
-/// CPUs that are this busy with no load run another program. The kernel counts in steps of 10 ms,
-/// so a smaller share may be a rounding error.
+/// The kernel counts in steps of 10 ms, so a loss of fewer seconds may be a rounding error.
+const LEAST_LOSS: f64 = 0.03;
+
+/// CPUs that are this busy with no load run another program. A smaller share may be a rounding
+/// error.
 const BUSY_BACKGROUND: f64 = 0.25;
 
 /// Part of a context switch is on no thread's clock, and would look like another program's work.
@@ -110,7 +113,7 @@ pub fn contention(workload: &Workload, record: &PointRecord, cell: &Cell) -> Opt
         .filter_map(|side| Losses::of(side, workload, record, cell));
     let worst = sides.max_by(|a, b| a.total().total_cmp(&b.total()))?;
     let (side, share) = (worst.side, worst.total());
-    (share >= CONTENDED).then_some(
+    (share >= CONTENDED && share * figure::seconds(cell) >= LEAST_LOSS).then_some(
         if worst.to_quota > worst.to_others.max(worst.to_hypervisor) {
             Contention::Quota { side, share }
         } else if worst.to_hypervisor > worst.to_others {
