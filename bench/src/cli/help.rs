@@ -39,7 +39,7 @@ const LAYOUTS: [Layout; 3] = [
             ("words", "See `ioduel models` and `ioduel scenarios`"),
             ("quick", "Any scenario in about 20 seconds"),
             ("path", "The request's path [default: /plaintext]"),
-            ("bytes", "Question for replies of this size"),
+            ("bytes", "Ask for replies of this size"),
             ("connections", "Connections that carry requests"),
             ("rate", "Requests a second [default: full load]"),
             ("sweep", "Measure at each of these values"),

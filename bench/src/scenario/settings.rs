@@ -63,28 +63,28 @@ settings! {
     #[arg(long)]
     path: String = WORKLOAD.swept().replacing_default().titled().among(Target);
 
-    /// Question for a reply of this size, in place of --path
+    /// Ask for a reply of this size, in place of --path
     #[arg(long, value_name = "SIZE")]
     bytes: Size = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Question for this much computation per request, in place of --path
+    /// Ask for this much computation per request, in place of --path
     #[arg(long, value_name = "MICROS")]
     work: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Question for this long a wait per request, as in 5ms or 200us, in place of --path; a bare number
+    /// Ask for this long a wait per request, as in 5ms or 200us, in place of --path; a bare number
     /// is milliseconds
     #[arg(long, value_name = "DURATION")]
     sleep: Sleep = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Question for this many calls at once to the upstream per request, in place of --path
+    /// Ask for this many calls at once to the upstream per request, in place of --path
     #[arg(long, value_name = "N")]
     calls: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Question the upstream to take this long over each call, as in 200us; a bare number is microseconds
+    /// Ask the upstream to take this long over each call, as in 200us; a bare number is microseconds
     #[arg(long, value_name = "DURATION")]
     delay: Delay = WORKLOAD.swept().replacing_default().titled().among(Amount);
 
-    /// Question for this many random reads at once per request, in place of --path, from a file that the
+    /// Ask for this many random reads at once per request, in place of --path, from a file that the
     /// run makes [default: 32, where another flag asks for that file]
     #[arg(long, value_name = "N", help_heading = READS)]
     depth: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
