@@ -23,5 +23,5 @@ fn a_build_that_lacks_a_flag_is_told_so() {
     ioduel(&line, &[]).exits(0);
     ioduel(&format!("{line} --root ."), &[])
         .exits(1)
-        .says("old has no `serve --missing`, which this workload needs");
+        .says("unexpected argument '--missing'");
 }

@@ -4,10 +4,10 @@ mod budget;
 mod builds;
 mod files;
 mod manual;
+mod privacy;
 mod recipe;
 mod repeat;
 mod runs;
-mod secrets;
 mod stored;
 mod words;
 
@@ -37,7 +37,7 @@ fn main() {
         runs::trials(),
         recipe::trials(),
         repeat::trials(),
-        secrets::trials(),
+        privacy::trials(),
         stored::trials(),
         words::trials(),
     ];
@@ -57,12 +57,18 @@ struct Ran {
 
 /// Runs a command line, split as a shell would, in a new folder that holds `files`.
 fn ioduel(line: &str, files: &[(&str, &[u8])]) -> Ran {
+    ioduel_with(line, files, &[])
+}
+
+/// As [`ioduel`], with these environment variables.
+fn ioduel_with(line: &str, files: &[(&str, &[u8])], variables: &[(&str, &str)]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
         std::fs::write(folder.path().join(name), bytes).unwrap();
     }
     let output = support::ioduel()
         .args(shlex::split(line).unwrap())
+        .envs(variables.iter().copied())
         .current_dir(&folder)
         .output()
         .unwrap();

@@ -92,7 +92,7 @@ fn a_strangers_commands_and_paths_are_shown_and_need_trust() {
 fn a_reports_scenario_runs_again_as_it_is() {
     let scenario = include_bytes!("../fixtures/scenario-1.toml");
     let first = ioduel(
-        "compare shop.toml -n 20 -c 2 --margin 2.5% --seed 18446744073709551615",
+        "compare shop.toml --store-inputs -n 20 -c 2 --margin 2.5% --seed 18446744073709551615",
         &[("shop.toml", scenario)],
     )
     .exits(0);

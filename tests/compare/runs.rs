@@ -154,7 +154,8 @@ fn error_statuses_win_nothing() {
         &[],
     )
     .exits(0);
-    let warning = "warning: GET /nowhere gets status 404 (no such route; GET / lists them).";
+    let warning =
+        "gets status 404. An entry that answers so wins nothing. The reply starts: no such route";
     assert_eq!(ran.stderr.matches(warning).count(), 1, "{}", ran.stderr);
     let mut rows = ran
         .stdout

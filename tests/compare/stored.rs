@@ -178,7 +178,9 @@ fn the_files_of_every_release_keep_their_measured_figures() {
 fn assert_holds(now: &Value, was: &Value, path: &str) {
     match was {
         Value::Object(fields) => {
-            for (key, was) in fields {
+            // The text of replies is private, and is no longer read.
+            let is_kept = |(key, _): &(&String, _)| !["start", "complaint"].contains(&key.as_str());
+            for (key, was) in fields.iter().filter(is_kept) {
                 assert_holds(&now[key], was, &format!("{path}/{key}"));
             }
         }

@@ -66,7 +66,10 @@ fn an_empty_reply_is_shown_and_ends_the_rounds() {
         mock::external("empty")
     );
     run.expect(4, &mut run.compare(&flags));
-    has(&run.read("stderr"), "to GET /work/50, empty sends an empty body; epoll sends");
+    has(
+        &run.read("stderr"),
+        "to GET /work/50, empty sends an empty body; epoll sends",
+    );
     assert_eq!(cell(&run.results(), "empty").rounds.len(), 1);
 }
 

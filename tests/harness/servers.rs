@@ -26,9 +26,10 @@ fn costs_its_own_cell(label: &str, external: &str, cause: &str) {
     assert!(results.measurements.finished);
     assert_sound(cell(&results, "epoll"));
     let failed = entry(&results, label);
-    has(failed.cell.failure.as_ref().unwrap(), cause);
+    assert!(failed.cell.failure.is_some());
     assert!(failed.summary.rate.is_none());
-    has(&run.table(), cause);
+    has(&run.read(&format!("out/logs/{label}.log")), cause);
+    has(&run.read("stderr"), cause);
     has(&run.read("stderr"), &format!("error: {label} failed"));
 }
 

@@ -83,10 +83,7 @@ fn slurm_runs_the_workers_on_the_allocation() {
         &mut run.compare_by(salloc, &flags(&format!("{BRIEF} {step}"))),
     );
     let results = run.results();
-    assert_eq!(
-        cell(&results, "step").unavailable.as_deref(),
-        Some("step 0")
-    );
+    has(&run.read("out/logs/step.log"), "step 0");
     cells(&results).into_iter().for_each(assert_sound);
     mock::assert_counts_agree(&run, cell(&results, "plain"));
     let environment = &results.measurements.environment;

@@ -73,7 +73,7 @@ fn tls_crosses_hosts_and_the_upstream_may_have_its_own() {
     let run = Run::new();
     let _hosts = ssh_hosts(&run);
     let hosts = "--server-host server --load-host load1 --upstream-host load2";
-    let theirs = r#"echo $UPSTREAM > seen; exec "$IODUEL" serve poll --listen $HOST:$PORT --upstream $UPSTREAM --cert $CERT --key $KEY"#;
+    let theirs = r#"echo $HOST $UPSTREAM > seen; exec "$IODUEL" serve poll --listen $HOST:$PORT --upstream $UPSTREAM --cert $CERT --key $KEY"#;
     let flags =
         format!("{BRIEF} {hosts} --models epoll --external 'theirs={theirs}' --calls 2 --tls");
     run.expect(0, &mut run.compare(&flags));
@@ -83,7 +83,7 @@ fn tls_crosses_hosts_and_the_upstream_may_have_its_own() {
         assert_eq!(summary.faults, [""; 0]);
         assert!(summary.upstream_busy > Some(0.0) && cell.tls.is_some());
     }
-    has(&run.read("seen"), "192.0.2.4:");
+    has(&run.read("seen"), "192.0.2.2 192.0.2.4:");
     assert_eq!(
         results.measurements.environment.facts["upstream_host"].as_deref(),
         Some("load2")

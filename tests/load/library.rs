@@ -152,14 +152,7 @@ fn a_reply_of_another_length_is_an_error(engine: &str) {
         let reply = fetch(mock.address, "mock", None, &spec.mix[0], PATIENCE).unwrap();
         assert_eq!(
             (reply.status, reply.body),
-            (
-                200,
-                Body {
-                    length: 2,
-                    checksum: crc32fast::hash(b"ok"),
-                    start: "ok".to_owned()
-                }
-            )
+            (200, Body::new(2, crc32fast::hash(b"ok")))
         );
         assert_eq!(outcomes(&ask(&mut connected(spec), 4)), expected);
     }

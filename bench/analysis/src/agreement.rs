@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use ioduel_results::{Body, Cell, CellView, Check, Family, Lengths, Problem, Reply, Sample};
+use ioduel_results::{
+    Body, Cell, CellView, Check, Family, Lengths, Problem, Reply, Sample, format,
+};
 
 use crate::figure::{self, total};
 
 /// How far apart the mean lengths of varying bodies may be, and the shares of resumed handshakes.
 const TOLERANCE: f64 = 0.1;
-/// How much of a body is quoted, in characters.
-const QUOTED: usize = 40;
 
 /// How the TLS or the replies of two entries differ, if they differ in something that must agree.
 pub fn difference(a: CellView<'_>, b: CellView<'_>) -> Option<Problem> {
@@ -65,7 +65,7 @@ fn in_samples(
     let to = x
         .sample
         .as_ref()
-        .map(|x| format!("to {}, ", cut(&x.request, 0)));
+        .map(|x| format!("to {}, ", format::shortened(&x.request)));
     let say = |ours: String, theirs: String| {
         let to = to.as_deref().unwrap_or_default();
         format!("{to}{} sends {ours}; {} sends {theirs}", a.label, b.label)
@@ -175,48 +175,20 @@ fn alike(x: Lengths, y: Lengths) -> bool {
     high - low <= (TOLERANCE * high).max(digit) + 4.0 * error(x).hypot(error(y))
 }
 
-/// Describes a sample's body, and quotes it from near where it first differs from `other`'s.
+/// Describes a sample's bodies. The checksum tells apart two of one length.
 fn describe(sample: &Sample, other: &Sample) -> String {
-    let theirs = other.bodies.first().map(|(body, _)| body);
-    let mut bodies = sample.bodies.iter().map(|(body, _)| body);
-    let Some(body) = bodies
-        .clone()
-        .find(|&body| Some(body) != theirs)
-        .or(bodies.next())
-    else {
-        return "nothing".to_owned();
-    };
-    let pairs = body
-        .start
-        .chars()
-        .zip(theirs.map_or("", |body| &body.start).chars());
-    let same = pairs.take_while(|(x, y)| x == y).count();
-    let quote = cut(
-        &body.start,
-        if same < QUOTED { 0 } else { same - QUOTED / 2 },
-    );
     let Lengths {
         shortest, longest, ..
     } = sample.lengths;
     match sample.steady() {
-        Some(_) if body.length == 0 => "an empty body".to_owned(),
-        Some(_) if theirs.is_some_and(|theirs| theirs != body && theirs.start == body.start) => {
+        Some(_) if longest == 0 => "an empty body".to_owned(),
+        Some(body) if longest == other.lengths.longest => {
             format!("{longest} bytes with the checksum {:08x}", body.checksum)
         }
-        Some(_) => format!("{longest} bytes, {quote:?}"),
-        None if shortest == longest => format!("{longest} bytes that vary, such as {quote:?}"),
-        None => format!("{shortest} to {longest} bytes, such as {quote:?}"),
+        Some(_) => format!("{longest} bytes"),
+        None if shortest == longest => format!("{longest} bytes that vary"),
+        None => format!("{shortest} to {longest} bytes"),
     }
-}
-
-fn cut(text: &str, skipped: usize) -> String {
-    let kept: String = text.chars().skip(skipped).take(QUOTED).collect();
-    let dots = |more: bool| if more { "…" } else { "" };
-    format!(
-        "{}{kept}{}",
-        dots(skipped > 0),
-        dots(text.chars().count() > skipped + QUOTED)
-    )
 }
 
 #[cfg(test)]
@@ -225,11 +197,7 @@ mod tests {
     use ioduel_results::Program;
 
     fn external(bodies: &[&str]) -> Cell {
-        let body = |text: &&str| Body {
-            length: text.len() as u64,
-            checksum: text.bytes().map(u32::from).sum(),
-            start: (*text).to_owned(),
-        };
+        let body = |text: &&str| Body::new(text.len() as u64, text.bytes().map(u32::from).sum());
         let mut reply = Reply::new("GET /".to_owned(), 200, body(&bodies[0]));
         bodies[1..].iter().for_each(|text| reply.add(body(text)));
         let program = Program::External {
@@ -299,13 +267,5 @@ mod tests {
         let mut moved = external(&["a"]);
         moved.replies[0].status = 301;
         assert_eq!(agreements(&external(&["a"]), &moved), [false; 4]);
-    }
-
-    #[test]
-    fn a_difference_is_quoted_where_it_is() {
-        let [a, b] = ["left", "right"].map(|end| external(&[&format!("{}{end}", "é".repeat(60))]));
-        let how = difference(None, &a, &b).unwrap();
-        assert!(how.contains("to GET /, it sends 124 bytes, \"…é"), "{how}");
-        assert!(how.contains("éleft") && how.ends_with("éright\""), "{how}");
     }
 }

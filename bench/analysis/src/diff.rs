@@ -15,7 +15,7 @@ use crate::{comparison, figure, notes};
 /// Any other setting is part of the workload.
 const NOT_WORK: &str = "models external root log-dir ready check server-cpus load-cpus upstream-cpus \
     threads engine rounds duration requests warmup timeout seed profile needs-cores baseline peak-of \
-    metric show margin precision budget fail-over quick turn group when connections path bytes work \
+    metric show margin precision budget fail-over quick store-inputs turn group when connections path bytes work \
     sleep rate of-peak idle pipeline";
 
 #[derive(Default)]

@@ -83,6 +83,8 @@ fn chosen_ids() -> Option<Vec<String>> {
     let listed = Command::new(program)
         .arg("--list")
         .args(arguments)
+        // `cargo criterion` serves only one connection, so a second would wait for ever.
+        .env_remove("CARGO_CRITERION_PORT")
         .output()
         .expect("this program runs");
     let lines = String::from_utf8_lossy(&listed.stdout).into_owned();

@@ -14,10 +14,8 @@ use super::blocking::{BlockingClient, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
 use super::reply::{CompleteReply, MAX_HEAD, MAX_HEADERS, Parser};
 
-/// How much of a body is stored with the results.
-const KEPT_BYTES: usize = 200;
-/// More is read and redacted first, so that the cut cannot leave the start of a credential.
-const REDACTED_BYTES: usize = 2 * KEPT_BYTES;
+/// How much of a body is kept, to show the user.
+const KEPT_BYTES: usize = 2048;
 pub(super) const SPEAKS_TLS: &str = "the server speaks TLS; use https://";
 
 /// The reply that [`fetch`] got, and what any TLS handshake agreed on.
@@ -25,6 +23,8 @@ pub(super) const SPEAKS_TLS: &str = "the server speaks TLS; use https://";
 pub struct Fetched {
     pub status: u16,
     pub body: Body,
+    /// The body's first bytes. They are private, and must not be stored with the results.
+    pub start: String,
     pub tls: Option<Tls>,
 }
 
@@ -132,18 +132,13 @@ pub(super) fn exchange(
     let (mut checksum, mut start) = (crc32fast::Hasher::new(), Vec::<u8>::new());
     let reply = read_reply(peer, is_head, |_, content| {
         checksum.update(content);
-        start.extend(content.iter().take(REDACTED_BYTES - start.len()));
+        start.extend(content.iter().take(KEPT_BYTES - start.len()));
         Ok(())
     })?;
-    let mut start = secrets::redact(&String::from_utf8_lossy(&start));
-    start.truncate(start.floor_char_boundary(KEPT_BYTES));
     Ok(Fetched {
         status: reply.status,
-        body: Body {
-            length: reply.length,
-            checksum: checksum.finalize(),
-            start,
-        },
+        body: Body::new(reply.length, checksum.finalize()),
+        start: secrets::redact(&String::from_utf8_lossy(&start)),
         tls: peer.negotiated().map(stored),
     })
 }

@@ -65,7 +65,6 @@ impl Request {
         File::open(name)
             .and_then(|file| file.take(MAX_BODY + 1).read_to_end(&mut body))
             .map_err(|error| Usage(format!("cannot read --body @{name}: {error}")))?;
-        secrets::learn_body(&body);
         Ok(body)
     }
 
@@ -95,7 +94,8 @@ impl Request {
         for header in &self.headers {
             require!(
                 field(&secrets::reveal(header)).is_some(),
-                "{header:?} is not a header: write 'Name: value' on one line"
+                "the header that starts with {:?} is malformed: write 'Name: value' on one line",
+                header.split([':', ' ']).next().unwrap_or_default()
             );
         }
         require!(

@@ -29,6 +29,12 @@ impl Target {
                 }
                 _ => "",
             };
+            // What stands before an `@` or after a `?` may be a credential.
+            let text = text
+                .rsplit('@')
+                .next()
+                .and_then(|rest| rest.split('?').next());
+            let text = text.unwrap_or_default();
             Usage(format!("{text:?} is not a URL: {error}{advice}"))
         })?;
         require!(

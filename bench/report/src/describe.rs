@@ -1,6 +1,6 @@
 //! What was run, and where, in words.
 
-use ioduel_results::{Cell, Facts, Program, Results, Unit, format, naming};
+use ioduel_results::{Cell, Facts, Program, Results, Scenario, Unit, format, naming};
 use serde_json::Value;
 
 pub fn title(results: &Results) -> String {
@@ -254,11 +254,9 @@ pub fn command(results: &Results) -> String {
 }
 
 /// The scenario as it was run, seed included: a file for `ioduel compare`.
-pub fn scenario_toml(results: &Results) -> String {
-    let mut scenario = results.plan.scenario.clone();
-    scenario
-        .settings
-        .insert("seed".to_owned(), results.plan.seed.into());
+pub fn scenario_toml(scenario: &Scenario, seed: u64) -> String {
+    let mut scenario = scenario.clone();
+    scenario.settings.insert("seed".to_owned(), seed.into());
     let mut value = serde_json::to_value(scenario).expect("a scenario's keys are strings");
     prune(&mut value);
     toml::to_string(&value).expect("TOML lacks nothing of JSON but null")

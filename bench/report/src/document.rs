@@ -25,7 +25,12 @@ pub enum Format {
 }
 
 pub fn render(results: &Results, format: Format) -> Result<String> {
-    let scenario = || markdown::listing(&describe::scenario_toml(results));
+    let scenario = || {
+        markdown::listing(&describe::scenario_toml(
+            &results.plan.scenario,
+            results.plan.seed,
+        ))
+    };
     Ok(match format {
         Format::Table => {
             Terminal::default().screen(results) + &Terminal::default().ending(results, None)
@@ -47,7 +52,7 @@ pub fn render(results: &Results, format: Format) -> Result<String> {
         }
         Format::Csv => csv::render(results)?,
         Format::Html => html::render(results),
-        Format::Toml => describe::scenario_toml(results),
+        Format::Toml => describe::scenario_toml(&results.plan.scenario, results.plan.seed),
     })
 }
 

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use ioduel_sys::units::Usage;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::analysis::{Comparison, Mirror};
 use crate::answer::Answer;
@@ -16,7 +15,6 @@ use crate::migrate;
 use crate::plan::{Plan, Workload};
 use crate::results::Results;
 use crate::scenario::{Layer, Program};
-use crate::secrets::Secrets;
 use crate::summary::Summary;
 
 /// The version of the file's format that this build writes and reads.
@@ -132,7 +130,7 @@ pub(crate) struct StoredPoint {
     pub older: migrate::OlderFields,
 }
 
-/// Reads a file, or the one in a run's folder, and removes any credentials from it. The stored
+/// Reads a file, or the one in a run's folder, and hides any private inputs in it. The stored
 /// analysis is not read, since it follows from the other two values.
 pub fn read(path: &Path) -> Result<(Plan, Measurements), Usage> {
     #[derive(Deserialize)]
@@ -143,13 +141,14 @@ pub fn read(path: &Path) -> Result<(Plan, Measurements), Usage> {
     }
     let failed = |error: &dyn std::fmt::Display| Usage(format!("{}: {error}", path.display()));
     let parse = || -> anyhow::Result<_> {
-        let (json, command) = read_without_secrets(path)?;
-        let plan: Plan = serde_json::from_str(&json)?;
+        let mut json = read_text(path)?;
+        let mut plan: Plan = serde_json::from_str(&json)?;
+        let has_private_text = migrate::hide_inputs(&mut plan, &mut json)?;
         let measurements: Measurements = serde_json::from_str(&json)?;
         let lists: Lists = serde_json::from_str(&json)?;
-        Ok((Plan { command, ..plan }, measurements, lists))
+        Ok((plan, measurements, lists, has_private_text))
     };
-    let (mut plan, mut measurements, mut lists) =
+    let (mut plan, mut measurements, mut lists, has_private_text) =
         parse().map_err(|error| match error.downcast_ref::<serde_json::Error>() {
             Some(error) if error.is_eof() => failed(&format!("the file is cut short: {error}")),
             Some(error) => failed(&format!("not an ioduel results file: {error}")),
@@ -181,18 +180,17 @@ pub fn read(path: &Path) -> Result<(Plan, Measurements), Usage> {
         plan.points.push(stored.workload);
         measurements.points.push(stored.record);
     }
+    if has_private_text {
+        migrate::hide_messages(&mut measurements);
+    }
     Ok((plan, measurements))
 }
 
-/// Returns the file's text and its command line, both with placeholders for their credentials.
-fn read_without_secrets(path: &Path) -> anyhow::Result<(String, Vec<String>)> {
+/// Returns the file's text, once its format is known to be right.
+fn read_text(path: &Path) -> anyhow::Result<String> {
     #[derive(Deserialize)]
     struct Preamble {
         format: u64,
-        #[serde(default)]
-        command: Value,
-        #[serde(default)]
-        scenario: Value,
     }
     let file = if path.is_dir() {
         std::fs::File::open(path.join("results.json"))?
@@ -209,13 +207,7 @@ fn read_without_secrets(path: &Path) -> anyhow::Result<(String, Vec<String>)> {
         "it has format {}, and this ioduel reads format {FORMAT}; upgrade ioduel",
         preamble.format
     );
-    let command = Vec::deserialize(preamble.command)?;
-    // The values are forgotten afterwards. If a repeat used them, it would run parts of commands
-    // that it had not shown to the user.
-    let mut secrets = Secrets::default();
-    let json = String::from_utf8(input.copy)?;
-    let json = secrets.conceal_results(&json, &preamble.scenario.to_string(), &command);
-    Ok((json, secrets.conceal_command_line(&command)))
+    Ok(String::from_utf8(input.copy)?)
 }
 
 /// Keeps a copy of all that is read. The input is parsed twice, and a pipe can be read only once.

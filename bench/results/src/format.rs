@@ -123,19 +123,23 @@ pub fn change(ratio: f64) -> String {
     Notation::of(Interval::new(ratio, None)).ratio(ratio)
 }
 
-/// A change with its interval, as in `-8% ±2`. The `±` reaches the farther bound. Where that would
-/// seem to include a change of zero, which the interval excludes, both bounds are given.
+/// A change with its interval, as in `-8% ±2`. The `±` reaches the farther bound. Both bounds
+/// are given where that would be far from the nearer one, or would seem to include a change of zero
+/// that the interval excludes.
 pub fn difference(ratio: Interval) -> String {
     let notation = Notation::of(ratio);
     let estimate = notation.ratio(ratio.value);
     let Some(((low, high), reach)) = ratio.bounds().zip(reach(ratio)) else {
         return estimate;
     };
-    if (low > 1.0 || high < 1.0) && reach > (ratio.value - 1.0).abs() + 0.005 {
+    let is_significant = low > 1.0 || high < 1.0;
+    if !is_significant && reach > 10.0 * ratio.value.max(1.0) {
+        format!("{estimate} (wide)")
+    } else if reach > 0.75 * ratio.value
+        || is_significant && reach > (ratio.value - 1.0).abs() + 0.005
+    {
         let [low, high] = [low, high].map(|bound| notation.digits(bound));
         format!("{estimate} ({low} to {high})")
-    } else if reach > 10.0 * ratio.value.max(1.0) {
-        format!("{estimate} (wide)")
     } else {
         let last_digit =
             0.1f64.powi(notation.decimals as i32 + if notation.is_multiple { 0 } else { 2 });
@@ -217,7 +221,7 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 /// A message on one line. A long one loses its middle, as a failure's cause is at one of the ends.
-pub(crate) fn shortened(text: &str) -> String {
+pub fn shortened(text: &str) -> String {
     const END: usize = 120;
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let letters: Vec<_> = line.trim_end_matches(['.', ':']).chars().collect();
@@ -268,6 +272,7 @@ mod tests {
             (0.05, 0.049, 0.051, "0.05x ±0.01", "0.05x as high"),
             (1.06, 1.01, 1.14, "+6% (+1 to +14)", "6% higher"),
             (20.0, 5.0, 80.0, "20x (5 to 80)", "20x as high"),
+            (1.05, 0.4, 2.74, "+5% (-60 to +174)", "5% higher"),
             (1.5, 0.001, 1000.0, "+50% (wide)", "50% higher"),
         ] {
             let ratio = Interval::new(value, Some((low, high)));

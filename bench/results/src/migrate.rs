@@ -8,6 +8,7 @@ use crate::measurements::Measurements;
 use crate::metric::Metric;
 use crate::plan::Plan;
 use crate::question::Question;
+use crate::secrets::{Hider, Secrets};
 
 /// The fields of a stored point that only a migration reads.
 #[derive(Deserialize)]
@@ -17,6 +18,40 @@ pub struct OlderFields {
     judged: Option<Metric>,
     /// The first two releases counted their interim tests, in place of `error_share`.
     looks: Option<u32>,
+}
+
+/// Hides the private inputs in an older file's text and in its plan. Returns whether it had any.
+pub fn hide_inputs(plan: &mut Plan, json: &mut String) -> serde_json::Result<bool> {
+    if plan.stores_inputs.is_some() {
+        return Ok(false);
+    }
+    let (mut secrets, scenario) = (Secrets::default(), serde_json::to_string(&plan.scenario)?);
+    // This only reserves the names of the placeholders that the file has already.
+    let _ = secrets.supply(&scenario, |_| None);
+    let mut hider = Hider::new(&mut secrets, Default::default());
+    let hidden = serde_json::from_str(&hider.settings(&scenario))?;
+    plan.private_scenario = Some(std::mem::replace(&mut plan.scenario, hidden));
+    plan.command = hider.command_line(&plan.command);
+    *json = hider.settings(json);
+    Ok(!secrets.is_empty())
+}
+
+/// Older releases quoted inputs, replies and a server's output in their messages.
+pub fn hide_messages(measurements: &mut Measurements) {
+    const WITHHELD: &str = "the cause is in the results file, where it may quote private text";
+    if !measurements.notes.is_empty() {
+        let note =
+            "The run's own notes are only in its results file, as they may quote private text.";
+        measurements.notes = vec![note.to_owned()];
+    }
+    for cell in (measurements.points.iter_mut()).flat_map(|point| &mut point.cells) {
+        for message in [&mut cell.failure, &mut cell.unavailable]
+            .into_iter()
+            .flatten()
+        {
+            WITHHELD.clone_into(message);
+        }
+    }
 }
 
 pub fn points(plan: &mut Plan, measurements: &Measurements, points: &mut [StoredPoint]) {

@@ -171,7 +171,7 @@ impl fmt::Display for Problem {
                 format!("the machine was disturbed: {contention}. {remedy}")
             }
             Self::Unfinished => "the run did not finish, and only its saved rounds are shown. Run it again.".to_owned(),
-            Self::Failed(why) => format!("failed: {}. Start the server by itself to see more.", clause(why)),
+            Self::Failed(why) => format!("failed: {}. Any output of its server is in the run's logs/ folder.", clause(why)),
             Self::Unavailable(why) => format!("unavailable: {}.", why.trim_end_matches('.')),
             Self::Errors(faults) => format!("{faults}. An entry with errors cannot win or tie; fix their cause."),
             Self::LimitReached(limit) => format!("no verdict, as a limit of ioduel's own was reached: {limit}."),

@@ -21,6 +21,12 @@ pub struct Plan {
     pub seed: u64,
     /// The scenario as it was run: the file with the flags applied.
     pub scenario: Scenario,
+    /// Whether `--store-inputs` was given. `None` in older files, which stored nearly every input.
+    #[serde(default)]
+    pub stores_inputs: Option<bool>,
+    /// An older file's scenario with its private inputs, which only a repeat may use.
+    #[serde(skip)]
+    pub private_scenario: Option<Scenario>,
     #[serde(skip)]
     pub points: Vec<Workload>,
 }

@@ -16,9 +16,9 @@ pub struct Reply {
     pub length: u64,
     /// CRC-32 of the content; 0 if that varied.
     pub checksum: u32,
-    /// From status 400 on, the first line of the content.
-    #[serde(default)]
-    pub complaint: Option<String>,
+    /// Always `null`, since nothing of a reply's content is stored. Older files quote a refusal here.
+    #[serde(skip_deserializing)]
+    pub complaint: (),
     /// A summary of all the fetched replies. Older files have none, and there an empty body cannot
     /// be told from one that varied.
     #[serde(default)]
@@ -45,24 +45,34 @@ pub struct Lengths {
 }
 
 /// A fingerprint of a reply's body, by which two bodies are compared.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Body {
     pub length: u64,
     /// The CRC-32 of the whole body.
     pub checksum: u32,
-    /// Its first bytes, as text.
-    pub start: String,
+    /// Always `null`. Older files have the body's first bytes here.
+    #[serde(skip_deserializing)]
+    start: (),
+}
+
+impl Body {
+    pub fn new(length: u64, checksum: u32) -> Self {
+        Self {
+            length,
+            checksum,
+            start: (),
+        }
+    }
 }
 
 impl Reply {
     pub fn new(request: String, status: u16, body: Body) -> Self {
-        let first_line = body.start.lines().next().map(str::to_owned);
         let length = body.length;
         Self {
             status,
             length,
             checksum: body.checksum,
-            complaint: first_line.filter(|_| status >= 400),
+            complaint: (),
             sample: Some(Sample {
                 request,
                 lengths: Lengths {
@@ -74,6 +84,11 @@ impl Reply {
                 bodies: vec![(body, 1)],
             }),
         }
+    }
+
+    /// Whether a body that has not been seen yet would be listed.
+    pub fn has_room(&self) -> bool {
+        (self.sample.as_ref()).is_some_and(|sample| sample.bodies.len() < KEPT_BODIES)
     }
 
     /// Takes in another reply to the same request.

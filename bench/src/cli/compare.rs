@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ioduel_analysis::diff;
 use ioduel_report::{self as report, Format};
-use ioduel_results::{format, secrets};
+use ioduel_results::{Plan, format, secrets};
 use ioduel_sys::console::{print, say};
 
 use super::color::Color;
@@ -60,7 +60,17 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     let is_default = source.as_deref() == Some("default");
     let notes = scenario::edit(&mut scenario, &args.settings, &args.sweep, is_default)?;
-    secrets::conceal_scenario(&mut scenario)?;
+    if let Some(name) = source
+        .as_deref()
+        .filter(|name| scenario::built_in(name).is_ok())
+    {
+        scenario::check_folder(name, &scenario)?;
+    }
+    let stores_inputs = scenario.settings.get("store-inputs") == Some(&true.into());
+    let mut public = scenario::all_built_in();
+    public.extend(stored.as_ref().map(|stored| stored.plan.scenario.clone()));
+    public.extend(stores_inputs.then(|| scenario.clone()));
+    let command = secrets::hide_inputs(&mut scenario, &public)?;
     let mut experiment = Experiment::new(&scenario)?;
     experiment.notes.extend(notes);
     let progress = Progress::new(args.color.terminal(&std::io::stderr()));
@@ -69,7 +79,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         folder,
         aborted,
     } = run::run(
-        scenario,
+        Plan {
+            command,
+            scenario,
+            stores_inputs: Some(stores_inputs),
+            ..Plan::default()
+        },
         &mut experiment,
         &args.hosts,
         args.out.as_deref(),

@@ -20,7 +20,6 @@ use clap::{FromArgMatches, Parser, Subcommand};
 use ioduel_common::protocol::Specimen;
 use ioduel_common::{Handler, Routes};
 use ioduel_load as load;
-use ioduel_results::secrets::redact;
 use ioduel_servers::ServeArgs;
 use ioduel_servers::model::Model;
 use ioduel_sys::console::{print, say};
@@ -123,7 +122,7 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
     ran.unwrap_or_else(|error| {
         say(format_args!(
             "error: {}",
-            redact(&format!("{error:#}"))
+            format!("{error:#}")
                 .lines()
                 .map(ioduel_results::format::printable)
                 .collect::<Vec<_>>()
@@ -140,14 +139,7 @@ pub fn main_with(models: &'static [Model], handler: &'static dyn Handler) -> Exi
 fn parse() -> Result<Command> {
     let cli = help::command();
     let arguments = words::with_command(&cli)?;
-    let matches = cli.try_get_matches_from(arguments).map_err(|error| {
-        let text = error.to_string();
-        // clap quotes the value that it refuses, so that may only be printed once it is redacted.
-        if redact(&text) == text {
-            error.exit();
-        }
-        Usage(text.trim_start_matches("error: ").trim_end().to_owned())
-    })?;
+    let matches = cli.get_matches_from(arguments);
     Ok(Cli::from_arg_matches(&matches)?.command)
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use ioduel_report as report;
-use ioduel_results::{Results, Scenario};
+use ioduel_results::{Results, Scenario, secrets};
 use ioduel_sys::console::say;
 use ioduel_sys::units::Usage;
 use serde_json::Value;
@@ -43,12 +43,9 @@ pub fn may_hold_results(path: &Path) -> bool {
 }
 
 pub fn scenario(source: &str, stored: &Results, trusted: bool) -> Result<Scenario> {
-    let mut named = Vec::new();
-    reaches(
-        "",
-        &serde_json::to_value(&stored.plan.scenario)?,
-        &mut named,
-    );
+    let (plan, mut named) = (&stored.plan, Vec::new());
+    let original = plan.private_scenario.as_ref().unwrap_or(&plan.scenario);
+    reaches("", &serde_json::to_value(original)?, &mut named);
     if !trusted && !named.is_empty() {
         bail!(Usage(format!(
             "{source} names commands, programs or paths, which a repeat would run or read:\n  {}\nIf you trust them, add --trust",
@@ -56,12 +53,14 @@ pub fn scenario(source: &str, stored: &Results, trusted: bool) -> Result<Scenari
         )));
     }
     // It is checked as any scenario file is.
-    let parsed = scenario::parse(&report::scenario_toml(stored));
+    let parsed = scenario::parse(&report::scenario_toml(original, plan.seed));
     let mut scenario = parsed.map_err(|error| {
         Usage(format!(
             "{source}: in its scenario (`ioduel report --format toml` prints it): {error}"
         ))
     })?;
+    // Only the user decides whether the inputs that they add are stored.
+    scenario.settings.shift_remove("store-inputs");
     for key in LOCAL {
         if scenario.settings.shift_remove(key).is_some() {
             say(format_args!(
@@ -81,7 +80,14 @@ fn reaches(key: &str, value: &Value, named: &mut Vec<String>) {
         Value::Array(items) => items.iter().for_each(|item| reaches(key, item, named)),
         Value::String(text) => {
             let outside = match key {
-                "external" | "upstream" | "root" | "log-dir" => true,
+                // A command that was not stored comes from the user.
+                "external" | "upstream" => {
+                    let named = text.split_once('=').filter(|(name, _)| {
+                        key == "external" || !name.contains(|c: char| !c.is_ascii_alphanumeric())
+                    });
+                    secrets::lone_placeholder(named.map_or(text, |(_, command)| command)).is_none()
+                }
+                "root" | "log-dir" => true,
                 "models" => text.contains('@'),
                 "body" => text.trim_start().starts_with('@'),
                 _ => false,

@@ -1,7 +1,8 @@
 //! Where a run's files go. Nothing of an earlier run is ever overwritten.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, ErrorKind};
+use std::fs::{self, DirBuilder, File};
+use std::io::{BufWriter, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -13,7 +14,7 @@ use ioduel_sys::units::Usage;
 /// About what the results and the report take.
 const ROOM: u64 = 16 << 20;
 
-/// The folder that receives a run's `results.json`, report and flame graphs.
+/// The folder that receives a run's `results.json`, report, flame graphs and logs.
 pub struct Folder(pub PathBuf);
 
 impl Folder {
@@ -91,6 +92,21 @@ impl Folder {
         write().with_context(|| format!("cannot save {}", self.results().display()))
     }
 
+    /// Adds to an entry's log, which only its owner may read.
+    pub fn append_log(&self, label: &str, text: &str) -> Result<()> {
+        let folder = self.0.join("logs");
+        let path = folder.join(file_name(label) + ".log");
+        let append = || {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&folder)?;
+            let mut file = File::options().append(true).create(true).open(&path)?;
+            writeln!(file, "{}", text.trim_end())
+        };
+        append().with_context(|| format!("cannot save {}", path.display()))
+    }
+
     pub fn write_reports(&self, results: &Results) -> Result<()> {
         let page = self.0.join("report.html");
         fs::write(&page, report::render(results, report::Format::Html)?)
@@ -103,15 +119,21 @@ impl Folder {
             ));
             let profile = entry.cell.profile.as_ref();
             if let Some(svg) = profile.and_then(|profile| report::flame_graph(profile, &title)) {
-                let label: String = entry
-                    .label()
-                    .chars()
-                    .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-                    .take(60)
-                    .collect();
+                let label = file_name(entry.label());
                 fs::write(self.0.join(format!("flame-{index}-{label}.svg")), svg)?;
             }
         }
         Ok(())
     }
+}
+
+fn file_name(label: &str) -> String {
+    let plain = |c: char| {
+        if c.is_ascii_alphanumeric() || c == '_' {
+            c
+        } else {
+            '-'
+        }
+    };
+    label.chars().map(plain).take(60).collect()
 }

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use ioduel_results::{Measurements, Plan, Results, Scenario};
+use ioduel_results::{Measurements, Plan, Results};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -41,8 +41,9 @@ pub struct Outcome {
     pub aborted: Option<anyhow::Error>,
 }
 
+/// `plan` has the scenario and the command line. The rest of it is filled in here.
 pub fn run(
-    scenario: Scenario,
+    plan: Plan,
     experiment: &mut Experiment,
     hosts: &Hosts,
     out: Option<&Path>,
@@ -63,10 +64,9 @@ pub fn run(
     measurements.points = experiment.points.iter().map(plan::empty_record).collect();
     let plan = Plan {
         started: humantime::format_rfc3339_seconds(now).to_string(),
-        command: ioduel_results::secrets::conceal_command_line(),
         seed,
-        points: plan::workloads(experiment, &sides, &scenario),
-        scenario,
+        points: plan::workloads(experiment, &sides, &plan.scenario),
+        ..plan
     };
     let results = ioduel_analysis::results(plan, measurements);
     let folder = Folder::claim(out, &results)?;
@@ -82,6 +82,7 @@ pub fn run(
         suspension: Suspension::watch()?,
         steady: Vec::new(),
         copied_point: None,
+        reply_starts: Default::default(),
     };
 
     let aborted = schedule::measure(&mut run, experiment, start + experiment.budget()).err();
@@ -90,9 +91,6 @@ pub fn run(
     } = run;
     let mut measurements = results.measurements;
     measurements.finished = aborted.is_none();
-    if let Some(error) = &aborted {
-        measurements.note(format!("The run ended early ({error:#})."));
-    }
     let results = ioduel_analysis::results(results.plan, measurements);
     let saved = folder
         .save(&results)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ioduel_results::{PointId, PointRecord, Results};
+use ioduel_results::{Body, PointId, PointRecord, Results};
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::folder::Folder;
@@ -26,11 +26,20 @@ pub struct Run {
     pub steady: Vec<String>,
     /// The point whose copied replies the server's host holds.
     pub copied_point: Option<PointId>,
+    /// The first bytes of the bodies that the results list. They are private, so they are kept here.
+    pub reply_starts: HashMap<Body, String>,
 }
 
 impl Run {
     pub fn record(&mut self, id: PointId) -> &mut PointRecord {
         &mut self.results.measurements.points[id]
+    }
+
+    /// Keeps text from an entry's server in the run's `logs/` folder, which no report quotes.
+    pub fn log(&self, label: &str, text: &str) {
+        if let Err(error) = self.folder.append_log(label, text) {
+            self.progress.warn(&format!("{error:#}"));
+        }
     }
 
     /// Prints a warning, unless it has been printed before, and keeps it among the run's notes.

@@ -15,8 +15,8 @@ pub const FORMAT: u64 = 1;
 
 pub fn parse(text: &str) -> Result<Scenario, String> {
     let spanned = DeTable::parse(text)
-        .map_err(|error| lookalike(text, &error).unwrap_or_else(|| error.to_string()))?;
-    let value: Value = toml::from_str(text).map_err(|error| error.to_string())?;
+        .map_err(|error| lookalike(text, &error).unwrap_or_else(|| locate(text, &error)))?;
+    let value: Value = toml::from_str(text).map_err(|error| locate(text, &error))?;
     match value["format"].as_u64() {
         Some(FORMAT) => {}
         Some(newer) if newer > FORMAT => {
@@ -37,6 +37,25 @@ pub fn parse(text: &str) -> Result<Scenario, String> {
     }
     File(text).table(spanned.get_ref(), &value, Table::Top)?;
     Scenario::deserialize(value).map_err(|error| error.to_string())
+}
+
+/// The error and its place. The line is not quoted, since it may hold a credential.
+fn locate(text: &str, error: &toml::de::Error) -> String {
+    let before = error
+        .span()
+        .and_then(|span| text.get(..span.start))
+        .unwrap_or_default();
+    let column = before
+        .chars()
+        .rev()
+        .take_while(|&letter| letter != '\n')
+        .count()
+        + 1;
+    format!(
+        "line {}, column {column}: {}",
+        before.matches('\n').count() + 1,
+        error.message()
+    )
 }
 
 /// Explains a syntax error that comes from a character which only looks like TOML's, as in text

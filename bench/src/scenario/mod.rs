@@ -25,6 +25,6 @@ pub use pacing::Rounds;
 pub use point::{MAX_ROUNDS, Point, keep};
 pub use role::{Role, Scope};
 pub use settings::{DOCS, Settings, role, roles};
-pub use source::{BUILT_IN, built_in, load, one_workload};
+pub use source::{BUILT_IN, all_built_in, built_in, check_folder, load, one_workload};
 pub use upstream::UpstreamSpec;
 pub use values::{FileSet, PageCache, Warmup};

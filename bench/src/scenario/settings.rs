@@ -132,6 +132,11 @@ settings! {
     #[arg(long, num_args = 0, default_missing_value = "true")]
     quick: bool = RUN;
 
+    /// Store commands, header values, queries and bodies in the results, so that the run can be
+    /// repeated from that file alone
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    store_inputs: bool = RUN;
+
     /// CPUs for the servers, as in 2-3 [default: a core per worker]
     #[arg(long, value_name = "LIST")]
     server_cpus: String = RUN;

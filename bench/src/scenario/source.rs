@@ -80,6 +80,29 @@ pub fn load(source: &str) -> Result<Scenario, Usage> {
     Ok(scenario)
 }
 
+/// Every built-in scenario. Their inputs are nobody's secret.
+pub fn all_built_in() -> Vec<Scenario> {
+    let parsed = BUILT_IN.iter().map(|(_, text)| file::parse(text));
+    parsed.flatten().collect()
+}
+
+/// Refuses a built-in scenario that would run programs from the current folder, unless that folder
+/// is the checkout from which this program was built.
+pub fn check_folder(name: &str, scenario: &Scenario) -> Result<(), Usage> {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
+    let is_in_checkout = std::env::current_dir().is_ok_and(|here| Some(&*here) == checkout);
+    if is_in_checkout
+        || !serde_json::json!(scenario)
+            .to_string()
+            .contains("bench/peers/")
+    {
+        return Ok(());
+    }
+    Err(Usage(format!(
+        "`{name}` runs bench/peers/run from the current folder, which is not the checkout that this ioduel was built from. Change to that checkout. In another that you trust, run:\n  ioduel scenarios {name} > {name}.toml && ioduel {name}.toml"
+    )))
+}
+
 /// What `ioduel tokio monoio` runs: the default workload alone, which flags may then edit.
 pub fn one_workload() -> Scenario {
     Scenario {

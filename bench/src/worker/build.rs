@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use crate::models::Listing;
 
@@ -31,22 +31,6 @@ pub fn listing(build: &Path, name: &str) -> Result<Listing> {
             names.join(", ")
         )
     })
-}
-
-/// Says so if another build failed to start because it lacks a flag that the workload needs.
-pub fn explain_unknown_flag(build: Option<&Path>, error: anyhow::Error) -> anyhow::Error {
-    // These are the words of clap, which parses every build's command line.
-    let text = error.to_string();
-    let flag = text
-        .split_once("unexpected argument '")
-        .and_then(|(_, rest)| rest.split_once('\''));
-    match build.zip(flag) {
-        Some((build, (flag, _))) => anyhow!(
-            "{} has no `serve {flag}`, which this workload needs; use a newer build, or another workload",
-            build.display()
-        ),
-        None => error,
-    }
 }
 
 fn ask(build: &Path, words: &[&str]) -> Option<String> {

@@ -48,7 +48,7 @@ impl Launch {
         files: &Files,
         log: Option<&Path>,
     ) -> Result<(Command, SocketAddr)> {
-        let mut address = SocketAddr::new(super::reach::listen_ip(self.reached_at), 0);
+        let mut address = SocketAddr::new(super::reach::listen_ip(self.reached_at)?, 0);
         let (mut command, cpus) = (Command::new(SELF), CpuList(self.cpus.clone()).to_string());
         command
             .arg0("ioduel")
@@ -69,8 +69,7 @@ impl Launch {
             }
             Program::External { command: text } => {
                 address = TcpListener::bind(address)?.local_addr()?;
-                let text = text.replace("{port}", &address.port().to_string());
-                let text = secrets::reveal_in_command(&text);
+                let text = secrets::reveal_in_command(text, address.port());
                 command.args(["--grace", "2s", "--", "/bin/sh", "-c", &text]);
                 self.add_variables(&mut command, files, address);
                 command.envs(log.map(|log| ("LOG_DIR", log)));

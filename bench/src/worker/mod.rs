@@ -33,5 +33,5 @@ pub use limits::{Limits, MAX_HELPERS};
 pub use resources::Id;
 pub use serve::run;
 pub use server::{Started, Stopped};
-pub use tail::Tail;
+pub use tail::{Tail, last_lines};
 pub use wire::{LineChannel, SILENCE, SLICE};

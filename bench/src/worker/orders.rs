@@ -113,7 +113,7 @@ orders! {
 
     /// Opens a port for [`RoundTrip`], until the run is prepared.
     Listen(reached_at: IpAddr) -> u16 {
-        let listener = TcpListener::bind((reach::listen_ip(reached_at), 0))?;
+        let listener = TcpListener::bind((reach::listen_ip(reached_at)?, 0))?;
         held.listener.insert(listener).local_addr()?.port()
     }
     /// Finds or generates the files to serve. The reply describes their file system, if there are
@@ -146,7 +146,7 @@ orders! {
     Start(id: Id, launch: Box<Launch>) -> Started {
         let (server, started) = Server::start(*launch, &held.files)?;
         held.servers.insert(id, server);
-        started
+        started?
     }
     /// Lets a server that was stopped between its turns run again.
     Resume(id: Id) -> () { held.server(id)?.resume() }

@@ -1,6 +1,6 @@
 //! How the load finds the server's host, how far away that is, and what it answers.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -18,13 +18,22 @@ pub fn resolve(name: &str) -> Result<IpAddr> {
     address.with_context(|| format!("cannot find the address of `{name}`"))
 }
 
-/// Where to listen. Behind address translation, `reached_at` is not one of this host's own.
-pub fn listen_ip(reached_at: IpAddr) -> IpAddr {
-    match reached_at {
-        ip if ip.is_loopback() => ip,
+/// The one address to listen on. Behind address translation `reached_at` is not this host's own, and
+/// the listener gets the address from which this host would reach it.
+pub fn listen_ip(reached_at: IpAddr) -> Result<IpAddr> {
+    if UdpSocket::bind((reached_at, 0)).is_ok() {
+        return Ok(reached_at);
+    }
+    let any: IpAddr = match reached_at {
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-    }
+    };
+    // Connecting a UDP socket chooses its route, and sends nothing.
+    let socket = UdpSocket::bind((any, 0))?;
+    socket.connect((reached_at, 1)).with_context(|| {
+        format!("{reached_at} is not an address of this host, which has no route to it; give --server-address")
+    })?;
+    Ok(socket.local_addr()?.ip())
 }
 
 /// The quickest of a few TCP handshakes.

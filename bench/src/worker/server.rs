@@ -18,12 +18,12 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::build::{explain_unknown_flag, version};
+use super::build::version;
 use super::external;
 use super::files::Files;
 use super::launch::Launch;
 use super::ready::{self, Announced};
-use super::tail::Tail;
+use super::tail::{Tail, last_lines};
 use crate::system::{CoreCounters, Profiler, Snapshot, SyscallCounter};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
@@ -31,6 +31,7 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 const SETTLE_LIMIT: Duration = Duration::from_millis(50);
 /// `EX_UNAVAILABLE`: how an external says that it is not installed.
 const UNAVAILABLE: i32 = 69;
+const NOT_INSTALLED: &str = "it is not installed; its file in the run's logs/ folder says more";
 const ELSEWHERE: &str =
     "the process that listens is not one that its command started, as with `docker run`";
 
@@ -52,7 +53,8 @@ pub enum Started {
 /// What a server had said by the time that it ended.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Stopped {
-    pub output_tail: String,
+    /// The end of what it printed. This is private, and must not be stored with the results.
+    pub output: String,
     /// The first of its own limits that held something up, by the name of its flag.
     pub limit_reached: Option<String>,
 }
@@ -79,7 +81,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(launch: Launch, files: &Files) -> Result<(Self, Started)> {
+    /// A server that fails to start is returned too, so that [`Self::stop`] can give its output.
+    pub fn start(launch: Launch, files: &Files) -> Result<(Self, Result<Started>)> {
         let cpus = CpuList(launch.cpus.clone());
         let log = launch
             .limits
@@ -114,11 +117,9 @@ impl Server {
             _log: log,
         };
         let started = match &launch.program {
-            Program::Model { build, .. } => server
-                .await_model(build.as_deref())
-                .map_err(|error| explain_unknown_flag(build.as_deref(), error)),
+            Program::Model { build, .. } => server.await_model(build.as_deref()),
             Program::External { .. } => server.await_external(&launch, address),
-        }?;
+        };
         Ok((server, started))
     }
 
@@ -181,18 +182,18 @@ impl Server {
     fn await_start(&self, mut attempt: impl FnMut() -> Result<Started>) -> Result<Started> {
         let start = Instant::now();
         loop {
-            let exited = self.exit_code().map(|code| (code, self.tail.output_tail()));
+            // A server that has exited may have announced why, so its output is awaited first.
+            let exited = self.exit_code().inspect(|_| drop(self.tail.whole()));
             match (attempt(), exited) {
                 (Ok(started), _) => return Ok(started),
-                (_, Some((UNAVAILABLE, reason))) => return Ok(Started::Unavailable(reason)),
-                (_, Some((code, words))) => bail!(
-                    "it exited with status {code} before it listened; the end of its output: {words}"
-                ),
+                (_, Some(UNAVAILABLE)) => {
+                    return Ok(Started::Unavailable(NOT_INSTALLED.to_owned()));
+                }
+                (_, Some(code)) => bail!("it exited with status {code} before it listened"),
                 (Err(lack), None) if lack.is::<ioduel_tls::CertificateError>() => return Err(lack),
                 (Err(lack), None) => ensure!(
                     start.elapsed() < START_LIMIT,
-                    "it was not ready within {START_LIMIT:?} ({lack:#}); the end of its output: {}",
-                    self.tail.output_tail()
+                    "it was not ready within {START_LIMIT:?} ({lack:#})"
                 ),
             }
             thread::sleep(Duration::from_millis(2).max(start.elapsed() / 50));
@@ -261,7 +262,7 @@ impl Server {
         if let Some(code) = self.exit_code() {
             bail!(
                 "it exited with status {code}; the end of its output: {}",
-                self.tail.output_tail()
+                last_lines(&self.tail.whole())
             );
         }
         let now = self.snapshot();
@@ -301,7 +302,7 @@ impl Server {
     pub fn stop(mut self) -> Stopped {
         self.halt();
         Stopped {
-            output_tail: self.tail.output_tail(),
+            output: self.tail.whole(),
             limit_reached: ready::limit_reached(&self.tail.text()),
         }
     }

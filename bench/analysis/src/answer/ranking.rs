@@ -1,7 +1,7 @@
 //! The questions that ask which entry is best.
 
 use ioduel_results::{
-    Absence, CellView, Comparison, Field, PointView, Program, Question, Row, Verdict, format,
+    Absence, CellView, Comparison, Field, PointView, Question, Row, Verdict, format,
 };
 
 use super::tables::Scope;
@@ -165,14 +165,9 @@ fn lead<'a>(
     }
 }
 
-/// At each point, the best model compared with the best external that is not ioduel itself.
+/// At each point, the best model compared with the best external.
 pub fn peers(points: &[PointView<'_>]) -> Vec<Finding> {
-    let is_peer = |entry: &CellView<'_>| match &entry.cell.program {
-        Program::External { command } => {
-            !command.contains("$IODUEL") && !command.contains("${IODUEL}")
-        }
-        Program::Model { .. } => false,
-    };
+    let is_peer = |entry: &CellView<'_>| entry.cell.is_external();
     let mut points = points.to_vec();
     points.retain(|point| {
         point.cells().any(|entry| is_peer(&entry))

@@ -183,10 +183,10 @@ fn two_different_failures() {
 
         ± is the 95% confidence interval.
 
-        - a: failed: it exited with code 7 before it was ready. Start the server by
-          itself to see more.
-        - b: failed: it exited with code 9 before it was ready. Start the server by
-          itself to see more.
+        - a: failed: it exited with code 7 before it was ready. Any output of its server
+          is in the run's logs/ folder.
+        - b: failed: it exited with code 9 before it was ready. Any output of its server
+          is in the run's logs/ folder.
 
         Lowest CPU per request: monoio at full load.
     "#]]

@@ -120,6 +120,6 @@ fn run(results: &Results) -> Markup {
         p { "The command of this run, with its seed:" }
         pre #command { code { (describe::command(results)) } }
         p { "Its scenario. Save it as a file, and give that to " code { "ioduel compare" } "." }
-        pre #scenario { code { (describe::scenario_toml(results)) } }
+        pre #scenario { code { (describe::scenario_toml(&results.plan.scenario, results.plan.seed)) } }
     }
 }

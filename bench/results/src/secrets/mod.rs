@@ -1,92 +1,67 @@
-//! Keeps credentials out of all that ioduel writes or prints.
+//! Keeps the user's private inputs out of a run's results, which are made to be posted.
 //!
-//! - [`conceal_scenario`] and [`conceal_command_line`] replace each credential with a placeholder such
-//!   as `{secret:DB_PASSWORD}`, before a run is planned. Plans, titles and results never hold one.
-//! - [`reveal`] and [`reveal_in_command`] put the values back, only where a request is encoded and where
-//!   a server is started.
-//! - [`redact`] blanks them in text that may echo them: what a child printed, the start of a reply,
-//!   and the error that ends the program.
-//!
-//! Older results files hold credentials, and [`file::read`](crate::file::read) removes those.
+//! Before a run is planned, [`hide_inputs`] replaces each command, header value, query value and
+//! body with a placeholder such as `{secret:BODY}`. Nothing is judged by what it looks like. Plans,
+//! titles, notes and results are all made from those placeholders, so they cannot hold a value.
+//! [`reveal`] and [`reveal_in_command`] put the values back, where a request is encoded and where a
+//! server is started.
 
-mod find;
+mod inputs;
 mod json;
-mod names;
-mod store;
-#[cfg(test)]
-mod tests;
+mod values;
 
+use std::collections::HashSet;
 use std::env;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ioduel_sys::units::Usage;
 
-pub use store::Secrets;
+pub(crate) use inputs::Hider;
+pub use inputs::without_password;
+pub use values::{Secrets, lone_placeholder};
 
 use crate::scenario::Scenario;
 
-/// What this process was given, starting with its command line and its environment.
-static GIVEN: LazyLock<Mutex<Secrets>> = LazyLock::new(|| {
-    let mut secrets = Secrets::default();
-    for (name, value) in env::vars_os() {
-        secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
-    }
-    secrets.learn_command_line(&command_line());
-    Mutex::new(secrets)
-});
+/// The values of this process's placeholders.
+static GIVEN: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 
 fn given() -> MutexGuard<'static, Secrets> {
     GIVEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn command_line() -> Vec<String> {
-    let words = env::args_os();
-    words
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect()
-}
-
-/// Replaces the scenario's credentials with placeholders. One that it holds already takes its value
-/// from the variable `IODUEL_SECRET_NAME`; the error lists those that are not set.
-pub fn conceal_scenario(scenario: &mut Scenario) -> Result<(), Usage> {
+/// Hides the private inputs in the scenario, and returns this process's command line with the same
+/// placeholders. The inputs of the `public` scenarios stay as they are.
+///
+/// A placeholder that the scenario holds already takes its value from `IODUEL_SECRET_NAME`. The
+/// error lists the variables that are not set.
+pub fn hide_inputs(scenario: &mut Scenario, public: &[Scenario]) -> Result<Vec<String>, Usage> {
     let (mut secrets, json) = (given(), serde_json::json!(scenario).to_string());
     secrets.supply(&json, |variable| env::var(variable).ok())?;
-    *scenario = serde_json::from_str(&secrets.conceal_settings(&json))
-        .map_err(|error| Usage(error.to_string()))?;
-    Ok(())
-}
-
-/// This process's command line, with placeholders for its credentials.
-pub fn conceal_command_line() -> Vec<String> {
-    given().conceal_command_line(&command_line())
-}
-
-/// Notes the credentials in a request body that was read from a file, for [`redact`].
-pub fn learn_body(body: &[u8]) {
-    const SEARCHED_BYTES: usize = 256 << 10;
-    let start = String::from_utf8_lossy(&body[..body.len().min(SEARCHED_BYTES)]);
-    given().learn(&start, find::Syntax::Body);
+    let mut public_inputs = HashSet::new();
+    json::map_strings(&serde_json::json!(public).to_string(), |key, text| {
+        public_inputs.insert((key?.to_owned(), text.to_owned()));
+        None
+    });
+    let mut hider = Hider::new(&mut secrets, public_inputs);
+    *scenario =
+        serde_json::from_str(&hider.settings(&json)).map_err(|error| Usage(error.to_string()))?;
+    let words = env::args_os().map(|word| word.to_string_lossy().into_owned());
+    Ok(hider.command_line(&words.collect::<Vec<_>>()))
 }
 
 /// A path, header or body with its placeholders filled in.
 pub fn reveal(text: &str) -> String {
-    given().reveal(text, find::Syntax::Body)
+    given().reveal(text)
 }
 
-/// A shell command with its placeholders filled in.
-pub fn reveal_in_command(command: &str) -> String {
-    given().reveal(command, find::Syntax::Command)
+/// A shell command with `{port}` and its placeholders filled in.
+pub fn reveal_in_command(command: &str, port: u16) -> String {
+    given().reveal_in_command(command, port)
 }
 
-/// Text from anywhere, with `[redacted]` for each credential that this process was given, and for
-/// whatever the text itself marks as one.
+/// What a server printed or sent, with `[redacted]` for each placeholder's value that it echoes.
 pub fn redact(text: &str) -> String {
     given().redact(text)
-}
-
-/// A host's name without the password of any `user:password@` before it.
-pub fn redact_host(host: &str) -> String {
-    Secrets::default().redact(host)
 }
 
 /// All that this process knows, for a worker to [`import`].
@@ -95,5 +70,5 @@ pub fn export() -> Secrets {
 }
 
 pub fn import(secrets: Secrets) {
-    given().extend(secrets);
+    *given() = secrets;
 }

@@ -115,7 +115,12 @@ impl Hosts {
             template => template,
         };
         let words = shlex::split(template).filter(|_| template.contains("{host}"));
-        let words = words.ok_or_else(|| Usage(format!("--launcher is ssh, slurm, or a command with {{host}} in it and its quotes closed; not `{template}`")))?;
+        let words = words.ok_or_else(|| {
+            Usage(
+                "--launcher is ssh, slurm, or a command with {host} in it and its quotes closed"
+                    .to_owned(),
+            )
+        })?;
         let mut words = words.iter().map(|word| word.replace("{host}", host));
         let mut command = Command::new(words.next().unwrap_or_default());
         // If the network is cut, the launcher would otherwise outlive this process.

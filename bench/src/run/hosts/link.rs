@@ -77,7 +77,7 @@ impl Link {
             unreachable!("all three are piped");
         };
         Ok(Self {
-            name: secrets::redact_host(name),
+            name: secrets::without_password(name),
             child,
             wire: Some(LineChannel::new(output, input)),
             stderr: Tail::follow(stderr),
@@ -120,7 +120,7 @@ impl Link {
                     format!(
                         "lost {}: its worker ended. {}",
                         self.name,
-                        self.stderr.output_tail()
+                        worker::last_lines(&self.stderr.whole())
                     )
                     .trim()
                     .to_owned(),

@@ -10,7 +10,7 @@ use ioduel_results::{Program, UpstreamCosts};
 use super::link::Link;
 use crate::run::error::{Error, Result};
 use crate::scenario::{Point, UpstreamSpec};
-use crate::worker::{Id, Launch, Limits, Readiness, Started, orders};
+use crate::worker::{Id, Launch, Limits, Readiness, Started, last_lines, orders};
 
 /// The upstreams that have been started, and the worker that runs them.
 pub struct Upstreams {
@@ -96,12 +96,15 @@ impl Upstreams {
             mirrors: false,
             vet: false,
         };
-        match self
-            .link(server)
-            .call(orders::Start(id, Box::new(launch)))?
-        {
-            Started::Unavailable(reason) => Err(Error::Failed(reason)),
-            Started::Ready { port, .. } => Ok(Running {
+        match self.link(server).call(orders::Start(id, Box::new(launch))) {
+            Ok(Started::Unavailable(why)) | Err(Error::Failed(why)) => {
+                let output = last_lines(&self.link(server).call(orders::Stop(id))?.output);
+                Err(Error::Failed(format!(
+                    "{why}; the end of its output: {output}"
+                )))
+            }
+            Err(ending) => Err(ending),
+            Ok(Started::Ready { port, .. }) => Ok(Running {
                 id,
                 name: upstream.name.clone(),
                 address: SocketAddr::new(self.ip, port),

@@ -25,9 +25,10 @@ pub fn report(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<
         fetch_again(run, state, number)?;
     }
     let point = run.results.point(state.id);
-    for (entry, _, difference) in new_differences(point, &state.differing) {
+    for (entry, baseline, difference) in new_differences(point, &state.differing) {
         run.progress
             .warn(&format!("{}: {difference}", entry.label()));
+        quote(run, entry, baseline);
         state.differing.push(entry.label().to_owned());
     }
     let entries = point.measured();
@@ -36,6 +37,38 @@ pub fn report(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<
         earlier.all(|&earlier| agreement::difference(earlier, entries[index]).is_some())
     };
     Ok(entries.len() > 1 && (1..entries.len()).all(differs_from_earlier))
+}
+
+/// Shows the first two bodies that differ, from near where they part. They are private, so they go
+/// to standard error and to the entries' logs, but not to the results.
+fn quote(run: &Run, a: CellView<'_>, b: CellView<'_>) {
+    const QUOTED: usize = 60;
+    let mut replies = a.cell.replies.iter().zip(&b.cell.replies);
+    let starts = replies.find_map(|(ours, theirs)| {
+        let (ours, theirs) = (
+            &ours.sample.as_ref()?.bodies,
+            &theirs.sample.as_ref()?.bodies,
+        );
+        let mut pairs = ours
+            .iter()
+            .flat_map(|(x, _)| theirs.iter().map(move |(y, _)| (x, y)));
+        let (x, y) = pairs.find(|(x, y)| x != y)?;
+        run.reply_starts.get(x).zip(run.reply_starts.get(y))
+    });
+    let Some((ours, theirs)) = starts else {
+        return;
+    };
+    let same = ours.chars().zip(theirs.chars()).take_while(|(x, y)| x == y);
+    let skipped = same.count().saturating_sub(QUOTED / 2);
+    for (label, start) in [(a.label(), ours), (b.label(), theirs)] {
+        let part: String = start.chars().skip(skipped).take(QUOTED).collect();
+        let dots = if skipped > 0 { "…" } else { "" };
+        run.progress.warn(&format!("{label} sends {dots}{part:?}"));
+        run.log(
+            label,
+            &format!("The start of a reply that differs:\n{start}"),
+        );
+    }
 }
 
 /// Fetches the replies of differing entries again, from fresh processes. A body that looked steady

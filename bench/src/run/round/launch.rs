@@ -108,7 +108,7 @@ pub fn stop(round: &mut RoundState<'_, '_>, contender: &Contender) -> Result<Str
     if cell.program.model_name().is_some() && cell.limit_reached.is_none() {
         cell.limit_reached = explain_limit(round.state, cell, stopped.limit_reached.as_deref());
     }
-    Ok(stopped.output_tail)
+    Ok(stopped.output)
 }
 
 /// Names the limit that a model reached, with the remedy. `announced` is what its server said.

@@ -21,7 +21,7 @@ pub use turns::RoundState;
 
 use super::error::{Error, Result};
 use super::state::{PointState, Run};
-use crate::worker::Id;
+use crate::worker::{Id, last_lines};
 
 const MAX_ATTEMPTS: u32 = 10;
 
@@ -137,7 +137,7 @@ fn each(
             }
             Ok(()) => live.push(contender),
             Err(Error::Unavailable(reason)) => {
-                run.sides.stop(id)?;
+                let output = run.sides.stop(id)?.output;
                 let label = &round.point.entries[id].label;
                 let mut cells = run
                     .results
@@ -148,28 +148,33 @@ fn each(
                 if !cells
                     .any(|cell| cell.label == *label && cell.unavailable.as_ref() == Some(&reason))
                 {
-                    run.progress
-                        .warn(&format!("{label} is unavailable: {reason}"));
+                    let is_external = round.point.entries[id].program.model_name().is_none();
+                    let output = if is_external { &output } else { "" };
+                    warn_with_output(run, label, &format!("is unavailable: {reason}"), output);
                 }
                 let cell = round.cell(&contender);
                 (cell.unavailable, cell.rounds) = (Some(reason), Vec::new());
             }
-            Err(Error::Failed(mut failure)) => {
+            Err(Error::Failed(failure)) => {
                 let output = launch::stop(round, &contender)?;
                 // An upstream that has died or hangs is the cause, and ends the run.
                 round.run.sides.check_upstreams(round.point)?;
-                if !output.is_empty() {
-                    failure += &format!("; the end of its output: {output}");
-                }
                 let label = &round.point.entries[id].label;
-                round
-                    .run
-                    .progress
-                    .warn(&format!("{label} failed: {failure}"));
+                warn_with_output(round.run, label, &format!("failed: {failure}"), &output);
                 round.cell(&contender).failure = Some(failure);
             }
             Err(ending) => return Err(ending),
         }
     }
     Ok(())
+}
+
+/// A server's output is private, so it goes to standard error and to its log, but not to the results.
+fn warn_with_output(run: &Run, label: &str, problem: &str, output: &str) {
+    let mut warning = format!("{label} {problem}");
+    if !last_lines(output).is_empty() {
+        warning += &format!("; the end of its output: {}", last_lines(output));
+        run.log(label, output);
+    }
+    run.progress.warn(&warning);
 }

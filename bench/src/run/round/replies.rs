@@ -74,17 +74,28 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
             times,
             point.spec.timeout,
         );
-        for Fetched { status, body, .. } in sides.loads[0].call(fetch)? {
+        for Fetched {
+            status,
+            body,
+            start,
+            ..
+        } in sides.loads[0].call(fetch)?
+        {
             contender.unscored += 1;
-            if let Some(reason) = body
-                .start
-                .strip_prefix(UNAVAILABLE)
-                .filter(|_| status == 501)
-            {
+            if let Some(reason) = start.strip_prefix(UNAVAILABLE).filter(|_| status == 501) {
                 return Err(Error::Unavailable(reason.trim().to_owned()));
             }
             if status >= 400 {
                 contender.charge([(format!("status {status}"), 1)].into());
+            }
+            let first_line = start.lines().next().unwrap_or_default().to_owned();
+            if round
+                .cell(contender)
+                .replies
+                .get(index)
+                .is_none_or(Reply::has_room)
+            {
+                round.run.reply_starts.insert(body, start);
             }
             let replies = &mut round.cell(contender).replies;
             if let Some(reply) = replies.get_mut(index) {
@@ -96,7 +107,6 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
             }
             let asked = format!("{} {}", request.method, request.path);
             let reply = Reply::new(asked.clone(), status, body);
-            let why = reply.complaint.as_ref().map(|line| format!(" ({line})"));
             let is_first = replies.iter().all(|earlier| earlier.status != status);
             replies.push(reply);
             let advice = match status {
@@ -110,10 +120,11 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
                 400.. => "An entry that answers so wins nothing.",
                 _ => continue,
             };
-            round.run.warn(format!(
-                "{asked} gets status {status}{}. {advice}",
-                why.unwrap_or_default()
-            ));
+            let note = format!("{asked} gets status {status}. {advice}");
+            if round.run.results.measurements.note(&note) {
+                let quote = format!("The reply starts: {first_line:.200}");
+                round.run.progress.warn(&format!("{note} {quote}"));
+            }
         }
     }
     Ok(())
