@@ -26,29 +26,23 @@ impl Terminal {
     }
 
     /// The whole answer. To fit one screen it leaves out, in this order, the descriptions of the
-    /// workloads and entries, the latency table, and the least important notes.
+    /// workloads, those of the entries, the latency table, and the least important notes.
     pub fn screen(self, results: &Results) -> String {
-        let (answer, notes) = (
-            &results.analysis.answer,
-            answer::notes(&results.analysis.answer),
-        );
-        let draw = |has_descriptions: bool, has_latency: bool, note_count: usize| {
+        let answer = &results.analysis.answer;
+        let notes = answer::notes(answer);
+        let entries = describe::entries(results, describe::needs_description);
+        let all = [entries.clone(), describe::workloads(results)].concat();
+        let draw = |descriptions: &[String], has_latency: bool, note_count: usize| {
             let mut blocks = Vec::new();
             blocks.extend(results.plan.scenario.question.clone().map(Block::Lead));
             blocks.push(Block::Paragraph(describe::machine(results)));
+            blocks.push(Block::List(descriptions.to_vec()));
             blocks.extend(answer::tables(&answer.tables));
-            blocks.extend(
-                has_latency
-                    .then(|| document::latency(results))
-                    .into_iter()
-                    .flatten(),
-            );
-            let mut terms = vec![answer::legend(&results.plan, &answer.tables, None)];
-            if has_descriptions {
-                terms.extend(describe::entries(results, describe::needs_description));
-                terms.extend(describe::workloads(results));
+            if has_latency {
+                blocks.extend(document::latency(results));
             }
-            blocks.push(Block::Paragraph(terms.join(" ").trim().to_owned()));
+            let legend = answer::legend(&results.plan, &answer.tables, None);
+            blocks.push(Block::Paragraph(legend));
             let mut shown = notes[..note_count].to_vec();
             if note_count < notes.len() {
                 let more = format::counted((notes.len() - note_count) as u64, "more note");
@@ -59,16 +53,20 @@ impl Terminal {
             self.draw(&blocks)
         };
         let fewest = notes.len().min(FEWEST_NOTES);
-        let fewer_notes = (fewest..=notes.len().min(LINES))
-            .rev()
-            .map(|count| (false, false, count));
-        let all = [(true, true), (false, true), (true, false)].map(|(a, b)| (a, b, notes.len()));
-        (all.into_iter().chain(fewer_notes))
-            .map(|(has_descriptions, has_latency, note_count)| {
-                draw(has_descriptions, has_latency, note_count)
-            })
-            .find(|text| text.lines().count() <= LINES)
-            .unwrap_or_else(|| draw(false, false, fewest))
+        let with_every_note = [
+            (&all[..], true),
+            (&entries, true),
+            (&[], true),
+            (&entries, false),
+        ]
+        .map(|(descriptions, has_latency)| (descriptions, has_latency, notes.len()));
+        let counts = (fewest..=notes.len().min(LINES)).rev();
+        (with_every_note
+            .into_iter()
+            .chain(counts.map(|count| (&[][..], false, count))))
+        .map(|(descriptions, has_latency, count)| draw(descriptions, has_latency, count))
+        .find(|text| text.lines().count() <= LINES)
+        .unwrap_or_else(|| draw(&[], false, fewest))
     }
 
     /// Every table, and then the answer.

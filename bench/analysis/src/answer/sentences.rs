@@ -187,6 +187,9 @@ fn row_findings(scope: Scope<'_>, row: &Row) -> Option<String> {
 /// Each different one of the columns' `words`, followed by the columns at which it holds.
 fn by_column(scope: Scope<'_>, words: impl Iterator<Item = String>) -> Vec<String> {
     let words: Vec<_> = words.collect();
+    if let ([shared], 3..) = (&format::distinct(&words)[..], words.len()) {
+        return vec![format!("{shared} at all {} points", words.len())];
+    }
     let finding = |shared: &String| {
         let columns = scope
             .points
