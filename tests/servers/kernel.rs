@@ -25,6 +25,8 @@ pub const CHECKS: &[Check] = &[
     check!(it_uses_the_mechanism_that_it_claims, per: Option, alone: true, options: ALL),
     check!(it_calls_an_upstream_by_the_same_mechanism, per: Option, ability: Some("calls"), alone: true, options: TRANSFER),
     check!(its_options_show_in_the_kernel, per: Option, options: ALL),
+    check!(stock_smol_has_the_default_timer_slack, per: Option, options: &["tuning"], only: |model| model.name == "smol"),
+    check!(each_ring_has_the_same_completion_queue, per: Model, only: Model::uses_io_uring),
     check!(it_sleeps_when_idle, per: Model, options: ALL),
     check!(accepted_sockets_have_no_delay, per: Model, alone: true, options: &["accept", "direct", "tuning"]),
     check!(every_worker_serves, per: Model, options: &["accept"]),
@@ -266,6 +268,32 @@ fn its_options_show_in_the_kernel(model: &Model) {
         wait_until("it is accepted", || observe::open_files(&server) > before);
     }
     silent.hello();
+}
+
+fn stock_smol_has_the_default_timer_slack(model: &Model) {
+    let server = model.start(&[]);
+    let is_stock = model.option("tuning") == Some("stock");
+    wait_until("the reactor's thread has its slack", || {
+        observe::threads_named(&server, "async-io")
+            .iter()
+            .any(|thread| {
+                let id = thread.file_name().unwrap().to_str().unwrap();
+                let slack =
+                    observe::read(&observe::directory(id.parse().unwrap()), "timerslack_ns");
+                slack.trim() == if is_stock { "50000" } else { "1000000" }
+            })
+    });
+}
+
+fn each_ring_has_the_same_completion_queue(model: &Model) {
+    let server = model.start(&[]);
+    wait_until("only rings of 8,192 completions are open", || {
+        let rings = observe::rings(&server);
+        !rings.is_empty()
+            && rings
+                .iter()
+                .all(|ring| field(ring, "CqMask:") == Some("0x1fff"))
+    });
 }
 
 fn it_sleeps_when_idle(model: &Model) {

@@ -48,7 +48,8 @@ fn start(worker: Worker) -> io::Result<()> {
     let (mut builder, mut settings) = (LocalExecutorBuilder::default(), Settings::default());
     // The settings of the built-in `glommio`, so that only the runtimes differ.
     // `tuning=stock` gives no entries, and leaves the runtime its own.
-    if let Some((depth, _)) = Tuning::new(worker.server)?.entries {
+    if let Some((_, completions)) = Tuning::new(worker.server)?.entries {
+        let depth = completions / 2;
         builder = builder
             .io_memory(64 * 1024)
             .preempt_timer(Duration::from_millis(10))
@@ -56,7 +57,8 @@ fn start(worker: Worker) -> io::Result<()> {
         settings = settings
             .with("io_memory", "64KiB")
             .with("preempt_timer", "10ms")
-            .with("ring_depth", depth);
+            .with("ring_depth", depth)
+            .with("cq", completions);
     }
     builder
         .make()?

@@ -18,7 +18,7 @@ pub use crate::buffers::{Received, SendBuffer, iovec, read_buffer, read_when_rea
 pub use crate::files::{FileBuffer, Transfer, write_at};
 pub use crate::model::{Model, Need, Start};
 pub use crate::model_info::{Ability, Family};
-pub use crate::options::{Accept, Choice, Options, Taskrun};
+pub use crate::options::{Accept, Choice, Options, Preset, Taskrun};
 pub use crate::ring::tuning::Tuning;
 pub use crate::runtime::{
     File, NoFile, Reader, Runnable, Runtime, Writer, run_worker, run_workers,

@@ -14,8 +14,8 @@ use compio::net::{TcpIncoming, TcpListener, TcpStream};
 use compio::{fs, runtime};
 use futures_lite::StreamExt;
 use ioduel_servers_core::front_end::{
-    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
-    Taskrun, Tuning, Worker, Writer, read_buffer, run_worker, write_at,
+    Bytes, File, FileBuffer, Preset, Reader, Received, Runnable, Runtime, SendBuffer, Server,
+    Settings, Taskrun, Tuning, Worker, Writer, read_buffer, run_worker, write_at,
 };
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -51,11 +51,12 @@ fn run(
     // Unless the driver is named, compio falls back to epoll without a word.
     proactor.driver_type(driver);
     proactor.thread_pool_limit(worker.server.helper_threads);
-    let runtime = runtime::Runtime::builder()
-        .with_proactor(proactor)
+    let mut builder = runtime::Runtime::builder();
+    if worker.server.options.is(Preset::Best) {
         // A thread that wakes a task spins while this queue is full, and by default it holds 64.
-        .sync_queue_size(1024)
-        .build()?;
+        builder.sync_queue_size(1024);
+    }
+    let runtime = builder.with_proactor(proactor).build()?;
     assert_eq!(
         runtime.driver_type(),
         driver,

@@ -30,7 +30,9 @@ thread_local! {
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
     IS_ANY_DIRECT.set(worker.server.bypasses_page_cache());
     let (mut builder, mut settings) = (LocalExecutorBuilder::default(), Settings::default());
-    if let Some((depth, _)) = Tuning::new(worker.server)?.entries {
+    if let Some((_, completions)) = Tuning::new(worker.server)?.entries {
+        // glommio cannot size its completion queues, so each is twice as long as its ring is deep.
+        let depth = completions / 2;
         // The default 10 MiB cannot be locked by most users, and only direct I/O gains from it.
         let io_kib = if worker.server.bypasses_page_cache() {
             2048
@@ -47,7 +49,8 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         settings = settings
             .with("io_memory", format!("{io_kib}KiB"))
             .with("preempt_timer", "10ms")
-            .with("ring_depth", depth);
+            .with("ring_depth", depth)
+            .with("cq", completions);
     }
     builder.make()?.run(nudged(async {
         // The first sleep takes up to 80 ms, so it is taken before any client waits.

@@ -8,8 +8,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
-    Transfer, Tuning, Worker, Writer, iovec, read_buffer, run_worker, tune,
+    Bytes, File, FileBuffer, Preset, Reader, Received, Runnable, Runtime, SendBuffer, Server,
+    Settings, Transfer, Tuning, Worker, Writer, iovec, read_buffer, run_worker, tune,
     yield_through_wake_socket,
 };
 use monoio::buf::{IoBuf, IoBufMut, IoVecBuf};
@@ -31,12 +31,15 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         .block_on(run_worker::<Monoio>(worker, tuning.settings()))
 }
 
-/// This driver has nothing to tune.
+/// This driver has nothing to tune, so it reports `tuning=stock` whichever was asked for.
 pub(crate) fn start_epoll(worker: Worker) -> io::Result<()> {
     RuntimeBuilder::<LegacyDriver>::new()
         .enable_timer()
         .build()?
-        .block_on(run_worker::<Monoio>(worker, Settings::default()))
+        .block_on(run_worker::<Monoio>(
+            worker,
+            Settings::default().with_option(Preset::Stock),
+        ))
 }
 
 /// monoio as a [`Runtime`], on io_uring or on epoll.

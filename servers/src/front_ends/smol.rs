@@ -13,17 +13,21 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
-    Transfer, Worker, Writer, read_when_ready, run_workers, write_at,
+    Bytes, File, FileBuffer, Preset, Reader, Received, Runnable, Runtime, SendBuffer, Server,
+    Settings, Transfer, Worker, Writer, read_when_ready, run_workers, write_at,
 };
 use smol::io::AsyncWriteExt;
 use smol::{Async, Executor, Timer, block_on, unblock};
 
 static EXECUTOR: Executor<'_> = Executor::new();
 
+/// The timer slack that a thread has in an ordinary program, where a worker here has none.
+const DEFAULT_SLACK_MICROS: u64 = 50;
+
 /// One executor that several threads run, as smol's own `main!` lays it out.
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
-    start_reactor_thread()?;
+    let is_tuned = workers[0].server.options.is(Preset::Best);
+    start_reactor_thread(if is_tuned { 1000 } else { DEFAULT_SLACK_MICROS })?;
     for _ in 1..workers.len() {
         let run = || block_on(EXECUTOR.run(pending::<()>()));
         thread::Builder::new()
@@ -34,13 +38,12 @@ pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
 }
 
 /// async-io starts a thread that looks every 50 µs or so whether the workers neglect the reactor.
-/// Here it has only the workers' cores, so each look interrupts a worker. It is therefore started
-/// from a thread with a timer slack of 1 ms, which it inherits. A lower priority would be worse:
-/// the thread would then keep the reactor, and every request would take two context switches.
-fn start_reactor_thread() -> io::Result<()> {
-    const SLACK_NANOS: u64 = 1_000_000;
-    let start = || {
-        rustix::thread::set_current_timer_slack(NonZeroU64::new(SLACK_NANOS))?;
+/// Here it has only the workers' cores, so each look interrupts a worker. A longer timer slack,
+/// which it inherits from the thread that starts it, spaces them out. A lower priority would be
+/// worse: it would then keep the reactor, and every request would take two context switches.
+fn start_reactor_thread(slack_micros: u64) -> io::Result<()> {
+    let start = move || {
+        rustix::thread::set_current_timer_slack(NonZeroU64::new(slack_micros * 1000))?;
         block_on(async {});
         Ok(())
     };

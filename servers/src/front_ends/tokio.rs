@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ioduel_servers_core::front_end::{
-    Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
-    Transfer, Worker, Writer, read_when_ready, run_worker, run_workers, write_at,
+    Bytes, File, FileBuffer, Preset, Reader, Received, Runnable, Runtime, SendBuffer, Server,
+    Settings, Transfer, Worker, Writer, read_when_ready, run_worker, run_workers, write_at,
 };
 use tokio::io::{AsyncRead, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -18,7 +18,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::{spawn_blocking, spawn_local};
 
-// No setting that was tried beats the defaults, so both tunings are those.
+/// No setting that was tried beats the defaults, so those are in effect whichever tuning is asked for.
+fn settings() -> Settings {
+    Settings::default().with_option(Preset::Stock)
+}
+
 pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
     Builder::new_multi_thread()
         .worker_threads(workers.len())
@@ -26,7 +30,7 @@ pub(crate) fn start_pool(workers: Vec<Worker>) -> io::Result<()> {
         .enable_io()
         .enable_time()
         .build()?
-        .block_on(run_workers::<Tokio<true>>(workers, Settings::default()))
+        .block_on(run_workers::<Tokio<true>>(workers, settings()))
 }
 
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
@@ -35,7 +39,7 @@ pub(crate) fn start(worker: Worker) -> io::Result<()> {
         .enable_io()
         .enable_time()
         .build_local(LocalOptions::default())?
-        .block_on(run_worker::<Tokio<false>>(worker, Settings::default()))
+        .block_on(run_worker::<Tokio<false>>(worker, settings()))
 }
 
 /// tokio as a [`Runtime`]: one work-stealing pool if `STEALS_WORK`, and else a thread per worker.
