@@ -9,7 +9,7 @@ pub use ioduel_servers_core::Announcement;
 use ioduel_servers_core::front_end::{Ability, Need, Start};
 pub use ioduel_servers_core::front_end::{Choice, Family, Model, Options};
 use ioduel_servers_core::options::{
-    Accept, Buffers, Direct, Files, Multishot, Reads, Taskrun, Trigger,
+    Accept, Buffers, Direct, Files, MinWait, Multishot, Phases, Reads, Taskrun, Trigger,
 };
 pub use ioduel_servers_core::options::{DESCRIPTIONS, Sqpoll};
 use ioduel_servers_core::{choice, readiness, uring};
@@ -51,7 +51,8 @@ const fn built_in(
         .abilities(abilities)
 }
 
-const FILES_INLINE: Choice = choice!(Files: Inline, Offload, Cached, Sendfile, Splice);
+const PHASES: Choice = choice!(Phases: On, Off);
+const MIN_WAIT: Choice = choice!(MinWait: Off, Micros50, Micros100, Micros200);
 const FILES_ON_WORKER: Choice = choice!(Files: Inline, Cached, Sendfile, Splice);
 const ACCEPT_POLL: Choice = choice!(Accept: Reuseport, Herd, Lock);
 const ACCEPT_ANY: Choice = choice!(Accept: Reuseport, Herd, Exclusive, Lock);
@@ -151,12 +152,14 @@ pub static MODELS: &[Model] = &[
         "a hand-written epoll loop per core; one recv and one send per request",
         &[
             choice!(Trigger: Edge, Level),
-            FILES_INLINE,
+            PHASES,
+            MIN_WAIT,
+            Choice::FILES_AND_TRANSFERS,
             ACCEPT_ANY,
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
             Choice::COMMIT,
-            Choice::READS,
+            choice!(Reads: Offload, Inline, Aio),
         ],
     )
     .start(Start::PerCore(readiness::start_epoll)),
@@ -165,7 +168,8 @@ pub static MODELS: &[Model] = &[
         Family::Readiness,
         "the same loop on poll, which hands the kernel every descriptor for each wait",
         &[
-            FILES_INLINE,
+            PHASES,
+            Choice::FILES_AND_TRANSFERS,
             ACCEPT_POLL,
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
@@ -180,7 +184,8 @@ pub static MODELS: &[Model] = &[
         Family::Readiness,
         "the same loop on select, with bit sets sized to the highest descriptor",
         &[
-            FILES_INLINE,
+            PHASES,
+            Choice::FILES_AND_TRANSFERS,
             ACCEPT_POLL,
             Choice::DEFER_ACCEPT,
             Choice::WRITES,
@@ -258,6 +263,7 @@ pub static MODELS: &[Model] = &[
             choice!(Direct: On, Off),
             choice!(Sqpoll: Off, On),
             Choice::TASKRUN,
+            MIN_WAIT,
             choice!(Files: Offload, Inline, Cached, Splice),
             Choice::ACCEPT_ON_RING,
             Choice::DEFER_ACCEPT,

@@ -1,7 +1,11 @@
 //! `/blocks` and `Io::read_at`, with the page cache and without.
 
-use std::io::Write;
+use std::io::{IoSliceMut, Write};
+use std::process::Command;
 
+use rustix::fs::{Advice, fadvise};
+use rustix::io::{ReadWriteFlags, preadv2};
+use seccompiler::SeccompAction;
 use tempfile::NamedTempFile;
 
 use crate::check::{Check, check};
@@ -10,7 +14,7 @@ use crate::model::Model;
 use crate::observe;
 use crate::replies::is_error;
 use crate::root::LARGE;
-use crate::support::{Server, wait_until};
+use crate::support::{self, Server, wait_until};
 use crate::trace::Traced;
 
 const READING: &[&str] = &["reads"];
@@ -20,6 +24,10 @@ pub const CHECKS: &[Check] = &[
     check!(a_handler_reads_at_offsets, per: Model),
     check!(clients_that_leave_in_mid_read_leave_nothing_behind, per: Model, options: READING),
     check!(the_model_reads_with_its_own_means, per: Model, options: READING, needs: &["strace"]),
+    check!(only_a_read_that_would_block_goes_to_a_thread, per: Model,
+        only: |model| model.option("phases").is_some()),
+    check!(aio_is_refused_where_it_cannot_work, per: Option, options: READING, only: uses_aio),
+    check!(a_read_that_aio_refuses_is_an_error, per: Option, options: READING, only: uses_aio, needs: &["strace"]),
     check!(a_failed_read_is_an_error, per: Model, only: |model| !model.uses_io_uring(), needs: &["strace"]),
     check!(replies_that_are_never_read_hold_bounded_memory, per: Loop),
     check!(bad_reads_are_refused, per: Nothing),
@@ -51,6 +59,10 @@ impl Data {
     }
 }
 
+fn uses_aio(model: &Model) -> bool {
+    model.option("reads") == Some("aio")
+}
+
 fn blocks(size: usize, offsets: &[usize]) -> String {
     let list = Vec::from_iter(offsets.iter().map(usize::to_string));
     format!("/blocks?size={size}&at={}", list.join(","))
@@ -58,6 +70,9 @@ fn blocks(size: usize, offsets: &[usize]) -> String {
 
 fn random_blocks_come_in_order_until_the_file_shrinks(model: &Model) {
     for (page_cache, unit) in [("on", 1), ("off", 4096)] {
+        if page_cache == "on" && uses_aio(model) {
+            continue;
+        }
         let data = Data::new();
         let server = model.start(&data.flags(page_cache));
         let mut client = Client::connect(&server);
@@ -108,10 +123,18 @@ fn clients_that_leave_in_mid_read_leave_nothing_behind(model: &Model) {
 
 fn the_model_reads_with_its_own_means(model: &Model) {
     let data = Data::new();
-    let traced = Traced::with(model, &data.flags("off"), "pread64", &[]);
+    let traced = Traced::with(model, &data.flags("off"), "pread64,preadv2,io_submit", &[]);
     Client::connect(&traced.server)
         .get("/blocks?size=4096&count=5")
         .is(b"20480\n");
+    if uses_aio(model) {
+        // One call submits all five.
+        let submitted = |call: &String| call.starts_with("io_submit") && call.ends_with("= 5");
+        wait_until("strace has logged the reads", || {
+            traced.calls().iter().any(submitted)
+        });
+        return assert!(observe::threads_named(&traced.server, "disk").is_empty());
+    }
     let reads = || {
         traced
             .calls()
@@ -124,14 +147,91 @@ fn the_model_reads_with_its_own_means(model: &Model) {
     assert_eq!(reads(), if on_ring { 0 } else { 5 });
 }
 
+fn only_a_read_that_would_block_goes_to_a_thread(model: &Model) {
+    let data = Data::new();
+    let server = model.start(&data.flags("on"));
+    let (mut client, file) = (Client::connect(&server), data.0.as_file());
+    let mut takes_a_thread = || {
+        client
+            .get(&blocks(8192, &[1 << 20]))
+            .is(&LARGE[1 << 20..][..8192]);
+        !observe::threads_named(&server, "disk").is_empty()
+    };
+    // tmpfs and overlayfs cannot tell whether a read would block.
+    let can_tell = preadv2(
+        file,
+        &mut [IoSliceMut::new(&mut [0])],
+        0,
+        ReadWriteFlags::NOWAIT,
+    )
+    .is_ok();
+    if can_tell {
+        assert!(!takes_a_thread());
+        file.sync_all().unwrap();
+    }
+    // A RAM disk fills the cache within the attempt, so there a read never blocks.
+    let evict = || fadvise(file, 0, None, Advice::DontNeed).unwrap();
+    wait_until("an uncached read is served", || {
+        evict();
+        let attempt = preadv2(
+            file,
+            &mut [IoSliceMut::new(&mut [0])],
+            0,
+            ReadWriteFlags::NOWAIT,
+        );
+        evict();
+        takes_a_thread() || attempt.is_ok()
+    });
+}
+
+fn aio_is_refused_where_it_cannot_work(model: &Model) {
+    let refusal = |command: &mut Command| Server::try_spawn(command).err().expect("no fallback").1;
+    let data = Data::new();
+    let words = refusal(&mut model.command(&data.flags("on")));
+    assert!(words.contains("give --page-cache off"), "{words}");
+    for (errno, remedy) in [
+        (libc::ENOSYS, "reads=offload"),
+        (libc::EAGAIN, "fs.aio-max-nr"),
+    ] {
+        let mut command = model.command(&data.flags("off"));
+        support::filter(
+            &mut command,
+            &[libc::SYS_io_setup],
+            SeccompAction::Errno(errno as u32),
+        );
+        let words = refusal(&mut command);
+        assert!(
+            words.contains("Linux AIO") && words.contains(remedy),
+            "{words}"
+        );
+    }
+    if let Ok(in_memory) = NamedTempFile::new_in("/dev/shm") {
+        let words = refusal(&mut model.command(&Data(in_memory).flags("off")));
+        assert!(words.contains("a file on a disk"), "{words}");
+    }
+}
+
+fn a_read_that_aio_refuses_is_an_error(model: &Model) {
+    let data = Data::new();
+    let failing = ["--inject=io_submit:error=EIO:when=1"];
+    let traced = Traced::with(model, &data.flags("off"), "io_submit", &failing);
+    let mut client = Client::connect(&traced.server);
+    is_error(
+        client.get("/blocks?size=4096&count=4"),
+        500,
+        "Input/output error",
+    );
+    client.get(&blocks(4096, &[4096])).is(&LARGE[4096..8192]);
+}
+
 fn a_failed_read_is_an_error(model: &Model) {
     let data = Data::new();
     let failing = [
-        "--inject=pread64:error=EIO",
+        "--inject=pread64,preadv2:error=EIO",
         "--trace-path",
         data.flags("on")[1],
     ];
-    let traced = Traced::with(model, &data.flags("on"), "pread64", &failing);
+    let traced = Traced::with(model, &data.flags("on"), "pread64,preadv2", &failing);
     let mut client = Client::connect(&traced.server);
     is_error(
         client.get("/blocks?size=10&count=4"),

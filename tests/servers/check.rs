@@ -26,7 +26,7 @@ pub enum Per {
 const LOOPS: &[&str] = &[
     "epoll",
     "epoll:trigger=level",
-    "epoll:files=offload",
+    "epoll:files=inline",
     "epoll:accept=lock",
     "uring",
     "uring:multishot=off",
@@ -58,6 +58,8 @@ pub const ALL: &[&str] = &["*"];
 /// The options that change how a connection is read and written.
 pub const TRANSFER: &[&str] = &[
     "trigger",
+    "phases",
+    "min-wait",
     "multishot",
     "buffers",
     "direct",

@@ -82,9 +82,15 @@ fn transfers(model: &Model, traced: &Traced) -> Vec<u64> {
 fn reads_and_writes_step_at_the_same_sizes_on_every_model(model: &Model) {
     const REPEATS: u64 = 8;
     let traced = Traced::start(model, &format!("{READS},{WRITES}"));
+    let sends_immediately = traced.server.stderr().contains("immediate-sends=on");
     for batch in batches() {
+        // Only a multishot receive into the ring's own buffers is armed before the reply is sent.
+        let stays_armed = batch.request.len() * batch.depth < 16 << 10
+            && ["multishot", "buffers"].map(|key| model.option(key)) == [Some("on"); 2];
+        let sends_immediately = sends_immediately && stays_armed;
         let expected = match &*model.family {
-            "completion" => vec![batch.reads + batch.writes],
+            // The last write of a batch posts no completion, where it is an immediate send.
+            "completion" => vec![batch.reads + batch.writes - u64::from(sends_immediately)],
             _ => vec![batch.reads, batch.writes],
         };
         let (mut client, bytes) = (

@@ -14,6 +14,7 @@ mod files;
 mod kernel;
 mod lifecycle;
 mod log;
+mod loops;
 mod memory;
 mod model;
 mod pools;
@@ -62,6 +63,7 @@ fn main() -> ExitCode {
         routes::CHECKS,
         protocol::CHECKS,
         costs::CHECKS,
+        loops::CHECKS,
         endings::CHECKS,
         &check::with("files", files::CHECKS),
         &check::with("blocks", blocks::CHECKS),

@@ -33,6 +33,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "file-io",
     "file-to-socket",
     "uring-features",
+    "batching",
     "syscall-price",
     "payload",
     "pipelining",

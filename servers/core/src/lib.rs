@@ -28,6 +28,7 @@ mod keyed;
 mod launch;
 mod listen;
 mod log;
+mod min_wait;
 mod model;
 mod model_info;
 mod op;

@@ -31,8 +31,13 @@ pub(crate) enum Op {
     Shutdown,
     /// Close the task's file, if it has one, and give it this one. Not answered.
     HoldFile(Option<File>),
-    /// One read from the task's file. Answered by [`Done::Read`].
-    ReadAt { offset: u64, length: usize },
+    /// One read from the task's file, which `is_direct` if it is open with `O_DIRECT`. Answered by
+    /// [`Done::Read`].
+    ReadAt {
+        offset: u64,
+        length: usize,
+        is_direct: bool,
+    },
     /// One write to the task's file. Answered by [`Done::Written`].
     WriteAt(Box<FileWrite>),
     /// Start the task's timer, in place of any that is running. Answered by [`Done::Slept`].
@@ -94,6 +99,12 @@ pub(crate) trait BackgroundTask: Send {
 
     /// Whether the loop should stop reporting bytes that were not asked for.
     fn is_backlogged(&self) -> bool {
+        false
+    }
+
+    /// Whether, once the send in flight has succeeded in full, the task will do nothing until it
+    /// receives something or is woken. A loop may then put off telling it of that success.
+    fn only_receives_after_send(&self) -> bool {
         false
     }
 

@@ -74,7 +74,7 @@ model_options! {
     DeferAccept = "defer-accept" { Off = "off", On = "on", }
     /// Who reads a file that is served.
     Files = "files" {
-        /// uses the model's own file I/O: a pool of threads, or the ring.
+        /// uses the model's own file I/O: a pool of threads, or the ring. `epoll`, `poll` and `select` first try the page cache with `RWF_NOWAIT`, as a ring does.
         Offload = "offload",
         /// calls `pread` on the worker.
         Inline = "inline",
@@ -94,10 +94,12 @@ model_options! {
     }
     /// Who reads blocks of the data file.
     Reads = "reads" {
-        /// uses the model's own file I/O, for all blocks at once.
+        /// uses the model's own file I/O, as `files=offload` does, for all blocks at once.
         Offload = "offload",
         /// calls `pread` on the worker, for one block after another.
         Inline = "inline",
+        /// uses Linux AIO, for all blocks at once. It needs `--page-cache off`.
+        Aio = "aio",
     }
     /// How many records one sync is for.
     Commits = "commit" {
@@ -110,6 +112,15 @@ model_options! {
     Preset = "tuning" { Best = "best", Stock = "stock", }
     /// Whether epoll reports that a socket became ready, or that it is.
     Trigger = "trigger" { Edge = "edge", Level = "level", }
+    /// In what order a readiness loop serves the connections that are ready.
+    Phases = "phases" {
+        /// receives from up to 16 of them, then handles all of those, then sends.
+        On = "on",
+        /// serves one connection at a time.
+        Off = "off",
+    }
+    /// How long a busy worker waits for more requests, so that one wake-up serves several.
+    MinWait = "min-wait" { Off = "off", Micros50 = "50us", Micros100 = "100us", Micros200 = "200us", }
     /// When the kernel runs a ring's completion work.
     Taskrun = "taskrun" {
         /// runs it when the worker waits.

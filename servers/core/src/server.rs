@@ -19,7 +19,7 @@ use crate::events::{Broker, Feed};
 use crate::files::Root;
 use crate::log::CommitPolicy;
 use crate::model_info::{Ability, Family, ModelInfo};
-use crate::options::{Accept, Commits, Files, Options, Writes};
+use crate::options::{Accept, Commits, Files, Options, Reads, Writes};
 use crate::scheduler::Scheduler;
 use crate::upstream::Upstreams;
 use crate::{certificate, clock};
@@ -101,6 +101,11 @@ impl Server {
             Some(Files::Sendfile | Files::Splice) if tls.is_some() => Files::Inline,
             files => files.unwrap_or(Files::Offload),
         };
+        let data = (args.data.as_deref()).map(|path| DataFile::open(path, args.page_cache));
+        let data = data.transpose()?;
+        if let Some(data) = data.as_ref().filter(|_| options.is(Reads::Aio)) {
+            data.check_for_aio()?;
+        }
         let descriptors = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
         Ok(Box::leak(Box::new(Self {
             helper_threads,
@@ -109,9 +114,7 @@ impl Server {
             workers,
             cpus,
             root: Root::new(args.root.as_deref())?,
-            data: (args.data.as_deref())
-                .map(|path| DataFile::open(path, args.page_cache))
-                .transpose()?,
+            data,
             tls,
             upstreams: Upstreams {
                 named: args.upstream.clone(),

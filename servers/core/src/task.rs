@@ -47,6 +47,14 @@ impl Task {
         }
     }
 
+    #[inline(always)]
+    pub fn only_receives_after_send(&self) -> bool {
+        match self {
+            Self::Client(session) => session.only_receives_after_send(),
+            Self::Background(task) => task.only_receives_after_send(),
+        }
+    }
+
     /// Whether it is a client that waits for its handler or for events, and so reads only to learn
     /// that its peer has left.
     #[inline(always)]

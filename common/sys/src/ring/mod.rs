@@ -6,4 +6,4 @@ mod queue;
 mod tests;
 
 pub use buffers::FilledBuffer;
-pub use queue::{BUFFER_GROUP, Completion, OperationId, Ring, count};
+pub use queue::{BUFFER_GROUP, Completion, Immediate, OperationId, Ring, count};

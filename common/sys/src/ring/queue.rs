@@ -17,6 +17,8 @@ use super::buffers::{BufferRing, FilledBuffer};
 pub const BUFFER_GROUP: u16 = 0;
 
 // The low two bits of `user_data` say what the rest is.
+/// `user_data` holds the position of an immediate operation among those that are unsettled.
+const IMMEDIATE: u64 = 0;
 /// `user_data` holds the caller's tag.
 const TAG: u64 = 1;
 /// `user_data` holds the key of the operation's tag and memory in the ring's slab.
@@ -60,6 +62,16 @@ pub struct Completion<M> {
     pub memory: Option<M>,
 }
 
+/// An operation that was queued with [`Ring::push_immediate`].
+pub struct Immediate<M> {
+    /// The tag that it was queued with.
+    pub tag: u64,
+    /// Its result on success, until a completion says otherwise.
+    pub result: i32,
+    /// The memory that it points to.
+    pub memory: M,
+}
+
 /// A completion's result as a count.
 #[inline]
 pub fn count(result: i32) -> io::Result<usize> {
@@ -92,6 +104,10 @@ pub struct Ring<M = ()> {
     wait_flags: EnterFlags,
     /// Completions moved aside so that the kernel would take more submissions.
     reaped: VecDeque<cqueue::Entry>,
+    /// How many of the oldest immediate operations are known to be over.
+    settled: usize,
+    /// Whether the completion of an unsettled one has been taken, and so cannot end a wait.
+    has_unsettled_failure: bool,
     lent: InFlightMemory<M>,
 }
 
@@ -99,6 +115,7 @@ pub struct Ring<M = ()> {
 struct InFlightMemory<M> {
     /// Each operation's tag and memory.
     held: Slab<(u64, M)>,
+    immediate: VecDeque<Immediate<M>>,
     buffers: Option<Rc<BufferRing>>,
     kept: Vec<Box<dyn Any>>,
     wait_timeout: Box<Timespec>,
@@ -108,6 +125,7 @@ impl<M> Default for InFlightMemory<M> {
     fn default() -> Self {
         Self {
             held: Slab::new(),
+            immediate: VecDeque::new(),
             buffers: None,
             kept: Vec::new(),
             wait_timeout: Box::default(),
@@ -131,6 +149,8 @@ impl<M> Ring<M> {
             registered,
             wait_flags,
             reaped: VecDeque::new(),
+            settled: 0,
+            has_unsettled_failure: false,
             lent: InFlightMemory::default(),
         })
     }
@@ -199,6 +219,21 @@ impl<M> Ring<M> {
         unsafe { self.queue(entry, OperationId::new(key as u64, HELD_KEY)) }
     }
 
+    /// Queues an operation that posts a completion only if it fails, so that its success does not
+    /// end a wait. After the next [`Ring::enter`], [`Ring::next_immediate`] has its outcome.
+    ///
+    /// # Safety
+    /// The entry points to nothing but heap memory that `operation` owns, and the kernel finishes
+    /// it, in success or failure, within the system call that submits it.
+    #[inline]
+    pub unsafe fn push_immediate(&mut self, entry: squeue::Entry, operation: Immediate<M>) {
+        let position = (self.lent.immediate.len() - self.settled) as u64;
+        self.lent.immediate.push_back(operation);
+        let entry = entry.flags(squeue::Flags::SKIP_SUCCESS);
+        // SAFETY: nothing can reach the memory until the entry has been submitted.
+        unsafe { self.queue_entry(entry.user_data(position << 2 | IMMEDIATE)) };
+    }
+
     /// As [`Ring::push_holding`], followed by an operation that starts only if the first succeeds
     /// in full, and is otherwise cancelled. Both enter the queue at once: the kernel would end the
     /// link if a submission fell between them.
@@ -225,12 +260,19 @@ impl<M> Ring<M> {
     /// The entry points only into `self.lent`.
     #[inline]
     unsafe fn queue(&mut self, entry: squeue::Entry, operation: OperationId) -> OperationId {
-        let entry = entry.user_data(operation.0.get());
+        // SAFETY: the caller vouches for the entry.
+        unsafe { self.queue_entry(entry.user_data(operation.0.get())) };
+        operation
+    }
+
+    /// # Safety
+    /// As for [`Ring::queue`].
+    #[inline]
+    unsafe fn queue_entry(&mut self, entry: squeue::Entry) {
         // SAFETY: what is lent outlives the operation.
         while unsafe { self.submissions().push(&entry) }.is_err() {
             self.make_room(1).expect("io_uring_enter failed");
         }
-        operation
     }
 
     #[cold]
@@ -239,9 +281,7 @@ impl<M> Ring<M> {
         let capacity = self.params().sq_entries() as usize;
         if self.submissions().len() + entries > capacity {
             // Older kernels take nothing while completions overflow.
-            while let Some(completion) = self.pop() {
-                self.reaped.push_back(completion);
-            }
+            self.move_completions_aside();
             if self.params().is_setup_sqpoll() {
                 ignore_early_return(self.submitter.squeue_wait())?;
             }
@@ -253,7 +293,21 @@ impl<M> Ring<M> {
     /// It may return early, with fewer.
     #[inline]
     pub fn enter(&mut self, want: usize, timeout: Option<Duration>) -> io::Result<()> {
-        let want = want.saturating_sub(self.reaped.len());
+        let want = if self.has_unsettled_failure { 0 } else { want };
+        self.submit_and_wait(want.saturating_sub(self.reaped.len()), timeout)?;
+        // Once all is submitted and no completion is held back, every failure is in the queue.
+        if self.settled < self.lent.immediate.len()
+            && self.submissions().is_empty()
+            && !self.submissions().cq_overflow()
+        {
+            self.move_completions_aside();
+            (self.settled, self.has_unsettled_failure) = (self.lent.immediate.len(), false);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn submit_and_wait(&mut self, want: usize, timeout: Option<Duration>) -> io::Result<()> {
         let timeout = timeout.filter(|_| want > 0).map(Timespec::from);
         if self.params().is_feature_ext_arg() {
             let args = match &timeout {
@@ -273,6 +327,13 @@ impl<M> Ring<M> {
             unsafe { self.queue(entry.build(), OperationId::new(0, WAIT_TIMEOUT)) };
         }
         ignore_early_return(self.submitter.submit_and_wait(want))
+    }
+
+    /// The oldest immediate operation that is over.
+    #[inline]
+    pub fn next_immediate(&mut self) -> Option<Immediate<M>> {
+        self.settled = self.settled.checked_sub(1)?;
+        self.lent.immediate.pop_front()
     }
 
     /// How many completions have come and wait for [`Ring::next`].
@@ -326,9 +387,25 @@ impl<M> Ring<M> {
     }
 
     #[inline]
+    fn move_completions_aside(&mut self) {
+        while let Some(completion) = self.pop() {
+            self.reaped.push_back(completion);
+        }
+    }
+
+    /// The next completion for [`Ring::next`]. That of an immediate operation is noted in passing.
+    #[inline]
     fn pop(&mut self) -> Option<cqueue::Entry> {
         // SAFETY: `&mut self` rules out another view of the queue.
-        unsafe { self.ring.completion_shared() }.find(|entry| entry.user_data() != WAIT_TIMEOUT)
+        unsafe { self.ring.completion_shared() }.find(|entry| match entry.user_data() & 3 {
+            IMMEDIATE => {
+                let position = self.settled + (entry.user_data() >> 2) as usize;
+                self.lent.immediate[position].result = entry.result();
+                self.has_unsettled_failure = true;
+                false
+            }
+            kind => kind != WAIT_TIMEOUT,
+        })
     }
 }
 

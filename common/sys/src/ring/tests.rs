@@ -6,7 +6,7 @@ use std::rc::Rc;
 use io_uring::types::{CancelBuilder, Fd};
 use io_uring::{Builder, IoUring, opcode, squeue};
 
-use super::{BUFFER_GROUP, Completion, Ring};
+use super::{BUFFER_GROUP, Completion, Immediate, Ring};
 
 fn ring<M>(builder: &Builder) -> Option<Ring<M>> {
     Ring::new(builder, 4)
@@ -37,6 +37,54 @@ fn a_full_queue_loses_nothing() {
             let completion = wait(&mut ring);
             assert_eq!((completion.tag, completion.memory), (tag, Some(tag + 1)));
         }
+    }
+}
+
+#[test]
+fn an_immediate_operation_that_fails_ends_the_wait_wherever_its_completion_is() {
+    let Some(mut ring) = ring(&IoUring::builder()) else {
+        return;
+    };
+    if !ring.params().is_feature_skip_cqe_on_success() {
+        return;
+    }
+    // The larger batches fill the submission queue, and the last overflows the completion queue.
+    for (count, failing) in [(1, 0..1), (4, 2..3), (10, 0..1), (40, 3..37)] {
+        for tag in 0..count {
+            let entry = match failing.contains(&tag) {
+                true => opcode::Close::new(Fd(i32::MAX)).build(),
+                false => opcode::Nop::new().build(),
+            };
+            let (result, memory) = (0, tag + 1);
+            // SAFETY: neither points to anything, and both end at once.
+            unsafe {
+                ring.push_immediate(
+                    entry,
+                    Immediate {
+                        tag,
+                        result,
+                        memory,
+                    },
+                )
+            };
+        }
+        let mut outcomes = Vec::new();
+        while outcomes.is_empty() {
+            assert!(ring.next().is_none());
+            ring.enter(1, None).unwrap();
+            outcomes.extend(std::iter::from_fn(|| ring.next_immediate()));
+        }
+        let result = |tag| {
+            if failing.contains(&tag) {
+                -libc::EBADF
+            } else {
+                0
+            }
+        };
+        let outcomes = outcomes
+            .iter()
+            .map(|done| (done.tag, done.memory, done.result));
+        assert!(outcomes.eq((0..count).map(|tag| (tag, tag + 1, result(tag)))));
     }
 }
 

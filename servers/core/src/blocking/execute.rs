@@ -106,7 +106,7 @@ impl Executor {
                 let result = self.socket().shutdown(Shutdown::Write);
                 self.task.complete(Done::ShutDown(result));
             }
-            Some(Op::ReadAt { offset, length }) => {
+            Some(Op::ReadAt { offset, length, .. }) => {
                 match FileBuffer::new(length).read(self.file(), offset) {
                     Ok(chunk) => self.task.complete(Done::Read(Ok(&chunk))),
                     Err(error) => self.task.complete(Done::Read(Err(error))),

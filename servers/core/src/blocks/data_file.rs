@@ -53,6 +53,20 @@ impl DataFile {
         })
     }
 
+    /// Refuses a file that Linux AIO would read synchronously, without saying so.
+    pub fn check_for_aio(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.is_direct,
+            "reads=aio would block on a file that is read through the page cache; give --page-cache off"
+        );
+        ensure!(
+            !self.file.metadata()?.is_file()
+                || rustix::fs::fstatfs(&self.file)?.f_type != libc::TMPFS_MAGIC,
+            "reads=aio would block on a file in tmpfs; give --data a file on a disk"
+        );
+        Ok(())
+    }
+
     /// Whether the file takes this number as an offset or a length.
     pub fn is_aligned(&self, number: u64) -> bool {
         !self.is_direct || number.is_multiple_of(SECTOR)

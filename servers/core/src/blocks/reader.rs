@@ -51,7 +51,12 @@ impl BackgroundTask for Reader {
             if let Some(block) = self.block.as_ref().filter(|block| block.is_wanted()) {
                 let (offset, length) = block.rest();
                 self.phase = Phase::Reading;
-                return Some(Op::ReadAt { offset, length });
+                let is_direct = self.reads.data.is_direct;
+                return Some(Op::ReadAt {
+                    offset,
+                    length,
+                    is_direct,
+                });
             }
             self.block = self
                 .reads

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::ops::{Deref, Range};
+use std::os::fd::AsRawFd;
 use std::{io, mem};
 
 use crate::buffers::LARGE_READ;
@@ -53,6 +54,22 @@ impl FileBuffer {
         // SAFETY: the kernel has written this many bytes.
         unsafe { self.set_filled(count) };
         Ok(self)
+    }
+
+    /// Reads what the page cache has at `offset`, and returns whether that was anything. The file
+    /// must not be open with `O_DIRECT`, since the call would then wait for the disk.
+    pub(crate) fn read_if_cached(&mut self, file: &File, offset: u64) -> bool {
+        let room = libc::iovec {
+            iov_base: self.room().cast(),
+            iov_len: self.length,
+        };
+        // SAFETY: the vector has this much spare capacity.
+        let count =
+            unsafe { libc::preadv2(file.as_raw_fd(), &room, 1, offset as _, libc::RWF_NOWAIT) };
+        // SAFETY: the kernel has written this many bytes.
+        unsafe { self.set_filled(count.max(0) as usize) };
+        // Linux 5.9 and 5.10 can return 0 before the end of the file.
+        count > 0
     }
 
     /// The address that the kernel is to write to.

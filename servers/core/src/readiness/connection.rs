@@ -8,8 +8,10 @@ use std::{io, mem};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
+use super::aio::Aio;
 use super::disk::{DiskPool, FinishedJob, Outcome};
 use super::poller::{FIRST_CONNECTION, Interest, Poller, Readiness};
+use crate::buffers::SendBuffer;
 use crate::files::FileBuffer;
 use crate::keyed::{self, Timers};
 use crate::op::{Done, Op, TurnBudget};
@@ -21,7 +23,9 @@ pub(super) struct Resources<P> {
     pub poller: P,
     pub timers: Timers,
     pub disk: DiskPool,
-    /// Every read goes into this buffer.
+    /// With `reads=aio`, this takes the direct reads.
+    pub aio: Option<Aio>,
+    /// The buffer of each read that is not part of a group's first phase.
     pub scratch: Vec<u8>,
 }
 
@@ -34,7 +38,7 @@ pub(super) struct Connection {
     has_disk_job: bool,
     /// The size of the receive that would have blocked, or 0.
     blocked_receive: u32,
-    /// The connect or send that would have blocked.
+    /// The connect or send that would have blocked, or the send that waits for its phase.
     blocked_write: Option<Op>,
     interest: Interest,
     /// Whether the socket may have bytes to read, so that a read is worth trying.
@@ -44,8 +48,21 @@ pub(super) struct Connection {
     hung_up: bool,
 }
 
+/// The bytes of a send, and how many of them the socket took.
+pub(super) type Sent = (SendBuffer, io::Result<usize>);
+
+/// What [`Connection::run`] does when its task asks for a send.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sends {
+    /// It returns [`Stop::Send`].
+    Hold,
+    Execute,
+}
+
 /// Why [`Connection::run`] returned.
 pub(super) enum Stop {
+    /// The task has a send for [`Connection::send_held`].
+    Send,
     /// The task waits for its socket, its timer, the disk or its waker.
     Wait,
     /// The task can go on, once the others have had a turn.
@@ -92,9 +109,39 @@ impl Connection {
         }
     }
 
+    /// Makes the receive that the task waits for, if it can succeed and `room` is large enough.
+    /// The caller tells the task the outcome.
+    #[inline(always)]
+    pub fn receive_ahead(&mut self, room: &mut [u8]) -> Option<Result<usize, Errno>> {
+        let buffer = room.get_mut(..self.blocked_receive as usize);
+        match self.receive(buffer.filter(|buffer| !buffer.is_empty())?) {
+            Err(Errno::AGAIN) => None,
+            bytes => {
+                self.blocked_receive = 0;
+                Some(bytes.map(<[u8]>::len))
+            }
+        }
+    }
+
+    /// Makes the send that [`Connection::run`] has held. The caller tells the task the outcome,
+    /// unless the send would block.
+    #[inline(always)]
+    pub fn send_held(&mut self) -> Option<Sent> {
+        let is_held = |op: &mut Op| self.writable && matches!(op, Op::Send(_));
+        match self.blocked_write.take_if(is_held) {
+            Some(Op::Send(out)) => self.send(out),
+            _ => None,
+        }
+    }
+
     /// Executes operations until the task has to wait.
     #[inline(always)]
-    pub fn run(&mut self, key: usize, resources: &mut Resources<impl Poller>) -> Stop {
+    pub fn run(
+        &mut self,
+        key: usize,
+        resources: &mut Resources<impl Poller>,
+        sends: Sends,
+    ) -> Stop {
         let (mut budget, waker) = (TurnBudget::default(), keyed::waker(key));
         while !budget.is_spent() {
             let op = if self.blocked_receive > 0 && self.readable {
@@ -123,12 +170,15 @@ impl Connection {
                         .task
                         .complete(Done::Received(bytes.map_err(Into::into))),
                 },
-                Op::Send(out) => match buffers::send(self.socket(), &out, SendFlags::empty()) {
-                    Err(Errno::AGAIN) => self.block(Op::Send(out)),
-                    count => self
-                        .task
-                        .complete(Done::Sent(out, count.map_err(Into::into))),
-                },
+                Op::Send(_) if sends == Sends::Hold => {
+                    self.blocked_write = Some(op);
+                    return Stop::Send;
+                }
+                Op::Send(out) => {
+                    if let Some((out, count)) = self.send(out) {
+                        self.task.complete(Done::Sent(out, count));
+                    }
+                }
                 Op::SendFile(mut transfer) => match transfer.attempt(self.socket()) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                         self.block(Op::SendFile(transfer));
@@ -141,11 +191,22 @@ impl Connection {
                         .complete(Done::ShutDown(result.map_err(Into::into)));
                 }
                 Op::HoldFile(file) => self.file = file,
-                Op::ReadAt { offset, length } => {
-                    let buffer = FileBuffer::new(length);
-                    resources.disk.start(key, self.lend_file(), move |file| {
-                        Outcome::Read(buffer.read(file, offset))
-                    })
+                Op::ReadAt {
+                    offset,
+                    length,
+                    is_direct,
+                } => {
+                    let mut buffer = FileBuffer::new(length);
+                    let file = self.file.as_ref().expect("the task has a file");
+                    if !is_direct && buffer.read_if_cached(file, offset) {
+                        self.task.complete(Done::Read(Ok(&buffer)));
+                    } else if is_direct && let Some(aio) = &mut resources.aio {
+                        aio.start(key, self.lend_file(), offset, buffer);
+                    } else {
+                        resources.disk.start(key, self.lend_file(), move |file| {
+                            Outcome::Read(buffer.read(file, offset))
+                        });
+                    }
                 }
                 Op::WriteAt(write) => resources.disk.start(key, self.lend_file(), move |file| {
                     Outcome::Written(files::write_at(
@@ -237,6 +298,17 @@ impl Connection {
         // A short read has drained the socket, which saves the read that would say so.
         self.readable = count == buffer.len() || self.hung_up;
         Ok(&buffer[..count])
+    }
+
+    #[inline(always)]
+    fn send(&mut self, out: SendBuffer) -> Option<Sent> {
+        match buffers::send(self.socket(), &out, SendFlags::empty()) {
+            Err(Errno::AGAIN) => {
+                self.block(Op::Send(out));
+                None
+            }
+            count => Some((out, count.map_err(Into::into))),
+        }
     }
 
     #[inline(always)]

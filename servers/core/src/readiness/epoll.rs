@@ -7,7 +7,9 @@ use std::{io, ptr};
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 
-use super::poller::{FIRST_CONNECTION, Interest, LISTENER, Poller, Readiness, timespec};
+use super::poller::{
+    AIO_EVENTS, FIRST_CONNECTION, Interest, LISTENER, Poller, Readiness, timespec,
+};
 use crate::announcement::Settings;
 use crate::options::{Accept, Options, Trigger};
 
@@ -78,6 +80,7 @@ impl Poller for Epoll {
             Interest::Read if self.exclusive && token == LISTENER => {
                 EventFlags::IN | EventFlags::EXCLUSIVE
             }
+            Interest::Read if token == AIO_EVENTS => EventFlags::IN | EventFlags::ET,
             Interest::Read => EventFlags::IN,
             Interest::Write => EventFlags::OUT,
             Interest::Both => EventFlags::IN | EventFlags::OUT,

@@ -1,9 +1,11 @@
 //! The hand-written readiness loop, over epoll, poll or select. It tries each operation at once,
 //! and waits only for those that would block.
 
+mod aio;
 mod connection;
 mod disk;
 mod epoll;
+mod phases;
 mod poll;
 mod poller;
 mod select;
@@ -13,21 +15,28 @@ use std::fs::File;
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::net::SocketFlags;
 use slab::Slab;
 
-use self::connection::{Connection, Resources, Stop};
-use self::disk::{DISK, DiskPool};
-use self::poller::{FIRST_CONNECTION, Interest, LISTENER, Poller, Readiness, WAKE_SOCKET};
+use self::aio::Aio;
+use self::connection::{Connection, Resources, Sends, Stop};
+use self::disk::{DISK, DiskPool, FinishedJob};
+use self::phases::Group;
+use self::poller::{
+    AIO_EVENTS, FIRST_CONNECTION, Interest, LISTENER, Poller, Readiness, WAKE_SOCKET,
+};
 use crate::announcement::Settings;
 use crate::buffers::LARGE_READ;
 use crate::context::WorkerContext;
 use crate::keyed::{self, SPAWNED, Timers, Wakes};
 use crate::listen::{self, ACCEPT_PAUSE};
+use crate::min_wait::Batching;
 use crate::op::Done;
+use crate::options::Reads;
 use crate::session::Session;
 use crate::task::Task;
 use crate::worker::Worker;
@@ -74,12 +83,24 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
         Interest::Nothing,
         Interest::Read,
     )?;
+    let server = context.server;
+    let aio = (server.options.is(Reads::Aio)).then(|| Aio::new(server.helper_threads));
+    let aio = aio.transpose()?;
+    if let Some(aio) = &aio {
+        poller.watch(
+            aio.eventfd.as_fd(),
+            AIO_EVENTS,
+            Interest::Nothing,
+            Interest::Read,
+        )?;
+    }
     let mut this = Loop {
         context,
         resources: Resources {
             poller,
             timers: Timers::default(),
-            disk: DiskPool::new(context.server.helper_threads, context.scheduler.waiter()),
+            disk: DiskPool::new(server.helper_threads, context.scheduler.waiter()),
+            aio,
             scratch: vec![0; LARGE_READ],
         },
         wakes,
@@ -91,44 +112,60 @@ fn start(worker: Worker, mut poller: impl Poller, settings: Settings) -> io::Res
     };
     let _ = worker.ready.send(settings);
     let (mut events, mut turn) = (Vec::new(), Vec::new());
+    let (mut group, mut batching) = (Group::new(&server.options), Batching::new(&server.options));
     loop {
+        // A poller would wake the thread for the first event, so the others gather during a sleep.
+        if let Some(wait) = batching.min_wait(this.longest_wait()) {
+            thread::sleep(wait);
+        }
         this.wait_and_accept(worker.accept_lock.as_ref(), &mut events)?;
-        // There is a turn for each event, and a last one for whatever else can run.
-        for event in events.drain(..).map(Some).chain([None]) {
-            match event {
-                Some(event) if event.token >= FIRST_CONNECTION => turn.extend(this.notice(&event)),
-                Some(event) if event.token == WAKE_SOCKET => this.wakes.take_remote(),
-                Some(_) => {}
-                None => {
-                    this.fire_timers();
-                    std::mem::swap(&mut this.runnable, &mut turn);
+        batching.note_events(events.len());
+        // There is a turn for each group of events, and a last one for whatever else can run.
+        for events in events.chunks(group.size).map(Some).chain([None]) {
+            for event in events.unwrap_or_default() {
+                match event.token {
+                    LISTENER => {}
+                    WAKE_SOCKET => this.wakes.take_remote(),
+                    AIO_EVENTS => this.collect_aio(&mut turn)?,
+                    _ => turn.extend(this.notice(event)),
                 }
+            }
+            if events.is_none() {
+                this.fire_timers();
+                std::mem::swap(&mut this.runnable, &mut turn);
             }
             // The tasks that a turn wakes run right after it, while what they were handed is in cache.
             for are_woken in [false, true] {
                 if are_woken && this.wakes.are_pending() {
                     this.wakes.take(&mut turn);
                 }
-                for key in turn.drain(..) {
-                    this.run(key);
+                for keys in turn.chunks(group.size) {
+                    group.run(&mut this, keys);
                 }
+                turn.clear();
             }
-            this.resources.disk.submit();
+            this.submit_disk_jobs();
         }
+        events.clear();
     }
 }
 
 impl<P: Poller> Loop<P> {
+    fn longest_wait(&self) -> Option<Duration> {
+        if self.runnable.is_empty() && !self.wakes.are_pending() {
+            self.resources.timers.time_left()
+        } else {
+            Some(Duration::ZERO)
+        }
+    }
+
     /// With `accept=lock`, the listener is watched only while `lock` is held.
     fn wait_and_accept(
         &mut self,
         lock: Option<&File>,
         events: &mut Vec<Readiness>,
     ) -> io::Result<()> {
-        let mut timeout = match self.runnable.is_empty() && !self.wakes.are_pending() {
-            true => self.resources.timers.time_left(),
-            false => Some(Duration::ZERO),
-        };
+        let mut timeout = self.longest_wait();
         self.accept_paused_until
             .take_if(|until| *until <= Instant::now());
         let my_turn = match lock {
@@ -211,6 +248,24 @@ impl<P: Poller> Loop<P> {
         None
     }
 
+    /// Gives the reads that AIO has completed to their tasks, and adds those to `turn`.
+    fn collect_aio(&mut self, turn: &mut Vec<usize>) -> io::Result<()> {
+        let aio = self.resources.aio.as_mut().expect("its eventfd is watched");
+        aio.collect()?;
+        while let Some(job) = aio.next_finished() {
+            turn.push(job.key);
+            self.connections[job.key].take_back(job);
+        }
+        Ok(())
+    }
+
+    fn submit_disk_jobs(&mut self) {
+        self.resources.disk.submit();
+        if let Some(aio) = &mut self.resources.aio {
+            aio.submit(|refused| give_back(&mut self.connections, refused));
+        }
+    }
+
     fn fire_timers(&mut self) {
         while let Some(key) = self.resources.timers.pop_due() {
             self.connections[key].task.complete(Done::Slept);
@@ -220,13 +275,15 @@ impl<P: Poller> Loop<P> {
 
     /// Runs the task with this key. It is inlined down to its system calls, so that no function
     /// returns across one. Where the kernel guards its own returns (AMD's Safe RET), such a return
-    /// costs more than the call itself.
+    /// costs more than the call itself. Returns whether the task has a send that is held.
     #[inline(always)]
-    fn run(&mut self, key: usize) {
+    fn run(&mut self, key: usize, sends: Sends) -> bool {
         let Some(connection) = self.connections.get_mut(key) else {
-            return self.run_own_work(key);
+            self.run_own_work(key);
+            return false;
         };
-        match connection.run(key, &mut self.resources) {
+        match connection.run(key, &mut self.resources, sends) {
+            Stop::Send => return true,
             Stop::Wait => {}
             Stop::Yield => self.runnable.push(key),
             Stop::Close => {
@@ -235,6 +292,7 @@ impl<P: Poller> Loop<P> {
                 self.connections.remove(key);
             }
         }
+        false
     }
 
     /// Handles a key that names no task: one of the loop's own, or that of a task that has ended.
@@ -247,10 +305,14 @@ impl<P: Poller> Loop<P> {
             }
         } else if key == DISK {
             for job in self.resources.disk.finished() {
-                // As a woken task it runs next, so the log's next commit is not held up.
-                keyed::waker(job.key).wake();
-                self.connections[job.key].take_back(job);
+                give_back(&mut self.connections, job);
             }
         }
     }
+}
+
+/// As a woken task, the job's owner runs next, so the log's next commit is not held up.
+fn give_back(connections: &mut Slab<Connection>, job: FinishedJob) {
+    keyed::waker(job.key).wake();
+    connections[job.key].take_back(job);
 }

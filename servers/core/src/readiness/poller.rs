@@ -7,8 +7,9 @@ use std::time::Duration;
 // The tokens that name what is watched.
 pub(super) const LISTENER: usize = 0;
 pub(super) const WAKE_SOCKET: usize = 1;
+pub(super) const AIO_EVENTS: usize = 2;
 /// A connection's token is its key plus this.
-pub(super) const FIRST_CONNECTION: usize = 2;
+pub(super) const FIRST_CONNECTION: usize = 3;
 
 /// What a descriptor is watched for.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{DestinationSlot, Fd, Fixed};
 use io_uring::{Builder, IoUring, opcode};
-use ioduel_sys::ring::{BUFFER_GROUP, Completion, Ring};
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, Immediate, Ring};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 pub(crate) const MEMLOCK_REMEDY: &str =
@@ -94,6 +94,30 @@ fn receives(goes_on: bool, receive: impl FnOnce(Fd) -> Entry) -> io::Result<bool
         // SAFETY: both callers' receives take a provided buffer.
         let received = unsafe { run(ring, receive(Fd(socket.as_raw_fd()))) }?;
         Ok(received.filled.as_deref() == Some(b"?") && received.has_more() == goes_on)
+    })
+}
+
+/// The flags of a send that takes what fits the socket at once, and fails unless that is all.
+pub(crate) const IMMEDIATE_SEND: i32 = libc::MSG_DONTWAIT | libc::MSG_WAITALL;
+
+/// Whether such a send says how much it has sent when it fails, as it does on Linux 6.1.
+pub(crate) fn immediate_sends() -> io::Result<bool> {
+    const LENGTH: i32 = 256 * 1024;
+    let (socket, _peer) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_send_buffer_size(0)?;
+    attempt(|ring| {
+        let bytes = vec![0; LENGTH as usize];
+        let send = opcode::Send::new(Fd(socket.as_raw_fd()), bytes.as_ptr(), LENGTH as u32);
+        ring.keep(bytes);
+        let operation = Immediate {
+            tag: 0,
+            result: LENGTH,
+            memory: (),
+        };
+        // SAFETY: the ring keeps the bytes, however long this kernel takes over the send.
+        unsafe { ring.push_immediate(send.flags(IMMEDIATE_SEND).build(), operation) };
+        ring.enter(0, None)?;
+        Ok((ring.next_immediate()).is_some_and(|sent| (1..LENGTH).contains(&sent.result)))
     })
 }
 

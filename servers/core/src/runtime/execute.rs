@@ -127,7 +127,7 @@ async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) ->
                 task.complete(Done::ShutDown(result.map_err(Into::into)));
             }
             Op::HoldFile(opened) => file = opened.map(|opened| Box::new(R::File::adopt(opened))),
-            Op::ReadAt { offset, length } => {
+            Op::ReadAt { offset, length, .. } => {
                 let file = file.as_deref().expect("the task has a file");
                 match Box::pin(file.read_at(offset, FileBuffer::new(length))).await {
                     Ok(chunk) => task.complete(Done::Read(Ok(&chunk))),

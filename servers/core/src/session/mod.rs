@@ -173,7 +173,11 @@ impl Session {
                     return Some(Op::HoldFile(self.file.take()));
                 }
                 Next::ReadFile { offset, length } => {
-                    return self.start(Op::ReadAt { offset, length });
+                    return self.start(Op::ReadAt {
+                        offset,
+                        length,
+                        is_direct: false,
+                    });
                 }
                 Next::Finish if self.at_risk > PROMPT_BYTES && !self.peer_finished => {
                     return self.start(Op::Shutdown);
@@ -221,6 +225,14 @@ impl Session {
     #[inline]
     pub fn is_backlogged(&self) -> bool {
         self.protocol.is_backlogged()
+    }
+
+    /// Whether the send in flight is the last thing that it does before the next request.
+    #[inline]
+    pub fn only_receives_after_send(&self) -> bool {
+        matches!(self.next, Next::Read)
+            && self.output.is_none()
+            && !(self.has_early_input || self.peer_finished)
     }
 
     /// Why its receive, if it has one, is in flight.

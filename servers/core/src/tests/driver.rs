@@ -47,6 +47,8 @@ pub struct FakeTask {
     /// It is `None` once it has closed.
     task: Option<Task>,
     is_woken: Arc<Flag>,
+    /// It has said that it only receives after its last send, and nothing else has happened since.
+    only_receives: bool,
     pub receive: Option<usize>,
     pub other: Option<Op>,
     pub timer: Option<Duration>,
@@ -91,6 +93,7 @@ impl FakeTask {
     fn poll(&mut self) {
         let waker = Arc::clone(&self.is_woken).into();
         while let Some(op) = self.task.as_mut().and_then(|task| task.poll_op(&waker)) {
+            assert!(!self.only_receives || matches!(op, Op::Receive { .. }));
             match op {
                 Op::Receive { most } => assert!(self.receive.replace(most).is_none()),
                 Op::HoldFile(file) => self.file = file,
@@ -108,6 +111,7 @@ impl FakeTask {
                 op => assert!(self.other.replace(op).is_none()),
             }
         }
+        self.only_receives = false;
     }
 }
 
@@ -268,13 +272,20 @@ impl Driver {
                     fake.input
                         .extend(&(self.upstream)(request.split(' ').nth(1).unwrap()));
                 }
+                let is_whole = matches!(count, Ok(count) if count == head.len() + body.len());
+                let task = fake.task.as_ref().unwrap();
+                let only_receives = is_whole && task.only_receives_after_send();
                 fake.complete(Done::Sent(out, count));
+                if only_receives {
+                    fake.only_receives = true;
+                    self.poll(key);
+                }
             }
             Op::Shutdown => {
                 self.tasks[key].is_shut_down = true;
                 self.tasks[key].complete(Done::ShutDown(Ok(())));
             }
-            Op::ReadAt { offset, length } => {
+            Op::ReadAt { offset, length, .. } => {
                 let length = self.transfer(key, length).unwrap();
                 let fake = &mut self.tasks[key];
                 let chunk = FileBuffer::new(length)

@@ -120,6 +120,10 @@ impl BackgroundTask for Connection {
         self.waits_for_memory
     }
 
+    fn only_receives_after_send(&self) -> bool {
+        self.phase == Phase::Calling
+    }
+
     fn deadline(&self) -> Option<&Deadline> {
         Some(&self.deadline)
     }

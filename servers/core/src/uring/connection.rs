@@ -34,6 +34,8 @@ pub(super) struct Connection {
     file: Option<File>,
     /// The connect or send in flight, which a close must cancel.
     cancellable: Option<OperationId>,
+    /// Whether an immediate send is in flight. Its success wakes no one.
+    sends_immediately: bool,
     write: Option<Box<PendingWrite>>,
     receive: Receive,
     /// The size of the receive that the task waits for, or 0.
@@ -59,6 +61,7 @@ impl Connection {
             socket,
             file: None,
             cancellable: None,
+            sends_immediately: false,
             write: None,
             receive: Receive::Fresh,
             wanted: 0,
@@ -72,6 +75,11 @@ impl Connection {
     #[inline(always)]
     pub fn run(&mut self, key: usize, ops: &mut Ops, timers: &mut Timers) -> bool {
         let waker = keyed::waker(key);
+        // Something has happened since the send was queued, so the task may now need its outcome.
+        // A woken task keeps the loop from waiting.
+        if self.sends_immediately {
+            waker.wake_by_ref();
+        }
         while !self.is_closing
             && let Some(op) = self.task.poll_op(&waker)
         {
@@ -81,6 +89,14 @@ impl Connection {
                     Err(error) => self.task.complete(Done::Connected(Err(error))),
                 },
                 Op::Receive { most } => self.wanted = most as u32,
+                Op::Send(out)
+                    if matches!(self.receive, Receive::Armed(_))
+                        && self.task.only_receives_after_send()
+                        && ops.can_send_immediately(&out) =>
+                {
+                    self.sends_immediately = true;
+                    ops.send_immediately(key, self.socket(), out);
+                }
                 Op::Send(out) => self.cancellable = Some(ops.send(key, self.socket(), out)),
                 Op::SendFile(transfer) => {
                     self.cancellable = Some(ops.transfer(key, self.socket(), transfer));
@@ -91,7 +107,7 @@ impl Connection {
                     }
                 }
                 Op::HoldFile(file) => self.file = file,
-                Op::ReadAt { offset, length } => ops.read_at(key, self.file(), offset, length),
+                Op::ReadAt { offset, length, .. } => ops.read_at(key, self.file(), offset, length),
                 Op::WriteAt(write) => {
                     self.write = Some(Box::new(PendingWrite {
                         length: write.bytes.len(),
@@ -120,7 +136,7 @@ impl Connection {
                 self.cancel_receive(key, ops);
             }
             Receive::Armed(_) | Receive::Cancelling(_) => {}
-            _ if self.is_closing => return self.cancellable.is_none(),
+            _ if self.is_closing => return self.cancellable.is_none() && !self.sends_immediately,
             Receive::Fresh | Receive::Unarmed if self.wanted > 0 => self.arm(key, ops),
             Receive::Fresh | Receive::Unarmed | Receive::Starved => {}
         }
@@ -142,8 +158,14 @@ impl Connection {
                 self.received(key, ops, &buffer, false);
                 self.buffer = Some(buffer);
             }
+            Event::Done(Done::Sent(out, Err(error)))
+                if error.kind() == io::ErrorKind::WouldBlock && !self.is_closing =>
+            {
+                self.sends_immediately = false;
+                self.cancellable = Some(ops.send(key, self.socket(), out));
+            }
             Event::Done(done) => {
-                self.cancellable = None;
+                (self.cancellable, self.sends_immediately) = (None, false);
                 self.task.complete(done);
             }
             Event::ConnectedUnregistered(socket) => {

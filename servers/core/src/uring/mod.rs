@@ -21,6 +21,7 @@ use crate::counters::Limit;
 use crate::deadline::{Deadline, Expiry};
 use crate::keyed::{self, SPAWNED, Timers, Wakes};
 use crate::listen::{self, ACCEPT_PAUSE};
+use crate::min_wait::Batching;
 use crate::op::{Done, Expecting};
 use crate::session::Session;
 use crate::task::Task;
@@ -72,12 +73,14 @@ pub fn start(worker: Worker) -> io::Result<()> {
     ops.await_readable(this.wakes.socket.as_fd());
     let _ = worker.ready.send(settings);
     let mut woken = Vec::new();
+    let mut batching = Batching::new(&worker.server.options);
     loop {
-        ops.enter(this.longest_wait())?;
-        ops.reap(
+        let timeout = this.longest_wait();
+        ops.enter(timeout, batching.min_wait(timeout))?;
+        batching.note_events(ops.reap(
             #[inline(always)]
             |ops, key, event| this.complete(ops, key, event),
-        );
+        ));
         this.fire_timers(&mut ops);
         this.wakes.take(&mut woken);
         woken.drain(..).for_each(|key| this.wake(&mut ops, key));

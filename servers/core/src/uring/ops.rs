@@ -11,13 +11,18 @@ use std::time::Duration;
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{DestinationSlot, Fd, Fixed, FsyncFlags};
 use io_uring::{cqueue, opcode};
-use ioduel_sys::ring::{BUFFER_GROUP, Completion, OperationId, Ring, count};
+use ioduel_sys::ring::{BUFFER_GROUP, Completion, Immediate, OperationId, Ring, count};
 use socket2::SockAddr;
 
 use super::event::{Event, OwnBuffer, Socket};
-use crate::buffers::{self, SendBuffer};
+use crate::buffers::{self, LARGE_READ, SendBuffer};
 use crate::files::{FileBuffer, Splice, Transfer};
+use crate::min_wait::BATCH;
 use crate::op::{Done, FileWrite};
+use crate::ring::probe::IMMEDIATE_SEND;
+
+/// A longer send is likely to fill its socket, and an attempt that cannot wait would be wasted.
+const LONGEST_IMMEDIATE_SEND: usize = 2 * LARGE_READ;
 
 /// The optional features of io_uring that are in use.
 #[derive(Clone, Copy)]
@@ -29,6 +34,8 @@ pub(super) struct Features {
     pub buffers: bool,
     /// The size of the direct descriptor table, if there is one.
     pub direct_slots: Option<u32>,
+    /// Whether a send can be one that completes silently, within the call that submits it.
+    pub immediate_sends: bool,
 }
 
 /// The memory that a request has lent to the kernel. Each variant holds one word, so that the value
@@ -81,6 +88,8 @@ pub(super) struct Ops {
     on_socket: Flags,
     /// Suppresses the completion of a request whose success tells us nothing.
     quiet: Flags,
+    /// Whether a request is queued whose completion a task needs in order to go on with a reply.
+    is_awaited: bool,
 }
 
 impl Ops {
@@ -96,6 +105,7 @@ impl Ops {
             features,
             on_socket,
             quiet,
+            is_awaited: false,
         }
     }
 
@@ -104,10 +114,18 @@ impl Ops {
         self.features
     }
 
-    /// Submits what is queued, and waits for a completion.
+    /// Submits what is queued, and waits for a completion. With a `min_wait`, it waits that long
+    /// for a whole batch of them, unless that would hold up a reply.
     #[inline]
-    pub fn enter(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        self.ring.enter(1, timeout)
+    pub fn enter(
+        &mut self,
+        timeout: Option<Duration>,
+        min_wait: Option<Duration>,
+    ) -> io::Result<()> {
+        match (min_wait, std::mem::take(&mut self.is_awaited)) {
+            (Some(_), false) => self.ring.enter(BATCH, min_wait),
+            _ => self.ring.enter(1, timeout),
+        }
     }
 
     pub fn accept(&mut self, listener: BorrowedFd<'static>, repeat: bool) {
@@ -167,22 +185,52 @@ impl Ops {
             opcode::Recv::new(Fd(socket.0), buffer.as_mut_ptr(), buffer.capacity() as u32);
         // SAFETY: it points into the buffer.
         unsafe {
-            self.hold(
+            self.ring.push_holding(
                 receive.build().flags(self.on_socket),
-                key,
+                tag(key, kind::OTHER),
                 OperationMemory::Receive(buffer),
             )
         }
     }
 
-    #[inline]
     pub fn send(&mut self, key: usize, socket: &Socket, out: SendBuffer) -> OperationId {
+        let (entry, held) = self.prepare_send(socket, out, libc::MSG_NOSIGNAL);
+        // SAFETY: it points into the output and the message.
+        unsafe { self.hold(entry, key, held) }
+    }
+
+    #[inline]
+    pub fn can_send_immediately(&self, out: &SendBuffer) -> bool {
+        self.features.immediate_sends && length(out) <= LONGEST_IMMEDIATE_SEND
+    }
+
+    /// Sends what fits the socket at once. If that is everything, the send does not end the next
+    /// wait, and its task is told after that wait. If it is nothing, the outcome is `WouldBlock`.
+    #[inline]
+    pub fn send_immediately(&mut self, key: usize, socket: &Socket, out: SendBuffer) {
+        assert!(self.features.immediate_sends);
+        let (tag, result) = (key as u64, length(&out) as i32);
+        let (entry, memory) = self.prepare_send(socket, out, libc::MSG_NOSIGNAL | IMMEDIATE_SEND);
+        let operation = Immediate {
+            tag,
+            result,
+            memory,
+        };
+        // SAFETY: it points into the output and the message. The probe has shown that with these
+        // flags the kernel does not try again later.
+        unsafe { self.ring.push_immediate(entry, operation) }
+    }
+
+    #[inline]
+    fn prepare_send(
+        &self,
+        socket: &Socket,
+        out: SendBuffer,
+        flags: i32,
+    ) -> (Entry, OperationMemory) {
         let (entry, held) = if let [only, []] = out.slices() {
             let send = opcode::Send::new(Fd(socket.0), only.as_ptr(), only.len() as u32);
-            (
-                send.flags(libc::MSG_NOSIGNAL).build(),
-                OperationMemory::Send(out),
-            )
+            (send.flags(flags).build(), OperationMemory::Send(out))
         } else {
             let mut message = Box::new(Message {
                 // SAFETY: all zeroes is a message with no address, data or control.
@@ -194,12 +242,11 @@ impl Ops {
             message.header.msg_iovlen = 2;
             let send = opcode::SendMsg::new(Fd(socket.0), &message.header);
             (
-                send.flags(libc::MSG_NOSIGNAL as u32).build(),
+                send.flags(flags as u32).build(),
                 OperationMemory::SendMessage(message),
             )
         };
-        // SAFETY: it points into the output and the message.
-        unsafe { self.hold(entry.flags(self.on_socket), key, held) }
+        (entry.flags(self.on_socket), held)
     }
 
     /// The next step of a transfer that splices. The kernel gives each splice to a helper thread.
@@ -278,6 +325,7 @@ impl Ops {
             unsafe { self.hold(entry, key, OperationMemory::Write(write)) };
             return;
         }
+        self.is_awaited = true;
         let sync = opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC).build();
         let (first, then) = ((entry, tag(key, kind::OTHER)), (sync, tag(key, kind::SYNC)));
         // SAFETY: the first points to the write's bytes, and the second to nothing.
@@ -336,16 +384,28 @@ impl Ops {
     /// The entry points to nothing but heap memory of `held`.
     #[inline(always)]
     unsafe fn hold(&mut self, entry: Entry, key: usize, held: OperationMemory) -> OperationId {
+        self.is_awaited = true;
         // SAFETY: the caller vouches for the entry.
         unsafe { self.ring.push_holding(entry, tag(key, kind::OTHER), held) }
     }
 
     /// Gives `handle` the completions that have come so far, each with its key, and makes no system
     /// call. It stops at those: unless task work is deferred, a flood can add more without end, and
-    /// what is queued would never be submitted.
+    /// what is queued would never be submitted. Returns their number, less the immediate sends.
     #[inline(always)]
-    pub fn reap(&mut self, mut handle: impl FnMut(&mut Self, usize, Event<'_>)) {
-        for _ in 0..self.ring.completed() {
+    pub fn reap(&mut self, mut handle: impl FnMut(&mut Self, usize, Event<'_>)) -> usize {
+        // These come first, so that a connection's next request finds its last reply sent.
+        while let Some(sent) = self.ring.next_immediate() {
+            let out = match sent.memory {
+                OperationMemory::Send(out) => out,
+                OperationMemory::SendMessage(message) => message.out,
+                _ => unreachable!("only sends are immediate"),
+            };
+            let done = Done::Sent(out, count(sent.result));
+            handle(self, sent.tag as usize, Event::Done(done));
+        }
+        let completed = self.ring.completed();
+        for _ in 0..completed {
             let Some(Completion {
                 tag,
                 result,
@@ -354,7 +414,7 @@ impl Ops {
                 memory,
             }) = self.ring.next()
             else {
-                return;
+                break;
             };
             let (key, more) = ((tag >> kind::BITS) as usize, cqueue::more(flags));
             // The usual request's two completions each have a call of their own, which inlining
@@ -374,6 +434,7 @@ impl Ops {
                 self.reap_other(&mut handle, tag, memory, result, more);
             }
         }
+        completed
     }
 
     #[inline(never)]
@@ -453,6 +514,11 @@ impl Ops {
         };
         handle(self, key, event);
     }
+}
+
+#[inline]
+fn length(out: &SendBuffer) -> usize {
+    out.slices().iter().map(|slice| slice.len()).sum()
 }
 
 fn shut_down(socket: BorrowedFd<'_>) -> io::Result<()> {

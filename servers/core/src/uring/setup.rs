@@ -65,6 +65,8 @@ pub(super) fn build(server: &Server, index: usize) -> io::Result<(Ops, Settings)
         multishot_bytes: (multishot_receive && probe::multishot_receive(most)?).then_some(most),
         buffers,
         direct_slots,
+        // A polling thread submits in its own time, so no system call marks the end of a send.
+        immediate_sends: !ring.params().is_setup_sqpoll() && probe::immediate_sends()?,
     };
     let switch = |on| if on { "on" } else { "off" };
     let settings = Settings::default()
@@ -74,6 +76,7 @@ pub(super) fn build(server: &Server, index: usize) -> io::Result<(Ops, Settings)
         )
         .with(Buffers::KEY, switch(buffers))
         .with(Direct::KEY, switch(direct))
+        .with("immediate-sends", switch(features.immediate_sends))
         .with("registered-ring", switch(ring.is_registered()));
     Ok((
         Ops::new(ring, features),
