@@ -1,4 +1,5 @@
-//! The least that an epoll server can do for `/plaintext`: parse, and send fixed bytes.
+//! The least that an epoll server can do for `/plaintext`: parse, and send fixed bytes. It works
+//! in phases, as the `epoll` model does.
 
 use std::mem::MaybeUninit;
 use std::net::TcpListener;
@@ -10,6 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, SocketFlags, accept_with, recv, send};
 
 const LISTENER: u64 = u64::MAX;
+const GROUP: usize = 16;
 
 fn main() -> std::io::Result<()> {
     let listener: TcpListener = bare::listen()?;
@@ -22,29 +24,40 @@ fn main() -> std::io::Result<()> {
         EventFlags::IN,
     )?;
     let mut sockets = slab::Slab::<OwnedFd>::new();
-    let (mut events, mut input) = ([MaybeUninit::uninit(); 1024], [0; 4096]);
+    let (mut events, mut input) = ([MaybeUninit::uninit(); 1024], [0; GROUP * 2048]);
+    let (mut requests, mut replies) = (Vec::new(), Vec::new());
     loop {
         let ready = match epoll::wait(&set, &mut events, None) {
             Err(Errno::INTR) => continue,
             ready => ready?.0,
         };
-        for key in ready.iter().map(|event| { event.data }.u64()) {
-            if key == LISTENER {
-                while let Ok(socket) = accept_with(&listener, SocketFlags::NONBLOCK) {
-                    let key = EventData::new_u64(sockets.vacant_key() as u64);
-                    epoll::add(&set, &socket, key, EventFlags::IN | EventFlags::ET)?;
-                    sockets.insert(socket);
+        for group in ready.chunks(GROUP) {
+            let mut end = 0;
+            for key in group.iter().map(|event| { event.data }.u64()) {
+                if key == LISTENER {
+                    while let Ok(socket) = accept_with(&listener, SocketFlags::NONBLOCK) {
+                        let key = EventData::new_u64(sockets.vacant_key() as u64);
+                        epoll::add(&set, &socket, key, EventFlags::IN | EventFlags::ET)?;
+                        sockets.insert(socket);
+                    }
+                    continue;
                 }
-                continue;
+                let (key, room) = (key as usize, &mut input[end..][..2048]);
+                let count = match recv(&sockets[key], room, RecvFlags::empty()) {
+                    Err(Errno::AGAIN) => continue,
+                    received => received.map_or(0, |(count, _)| count),
+                };
+                requests.push((key, end..end + count));
+                end += count;
             }
-            let socket = &sockets[key as usize];
-            let stays = match recv(socket, &mut input, RecvFlags::empty()) {
-                Ok((count, _)) => bare::reply(&input[..count])
-                    .is_some_and(|reply| send(socket, reply, SendFlags::NOSIGNAL).is_ok()),
-                Err(error) => error == Errno::AGAIN,
-            };
-            if !stays {
-                sockets.remove(key as usize);
+            for (key, range) in requests.drain(..) {
+                replies.push((key, bare::reply(&input[range])));
+            }
+            for (key, reply) in replies.drain(..) {
+                let socket = &sockets[key];
+                if reply.is_none_or(|reply| send(socket, reply, SendFlags::NOSIGNAL).is_err()) {
+                    sockets.remove(key);
+                }
             }
         }
     }

@@ -21,7 +21,8 @@ fn main() -> io::Result<()> {
         .build(4096)?;
     ring.submitter().register_files_sparse(1000)?;
     let mut buffers = Buffers::register(&ring)?;
-    let (submitter, mut submissions, mut completions) = ring.split();
+    let (mut submitter, mut submissions, mut completions) = ring.split();
+    submitter.register_ring_fd()?;
     let mut push = |entry: Option<squeue::Entry>| match entry {
         // SAFETY: an operation refers to no memory but the buffers and the static reply.
         Some(entry) => unsafe { submissions.push(&entry) }.expect("room in the ring"),
@@ -47,6 +48,8 @@ fn main() -> io::Result<()> {
                     }
                     (socket, None) => opcode::Close::new(socket).build(),
                 }
+                // A success posts no completion, and so does not end the next wait.
+                .flags(squeue::Flags::SKIP_SUCCESS)
                 .user_data(IGNORED),
             };
             push(Some(entry));
