@@ -48,7 +48,7 @@ fn ask(generator: &mut Generator, requests: u64) -> Measurement {
             ..Turn::default()
         })
         .unwrap();
-    generator.take().into()
+    generator.take(0).into()
 }
 
 fn turns_share_connections_and_add_up(engine: &str) {
@@ -67,7 +67,7 @@ fn turns_share_connections_and_add_up(engine: &str) {
         ..Turn::default()
     };
     let laps: Vec<_> = (0..21).map(|_| generator.turn(&turn).unwrap()).collect();
-    let tally = generator.take();
+    let tally = generator.take(0);
     assert_eq!(
         tally.requests,
         laps.iter().map(|lap| lap.replies).sum::<u64>()
@@ -81,7 +81,7 @@ fn turns_share_connections_and_add_up(engine: &str) {
     assert!(
         tally.seconds >= 1.05 && tally.cpu_seconds > 0.0 && tally.spin_seconds <= tally.cpu_seconds
     );
-    assert_eq!((generator.take().scheduled, closed.load(SeqCst)), (0, 0));
+    assert_eq!((generator.take(0).scheduled, closed.load(SeqCst)), (0, 0));
     drop(generator);
     wait_until("every connection closes", || closed.load(SeqCst) == 5);
 }
@@ -107,7 +107,9 @@ fn idle_connections_come_from_many_addresses_and_are_counted(engine: &str) {
     };
     let mut generator = connected(spec);
     assert_eq!(mock.requests().len(), 50);
-    wait_until("ten have closed", || generator.take().idle_open == Some(40));
+    wait_until("ten have closed", || {
+        generator.take(0).idle_open == Some(40)
+    });
     assert_eq!(outcomes(&ask(&mut generator, 3)), "3");
     let sources = sources.lock().unwrap();
     assert!(sources.len() == 51 && sources.iter().all(|source| source.starts_with("127.7.")));

@@ -197,7 +197,7 @@ fn a_loss_shows_in_its_own_turn_and_a_drop_in_every_later_one(engine: &str) {
         });
         [(); 3].map(|()| {
             let totals = generator.turn(&turn_of(2)).unwrap();
-            let tally = generator.take();
+            let tally = generator.take(0);
             assert_eq!(
                 (totals.errors, totals.delivery_errors),
                 (0, tally.error_count())
@@ -235,7 +235,7 @@ fn slow_subscribers_are_full_before_the_first_turn(engine: &str) {
     wait_until("three send queues are long", || queues().len() == 3);
     let before = queues();
     assert_eq!(generator.turn(&turn_of(20)).unwrap().delivery_errors, 0);
-    assert_eq!(delivered(&generator.take()), (40, 40));
+    assert_eq!(delivered(&generator.take(0)), (40, 40));
     wait_until("the queues are as long as they were", || queues() == before);
 }
 

@@ -5,8 +5,8 @@ use ioduel_results::{
     ROUNDS_TO_SAMPLE_PLACEMENT, Side, Times, Unit, Verdict, Workload, format,
 };
 
-use crate::estimate::{self, ALPHA};
-use crate::{agreement, controlled, figure};
+use crate::estimate::ALPHA;
+use crate::{agreement, controlled, figure, undisturbed};
 
 /// Every pair of [`pairs`] on every metric of [`metrics`].
 pub fn all(point: PointView<'_>) -> Vec<Comparison> {
@@ -27,6 +27,7 @@ pub fn metrics(workload: &Workload) -> Vec<Metric> {
     ];
     let others = [Metric::Rate, Metric::SloRate, Metric::Cpu]
         .into_iter()
+        .chain(percentiles().map(Metric::undisturbed))
         .chain(percentiles().map(Metric::pooled))
         .chain(percentiles().map(Metric::typical))
         .chain(deliveries.into_iter().filter(|_| workload.subscribers > 0))
@@ -103,8 +104,9 @@ pub fn compare_among(
     b: CellView<'_>,
 ) -> Option<Comparison> {
     let workload = a.point.workload;
-    let ratios = figure::ratios(metric, workload, a.cell, b.cell);
-    let ratio = estimate::paired_ratio(&ratios, alpha(a.point) / choices as f64)?;
+    let measured = undisturbed::comparable(metric, a, b);
+    let alpha = alpha(a.point) / choices as f64;
+    let ratio = figure::ratio(&measured, workload, a.cell, b.cell, alpha)?;
     Some(Comparison {
         controlled: controlled::differ_in_one_thing(workload, a.cell, b.cell),
         ..judge(metric, a, b, ratio, workload.tie_margin(metric))

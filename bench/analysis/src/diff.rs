@@ -6,10 +6,10 @@ use ioduel_results::{
 };
 use serde_json::Value;
 
-use crate::answer::tables::{Scope, share_a_table};
+use crate::answer::tables::{Scope, split};
 use crate::estimate::{self, ALPHA};
 use crate::gate::{self, Decision};
-use crate::{comparison, figure, notes};
+use crate::{comparison, figure, notes, undisturbed};
 
 /// Settings that leave the work of a point as it is, or that the point's key or its plan records.
 /// Any other setting is part of the workload.
@@ -138,7 +138,7 @@ pub fn between(old: &Results, new: &Results, options: &Options) -> Diff {
         summary: summary.into_iter().collect(),
         tables: tables(&points, &changes, options),
         notes: notes::merge(found, &new.points()),
-        sweeps: Vec::new(),
+        ..Answer::default()
     };
     Diff { answer, gate }
 }
@@ -171,14 +171,15 @@ fn change<'a>(
                 ..pair
             },
         };
-    let values = |entry: CellView<'_>| figure::values(metric, entry.point.workload, entry.cell);
+    let measured = &undisturbed::comparable(metric, new, old);
+    let values = |entry: CellView<'_>| figure::values(measured, entry.point.workload, entry.cell);
     let direct = estimate::unpaired_ratio(&values(new), &values(old), alpha)?;
     let control = options.control.as_ref().unwrap_or(&point.workload.baseline);
     let controls =
         (point.cell(control).zip(old.point.cell(control))).filter(|_| new.label() != control);
     let controlled = controls.and_then(|(new_control, old_control)| {
         let ratios = |entry: CellView<'_>, control: CellView<'_>| {
-            figure::ratios(metric, entry.point.workload, entry.cell, control.cell)
+            figure::ratios(measured, entry.point.workload, entry.cell, control.cell)
         };
         let ratio =
             estimate::unpaired_ratio(&ratios(new, new_control), &ratios(old, old_control), alpha)?;
@@ -226,7 +227,7 @@ fn tables(points: &[PointView<'_>], changes: &[Change<'_>], options: &Options) -
                 .cells()
                 .any(|entry| find(point, entry.label()).is_some())
         });
-        for points in points.chunk_by(share_a_table) {
+        for points in split(&points, |_, _| true) {
             let scope = Scope {
                 points,
                 metric,

@@ -12,9 +12,25 @@ const FEWEST_TO_RANK: usize = 6;
 /// From this many values on, the signed-rank statistic is taken to be normally distributed.
 const MANY: usize = 50;
 
+/// How many standard errors a mean's interval reaches. `None` with no degree of freedom.
+pub fn critical_t(freedom: f64, alpha: f64) -> Option<f64> {
+    let student = StudentsT::new(0.0, 1.0, freedom).ok()?;
+    Some(student.inverse_cdf(1.0 - alpha / 2.0))
+}
+
+pub fn mean_and_standard_error(values: &[f64]) -> (f64, f64) {
+    let Mean { mean, variance, .. } = Mean::of(values);
+    (mean, variance.sqrt())
+}
+
+/// The arithmetic mean, with Student's t interval.
+fn mean(values: &[f64], alpha: f64) -> Interval {
+    Mean::of(values).interval(alpha)
+}
+
 /// The geometric mean, with Student's t interval. `None` unless there are values, all above zero.
 pub fn geometric_mean(values: &[f64], alpha: f64) -> Option<Interval> {
-    Some(exponential(Mean::of(&logarithms(values)?).interval(alpha)))
+    Some(exponential(mean(&logarithms(values)?, alpha)))
 }
 
 /// The typical one of the ratios that two entries had, round by round. `None` unless there are
@@ -56,7 +72,7 @@ pub fn hodges_lehmann(values: &[f64], alpha: f64) -> Option<Interval> {
     let median = (ranked(last / 2) + ranked(last.div_ceil(2))) / 2.0;
     let bounds = match signed_rank_cutoff(values.len(), alpha) {
         Some(rank) => Some((ranked(rank), ranked(last - rank))),
-        None => Mean::of(values).interval(alpha).bounds(),
+        None => mean(values, alpha).bounds(),
     };
     Some(Interval::new(median, bounds))
 }
@@ -132,8 +148,8 @@ impl Mean {
     }
 
     fn interval(&self, alpha: f64) -> Interval {
-        let bounds = StudentsT::new(0.0, 1.0, self.freedom).ok().map(|student| {
-            let reach = student.inverse_cdf(1.0 - alpha / 2.0) * self.variance.sqrt();
+        let bounds = critical_t(self.freedom, alpha).map(|factor| {
+            let reach = factor * self.variance.sqrt();
             (self.mean - reach, self.mean + reach)
         });
         Interval::new(self.mean, bounds)

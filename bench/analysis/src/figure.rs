@@ -1,11 +1,14 @@
 //! Reads a metric off a cell's rounds.
 
-use ioduel_results::{Cell, Histogram, Histograms, Metric, Problem, Round, Tally, Times, Workload};
+use ioduel_results::{
+    Cell, Histogram, Histograms, Interval, Metric, Percentile, Problem, Round, Tally, Times,
+    Workload,
+};
+
+use crate::{estimate, tail};
 
 /// The samples that must lie beyond a percentile, in the average round, for it to be judged.
-const TAIL_SAMPLES: f64 = 80.0;
-/// The same for a typical percentile. They make seven windows.
-const TYPICAL_TAIL_SAMPLES: f64 = 5.0;
+const TAIL_SAMPLES: f64 = 5.0;
 
 pub fn tallies(cell: &Cell) -> impl Iterator<Item = &Tally> + Clone {
     cell.rounds.iter().map(|round| &round.measurement.tally)
@@ -39,7 +42,8 @@ pub fn pooled(cell: &Cell, of: impl Fn(&Histograms) -> Option<&Histogram>) -> Hi
 pub fn histogram<'a>(times: &Times, all: &'a Histograms) -> Option<&'a Histogram> {
     match times {
         Times::Connect => Some(&all.connect),
-        // A request of a mix may have one of these two names, and then keeps it.
+        // A request of a mix may have one of these three names, and then keeps it.
+        Times::Undisturbed => all.groups.get("undisturbed").or(Some(&all.undisturbed)),
         Times::Handshake => all.groups.get("handshake").or(Some(&all.handshake)),
         Times::Delivery => all.groups.get("delivery").or(Some(&all.delivery)),
         Times::FirstByte => Some(&all.first_byte),
@@ -122,19 +126,45 @@ pub fn ratios(metric: &Metric, workload: &Workload, a: &Cell, b: &Cell) -> Vec<f
     ours.into_iter().filter_map(ratio).collect()
 }
 
+/// `a` over `b` in the rounds that both finished, with an interval that misses with chance `alpha`.
+pub fn ratio(
+    metric: &Metric,
+    workload: &Workload,
+    a: &Cell,
+    b: &Cell,
+    alpha: f64,
+) -> Option<Interval> {
+    let (times, at) = match metric {
+        Metric::Latency(times, at) if *at >= Percentile::P99 && *times != Times::Typical => {
+            (times, at)
+        }
+        _ => return estimate::paired_ratio(&ratios(metric, workload, a, b), alpha),
+    };
+    let rounds = a.rounds.iter().filter_map(|ours| {
+        let index = (b.rounds).binary_search_by_key(&ours.round, |theirs| theirs.round);
+        let [ours, theirs] = [ours, &b.rounds[index.ok()?]]
+            .map(|round| histogram(times, &round.measurement.tally.histograms));
+        Some([ours?, theirs?])
+    });
+    let rounds: Vec<_> = rounds.collect();
+    tail::ratio(&rounds, at.quantile(), asked_wait(times, workload)?, alpha)
+}
+
 /// For a percentile: how many samples the average round needs for it to be judged.
 pub fn samples_needed(metric: &Metric) -> Option<f64> {
-    let beyond = match metric {
-        Metric::Latency(Times::Typical, _) => TYPICAL_TAIL_SAMPLES,
-        _ => TAIL_SAMPLES,
-    };
-    Some((beyond / (1.0 - metric.percentile()?.quantile())).round())
+    Some((TAIL_SAMPLES / (1.0 - metric.percentile()?.quantile())).round())
 }
 
 /// Whether the metric is a percentile for which the cell's average round has too few samples.
 pub fn lacks_samples(metric: &Metric, cell: &Cell) -> bool {
     let (Metric::Latency(times, _), Some(needed)) = (metric, samples_needed(metric)) else {
         return false;
+    };
+    // The rounds are sized for all their requests, since nobody knows how many turns will be disturbed.
+    let times = if *times == Times::Undisturbed {
+        &Times::All
+    } else {
+        times
     };
     let histograms = tallies(cell).filter_map(|tally| histogram(times, &tally.histograms));
     let samples: f64 = histograms.map(|times| times.len() as f64).sum();

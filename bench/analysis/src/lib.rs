@@ -2,7 +2,7 @@
 //! [`Analysis`]. The stopping rule, the gate and every report read that analysis.
 //!
 //! `figure` reads a metric off the rounds, and `summary` sums up one cell. `comparison` judges a
-//! pair of cells, with the intervals of `estimate`. `answer` arranges the comparisons as tables,
+//! pair of cells, with the intervals of `estimate` and `tail`. `answer` arranges the comparisons as tables,
 //! and `notes` collects what went wrong.
 
 #![cfg(target_os = "linux")]
@@ -19,10 +19,11 @@ pub mod figure;
 mod gate;
 mod mirror;
 mod notes;
-mod pauses;
 mod stalls;
 pub mod stopping;
 mod summary;
+mod tail;
+mod undisturbed;
 
 use std::path::Path;
 
@@ -31,7 +32,7 @@ use ioduel_results::{
 };
 use ioduel_sys::units::Usage;
 
-pub use pauses::holds_target;
+pub use undisturbed::holds_target;
 
 pub fn analyse(plan: &Plan, measurements: &Measurements) -> Analysis {
     let points = (0..plan.points.len()).map(|id| analyse_point(plan, measurements, id));
@@ -53,24 +54,37 @@ pub fn results(plan: Plan, measurements: Measurements) -> Results {
     }
 }
 
-/// Gives the same analysis as [`analyse`], but sooner, where only one point has new measurements.
-pub fn update(results: &mut Results, changed: PointId) {
+/// Gives the same analysis as [`analyse`], but sooner, where only some points have new measurements.
+pub fn update(results: &mut Results, changed: &[PointId]) {
     let (plan, measurements) = (&results.plan, &results.measurements);
     let mut points = std::mem::take(&mut results.analysis.points);
-    points[changed] = analyse_point(plan, measurements, changed);
+    for &id in changed {
+        points[id] = analyse_point(plan, measurements, id);
+    }
     results.analysis = conclude(plan, measurements, points);
 }
 
 fn analyse_point(plan: &Plan, measurements: &Measurements, id: PointId) -> PointAnalysis {
-    let workload = &plan.points[id];
+    let (workload, record) = (&plan.points[id], &measurements.points[id]);
+    let summaries = (record.cells.iter()).map(|cell| summary::of(workload, record, cell));
     let mut analysis = PointAnalysis {
-        summaries: summary::of_point(workload, &measurements.points[id]),
+        summaries: summaries.collect(),
         ..PointAnalysis::default()
     };
-    if !workload.probe {
-        let point = PointView::new(plan, measurements, &analysis, id);
-        (analysis.comparisons, analysis.mirror) = (comparison::all(point), mirror::split(point));
+    if workload.probe {
+        return analysis;
     }
+    // Each step reads what the earlier ones found.
+    analysis.undisturbed_share =
+        undisturbed::share_at(PointView::new(plan, measurements, &analysis, id));
+    let point = PointView::new(plan, measurements, &analysis, id);
+    let readings: Vec<_> = point.cells().map(summary::readings).collect();
+    analysis.floor_us = undisturbed::floor(point);
+    for (summary, readings) in analysis.summaries.iter_mut().zip(readings) {
+        summary.readings = readings;
+    }
+    let point = PointView::new(plan, measurements, &analysis, id);
+    (analysis.comparisons, analysis.mirror) = (comparison::all(point), mirror::split(point));
     analysis
 }
 

@@ -50,6 +50,12 @@ pub fn fault(entry: CellView<'_>) -> Option<Problem> {
     }
 }
 
+/// Whether the entry's only errors are the requests that it was too far behind to be sent.
+fn is_only_overloaded(entry: CellView<'_>) -> bool {
+    let summary = entry.summary;
+    entry.is_overloaded() && summary.faults.len() == 1 && summary.errors.contains_key("unsent")
+}
+
 fn of_cell(plan: &Plan, measurements: &Measurements, entry: CellView<'_>) -> Vec<Option<Problem>> {
     let (point, cell, summary) = (entry.point, entry.cell, entry.summary);
     let baseline =
@@ -73,7 +79,7 @@ fn of_cell(plan: &Plan, measurements: &Measurements, entry: CellView<'_>) -> Vec
             .is_some_and(|open| open < point.workload.idle)
     });
     vec![
-        fault(entry),
+        fault(entry).filter(|_| !is_only_overloaded(entry)),
         cell.unavailable.clone().map(Problem::Unavailable),
         cell.limit_reached.clone().map(Problem::LimitReached),
         summary.contention.map(Problem::Disturbed),
@@ -84,7 +90,6 @@ fn of_cell(plan: &Plan, measurements: &Measurements, entry: CellView<'_>) -> Vec
             .find(|status| (300..400).contains(status))
             .map(Problem::Redirected),
         reconnects(entry),
-        summary.pauses.map(Problem::Pauses),
         misses_target(entry),
         cell.costs_unknown.clone().map(Problem::CostsUnknown),
         is_unmirrored.then_some(Problem::NotMirrored),
@@ -97,7 +102,6 @@ fn of_cell(plan: &Plan, measurements: &Measurements, entry: CellView<'_>) -> Vec
         closed_idle.then_some(Problem::ClosedIdleConnections),
         (cell.rounds.iter().any(|round| round.server.paused))
             .then_some(Problem::PausedBetweenTurns),
-        summary.machine_tail.map(Problem::StallsInTail),
     ]
 }
 
@@ -106,7 +110,7 @@ fn of_point(
     measurements: &Measurements,
     point: PointView<'_>,
     metrics: &[&Metric],
-) -> [Option<Problem>; 6] {
+) -> [Option<Problem>; 7] {
     let (workload, record) = (point.workload, point.record);
     let shows_time = metrics.iter().any(|metric| match metric {
         Metric::Latency(Times::Late, _) => false,
@@ -119,9 +123,14 @@ fn of_point(
         Metric::Latency(..) | Metric::SloRate => true,
         _ => false,
     });
+    // Elsewhere, the title of the table of percentiles says that they are of all turns.
+    let is_pooled = point.analysis.undisturbed_share.is_none()
+        && point.measured().iter().any(|entry| !entry.is_overloaded())
+        && (metrics.iter()).any(|metric| matches!(metric, Metric::Latency(Times::Undisturbed, _)));
     let shows_more_than_cpu = metrics.iter().any(|metric| !metric.is_cpu_time());
     [
         record.skipped.clone().map(Problem::Skipped),
+        is_pooled.then_some(Problem::TooFewUndisturbed),
         shows_time.then(|| waiting(measurements, point)).flatten(),
         (shows_more_than_cpu && workload.upstream_shares_load_cores())
             .then_some(Problem::SharedUpstreamCore),
@@ -281,13 +290,14 @@ fn misses_target(entry: CellView<'_>) -> Option<Problem> {
     let limit = slo.limit.0.as_secs_f64() * 1e6;
     let whole = summary.latency_us.at(slo.percentile)?;
     let misses = summary
+        .readings
         .distributions
         .iter()
         .filter_map(|(times, percentiles)| {
             let (Times::Request(name), Some(own)) = (times, percentiles.at(slo.percentile)) else {
                 return None;
             };
-            // The search forgives the machine's stalls, which make every kind of request late alike.
+            // The search leaves out the machine's stalls, which make every kind of request late alike.
             let stands_out = whole <= limit || own > 2.0 * whole || percentiles.p50? > limit;
             let time = format::value(own, Unit::Micros);
             (own > limit && stands_out)

@@ -3,28 +3,21 @@
 use std::collections::BTreeMap;
 
 use ioduel_results::{
-    Cell, Costs, Family, Interval, Limit, Metric, Percentile, Percentiles, PointRecord,
-    ResourceUsage, Round, Summary, Times, Workload, format, is_refusal,
+    Cell, CellView, Costs, Family, Interval, Limit, Metric, Percentile, Percentiles, PointRecord,
+    Readings, ResourceUsage, Round, Summary, Times, Workload, format, is_refusal,
 };
 
 use crate::bottleneck::{self, Utilisation};
 use crate::estimate::{ALPHA, geometric_mean};
 use crate::figure::{self, tallies, total};
-use crate::{comparison, pauses, stalls};
+use crate::{comparison, stalls, undisturbed};
 
 /// The fewest clock ticks by which CPU time is split into user and kernel time. With fewer, the
 /// split can be off by over a tenth of the total.
 const FEWEST_TICKS: f64 = 100.0;
 
-/// A summary of each of the point's cells.
-pub fn of_point(workload: &Workload, record: &PointRecord) -> Vec<Summary> {
-    let summaries = record.cells.iter().map(|cell| of(workload, record, cell));
-    let mut summaries: Vec<_> = summaries.collect();
-    pauses::attribute(workload, &record.cells, &mut summaries);
-    summaries
-}
-
-fn of(workload: &Workload, record: &PointRecord, cell: &Cell) -> Summary {
+/// All of a summary but its readings, which depend on the other entries too.
+pub fn of(workload: &Workload, record: &PointRecord, cell: &Cell) -> Summary {
     let mean = |metric| geometric_mean(&figure::values(&metric, workload, cell), ALPHA);
     let busy = Utilisation::of(workload, cell);
     let bottleneck = busy.and_then(|busy| bottleneck::find(workload, record, cell, busy));
@@ -33,7 +26,7 @@ fn of(workload: &Workload, record: &PointRecord, cell: &Cell) -> Summary {
     let mut refusals = sum(tallies(cell).map(|tally| &tally.statuses));
     refusals.retain(|status, _| is_refusal(status));
     let cpu = mean(Metric::Cpu);
-    let mut summary = Summary {
+    Summary {
         rate: mean(Metric::Rate),
         cpu_us_per_request: cpu,
         slo_rate: mean(Metric::SloRate),
@@ -47,33 +40,40 @@ fn of(workload: &Workload, record: &PointRecord, cell: &Cell) -> Summary {
         faults: faults(workload, cell, &errors, &refusals),
         errors,
         refusals: (refusals.values()).fold(0, |sum, &count| sum.saturating_add(count)),
-        distributions: distributions(workload, cell),
+        latency_us: figure::pooled(cell, |all| Some(&all.latency)).percentiles(),
+        undisturbed_us: figure::pooled(cell, |all| Some(&all.undisturbed)).percentiles(),
+        undisturbed_share: undisturbed::share([cell]),
+        typical_us: typical(workload, cell),
         send_delay_us: figure::pooled(cell, |all| Some(&all.lateness)).percentiles(),
         usage: usage(cell, cpu.map(|cpu| cpu.value)).unwrap_or_default(),
         replies_per_second: (tallies(cell).flat_map(|tally| &tally.replies_per_second))
             .copied()
             .collect(),
         ..Summary::default()
-    };
-    let percentiles = |times| summary.distribution(&times).cloned().unwrap_or_default();
-    (summary.latency_us, summary.typical_us) =
-        (percentiles(Times::All), percentiles(Times::Typical));
+    }
+}
+
+pub fn readings(entry: CellView<'_>) -> Readings {
+    let (workload, distributions) = (entry.point.workload, distributions(entry));
     let metrics = comparison::metrics(workload).into_iter();
     let metrics = metrics
         .chain([Metric::Rate, Metric::Cpu])
         .chain(workload.show.clone());
-    summary.figures = (format::distinct(metrics).into_iter())
-        .filter_map(|metric| {
-            let figure = match &metric {
-                Metric::Latency(times, at) => {
-                    Interval::new(summary.distribution(times)?.at(*at)?, None)
-                }
-                _ => mean_of_rounds(&metric, workload, cell)?,
-            };
-            Some((metric, figure))
-        })
-        .collect();
-    summary
+    let figures = format::distinct(metrics).into_iter().filter_map(|metric| {
+        let figure = match &metric {
+            Metric::Latency(times, at) => {
+                let (_, percentiles) = distributions.iter().find(|(own, _)| own == times)?;
+                Interval::new(percentiles.at(*at)?, None)
+            }
+            _ => mean_of_rounds(&metric, workload, entry.cell)?,
+        };
+        Some((metric, figure))
+    });
+    Readings {
+        figures: figures.collect(),
+        distributions,
+        at_floor: undisturbed::at_floor(entry),
+    }
 }
 
 /// The geometric mean of the rounds, or the arithmetic mean where some of them are zero.
@@ -84,45 +84,49 @@ fn mean_of_rounds(metric: &Metric, workload: &Workload, cell: &Cell) -> Option<I
 }
 
 /// The percentiles of all rounds together, for each kind of time that has samples.
-fn distributions(workload: &Workload, cell: &Cell) -> Vec<(Times, Percentiles)> {
-    use Times::{All, Connect, Delivery, FirstByte, Handshake, Late, Typical};
+fn distributions(entry: CellView<'_>) -> Vec<(Times, Percentiles)> {
+    use Times::{All, Connect, Delivery, FirstByte, Handshake, Late, Typical, Undisturbed};
+    let (workload, cell, summary) = (entry.point.workload, entry.cell, entry.summary);
     let requests = tallies(cell).flat_map(|tally| tally.histograms.groups.keys());
+    let requests = format::distinct(requests).into_iter().cloned();
     let asked = workload.show.iter().chain([&workload.metric]);
-    let kinds = [All, Typical, Connect, Handshake, FirstByte, Delivery, Late]
-        .into_iter()
-        .chain(
-            format::distinct(requests)
-                .into_iter()
-                .cloned()
-                .map(Times::Request),
-        )
-        .chain(asked.filter_map(|metric| match metric {
-            Metric::Latency(times, _) => Some(times.clone()),
-            _ => None,
-        }));
-    let percentiles = |times: &Times| {
-        if *times != Typical {
+    let asked = asked.filter_map(|metric| match metric {
+        Metric::Latency(times, _) => Some(times.clone()),
+        _ => None,
+    });
+    let kinds = (workload.open_loop.then_some(Undisturbed).into_iter())
+        .chain([All, Typical, Connect, Handshake, FirstByte, Delivery, Late])
+        .chain(requests.map(Times::Request))
+        .chain(asked);
+    let percentiles = |times: &Times| match times {
+        Undisturbed if undisturbed::is_pooled(entry) => Some(summary.latency_us.clone()),
+        All => Some(summary.latency_us.clone()),
+        Typical => Some(summary.typical_us.clone()),
+        _ => {
             let wait = figure::asked_wait(times, workload)?;
             let pooled = figure::pooled(cell, |all| figure::histogram(times, all));
-            return Some(pooled.percentiles().minus(wait));
+            Some(pooled.percentiles().minus(wait))
         }
-        let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(Metric::typical).map(|metric| {
-            let mean = mean_of_rounds(&metric, workload, cell)?;
-            (!figure::lacks_samples(&metric, cell)).then_some(mean.value)
-        });
-        Some(Percentiles {
-            p50,
-            p90,
-            p99,
-            p99_9,
-            p99_99,
-            ..Percentiles::default()
-        })
     };
     (format::distinct(kinds).into_iter())
         .filter_map(|times| Some((times.clone(), percentiles(&times)?)))
         .filter(|(_, percentiles)| percentiles.p50.is_some())
         .collect()
+}
+
+fn typical(workload: &Workload, cell: &Cell) -> Percentiles {
+    let [p50, p90, p99, p99_9, p99_99] = Percentile::ALL.map(Metric::typical).map(|metric| {
+        let mean = mean_of_rounds(&metric, workload, cell)?;
+        (!figure::lacks_samples(&metric, cell)).then_some(mean.value)
+    });
+    Percentiles {
+        p50,
+        p90,
+        p99,
+        p99_9,
+        p99_99,
+        ..Percentiles::default()
+    }
 }
 
 fn usage(cell: &Cell, cpu_us: Option<f64>) -> Option<ResourceUsage> {

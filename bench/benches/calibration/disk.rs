@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::run::{compare, cpus, items, median, number};
 use crate::support;
 
-/// CPU per uncached read of 4 KiB, 32 at a time: a ring's and a pool's, each over fio's.
+/// CPU per uncached read of 4 KiB, 32 at a time: with io_uring, Linux AIO and a thread pool,
+/// each over fio's with the same interface.
 pub fn fio() {
     if support::program("fio").is_none() {
         return println!("  left out: fio is not installed");
@@ -22,6 +23,7 @@ pub fn fio() {
     let path = file.path().to_str().expect("a plain path");
     for (model, engine) in [
         ("uring", "--ioengine=io_uring --iodepth=32"),
+        ("epoll:reads=aio", "--ioengine=libaio --iodepth=32"),
         ("epoll", "--ioengine=psync --numjobs=32"),
     ] {
         let pairs = Vec::from_iter((0..7).map(|_| (ours(model), theirs(path, engine))));

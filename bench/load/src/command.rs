@@ -93,10 +93,10 @@ pub fn run(args: Args) -> Result<()> {
             ..turn.clone()
         };
         progress::show_during("warming up", &turn, &replies, || generator.turn(&turn))?;
-        generator.take();
+        generator.take(0);
     }
     let totals = progress::show_during("measuring", &turn, &replies, || generator.turn(&turn))?;
-    let (engine, measurement) = (generator.engine(), &Measurement::from(generator.take()));
+    let (engine, measurement) = (generator.engine(), &Measurement::from(generator.take(0)));
     drop(generator);
 
     let json = serde_json::to_string_pretty(&Output {

@@ -38,7 +38,10 @@ impl Dialer {
             source_block: spec.source_block.filter(|_| loopback),
             made: 0,
             no_delay: !spec.connects_per_request()
-                || spec.mix.iter().any(|request| !request.body.is_empty()),
+                || spec
+                    .mixes()
+                    .flatten()
+                    .any(|request| !request.body.is_empty()),
         }
     }
 

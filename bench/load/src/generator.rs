@@ -1,5 +1,6 @@
 //! The generator's threads, driven from outside as one.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Sender};
@@ -33,8 +34,8 @@ pub struct Generator {
     script: Arc<Script>,
     engine: Engine,
     clock: Clock,
-    /// The length of all turns since the last take.
-    measured: Nanos,
+    /// For each tally, the length of its scored turns since it was last taken.
+    measured: HashMap<usize, Nanos>,
     jobs: Vec<Sender<Job>>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -67,7 +68,7 @@ impl Generator {
             script: script.clone(),
             engine,
             clock,
-            measured: 0,
+            measured: HashMap::new(),
             jobs: Vec::new(),
             threads: Vec::new(),
         };
@@ -142,6 +143,7 @@ impl Generator {
     /// Runs one turn, and returns when each of its requests has a reply or an error.
     pub fn turn(&mut self, turn: &Turn) -> Result<Totals> {
         turn.check()?;
+        ensure!(turn.mix < self.script.mixes.len(), "there is no such mix");
         (self.script.publishing.publishers).store(self.spec.threads, Ordering::Release);
         let together = turn.rate.is_some() && self.spec.threads > 1;
         let start = if together {
@@ -150,8 +152,9 @@ impl Generator {
             0
         };
         let even_rate = turn.rate.filter(|_| turn.arrivals == Arrivals::Uniform);
-        let is_scored = !turn.unscored;
-        let (turn, measured, early_end) = (turn.clone(), self.measured, EarlyEnd::new());
+        let (is_scored, tally) = (!turn.unscored, turn.tally);
+        let measured = self.measured.get(&tally).copied().unwrap_or(0);
+        let (turn, early_end) = (turn.clone(), EarlyEnd::new());
         let mut total = Totals::default();
         for part in
             self.on_each_thread(move |thread| Ok(thread.turn(&turn, start, measured, early_end)?))?
@@ -165,23 +168,33 @@ impl Generator {
                 .max((total.replies + total.errors) as f64 / rate);
         }
         if is_scored {
-            self.measured += (total.seconds * SECOND as f64).round() as Nanos;
+            let length = (total.seconds * SECOND as f64).round() as Nanos;
+            self.measured.insert(tally, measured + length);
         }
         Ok(total)
     }
 
-    /// Everything counted since the last take.
+    /// Marks the latest turn as one that the machine did not disturb.
+    pub fn keep_as_undisturbed(&mut self) -> Result<()> {
+        let keep = |thread: &mut LoadThread| {
+            thread.client.keep_as_undisturbed();
+            Ok(())
+        };
+        self.on_each_thread(keep).map(drop)
+    }
+
+    /// Everything that has been counted in one tally since it was last taken.
     ///
     /// # Panics
     /// If a load thread has panicked: its counts are lost.
-    pub fn take(&mut self) -> Tally {
-        let parts = self.on_each_thread(|thread| Ok(thread.take()));
+    pub fn take(&mut self, tally: usize) -> Tally {
+        let parts = self.on_each_thread(move |thread| Ok(thread.take(tally)));
+        let measured = self.measured.remove(&tally).unwrap_or(0);
         let mut tally = Tally::default();
         parts
             .expect("taking a tally")
             .iter()
             .for_each(|part| tally.merge(part));
-        let measured = std::mem::take(&mut self.measured);
         tally.seconds = measured as f64 / SECOND as f64;
         tally
             .replies_per_second

@@ -16,7 +16,6 @@ mod engine;
 mod fetch;
 mod flags;
 mod generator;
-mod holdups;
 mod load_thread;
 mod opening;
 mod progress;

@@ -16,7 +16,7 @@ use rustix::thread::{CpuSet, sched_setaffinity, set_current_timer_slack};
 use rustix::time::{ClockId, clock_gettime};
 use socket2::Socket;
 
-use super::client::Client;
+use super::client::{Account, Client};
 use super::dial::{self, Dialer};
 use super::engine::{self, Clock, IoEngine};
 use super::progress::ReplyReporter;
@@ -55,14 +55,6 @@ pub struct LoadThread {
     pub share: Share,
     script: Arc<Script>,
     task_clock: Option<TaskClock>,
-    /// The thread's CPU time since the last tally.
-    cpu: Nanos,
-    /// The part of `cpu` spent spinning.
-    spun: Nanos,
-    /// The time that passed while the thread should have run and did not.
-    stalled: Nanos,
-    /// The time spent in a run queue, if the kernel reports it.
-    queued: Option<Nanos>,
 }
 
 impl LoadThread {
@@ -102,10 +94,6 @@ impl LoadThread {
             dialer,
             clock,
             task_clock: TaskClock::open(0),
-            cpu: 0,
-            spun: 0,
-            stalled: 0,
-            queued: None,
         })
     }
 
@@ -117,14 +105,13 @@ impl LoadThread {
         measured: Nanos,
         early_end: EarlyEnd,
     ) -> io::Result<Totals> {
-        if !turn.unscored {
-            return self.run(turn, start, measured, early_end);
-        }
-        let spent = (self.cpu, self.spun, self.stalled, self.queued);
-        self.client.swap_records();
+        let account = |unscored| Account {
+            tally: turn.tally,
+            unscored,
+        };
+        self.client.count_in(account(turn.unscored), turn.mix);
         let totals = self.run(turn, start, measured, early_end);
-        self.client.swap_records();
-        (self.cpu, self.spun, self.stalled, self.queued) = spent;
+        self.client.count_in(account(false), turn.mix);
         totals
     }
 
@@ -137,7 +124,7 @@ impl LoadThread {
     ) -> io::Result<Totals> {
         self.settle()?;
         let queued_before = run_queue_time();
-        let (cpu_before, stalled_before, mut spun) = (self.cpu_time(), self.stalled, 0);
+        let (cpu_before, mut stalled, mut spun) = (self.cpu_time(), 0, 0);
         let mut now = self.clock.now();
         let mut last_work = now;
         self.client.begin(turn, start.max(now), measured);
@@ -182,10 +169,7 @@ impl LoadThread {
             if turn.rate.is_some() {
                 let work = (1 + started + self.client.replies() - replies) * PASS_ALLOWANCE;
                 let expected = wake.max(before).saturating_add(work);
-                if now > expected {
-                    self.stalled += now - expected;
-                    self.client.holdups.stalled(expected..now);
-                }
+                stalled += now.saturating_sub(expected);
             }
             if worked || started > 0 {
                 last_work = now;
@@ -197,16 +181,18 @@ impl LoadThread {
             self.await_events()?;
         }
         let cpu = self.cpu_time() - cpu_before;
-        self.cpu += cpu;
-        self.client.holdups.end_turn();
+        let seconds = |time: Nanos| time as f64 / SECOND as f64;
+        let tally = &mut self.client.recorder.tally;
+        tally.cpu_seconds += seconds(cpu);
+        tally.spin_seconds += seconds(spun.min(cpu));
+        tally.stalled_seconds += seconds(stalled);
         if let Some((after, before)) = run_queue_time().zip(queued_before) {
-            *self.queued.get_or_insert(0) += after.saturating_sub(before);
+            *tally.run_queue_seconds.get_or_insert(0.0) += seconds(after.saturating_sub(before));
         }
-        self.spun += spun.min(cpu);
         self.settle()?;
         let delivery_errors = self.client.take_delivery_errors();
         Ok(Totals {
-            stalled_seconds: (self.stalled - stalled_before) as f64 / SECOND as f64,
+            stalled_seconds: seconds(stalled),
             delivery_errors,
             ..totals
         })
@@ -233,15 +219,8 @@ impl LoadThread {
         }
     }
 
-    pub fn take(&mut self) -> Tally {
-        let mut tally = self.client.take();
-        tally.cpu_seconds = mem::take(&mut self.cpu) as f64 / SECOND as f64;
-        tally.spin_seconds = mem::take(&mut self.spun) as f64 / SECOND as f64;
-        tally.stalled_seconds = mem::take(&mut self.stalled) as f64 / SECOND as f64;
-        tally.run_queue_seconds = self
-            .queued
-            .take()
-            .map(|queued| queued as f64 / SECOND as f64);
+    pub fn take(&mut self, tally: usize) -> Tally {
+        let mut tally = self.client.take(tally);
         if self.spec.idle > 0 {
             let closed = dial::ready(&self.idle, PollFlags::RDHUP, Duration::ZERO).ok();
             tally.idle_open =

@@ -6,6 +6,7 @@ use std::io;
 use ioduel_results::{Histogram, Tally};
 
 use super::reply::{CompleteReply, Fault};
+use super::windows::Windows;
 use super::{Nanos, SECOND};
 
 /// Why a request got no reply, or what went wrong with a subscriber.
@@ -57,25 +58,31 @@ pub struct Recorder {
     /// The counts so far, except for the maps by status, error and group, which `finish` fills in.
     pub tally: Tally,
     pub failed: u64,
+    pub windows: Windows,
     statuses: Vec<u64>,
     errors: BTreeMap<Failure, u64>,
     /// A latency histogram for each group of requests. It is empty unless there are several groups.
     groups: Vec<(String, Histogram)>,
 }
 
-impl Recorder {
-    pub fn new(groups: &[String]) -> Recorder {
-        let groups = if groups.len() > 1 { groups } else { &[] };
+impl Default for Recorder {
+    fn default() -> Recorder {
         Recorder {
             tally: Tally::default(),
             failed: 0,
+            windows: Windows::default(),
             statuses: vec![0; 1000],
             errors: BTreeMap::new(),
-            groups: groups
-                .iter()
-                .map(|name| (name.clone(), Histogram::default()))
-                .collect(),
+            groups: Vec::new(),
         }
+    }
+}
+
+impl Recorder {
+    pub fn set_groups(&mut self, names: &[String]) {
+        let names = if names.len() > 1 { names } else { &[] };
+        let group = |name: &String| (name.clone(), Histogram::default());
+        self.groups = names.iter().map(group).collect();
     }
 
     /// Counts a reply that came `at` this much measured time.
@@ -121,6 +128,7 @@ impl Recorder {
         tally.errors = errors
             .map(|(kind, count)| (kind.0.to_owned(), count))
             .collect();
+        tally.histograms.windows = self.windows.finish();
         tally.histograms.groups = self.groups.into_iter().collect();
         tally
     }

@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicU64;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::Spec;
 use super::publishing::{BLANK, Publishing};
+use super::{Request, Spec};
 
 /// Copies of one request stop at this size; a deeper pipeline takes several sends.
 const MAX_BATCH: usize = 256 << 10;
@@ -17,14 +17,21 @@ const MAX_BATCH: usize = 256 << 10;
 /// Every request of a run, encoded in advance, so that sending one only takes a range of bytes.
 pub struct Script {
     pub bytes: Vec<u8>,
-    /// Two entries for each request of the mix: as given, and as the last of a connection.
+    /// Two entries for each request of each mix: as given, and as the last of a connection.
     pub lines: Vec<EncodedRequest>,
-    pub groups: Vec<String>,
+    pub mixes: Vec<Mix>,
     /// The request for `/events`.
     pub subscription: Range<usize>,
     pub publishing: Publishing,
     /// About how many replies have come, over all threads, for a progress bar.
     pub live_replies: Arc<AtomicU64>,
+}
+
+/// The requests among which a turn draws.
+pub struct Mix {
+    /// The names of its groups of requests, sorted.
+    pub groups: Vec<String>,
+    first_line: usize,
     /// Running totals of the weights.
     shares: Vec<f64>,
 }
@@ -36,6 +43,7 @@ pub struct EncodedRequest {
     start: usize,
     length: usize,
     pub copies: usize,
+    /// An index into its mix's `groups`.
     pub group: usize,
     pub is_head: bool,
     pub idempotent: bool,
@@ -60,19 +68,27 @@ impl Script {
             live_replies: Arc::default(),
             bytes: subscription,
             lines: Vec::new(),
-            groups: spec
-                .mix
+            mixes: Vec::new(),
+        };
+        for requests in spec.mixes() {
+            script.add_mix(spec, requests);
+        }
+        script
+    }
+
+    fn add_mix(&mut self, spec: &Spec, requests: &[Request]) {
+        let mut mix = Mix {
+            groups: requests
                 .iter()
                 .map(|request| request.group.clone())
                 .collect(),
+            first_line: self.lines.len(),
             shares: Vec::new(),
         };
-        script.groups.sort();
-        script.groups.dedup();
-        for request in &spec.mix {
-            let group = script
-                .groups
-                .partition_point(|group| *group < request.group);
+        mix.groups.sort();
+        mix.groups.dedup();
+        for request in requests {
+            let group = mix.groups.partition_point(|group| *group < request.group);
             let is_stamped = spec.subscribers > 0 && request.publishes();
             let mut request = Cow::Borrowed(request);
             if is_stamped {
@@ -81,7 +97,7 @@ impl Script {
             let mut write = |last: bool| {
                 let text = request.encode(&spec.host, last);
                 let line = EncodedRequest {
-                    start: script.bytes.len(),
+                    start: self.bytes.len(),
                     length: text.len(),
                     copies: (MAX_BATCH / text.len())
                         .clamp(1, if is_stamped { 1 } else { spec.pipeline }),
@@ -94,7 +110,7 @@ impl Script {
                     closes: last || request.closes(),
                     expect_length: request.expect_length.clone().filter(|_| !spec.connect_only),
                 };
-                (0..line.copies).for_each(|_| script.bytes.extend(&text));
+                (0..line.copies).for_each(|_| self.bytes.extend(&text));
                 line
             };
             let plain = write(false);
@@ -102,15 +118,16 @@ impl Script {
                 Some(_) => write(true),
                 None => plain.clone(),
             };
-            script.lines.extend([plain, last]);
-            script
-                .shares
-                .push(script.shares.last().unwrap_or(&0.0) + request.weight);
+            self.lines.extend([plain, last]);
+            mix.shares
+                .push(mix.shares.last().unwrap_or(&0.0) + request.weight);
         }
-        script
+        self.mixes.push(mix);
     }
+}
 
-    /// Draws a request by weight, and gives its index in `lines`.
+impl Mix {
+    /// Draws a request by weight, and gives its index in the script's `lines`.
     #[inline]
     pub fn pick(&self, random: &mut Xoshiro256PlusPlus, last: bool) -> usize {
         let request = match self.shares.as_slice() {
@@ -120,6 +137,6 @@ impl Script {
                 shares.partition_point(|&share| share <= draw)
             }
         };
-        2 * request + usize::from(last)
+        self.first_line + 2 * request + usize::from(last)
     }
 }

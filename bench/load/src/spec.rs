@@ -28,6 +28,8 @@ pub struct Spec {
     /// What the TLS handshakes offer, and whom they trust; `None` is plain HTTP.
     pub tls: Option<Offer>,
     pub mix: Vec<Request>,
+    /// Further mixes, which a turn can send on the same connections in place of `mix`.
+    pub other_mixes: Vec<Vec<Request>>,
     pub connections: usize,
     /// How many of those carry nine tenths of the requests in open loop; 0 if all carry alike.
     pub hot_connections: usize,
@@ -72,6 +74,10 @@ pub struct Turn {
     pub enough: Option<Duration>,
     /// Whether the turn's requests and time stay out of the results. Its errors are still kept.
     pub unscored: bool,
+    /// The requests to send, as an index into [`Spec::mixes`].
+    pub mix: usize,
+    /// The tally that the turn is counted in. Turns of different workloads can thus alternate.
+    pub tally: usize,
 }
 
 impl Spec {
@@ -94,6 +100,7 @@ impl Spec {
             host: host.to_owned(),
             tls: None,
             mix,
+            other_mixes: Vec::new(),
             connections,
             // If all connections are hot, none stands out.
             hot_connections: Some(count(flags.hot_connections, 0))
@@ -175,14 +182,19 @@ impl Spec {
             "no such CPU in {:?}",
             self.cpus
         );
-        let weight: f64 = self.mix.iter().map(|request| request.weight).sum();
-        require!(
-            weight > 0.0 && weight.is_finite(),
-            "the mix needs a request with a positive weight"
-        );
-        self.mix
-            .iter()
-            .try_for_each(|request| request.check(&self.host))
+        for mix in self.mixes() {
+            let weight: f64 = mix.iter().map(|request| request.weight).sum();
+            require!(
+                weight > 0.0 && weight.is_finite(),
+                "the mix needs a request with a positive weight"
+            );
+        }
+        (self.mixes().flatten()).try_for_each(|request| request.check(&self.host))
+    }
+
+    /// The first mix, and then the others.
+    pub fn mixes(&self) -> impl Iterator<Item = &Vec<Request>> {
+        [&self.mix].into_iter().chain(&self.other_mixes)
     }
 
     /// How many sockets the generator keeps open, of all kinds.
@@ -230,9 +242,7 @@ impl Turn {
                 .unwrap_or_default(),
             seed: flags.seed.unwrap_or(0),
             handicap: flags.handicap.map_or(Duration::ZERO, |span| span.0),
-            phase: 0.0,
-            enough: None,
-            unscored: false,
+            ..Turn::default()
         }
     }
 

@@ -129,10 +129,10 @@ fn row(results: &Results, entry: CellView<'_>, keys: &[&String]) -> Row {
         "load_stalled_share",
         summary.stalls.map(|stalls| stalls.load),
     );
-    row.number("pause_us", summary.pauses.map(|pauses| pauses.micros));
+    row.number("pause_us", cell.pauses.map(|pauses| pauses.micros));
     row.number(
         "pauses_per_second",
-        summary.pauses.map(|pauses| pauses.per_second),
+        cell.pauses.map(|pauses| pauses.per_second),
     );
     row.number(
         "syscall_ns",
@@ -142,12 +142,26 @@ fn row(results: &Results, entry: CellView<'_>, keys: &[&String]) -> Row {
             .map(|machine| machine.syscall_ns),
     );
     row.number("syscall_tax_ns", point.record.syscall_tax_ns);
-    row.words("machine_tail", summary.machine_tail);
+    row.words("machine_tail", cell.machine_tail);
     row.words("contention", summary.contention);
     row.words("costs_unknown", cell.costs_unknown.as_ref());
     row.words(
         "gate",
         results.analysis.gate.as_ref().map(|gate| gate.outcome),
     );
+    for at in Percentile::ALL {
+        row.number(
+            &format!("undisturbed_{at}_us"),
+            summary.undisturbed_us.at(at),
+        );
+    }
+    row.number("undisturbed_share", summary.undisturbed_share);
+    for at in Percentile::ALL {
+        let floor = point.analysis.floor_us.as_ref();
+        row.number(
+            &format!("floor_{at}_us"),
+            floor.and_then(|floor| floor.at(at)),
+        );
+    }
     row
 }

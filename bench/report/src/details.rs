@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 
 use ioduel_results::format::{self, MISSING};
-use ioduel_results::{CellView, Metric, Percentile, PointView, Summary, Times, Unit};
+use ioduel_results::{
+    CellView, Metric, Percentile, Percentiles, PointView, Summary, Times, Unit, Verdict, naming,
+};
 
 use crate::block::{Block, Grid};
 use crate::profile;
 
+pub const FLOOR: &str = "machine's floor";
+
 /// A column's heading, and how its field follows from an entry's summary.
 type Column = (&'static str, fn(&Summary) -> Option<String>);
 
-const LOAD: [Column; 9] = [
+const LOAD: [Column; 10] = [
     ("req/s", |own| value(own.rate?.value, Unit::PerSecond)),
     ("CPU", |own| micros(own.cpu_us_per_request?.value)),
     ("server busy", |own| share(own.server_busy?)),
@@ -19,6 +23,7 @@ const LOAD: [Column; 9] = [
     ("upstream busy", |own| share(own.upstream_busy?)),
     ("server stalled", |own| share(own.stalls?.server)),
     ("generator stalled", |own| share(own.stalls?.load)),
+    ("undisturbed turns", |own| share(own.undisturbed_share?)),
     ("errors", |own| {
         Some(own.error_count().saturating_add(own.refusals).to_string())
     }),
@@ -138,7 +143,10 @@ impl<'a> Builder<'a> {
 /// What a kind of time is called in a title.
 pub fn name_of(times: &Times, point: PointView<'_>) -> String {
     match times {
-        Times::All if point.workload.subscribers > 0 => "Latency of the publisher's requests",
+        Times::All | Times::Undisturbed if point.workload.subscribers > 0 => {
+            "Latency of the publisher's requests"
+        }
+        Times::Undisturbed => "Latency",
         Times::All => "Latency of all requests",
         Times::Typical => "Latency in a typical short run of requests",
         Times::Connect => "Time to connect",
@@ -151,29 +159,88 @@ pub fn name_of(times: &Times, point: PointView<'_>) -> String {
     .to_owned()
 }
 
-/// The percentiles of the time that a point is about, and then each of `more` metrics.
-pub fn latency(point: PointView<'_>, place: &str, more: &[&Metric]) -> Vec<Block> {
-    let times = if point.workload.subscribers > 0 {
+/// The time that a point is about.
+pub fn main_times(point: PointView<'_>) -> Times {
+    if point.workload.subscribers > 0 {
         Times::Delivery
     } else {
-        Times::All
-    };
-    let mut table = Builder::new(point).percentiles(&times);
-    for metric in more {
+        Times::Undisturbed
+    }
+}
+
+/// The point of a load curve at which its percentiles are shown. It depends on no figure.
+pub fn middle_load<'a>(curve: &[PointView<'a>]) -> Option<PointView<'a>> {
+    let mut points = curve.to_vec();
+    points.retain(|point| point.record.offered_rate.is_some());
+    points.sort_by_key(|point| point.record.offered_rate);
+    points.get(points.len() / 2).copied()
+}
+
+/// Which turns these times are from, if the run tried to leave any out.
+pub fn basis(times: &Times, point: PointView<'_>) -> Option<String> {
+    let has_tried = (point.cells()).any(|entry| entry.summary.undisturbed_share.is_some());
+    (*times == Times::Undisturbed && has_tried).then(|| match point.analysis.undisturbed_share {
+        Some(share) => format!(
+            "in the {} of turns that the machine did not disturb",
+            format::share(share)
+        ),
+        None => "in all turns, as the machine disturbed too many to leave them out".to_owned(),
+    })
+}
+
+/// The table of the percentiles that a point is about.
+pub fn latency(point: PointView<'_>) -> Vec<Block> {
+    percentiles(point, &main_times(point))
+}
+
+/// Each entry's percentiles above the machine's floor. Those that cannot be told from it are dim.
+fn percentiles(point: PointView<'_>, times: &Times) -> Vec<Block> {
+    let floor = (point.analysis.floor_us.as_ref()).filter(|_| *times == Times::Undisturbed);
+    let entries = point.measured();
+    let labels = (entries.iter().map(|entry| entry.label())).chain(floor.map(|_| FLOOR));
+    let mut grid = Grid::new([""], labels.map(|label| vec![label.to_owned()]));
+    for at in Percentile::ALL.into_iter().take(4) {
+        let text = |times: Option<&Percentiles>| {
+            format::optional(times.and_then(|times| times.at(at)), Unit::Micros)
+        };
+        let fields = entries.iter().map(|entry| {
+            let own = text(entry.summary.distribution(times));
+            if entry.is_overloaded() {
+                ("overloaded".to_owned(), None)
+            } else if floor.is_some() && entry.summary.readings.at_floor.contains(&at) {
+                (format!("≈ {own}"), Some(Verdict::Tie))
+            } else {
+                (own, None)
+            }
+        });
+        grid.push_column(
+            at,
+            fields.chain(floor.map(|floor| (text(Some(floor)), None))),
+        );
+    }
+    let rate = (point.record.offered_rate)
+        .filter(|_| point.workload.key.contains_key("of-peak") && !point.workload.part.is_empty())
+        .map(|rate| format!(" ({})", naming::requests_per_second(rate)));
+    let caption = format!(
+        "{} {}{}{}",
+        name_of(times, point),
+        naming::points(&[point]),
+        rate.unwrap_or_default(),
+        basis(times, point).map_or_else(String::new, |basis| format!(", {basis}")),
+    );
+    let blocks = [Block::Caption(caption), Block::Table(grid)];
+    blocks.into_iter().filter(|_| !entries.is_empty()).collect()
+}
+
+/// A table of each entry's absolute figures on these metrics.
+pub fn figures(point: PointView<'_>, metrics: &[&Metric]) -> Vec<Block> {
+    let mut table = Builder::new(point);
+    for metric in metrics {
         table = table.column(metric.label(), |entry| {
             value(entry.summary.figure(metric)?.value, metric.unit())
         });
     }
-    let stalls = point
-        .cells()
-        .filter_map(|entry| entry.summary.machine_tail)
-        .min();
-    let stalls = stalls.map(|from| format!(" (from {from} up, largely the machine's stalls)"));
-    table.under(format!(
-        "{} {place}{}",
-        name_of(&times, point),
-        stalls.unwrap_or_default()
-    ))
+    table.under(format!("Further figures {}", naming::points(&[point])))
 }
 
 /// Every table of one point.
@@ -193,9 +260,15 @@ pub fn of_point(point: PointView<'_>) -> Vec<Block> {
     }
     blocks.extend(shown.under("The judged and the requested metrics, with their 95% intervals"));
     blocks.extend(comparisons(point));
-    let distributions = point.cells().flat_map(|entry| &entry.summary.distributions);
+    let distributions = point
+        .cells()
+        .flat_map(|entry| &entry.summary.readings.distributions);
     for times in format::distinct(distributions.map(|(times, _)| times)) {
-        blocks.extend(table().percentiles(times).under(name_of(times, point)));
+        if *times != Times::Undisturbed {
+            blocks.extend(table().percentiles(times).under(name_of(times, point)));
+        } else if point.analysis.undisturbed_share.is_some() {
+            blocks.extend(percentiles(point, times));
+        }
     }
     blocks.extend(table().columns(&PER_REQUEST).under("Per request"));
     blocks.extend(table().columns(&PROCESS).under("The server's process"));
@@ -204,7 +277,7 @@ pub fn of_point(point: PointView<'_>) -> Vec<Block> {
     blocks
 }
 
-/// Every pair, on each metric that can be judged. The results file has p90 as well.
+/// Every pair, on each metric that can be judged. The results file has p90 and `typical` as well.
 fn comparisons(point: PointView<'_>) -> Vec<Block> {
     let all = &point.analysis.comparisons;
     let pairs = format::distinct(all.iter().map(|pair| (&pair.a, &pair.b, pair.controlled)));
@@ -214,7 +287,9 @@ fn comparisons(point: PointView<'_>) -> Vec<Block> {
     let mut grid = Grid::new([""], pairs.iter().map(label));
     let mut metrics = format::distinct(all.iter().map(|pair| &pair.metric));
     metrics.retain(|&metric| {
-        *metric == point.workload.metric || metric.percentile() != Some(Percentile::P90)
+        let is_minor = metric.percentile() == Some(Percentile::P90)
+            || matches!(metric, Metric::Latency(Times::Typical, _));
+        !is_minor || *metric == point.workload.metric || point.workload.show.contains(metric)
     });
     for metric in metrics {
         let fields = pairs

@@ -1,6 +1,6 @@
 //! The formats of a run's report, and what each holds.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use ioduel_results::{Importance, Metric, Results, format, naming};
 
 use crate::block::Block;
@@ -20,6 +20,8 @@ pub enum Format {
     Csv,
     /// One page with charts, which works offline
     Html,
+    /// A file for each chart, in the folder that --out names
+    Svg,
     /// The scenario as it was run
     Toml,
 }
@@ -52,6 +54,7 @@ pub fn render(results: &Results, format: Format) -> Result<String> {
         }
         Format::Csv => csv::render(results)?,
         Format::Html => html::render(results),
+        Format::Svg => bail!("the charts are several files, so they need a folder"),
         Format::Toml => describe::scenario_toml(&results.plan.scenario, results.plan.seed),
     })
 }
@@ -71,35 +74,44 @@ fn answer_first(results: &Results) -> Vec<Block> {
 pub fn tables_and_notes(results: &Results) -> Vec<Block> {
     let answer = &results.analysis.answer;
     let mut blocks = answer::tables(&answer.tables);
-    blocks.extend(latency(results));
-    blocks.push(Block::Paragraph(answer::legend(
-        &results.plan,
-        &answer.tables,
-        None,
-    )));
+    let latency = latency(results);
+    let legend = legend(results, &latency);
+    blocks.extend(latency.into_iter().chain([legend]));
     blocks.push(Block::List(answer::notes(answer)));
     blocks
 }
 
-/// The percentiles at a run's only point, or else at its last point with a fixed rate that is in no
-/// sweep. For an only point, the table also has the metrics that the answer lacks.
+/// The percentiles in the middle of a run's first load curve, or else at its last point with a fixed
+/// rate that is in no sweep. A run's only point also gets the metrics that the answer lacks.
 pub fn latency(results: &Results) -> Vec<Block> {
-    let (points, tables) = (results.points(), &results.analysis.answer.tables);
+    let (points, answer) = (results.points(), &results.analysis.answer);
+    let on_curve = answer.curves.first().and_then(|ids| {
+        details::middle_load(&ids.iter().map(|&id| results.point(id)).collect::<Vec<_>>())
+    });
+    let mut others = points.iter().copied().filter(|point| {
+        let workload = point.workload;
+        let stands_alone =
+            points.len() == 1 || workload.axes.is_empty() && workload.mirror.is_none();
+        stands_alone && (workload.open_loop || workload.subscribers > 0)
+    });
+    let mut blocks = (on_curve.or(others.next_back())).map_or_else(Vec::new, details::latency);
     if let [point] = points[..] {
         let mut more = vec![&Metric::Cpu];
         more.extend(&point.workload.show);
-        more.retain(|&metric| tables.iter().all(|table| table.metric != *metric));
-        return details::latency(point, &naming::points(&points), &format::distinct(more));
+        more.retain(|&metric| answer.tables.iter().all(|table| table.metric != *metric));
+        blocks.extend(details::figures(point, &format::distinct(more)));
     }
-    let mut at_a_rate = points.into_iter().filter(|point| {
-        point.workload.open_loop
-            && point.workload.axes.is_empty()
-            && point.workload.mirror.is_none()
-    });
-    let point = at_a_rate.next_back();
-    point.map_or_else(Vec::new, |point| {
-        details::latency(point, &naming::points(&[point]), &[])
-    })
+    blocks
+}
+
+/// The meaning of the marks in the answer's tables, and in the `further` ones that follow them.
+pub fn legend(results: &Results, further: &[Block]) -> Block {
+    let is_marked =
+        |block: &Block| matches!(block, Block::Table(grid) if !grid.verdicts.is_empty());
+    let floor = (further.iter().any(is_marked))
+        .then_some(" ≈ is not significantly above the floor, which is a bare responder's latency.");
+    let marks = answer::legend(&results.plan, &results.analysis.answer.tables, None);
+    Block::Paragraph((marks + floor.unwrap_or_default()).trim().to_owned())
 }
 
 /// What was run, where, and what the run cannot show.

@@ -7,6 +7,7 @@
 
 pub mod answer;
 mod block;
+mod chart;
 mod csv;
 mod describe;
 mod details;
@@ -21,7 +22,9 @@ mod terminal;
 mod text;
 
 pub use block::{Block, Grid};
+pub use chart::files as chart_files;
 pub use describe::scenario_toml;
+pub use details::latency;
 pub use document::{Format, render};
 pub use flame::flame_graph;
 pub use terminal::Terminal;

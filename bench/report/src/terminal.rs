@@ -38,11 +38,10 @@ impl Terminal {
             blocks.push(Block::Paragraph(describe::machine(results)));
             blocks.push(Block::List(descriptions.to_vec()));
             blocks.extend(answer::tables(&answer.tables));
-            if has_latency {
-                blocks.extend(document::latency(results));
-            }
-            let legend = answer::legend(&results.plan, &answer.tables, None);
-            blocks.push(Block::Paragraph(legend));
+            let mut latency = document::latency(results);
+            latency.retain(|_| has_latency);
+            let legend = document::legend(results, &latency);
+            blocks.extend(latency.into_iter().chain([legend]));
             let mut shown = notes[..note_count].to_vec();
             if note_count < notes.len() {
                 let more = format::counted((notes.len() - note_count) as u64, "more note");
@@ -89,6 +88,11 @@ impl Terminal {
         index.map_or_else(String::new, |index| {
             self.draw(&answer::tables(&tables[index..=index]))
         })
+    }
+
+    /// All of the answer's tables, while the run goes on.
+    pub fn all_estimates(self, results: &Results) -> String {
+        self.draw(&answer::tables(&results.analysis.answer.tables))
     }
 
     /// Where the run's `page` is, and then the gate's verdict, since scripts read the last line.

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use crate::answer::Answer;
+use crate::histogram::Percentiles;
 use crate::interval::Interval;
 use crate::metric::Metric;
 use crate::note::Note;
@@ -25,6 +26,11 @@ pub struct PointAnalysis {
     pub summaries: Vec<Summary>,
     pub comparisons: Vec<Comparison>,
     pub mirror: Option<Mirror>,
+    /// The share of all entries' turns that the machine did not disturb. It is `None` if some entry
+    /// has too few such turns, and then all turns take their place at this point.
+    pub undisturbed_share: Option<f64>,
+    /// The percentiles of the bare responder, in the same kind of turns.
+    pub floor_us: Option<Percentiles>,
 }
 
 /// The ratio of entry `a` to entry `b` on one metric at one point, and the verdict on that ratio.

@@ -22,6 +22,9 @@ pub struct Answer {
     /// The absolute figures along each sweep, for the detailed report.
     #[serde(skip)]
     pub sweeps: Vec<Table>,
+    /// The points of each load curve: a sweep of the offered rate, and any point at full load.
+    #[serde(skip)]
+    pub curves: Vec<Vec<PointId>>,
 }
 
 /// One metric, with entries in rows and points in columns.

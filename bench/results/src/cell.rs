@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::costs::{Cores, Costs, Memory, UpstreamCosts};
+use crate::metric::Percentile;
 use crate::profile::Profile;
 use crate::reply::Reply;
 use crate::scenario::Program;
@@ -52,7 +53,19 @@ pub struct Cell {
     /// System calls per request by name, from a turn that was not scored.
     pub syscalls: Option<BTreeMap<String, f64>>,
     pub profile: Option<Profile>,
+    /// Only earlier releases measured this field and the next.
+    #[serde(default)]
+    pub pauses: Option<Pauses>,
+    #[serde(default)]
+    pub machine_tail: Option<Percentile>,
     pub rounds: Vec<Round>,
+}
+
+/// The median length and the frequency of a server's own pauses.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Pauses {
+    pub micros: f64,
+    pub per_second: f64,
 }
 
 /// How an entry waits for I/O, in the order that tables list them.
@@ -142,6 +155,9 @@ pub struct TurnRecord {
     pub server_stall_us: u64,
     /// The same for the load generator, which can measure its stalls only in open loop.
     pub load_stall_us: Option<u64>,
+    /// In open loop, whether the stalls of both sides were short enough to be ignored.
+    #[serde(default)]
+    pub undisturbed: Option<bool>,
 }
 
 /// The outcome of one round's search for the highest rate that holds a latency target.
@@ -179,8 +195,28 @@ impl Cell {
             tls: None,
             syscalls: None,
             profile: None,
+            pauses: None,
+            machine_tail: None,
             rounds: Vec::new(),
         }
+    }
+
+    /// A cell that holds only what is known of the server, whatever point it serves.
+    pub fn server_facts(&self) -> Self {
+        let mut facts = Self::new(&self.label, self.program.clone());
+        facts.adopt(self);
+        facts
+    }
+
+    /// Takes what is known of the server from a cell of another point that it serves.
+    pub fn adopt(&mut self, other: &Self) {
+        self.family = other.family;
+        self.traits.clone_from(&other.traits);
+        self.settings.clone_from(&other.settings);
+        self.missing_features.clone_from(&other.missing_features);
+        self.build.clone_from(&other.build);
+        self.costs_unknown.clone_from(&other.costs_unknown);
+        self.tls.clone_from(&other.tls);
     }
 
     /// The value that the server announced for one of its settings.

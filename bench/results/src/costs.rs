@@ -18,6 +18,9 @@ pub struct Costs {
     /// This field and the next are `None` if threads ended and took their counts with them.
     pub context_switches: Option<u64>,
     pub run_queue_seconds: Option<f64>,
+    /// The part of `run_queue_seconds` that the server's threads may have spent waiting for each other.
+    #[serde(default)]
+    pub own_queue_seconds: f64,
     /// CPU seconds by thread id.
     pub thread_seconds: BTreeMap<String, f64>,
     pub peak_memory_bytes: u64,
@@ -75,6 +78,7 @@ impl Costs {
             kernel_ticks: self.kernel_ticks + later.kernel_ticks,
             context_switches: both(self.context_switches, later.context_switches),
             run_queue_seconds: both(self.run_queue_seconds, later.run_queue_seconds),
+            own_queue_seconds: self.own_queue_seconds + later.own_queue_seconds,
             thread_seconds: self.thread_seconds,
             peak_memory_bytes: self.peak_memory_bytes.max(later.peak_memory_bytes),
             threads: self.threads.max(later.threads),
@@ -93,9 +97,8 @@ impl Costs {
         const TICK: f64 = 0.01;
         self.cores.map_or(0.0, |cores| {
             let others = (cores.busy_seconds + TICK - self.cpu_seconds).max(0.0);
-            self.run_queue_seconds.unwrap_or(0.0).min(others)
-                + cores.stolen_seconds
-                + cores.throttled_seconds
+            let waited = self.run_queue_seconds.unwrap_or(0.0) - self.own_queue_seconds;
+            waited.clamp(0.0, others) + cores.stolen_seconds + cores.throttled_seconds
         })
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::{Comparison, Mirror};
 use crate::answer::Answer;
 use crate::cell::Cell;
+use crate::histogram::Percentiles;
 use crate::measurements::{Measurements, PointRecord};
 use crate::metric::Metric;
 use crate::migrate;
@@ -63,6 +64,7 @@ pub fn write(results: &Results, out: impl Write) -> serde_json::Result<()> {
         record: &'a PointRecord,
         #[serde(skip_serializing_if = "Option::is_none")]
         mirror: Option<&'a Mirror>,
+        floor_us: Option<&'a Percentiles>,
     }
     #[derive(Serialize)]
     struct AnalysedCell<'a> {
@@ -91,6 +93,7 @@ pub fn write(results: &Results, out: impl Write) -> serde_json::Result<()> {
             judged: (!workload.probe).then_some(&workload.metric),
             record: view.record,
             mirror: view.analysis.mirror.as_ref(),
+            floor_us: view.analysis.floor_us.as_ref(),
         });
         let comparisons = view.analysis.comparisons.iter();
         file.comparisons

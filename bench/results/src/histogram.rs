@@ -62,6 +62,9 @@ pub struct Percentiles {
     #[serde(rename = "p99.99")]
     pub p99_99: Option<f64>,
     pub max: Option<f64>,
+    /// The number of samples, or 0 if that is not known.
+    #[serde(skip)]
+    pub samples: u64,
 }
 
 impl Percentiles {
@@ -76,6 +79,7 @@ impl Percentiles {
             p99_9: shorter(self.p99_9),
             p99_99: shorter(self.p99_99),
             max: shorter(self.max),
+            ..self
         }
     }
 }
@@ -111,6 +115,33 @@ impl Histogram {
         }
     }
 
+    /// Forgets the samples, and keeps the memory.
+    pub fn clear(&mut self) {
+        if !self.is_empty() {
+            self.counters_mut().reset();
+        }
+    }
+
+    /// The buckets in use, in rising order.
+    pub fn buckets(&self) -> Vec<Bucket> {
+        match &self.0 {
+            _ if self.is_empty() => Vec::new(),
+            Representation::Packed(packed) => packed.buckets(),
+            Representation::Counting(counters) => {
+                let mut up_to = 0;
+                let buckets = counters.iter_recorded().map(|bucket| {
+                    up_to += bucket.count_at_value();
+                    Bucket {
+                        nanos: bucket.value_iterated_to(),
+                        count: bucket.count_at_value(),
+                        up_to,
+                    }
+                });
+                buckets.collect()
+            }
+        }
+    }
+
     pub fn len(&self) -> u64 {
         match &self.0 {
             Representation::Counting(counters) => counters.len(),
@@ -143,6 +174,7 @@ impl Histogram {
             p99_9,
             p99_99,
             max,
+            samples: self.len(),
         }
     }
 
@@ -192,10 +224,13 @@ impl Packed {
         counters
     }
 
+    fn buckets(&self) -> Vec<Bucket> {
+        buckets(&self.encoding).expect("it was checked when read")
+    }
+
     fn add_to(&self, counters: &mut Counters) {
-        let buckets = buckets(&self.encoding).expect("it was checked when read");
         // The longest time goes first, so that the counters grow only once.
-        for bucket in buckets.iter().rev() {
+        for bucket in self.buckets().iter().rev() {
             counters
                 .record_n(bucket.nanos, bucket.count)
                 .expect("the histogram grows");
@@ -203,13 +238,13 @@ impl Packed {
     }
 }
 
-/// One non-empty bucket of a decoded histogram.
-struct Bucket {
+/// One non-empty bucket of a histogram.
+pub struct Bucket {
     /// The longest time that it holds.
-    nanos: u64,
+    pub nanos: u64,
     count: u64,
     /// The samples in it and in all before it.
-    up_to: u64,
+    pub up_to: u64,
 }
 
 /// The buckets in use, in rising order. The library's own reader allocates whatever a header asks

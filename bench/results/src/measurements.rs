@@ -40,6 +40,9 @@ pub struct PointRecord {
     pub error_share: Option<f64>,
     /// What `--syscall-tax` was measured to add to an empty system call.
     pub syscall_tax_ns: Option<f64>,
+    /// In open loop, the rounds of a bare responder, which show the machine's own latency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub floor: Option<Cell>,
     /// One for each entry, in the order of the plan.
     #[serde(skip)]
     pub cells: Vec<Cell>,

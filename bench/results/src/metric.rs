@@ -37,6 +37,8 @@ pub enum Percentile {
 pub enum Times {
     /// Every request's latency.
     All,
+    /// The latencies in the turns that the machine did not disturb.
+    Undisturbed,
     /// The latencies in a typical short window.
     Typical,
     Connect,
@@ -108,6 +110,7 @@ impl Times {
     fn prefix(&self) -> &str {
         match self {
             Self::All => "",
+            Self::Undisturbed => "undisturbed",
             Self::Typical => "typical",
             Self::Connect => "connect",
             Self::Handshake => "handshake",
@@ -121,6 +124,7 @@ impl Times {
     fn prefixed(prefix: &str) -> Self {
         let known = [
             Self::All,
+            Self::Undisturbed,
             Self::Typical,
             Self::Connect,
             Self::Handshake,
@@ -136,6 +140,10 @@ impl Times {
 impl Metric {
     pub const fn pooled(percentile: Percentile) -> Self {
         Self::Latency(Times::All, percentile)
+    }
+
+    pub const fn undisturbed(percentile: Percentile) -> Self {
+        Self::Latency(Times::Undisturbed, percentile)
     }
 
     pub const fn typical(percentile: Percentile) -> Self {
@@ -170,6 +178,7 @@ impl Metric {
         };
         match times {
             Times::All => format!("{at} latency"),
+            Times::Undisturbed => format!("undisturbed {at} latency"),
             Times::Typical => format!("typical {at} latency"),
             Times::Connect => format!("{at} time to connect"),
             Times::Handshake => format!("{at} handshake time"),
@@ -206,9 +215,13 @@ impl Metric {
 }
 
 fn unknown(name: &str) -> Usage {
-    let percentiles = Percentile::ALL
-        .into_iter()
-        .flat_map(|at| [Metric::pooled(at), Metric::typical(at)]);
+    let percentiles = Percentile::ALL.into_iter().flat_map(|at| {
+        [
+            Metric::pooled(at),
+            Metric::undisturbed(at),
+            Metric::typical(at),
+        ]
+    });
     let known = PLAIN.iter().map(|plain| plain.0.clone()).chain(percentiles);
     let known: Vec<_> = known.map(String::from).collect();
     let nearest = nearest(name, known.iter().map(String::as_str));

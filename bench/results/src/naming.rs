@@ -13,7 +13,7 @@ const AXES: [(&str, &str, &str); 14] = [
     ("connections", "connections", "with {} connections"),
     ("depth", "reads per request", "with {} reads"),
     ("idle", "idle connections", "with {} idle connections"),
-    ("of-peak", "share of the peak", "at {} of the peak"),
+    ("of-peak", "load", "at {} load"),
     ("path", "path", "for {}"),
     ("pipeline", "pipeline depth", "at pipeline depth {}"),
     ("rate", "offered req/s", "at {} req/s"),
@@ -53,7 +53,7 @@ fn phrase_on(axis: &str, values: &[String]) -> String {
 pub fn series(point: PointView<'_>) -> String {
     let workload = point.workload;
     let part = match (&workload.when, &workload.slo, point.record.offered_rate) {
-        (Some(when), ..) => Some(when.clone()),
+        (Some(when), ..) => Some(when.clone()).filter(|when| !when.is_empty()),
         _ if !workload.part.is_empty() => Some(format!("in \"{}\"", workload.part)),
         (_, Some(slo), _) => Some(format!("with {} within {}", slo.percentile, slo.limit)),
         _ if !workload.axes.is_empty() => None,
@@ -68,12 +68,7 @@ pub fn series(point: PointView<'_>) -> String {
 
 /// The heading of a point's column, in a table of one sweep or of points that are in no sweep.
 pub fn heading(point: PointView<'_>) -> String {
-    let workload = point.workload;
-    let name = match workload.axes.last() {
-        Some(axis) => value_on(axis, workload),
-        None if workload.when.is_none() && !workload.part.is_empty() => workload.part.clone(),
-        None => series(point),
-    };
+    let (workload, name) = (point.workload, short_heading(point));
     let has_own_name = !workload.axes.is_empty() || !workload.part.is_empty();
     let measured_rate = (point.record.offered_rate)
         .filter(|_| has_own_name && workload.key.contains_key("of-peak"));
@@ -83,15 +78,26 @@ pub fn heading(point: PointView<'_>) -> String {
     }
 }
 
+/// As [`heading`], without the rate that a share of a peak came to.
+pub fn short_heading(point: PointView<'_>) -> String {
+    let workload = point.workload;
+    match workload.axes.last() {
+        Some(axis) => value_on(axis, workload),
+        None if workload.when.is_none() && !workload.part.is_empty() => workload.part.clone(),
+        None => series(point),
+    }
+}
+
 /// Names some columns of one table. A sweep's series is left out, as the table's title has it.
 pub fn columns(points: &[PointView<'_>]) -> String {
-    match points.first().and_then(|point| point.workload.axes.last()) {
+    let phrases = sweeps(points).map(|points| match points[0].workload.axes.last() {
         Some(axis) => {
             let values = points.iter().map(|point| value_on(axis, point.workload));
             phrase_on(axis, &values.collect::<Vec<_>>())
         }
         None => format::list(&points.iter().copied().map(series).collect::<Vec<_>>()),
-    }
+    });
+    format::list(&phrases.collect::<Vec<_>>())
 }
 
 /// Names any points of a run in full.
@@ -121,9 +127,17 @@ pub fn title(point: PointView<'_>) -> String {
 
 /// The phrases that the descriptions of all these points share.
 pub fn shared_workload(points: &[PointView<'_>]) -> String {
-    let mut phrases = points[0].workload.description.clone();
-    phrases
-        .retain(|phrase| (points.iter()).all(|point| point.workload.description.contains(phrase)));
+    let first = points[0].workload;
+    let mut phrases = first.description.clone();
+    // A load curve is described by its points at a fixed rate.
+    let described = (points.iter().map(|point| point.workload))
+        .filter(|workload| !first.is_saturated_by(workload));
+    phrases.retain(|phrase| (described.clone()).all(|other| other.description.contains(phrase)));
+    let whose = first
+        .peak_of
+        .as_ref()
+        .filter(|_| first.sweeps_load() && points.len() > 1);
+    phrases.extend(whose.map(|whose| format!("load as a share of {whose}'s peak")));
     phrases.join(", ")
 }
 

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use crate::format;
-use crate::metric::{Metric, Percentile, Unit};
+use crate::metric::{Metric, Unit};
 use crate::plan::{PointId, ROUNDS_TO_SAMPLE_PLACEMENT};
 use crate::results::CellView;
-use crate::summary::{Contention, Limit, Pauses};
+use crate::summary::{Contention, Limit};
 
 /// A problem that each of `entries` had at each of `points`. Empty lists mean the whole run.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +37,7 @@ pub enum Problem {
     Redirected(u16),
     /// The entry closed connections that the load meant to keep, after about this many requests.
     Reconnects(u64),
-    Pauses(Pauses),
+    TooFewUndisturbed,
     /// The mix held its latency target, and these of its requests did not.
     MissesTarget(String),
     CostsUnknown(String),
@@ -75,7 +75,6 @@ pub enum Problem {
     Suspended(u64),
     PausedBetweenTurns,
     ClosedIdleConnections,
-    StallsInTail(Percentile),
     /// The slowest round used this many times the CPU of the fastest.
     Drift(f64),
     /// The median microseconds of a bare write and sync.
@@ -147,10 +146,8 @@ impl Problem {
             Disturbed(_) | Unfinished => Importance::Warning,
             Failed(_) | Unavailable(_) | Errors(_) | LimitReached(_) | Skipped(_)
             | DifferentReplies(_) | DifferentTls(_) | MissingFromNewRun(_) => Importance::Failure,
-            Suspended(_) | PausedBetweenTurns | StallsInTail(_) | Drift(_) | BareSync(_)
-            | InexactClock | Loopback | OneServerCore | SharedTls | UserOnlyProfiles => {
-                Importance::Background
-            }
+            Suspended(_) | PausedBetweenTurns | Drift(_) | BareSync(_) | InexactClock
+            | Loopback | OneServerCore | SharedTls | UserOnlyProfiles => Importance::Background,
             _ => Importance::Caution,
         }
     }
@@ -185,7 +182,7 @@ impl fmt::Display for Problem {
             Self::GeneratorErrors => "the load generator failed some requests. Lower --connections, or see `ioduel doctor`.".to_owned(),
             Self::Redirected(status) => format!("the measured reply has status {status}, and is not the page that it points to. Check --path and the Host header."),
             Self::Reconnects(requests) => format!("closes each connection after {}, so its figures include new connections. Turn on its keep-alive.", format::counted(*requests, "request")),
-            Self::Pauses(pauses) => format!("pauses for about {} every {}, which the machine's stalls do not explain. Judge by --metric p99 to include the pauses.", micros(pauses.micros), micros(1e6 / pauses.per_second)),
+            Self::TooFewUndisturbed => "too few turns were free of stalls, so the percentiles are of all turns, stalls included. Use a quieter machine, or a lower rate.".to_owned(),
             Self::MissesTarget(requests) => format!("the mix as a whole holds the target, but these requests miss it: {requests}. Search for them alone with --path."),
             Self::CostsUnknown(why) => format!("CPU time and memory are unknown: {}. Run the server directly to measure them.", clause(why)),
             Self::NoFigure(metric) => format!("{} could not be compared. Choose another --metric.", metric.label()),
@@ -213,11 +210,10 @@ impl fmt::Display for Problem {
             Self::Suspended(rounds) => format!("the run was suspended, so it repeated {}.", format::counted(*rounds, "round")),
             Self::PausedBetweenTurns => "kept running with no load, and so was stopped between its turns.".to_owned(),
             Self::ClosedIdleConnections => "closed some idle connections, and so had fewer to watch. Raise its idle timeout.".to_owned(),
-            Self::StallsInTail(from) => format!("from {from} up, the latency of all requests mostly shows the machine's stalls."),
             Self::Drift(ratio) => format!("the machine's slowest round took {} more CPU time than its fastest. The entries took turns, so the differences allow for that.", format::share(ratio - 1.0)),
             Self::BareSync(time) => format!("a bare write and sync of one record took {}.", micros(*time)),
             Self::SharedUpstreamCore => "the upstream shared the load generator's core, which affects throughput and latency but not the server's CPU time. See --upstream-cpus.".to_owned(),
-            Self::OwnRates => "each entry's latency and CPU time are at the rate that it held, so they do not rank the entries. The search forgives delays that the machine's stalls caused.".to_owned(),
+            Self::OwnRates => "each entry's latency and CPU time are at the rate that it held, so they do not rank the entries. The search leaves out the turns that the machine disturbed.".to_owned(),
             Self::InexactClock => format!("{}.", ioduel_sys::task_clock::TASK_CLOCK_REMEDY),
             Self::Loopback => "on loopback there is no network card, and a sender does part of its receiver's TCP work.".to_owned(),
             Self::OneServerCore => "with one server core, work stealing and accept strategies cannot show their effects.".to_owned(),

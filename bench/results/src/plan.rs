@@ -73,6 +73,12 @@ pub struct Workload {
     /// With TLS: the key of the point that has the same workload in plain text, if there is one.
     #[serde(default)]
     pub plain: Option<Layer>,
+    /// In open loop: the key of the point that has the same workload at full load, if there is one.
+    #[serde(default)]
+    pub full_load: Option<Layer>,
+    /// With `of-peak`: whose peak the rate is a share of, such as `tokio` or `the slowest entry`.
+    #[serde(default)]
+    pub peak_of: Option<String>,
     pub baseline: String,
     /// The metric that the point is judged by.
     pub metric: Metric,
@@ -175,6 +181,16 @@ impl Workload {
     pub fn shares_series_with(&self, other: &Self) -> bool {
         let mut outer_axes = self.axes.iter().rev().skip(1);
         self.part == other.part && outer_axes.all(|axis| self.key.get(axis) == other.key.get(axis))
+    }
+
+    /// Whether the point is part of a sweep of the offered rate.
+    pub fn sweeps_load(&self) -> bool {
+        (self.axes.last()).is_some_and(|axis| axis == "rate" || axis == "of-peak")
+    }
+
+    /// Whether `next` adds the point at full load to this point's sweep of the offered rate.
+    pub fn is_saturated_by(&self, next: &Self) -> bool {
+        self.sweeps_load() && next.axes.is_empty() && self.full_load.as_ref() == Some(&next.key)
     }
 
     pub fn has_hot_connections(&self) -> bool {

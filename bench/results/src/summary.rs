@@ -18,12 +18,13 @@ pub struct Summary {
     pub slo_rate: Option<Interval>,
     /// The percentiles of all requests of all rounds.
     pub latency_us: Percentiles,
+    /// In open loop, the percentiles of all requests in the turns that the machine did not disturb.
+    pub undisturbed_us: Percentiles,
+    /// The share of the turns that those were.
+    pub undisturbed_share: Option<f64>,
     /// In open loop, each percentile in a round's median window, averaged over the rounds.
     pub typical_us: Percentiles,
     pub stalls: Option<Stalls>,
-    pub pauses: Option<Pauses>,
-    /// From this percentile up, `latency_us` shows the machine's stalls and not the server.
-    pub machine_tail: Option<Percentile>,
     pub contention: Option<Contention>,
     /// The requests that got no reply, by kind of error.
     pub errors: BTreeMap<String, u64>,
@@ -40,12 +41,8 @@ pub struct Summary {
     /// The replies with a status from 400 on.
     #[serde(skip)]
     pub refusals: u64,
-    /// The figure of each metric that the point compares or shows.
     #[serde(skip)]
-    pub figures: Vec<(Metric, Interval)>,
-    /// The percentiles of each kind of time that was measured.
-    #[serde(skip)]
-    pub distributions: Vec<(Times, Percentiles)>,
+    pub readings: Readings,
     /// In open loop, how late the load generator sent its requests.
     #[serde(skip)]
     pub send_delay_us: Percentiles,
@@ -56,14 +53,34 @@ pub struct Summary {
     pub replies_per_second: Vec<u64>,
 }
 
+/// What the tables and charts show of one entry. Where too few turns were undisturbed, the figures
+/// for [`Times::Undisturbed`] are those of all turns.
+#[derive(Default)]
+pub struct Readings {
+    /// The figure of each metric that the point compares or shows.
+    pub figures: Vec<(Metric, Interval)>,
+    /// The percentiles of each kind of time that was measured.
+    pub distributions: Vec<(Times, Percentiles)>,
+    /// The percentiles of its latency that are not significantly above the machine's floor.
+    pub at_floor: Vec<Percentile>,
+}
+
 impl Summary {
     pub fn figure(&self, metric: &Metric) -> Option<Interval> {
-        let found = self.figures.iter().find(|(known, _)| known == metric);
+        let found = self
+            .readings
+            .figures
+            .iter()
+            .find(|(known, _)| known == metric);
         found.map(|(_, figure)| *figure)
     }
 
     pub fn distribution(&self, times: &Times) -> Option<&Percentiles> {
-        let found = self.distributions.iter().find(|(known, _)| known == times);
+        let found = self
+            .readings
+            .distributions
+            .iter()
+            .find(|(known, _)| known == times);
         found.map(|(_, percentiles)| percentiles)
     }
 
@@ -132,14 +149,6 @@ impl fmt::Display for Limit {
 pub struct Stalls {
     pub server: f64,
     pub load: f64,
-}
-
-/// Times at which a server kept its clients waiting, and no stall of the machine was the cause.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Pauses {
-    /// Half of the time spent in pauses is in ones no longer than this.
-    pub micros: f64,
-    pub per_second: f64,
 }
 
 /// A disturbance from outside the run that took a large share of one side's time.

@@ -39,8 +39,6 @@ pub struct Tally {
     pub run_queue_seconds: Option<f64>,
     /// In open loop, the time for which the generator's threads should have run and did not.
     pub stalled_seconds: f64,
-    /// In open loop, each thread's hundred longest hold-ups.
-    pub holdups: Vec<Holdup>,
     pub statuses: BTreeMap<String, u64>,
     /// Errors by kind. Kinds that are the generator's own fault start with `client-`.
     pub errors: BTreeMap<String, u64>,
@@ -60,6 +58,9 @@ pub struct Histograms {
     /// The time from when a request was due to its reply. Requests that were given up are included,
     /// as lower bounds.
     pub latency: Histogram,
+    /// The part of `latency` that is from turns which the machine did not disturb.
+    #[serde(skip_serializing_if = "Histogram::is_empty")]
+    pub undisturbed: Histogram,
     /// The generator's own delay in sending, in open loop.
     pub lateness: Histogram,
     pub connect: Histogram,
@@ -72,18 +73,6 @@ pub struct Histograms {
     pub groups: BTreeMap<String, Histogram>,
     /// In open loop: for each percentile, its value in every short window.
     pub windows: BTreeMap<Percentile, Histogram>,
-}
-
-/// A period in which requests waited far longer than the quickest of their kind.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Holdup {
-    /// The index of the turn that it was in, counted from 0 in each tally.
-    pub turn: usize,
-    /// The longest wait in it, less the lowest latency of that kind of request.
-    pub delay_us: u64,
-    pub requests: u64,
-    /// How long the generator was itself stalled meanwhile.
-    pub load_stalled_us: u64,
 }
 
 impl Tally {
@@ -108,7 +97,6 @@ impl Tally {
             *self.run_queue_seconds.get_or_insert(0.0) += waited;
         }
         self.stalled_seconds += other.stalled_seconds;
-        self.holdups.extend(&other.holdups);
         for (ours, theirs) in [
             (&mut self.statuses, &other.statuses),
             (&mut self.errors, &other.errors),
@@ -125,6 +113,7 @@ impl Tally {
         }
         let (ours, theirs) = (&mut self.histograms, &other.histograms);
         ours.latency.add(&theirs.latency);
+        ours.undisturbed.add(&theirs.undisturbed);
         ours.lateness.add(&theirs.lateness);
         ours.connect.add(&theirs.connect);
         ours.handshake.add(&theirs.handshake);

@@ -56,6 +56,17 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let mut scenario = match (&source, &stored) {
         (Some(source), Some(stored)) => repeat::scenario(source, stored, args.trust)?,
         (Some(source), None) => scenario::load(source)?,
+        (None, _) if args.sweep.is_empty() && args.settings.leaves_the_load_open() => {
+            let models = args.settings.models.iter().flatten();
+            let count = |name: &String| {
+                if name == "all" {
+                    crate::models::names().len()
+                } else {
+                    1
+                }
+            };
+            scenario::short_curve(models.map(count).sum())
+        }
         (None, _) => scenario::one_workload(),
     };
     let is_default = source.as_deref() == Some("default");

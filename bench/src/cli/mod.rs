@@ -89,6 +89,8 @@ enum Command {
     },
     #[command(hide = true)]
     Upstream(ServeArgs),
+    #[command(hide = true)]
+    Floor,
     /// `serve`, with the handler of the black-box suite
     #[command(hide = true)]
     Specimen {
@@ -182,6 +184,7 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
         }
         Command::Man => print(help::man_page()?)?,
         Command::Reference { page } => print(reference::render(page))?,
+        Command::Floor => worker::floor::run()?,
         Command::Worker { identify } => worker::run(identify)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,10 +1,12 @@
 //! `ioduel report`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Result, ensure};
 use ioduel_report::{self as report, Format, Terminal};
-use ioduel_results::file;
+use ioduel_results::format::printable;
+use ioduel_results::{Results, file};
 use ioduel_sys::console::print;
 use ioduel_sys::units::Usage;
 
@@ -30,13 +32,14 @@ pub struct Args {
     /// Compare with this entry, not with the run's baseline
     #[arg(long, value_name = "LABEL")]
     baseline: Option<String>,
-    /// Write to this file, not to stdout
-    #[arg(long, value_name = "FILE")]
+    /// Write to this file, not to stdout; with --format svg, to this folder
+    #[arg(long, value_name = "PATH", required_if_eq("format", "svg"))]
     out: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if let Some(out) = args.out.as_deref().filter(|out| may_hold_results(out)) {
+    let file = args.out.as_deref().filter(|_| args.format != Format::Svg);
+    if let Some(out) = file.filter(|out| may_hold_results(out)) {
         let name = out.display();
         return Err(Usage(format!(
             "{name} may hold a run's results; choose another --out"
@@ -56,6 +59,9 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     let results = ioduel_analysis::results(plan, measurements);
+    if let (Format::Svg, Some(folder)) = (args.format, &args.out) {
+        return write_charts(&results, folder);
+    }
     let text = match args.format {
         Format::Table => {
             let terminal = match args.out {
@@ -74,6 +80,25 @@ pub fn run(args: Args) -> Result<()> {
     let Some(out) = args.out else {
         return Ok(print(text)?);
     };
-    Ok(std::fs::write(&out, text)
-        .map_err(|error| Usage(format!("cannot write {}: {error}", out.display())))?)
+    Ok(fs::write(&out, text).map_err(|error| unwritable(&out, &error))?)
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Usage {
+    Usage(format!("cannot write {}: {error}", path.display()))
+}
+
+/// Writes a file for each chart, and prints its path.
+fn write_charts(results: &Results, folder: &Path) -> Result<()> {
+    let files = report::chart_files(results);
+    ensure!(
+        !files.is_empty(),
+        Usage("the run has no figures to draw".to_owned())
+    );
+    fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
+    for (name, svg) in files {
+        let path = folder.join(name);
+        fs::write(&path, svg).map_err(|error| unwritable(&path, &error))?;
+        print(printable(&path.display().to_string()) + "\n")?;
+    }
+    Ok(())
 }

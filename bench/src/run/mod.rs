@@ -1,6 +1,7 @@
-//! The coordinator: turns an experiment into a plan, measures it point by point and round by round,
+//! The coordinator: turns an experiment into a plan, measures its points round by round,
 //! and saves the results as it goes.
 
+mod batch;
 mod error;
 mod folder;
 mod hosts;

@@ -59,6 +59,22 @@ pub fn key(point: &Point) -> Layer {
     key
 }
 
+fn peak_of(point: &Point) -> &str {
+    (point.settings.peak_of.as_deref()).unwrap_or("the slowest entry")
+}
+
+fn is_full_load_of(point: &Point, other: &Point) -> bool {
+    !other.probe && !other.is_open_loop() && other.workload() == point.workload()
+}
+
+/// The phrase that names the point's part. A load curve needs none if the run holds nothing else.
+fn when(point: &Point, all: &[Point]) -> Option<String> {
+    let is_on_curve =
+        |other: &Point| other.probe || other.part == point.part || is_full_load_of(point, other);
+    let is_only_curve = !point.axes.is_empty() && all.iter().all(is_on_curve);
+    (point.settings.when.clone()).or(is_only_curve.then(String::new))
+}
+
 fn description(point: &Point) -> Vec<String> {
     let (settings, spec) = (&point.settings, &point.spec);
     let pace = match (&point.slo, settings.load.rate, settings.of_peak) {
@@ -67,10 +83,7 @@ fn description(point: &Point) -> Vec<String> {
             "open loop at {}",
             format::value(rate.0 as f64, Unit::PerSecond)
         ),
-        (.., Some(share)) => {
-            let whose = settings.peak_of.as_deref().unwrap_or("the slowest entry");
-            format!("open loop at {}% of {whose}'s peak", share.0)
-        }
+        (.., Some(share)) => format!("open loop at {}% of {}'s peak", share.0, peak_of(point)),
         _ => "closed loop".to_owned(),
     };
     let is_poisson =
@@ -139,7 +152,7 @@ fn workload(point: &Point, all: &[Point], sides: &Sides, scenario: &Scenario) ->
         key: key(point),
         part: point.part.clone(),
         group: settings.group.clone(),
-        when: settings.when.clone(),
+        when: when(point, all).filter(|when| !(when.is_empty() && point.part.is_empty())),
         axes: point.axes.keys().cloned().collect(),
         description: description(point),
         probe: point.probe,
@@ -159,6 +172,10 @@ fn workload(point: &Point, all: &[Point], sides: &Sides, scenario: &Scenario) ->
             shares_load_cores: placement.upstream_shares_load,
         }),
         plain: point.plain.map(|index| key(&all[index])),
+        full_load: (all.iter())
+            .find(|other| point.is_open_loop() && is_full_load_of(point, other))
+            .map(key),
+        peak_of: settings.of_peak.map(|_| peak_of(point).to_owned()),
         baseline: point.baseline().to_owned(),
         metric: point.metric(),
         metric_is_named: point.named_metric().is_some(),

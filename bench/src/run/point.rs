@@ -1,36 +1,35 @@
-//! Runs the rounds of one point, and stops them when its differences are resolved.
-
-use std::time::{Duration, Instant};
+//! How far one point has come, and whether it needs more rounds.
 
 use anyhow::Result;
 use ioduel_analysis::stopping;
-use ioduel_results::{Cell, PointId, PointView};
+use ioduel_results::{Cell, CellView, PointId, PointView};
+use rand::RngExt;
 
-use super::prepare::{background, disk, mirror, survey};
-use super::progress::TimeLeft;
-use super::round::{self, differences};
+use super::prepare::survey;
+use super::round::differences;
 use super::state::{PointState, Run};
 use crate::scenario::{Experiment, MAX_ROUNDS, Point, Rounds};
 
-/// The analysis and the file are brought up to date whenever that takes no more than this share
-/// of the time. They grow slower with every round.
-const UPKEEP: f64 = 0.03;
-
-/// A point that has been begun, and how far it has come.
+/// A point that has been begun.
 pub struct PointRun<'a> {
     pub state: PointState<'a>,
-    /// How long each round has taken.
-    times: Vec<Duration>,
+    /// The state of the point's bare responder, if it has one.
+    floor: Option<PointState<'a>>,
+    rounds_done: u64,
     /// The number of points among which a gate shares its chance of error; 1 without a gate.
     family: usize,
     /// Whether the point needs no more rounds.
     is_settled: bool,
-    next_upkeep: Instant,
 }
 
 impl<'a> PointRun<'a> {
-    /// Measures what the point's rounds depend on: its share of a peak, and any system-call tax.
-    pub fn begin(run: &mut Run, experiment: &'a Experiment, id: PointId) -> Result<Self> {
+    /// Finds what the point's rounds depend on: its share of a peak, and any system-call tax.
+    pub fn begin(
+        run: &mut Run,
+        experiment: &'a Experiment,
+        id: PointId,
+        floor: Option<&'a Point>,
+    ) -> Result<Self> {
         let point = &experiment.points[id];
         if let Some(share) = point.settings.of_peak {
             let peak = point
@@ -41,133 +40,125 @@ impl<'a> PointRun<'a> {
             record.skipped =
                 (peak.is_none()).then(|| "there was no peak rate to take a share of".to_owned());
         }
-        if let Some(probe) = point.peak.filter(|&peak| experiment.points[peak].probe) {
+        if let Some(probe) = point.peak {
             inherit_problems(run, probe, id);
         }
         let tax = survey::tax(&run.sides, point)?;
         run.record(id).syscall_tax_ns = tax.map(|tax| tax.nanos);
+        let tax_steps = tax.map_or(0, |tax| tax.steps);
+        let state = PointState::new(point, id, tax_steps, run.record(id).offered_rate);
+        let floor = floor.filter(|_| state.takes_turns(run)).map(|floor| {
+            let entry = &floor.entries[0];
+            run.record(id).floor = Some(Cell::new(&entry.label, entry.program.clone()));
+            state.for_floor(floor)
+        });
         let gated = experiment.points.iter().filter(|point| point.gated).count();
         Ok(Self {
-            state: PointState {
-                point,
-                id,
-                tax_steps: tax.map_or(0, |tax| tax.steps),
-                log_bytes: None,
-                settled: Default::default(),
-                latencies: Default::default(),
-                differing: Vec::new(),
-            },
-            times: Vec::new(),
+            state,
+            floor,
+            rounds_done: 0,
             family: if point.gated { gated } else { 1 },
-            is_settled: false,
-            next_upkeep: Instant::now(),
+            is_settled: run.record(id).skipped.is_some(),
         })
     }
 
-    /// Says that the point's rounds begin or go on, and starts the upstreams that they need.
-    pub fn announce(&self, run: &mut Run, left: TimeLeft) -> Result<()> {
-        run.progress.begin(run.results.point(self.state.id), left);
-        Ok(run.sides.start_upstreams(self.state.point)?)
-    }
-
-    pub fn rounds_done(&self) -> u64 {
-        self.times.len() as u64
-    }
-
-    /// How long its next round will take. The first has more to do than the others.
-    pub fn round_time(&self) -> Duration {
-        let latest = self.times.iter().skip(1).rev().take(4);
-        match latest.len() {
-            0 => self.state.point.round_time(),
-            count => latest.sum::<Duration>() / count as u32,
+    /// The number of rounds that it must still have.
+    pub fn rounds_owed(&self) -> u64 {
+        let least = self.state.point.rounds().least();
+        if self.is_settled {
+            0
+        } else {
+            least.saturating_sub(self.rounds_done)
         }
-    }
-
-    /// The time of the rounds that it must still have.
-    pub fn owed(&self) -> Duration {
-        let rounds = self
-            .state
-            .point
-            .rounds()
-            .least()
-            .saturating_sub(self.rounds_done());
-        self.round_time() * rounds as u32
     }
 
     /// Whether more time could decide something here.
     pub fn is_open(&self, run: &Run) -> bool {
-        self.state.point.rounds() != Rounds::Exactly(self.state.point.rounds().least())
-            && self.can_go_on(run)
+        matches!(self.state.point.rounds(), Rounds::AtLeast(_)) && self.can_go_on(run)
     }
 
     fn can_go_on(&self, run: &Run) -> bool {
-        let record = run.results.point(self.state.id).record;
-        record.skipped.is_none()
-            && self.rounds_done() < MAX_ROUNDS
-            && !self.is_settled
-            && record.cells.iter().any(Cell::is_running)
+        self.rounds_done < MAX_ROUNDS && !self.is_settled && !self.state.contenders(run).is_empty()
     }
 
-    pub fn wants_round(&self, run: &Run, until: Instant) -> bool {
-        let has_time = Instant::now() + self.round_time() / 2 < until;
-        let is_owed = self.rounds_done() < self.state.point.rounds().least();
-        is_owed && self.can_go_on(run) || has_time && self.is_open(run)
+    pub fn wants_round(&self, run: &Run, has_time: bool) -> bool {
+        self.rounds_owed() > 0 && self.can_go_on(run) || has_time && self.is_open(run)
     }
 
-    pub fn round(&mut self, run: &mut Run) -> Result<()> {
-        let (start, number) = (Instant::now(), self.rounds_done() + 1);
-        background::watch(run, &self.state)?;
-        disk::prepare_log(run, &mut self.state)?;
-        mirror::copy_replies(run, &mut self.state, number)?;
-        round::run(run, &mut self.state, number)?;
-        let (point, id) = (self.state.point, self.state.id);
-        let is_interim_test = self.is_open(run)
-            && number >= point.rounds().least()
-            && stopping::INTERIM_TESTS.contains(&number);
-        if is_interim_test || number <= 2 || Instant::now() >= self.next_upkeep {
-            self.analyse_and_save(run, stopping::INTERIM_SHARE)?;
-            run.progress.estimates(&run.results, id);
-            let no_two_agree = differences::report(run, &mut self.state, number)?;
-            // The flag `--rounds` is among the scenario's own settings, and is obeyed regardless.
-            let has_fixed_rounds = run.results.plan.scenario.settings.contains_key("rounds");
-            let precision = point.settings.precision.map(|percent| percent.0);
-            self.is_settled = no_two_agree && !has_fixed_rounds
-                || is_interim_test && stopping::is_settled(&run.results, id, precision);
+    /// Counts the round, and draws its arrivals and requests.
+    pub fn begin_round(&mut self, run: &mut Run) {
+        self.rounds_done += 1;
+        let seed = run.random.random();
+        self.states().for_each(|state| state.whole.seed = seed);
+    }
+
+    /// Its own state, and that of any floor.
+    pub fn states(&mut self) -> impl Iterator<Item = &mut PointState<'a>> {
+        [&mut self.state].into_iter().chain(&mut self.floor)
+    }
+
+    /// Acts on a fresh analysis: reports replies that differ, and retires overloaded entries.
+    pub fn review_entries(&mut self, run: &mut Run) -> Result<()> {
+        let no_two_agree = differences::report(run, &mut self.state, self.rounds_done)?;
+        // The flag `--rounds` is among the scenario's own settings, and is obeyed regardless.
+        if run.results.plan.scenario.settings.contains_key("rounds") {
+            return Ok(());
         }
-        self.times.push(start.elapsed());
+        self.is_settled |= no_two_agree;
+        let point = run.results.point(self.state.id);
+        if !point.workload.gated {
+            let hopeless = (0..)
+                .zip(point.cells())
+                .filter(|(_, entry)| is_far_behind(*entry));
+            self.state.retired.extend(hopeless.map(|(id, _)| id));
+        }
         Ok(())
     }
 
-    /// Ends the point's rounds, for now or for good.
-    pub fn pause(&mut self, run: &mut Run) -> Result<()> {
-        let share = if self.is_settled {
+    /// Whether it has had the rounds that it is owed, and more would not change its answer.
+    pub fn is_resolved(&self, run: &Run) -> bool {
+        let precision = self.state.point.settings.precision.map(|percent| percent.0);
+        self.rounds_owed() == 0 && stopping::is_settled(&run.results, self.state.id, precision)
+    }
+
+    pub fn settle(&mut self) {
+        self.is_settled = true;
+    }
+
+    /// The part of the chance of error that belongs to the test at which the point stopped.
+    pub fn final_error_share(&self) -> f64 {
+        if self.is_settled {
             stopping::INTERIM_SHARE
         } else {
             stopping::FINAL_SHARE
-        };
-        self.analyse_and_save(run, share)?;
-        differences::report(run, &mut self.state, self.times.len() as u64)?;
-        Ok(())
+        }
     }
 
-    /// Unless the number of the point's rounds is fixed, its intervals spend only `share` of the
-    /// chance of error.
-    fn analyse_and_save(&mut self, run: &mut Run, share: f64) -> Result<()> {
-        let start = Instant::now();
+    /// What the point's intervals spend at a test with this `share`. With a fixed number of rounds
+    /// there is only one test.
+    pub fn error_share(&self, share: f64) -> f64 {
         let share = match self.state.point.rounds() {
             Rounds::Exactly(_) => 1.0,
             Rounds::AtLeast(_) => share,
         };
-        run.record(self.state.id).error_share = Some(share / self.family as f64);
-        ioduel_analysis::update(&mut run.results, self.state.id);
-        run.progress.warn_if_disturbed(&run.results);
-        run.folder.save(&run.results)?;
-        self.next_upkeep = start + start.elapsed().div_f64(UPKEEP);
-        Ok(())
+        share / self.family as f64
     }
 }
 
-/// The peak rate that `point` takes a share of, from the closed-loop point `peak`.
+/// Whether the entry is overloaded, and fell well short of the offered rate in each of its last
+/// three rounds. More rounds would then only take time from the other entries.
+fn is_far_behind(entry: CellView<'_>) -> bool {
+    let offered = entry.point.record.offered_rate.unwrap_or(0) as f64;
+    let latest = entry.cell.rounds.last_chunk::<3>();
+    entry.is_overloaded()
+        && latest.is_some_and(|rounds| {
+            rounds
+                .iter()
+                .all(|round| round.measurement.rate < 0.9 * offered)
+        })
+}
+
+/// The peak rate that `point` takes a share of, from the probe `peak`.
 fn slowest_peak(peak: PointView<'_>, point: &Point) -> Option<f64> {
     let counts = |label: &str| {
         point.entries.iter().any(|entry| entry.label == label)

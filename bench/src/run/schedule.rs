@@ -1,115 +1,82 @@
 //! Shares a run's time among its points, and says how much is left.
 //!
-//! The points are measured in order, each with its part of the time that is left. What a point
-//! saves by stopping early goes to the later ones, and then back to any that are still open. How
-//! long a point runs never depends on its own figures, except through the stopping rule.
+//! The probes come first. Then the batches take their rounds in rotation, so that every point
+//! samples the whole run. A batch that is settled leaves its time to the others.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::batch::Batch;
 use super::point::PointRun;
 use super::progress::TimeLeft;
 use super::state::Run;
-use crate::scenario::{Experiment, Point, Rounds};
-
-/// Less than this share of the budget would hardly narrow an interval.
-const WORTH_RETURNING: f64 = 0.15;
+use crate::scenario::{Experiment, Point};
 
 pub fn measure(run: &mut Run, experiment: &Experiment, deadline: Instant) -> Result<()> {
-    let mut begun: Vec<PointRun<'_>> = Vec::new();
-    for id in 0..experiment.points.len() {
-        let mut current = PointRun::begin(run, experiment, id)?;
-        let is_any_open = begun.iter().any(|earlier| earlier.is_open(run));
-        let rest = RemainingWork::of(experiment.points[id + 1..].iter(), pace(begun.iter()));
-        go_on(run, &mut current, &rest, is_any_open, deadline)?;
-        begun.push(current);
-    }
-
-    let mut open = begun;
-    open.retain(|point| point.is_open(run));
-    if deadline.saturating_duration_since(Instant::now())
-        < experiment.budget().mul_f64(WORTH_RETURNING)
-    {
-        return Ok(());
-    }
-    while !open.is_empty() {
-        let mut current = open.remove(0);
-        let rest = RemainingWork {
-            owed: Duration::ZERO,
-            ..RemainingWork::of(open.iter().map(|later| later.state.point), 1.0)
+    let floor = |point: &Point| point.has_floor().then(|| point.floor()).transpose();
+    let floors = experiment.points.iter().map(floor);
+    let floors = floors.collect::<Result<Vec<_>>>()?;
+    let ids = 0..experiment.points.len();
+    let (probes, others): (Vec<_>, Vec<_>) = ids.partition(|&id| experiment.points[id].probe);
+    for (ids, is_final) in [(probes, false), (others, true)] {
+        let mut batches: Vec<Batch<'_>> = Vec::new();
+        for id in ids {
+            let point = PointRun::begin(run, experiment, id, floors[id].as_ref())?;
+            match (batches.iter_mut()).find(|batch| batch.can_serve(&point, run)) {
+                Some(batch) => batch.add(point),
+                None => batches.push(Batch::new(point)),
+            }
+        }
+        let least_end = Instant::now() + experiment.least_time();
+        let time_left = |batches: &[Batch<'_>], run: &Run| {
+            let owed: Duration = batches.iter().map(Batch::owed).sum();
+            let in_budget = deadline.saturating_duration_since(Instant::now());
+            if !is_final {
+                TimeLeft::AtMost(
+                    deadline
+                        .max(least_end)
+                        .saturating_duration_since(Instant::now()),
+                )
+            } else if in_budget > owed && batches.iter().any(|batch| batch.is_open(run)) {
+                TimeLeft::AtMost(in_budget)
+            } else {
+                TimeLeft::About(owed)
+            }
         };
-        go_on(run, &mut current, &rest, false, deadline)?;
+        rotate(run, &mut batches, deadline, time_left)?;
     }
     Ok(())
 }
 
-/// The time that the points after the current one still need.
-struct RemainingWork {
-    /// The time of the rounds that they must have.
-    owed: Duration,
-    /// The part of `owed` that is for points with a fixed number of rounds.
-    fixed: Duration,
-    /// The time of one round of each of the other points, which share the budget by it.
-    weight: Duration,
-}
-
-impl RemainingWork {
-    fn of<'a>(points: impl Iterator<Item = &'a Point>, pace: f64) -> Self {
-        let (mut owed, mut fixed, mut weight) = Default::default();
-        for point in points {
-            let least = point.round_time().mul_f64(pace) * point.rounds().least() as u32;
-            owed += least;
-            match point.rounds() {
-                Rounds::Exactly(_) => fixed += least,
-                Rounds::AtLeast(_) => weight += point.round_time(),
+/// Gives each batch a round in turn, until none wants another.
+fn rotate<'a>(
+    run: &mut Run,
+    batches: &mut [Batch<'a>],
+    deadline: Instant,
+    time_left: impl Fn(&[Batch<'a>], &Run) -> TimeLeft,
+) -> Result<()> {
+    for number in 1.. {
+        // Either every open batch gets this round or none does, so that none is favoured.
+        let owed: Duration = batches.iter().map(Batch::owed).sum();
+        let extra: Duration = batches
+            .iter()
+            .map(|batch| batch.extra_round_time(run))
+            .sum();
+        let has_time = Instant::now() + owed + extra < deadline;
+        let mut is_over = true;
+        for index in 0..batches.len() {
+            if batches[index].wants_round(run, has_time) {
+                let left = time_left(batches, run);
+                batches[index].round(run, has_time, left)?;
+                is_over = false;
             }
         }
-        Self {
-            owed,
-            fixed,
-            weight,
+        if is_over {
+            break;
         }
+        run.progress
+            .end_pass(&run.results, number, time_left(batches, run));
     }
-}
-
-/// Runs rounds of `current` until it is settled, or its part of the time until `deadline` is spent.
-fn go_on(
-    run: &mut Run,
-    current: &mut PointRun<'_>,
-    rest: &RemainingWork,
-    is_any_open: bool,
-    deadline: Instant,
-) -> Result<()> {
-    let until_deadline = || deadline.saturating_duration_since(Instant::now());
-    let (own, shared) = (
-        current.state.point.round_time(),
-        until_deadline().saturating_sub(rest.fixed),
-    );
-    let until = Instant::now() + shared.mul_f64(own.div_duration_f64(own + rest.weight));
-    let may_stop_early = is_any_open || !rest.weight.is_zero() || current.is_open(run);
-    let left = |current: &PointRun<'_>| {
-        let owed = current.owed() + rest.owed;
-        if may_stop_early && until_deadline() > owed {
-            TimeLeft::AtMost(until_deadline())
-        } else {
-            TimeLeft::About(owed)
-        }
-    };
-    current.announce(run, left(current))?;
-    while current.wants_round(run, until) {
-        current.round(run)?;
-        run.progress.advance(current.rounds_done(), left(current));
-    }
-    current.pause(run)
-}
-
-/// How much longer than guessed the rounds have taken so far.
-fn pace<'a>(points: impl Iterator<Item = &'a PointRun<'a>>) -> f64 {
-    let (mut taken, mut guessed) = (1.0, 1.0);
-    for point in points.filter(|point| !point.state.point.probe) {
-        taken += point.round_time().as_secs_f64();
-        guessed += point.state.point.round_time().as_secs_f64();
-    }
-    taken / guessed
+    batches.iter_mut().try_for_each(|batch| batch.conclude(run))
 }

@@ -1,12 +1,15 @@
 //! What lasts for a whole run, and what lasts for one point.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use ioduel_results::{Body, PointId, PointRecord, Results};
+use ioduel_load::Turn;
+use ioduel_results::{Body, Cell, PointId, PointRecord, Results};
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::folder::Folder;
 use super::hosts::Sides;
+use super::prepare::fit;
 use super::progress::Progress;
 use super::round::Settled;
 use super::suspension::Suspension;
@@ -24,7 +27,7 @@ pub struct Run {
     pub suspension: Suspension,
     /// The labels of externals whose cost per request was steady from their start.
     pub steady: Vec<String>,
-    /// The point whose copied replies the server's host holds.
+    /// The first point of the batch whose copied replies the server's host holds.
     pub copied_point: Option<PointId>,
     /// The first bytes of the bodies that the results list. They are private, so they are kept here.
     pub reply_starts: HashMap<Body, String>,
@@ -54,6 +57,12 @@ impl Run {
 pub struct PointState<'a> {
     pub point: &'a Point,
     pub id: PointId,
+    /// For a point's bare responder: the id of its server, which follows those of the entries.
+    pub floor_id: Option<Id>,
+    /// All of an entry's scored load in a round, as one turn.
+    pub whole: Turn,
+    /// The entries that are too far behind the offered rate to get more rounds.
+    pub retired: BTreeSet<Id>,
     /// The length of the seccomp filter that imposes `--syscall-tax`.
     pub tax_steps: u32,
     /// The most that each entry's log may hold; `None` if the point has no log.
@@ -64,4 +73,86 @@ pub struct PointState<'a> {
     pub latencies: HashMap<Id, Vec<f64>>,
     /// The entries whose replies have been reported as differing from the baseline's.
     pub differing: Vec<String>,
+}
+
+impl<'a> PointState<'a> {
+    pub fn new(point: &'a Point, id: PointId, tax_steps: u32, rate: Option<u64>) -> Self {
+        let flags = Turn::from_flags(&point.settings.load);
+        // A server that hangs must not hold a run by count for ever.
+        let at_slowest = |requests: u64| {
+            Duration::from_secs((30 + requests / rate.unwrap_or(2000).min(2000)).min(86_400))
+        };
+        Self {
+            point,
+            id,
+            floor_id: None,
+            whole: Turn {
+                duration: point.duration(rate).or(flags.requests.map(at_slowest)),
+                rate: rate.map(|rate| rate as f64),
+                ..flags
+            },
+            retired: BTreeSet::new(),
+            tax_steps,
+            log_bytes: None,
+            settled: HashMap::new(),
+            latencies: HashMap::new(),
+            differing: Vec::new(),
+        }
+    }
+
+    /// The state of this point's bare responder, which gets the same turns as the entries.
+    pub fn for_floor(&self, floor: &'a Point) -> Self {
+        Self {
+            floor_id: Some(self.point.entries.len()),
+            whole: self.whole.clone(),
+            ..Self::new(floor, self.id, self.tax_steps, None)
+        }
+    }
+
+    pub fn cell<'r>(&self, run: &'r mut Run, id: Id) -> &'r mut Cell {
+        self.cell_in(run.record(self.id), id)
+    }
+
+    pub fn cell_in<'r>(&self, record: &'r mut PointRecord, id: Id) -> &'r mut Cell {
+        match (self.floor_id, &mut record.floor) {
+            (Some(_), Some(floor)) => floor,
+            _ => &mut record.cells[id],
+        }
+    }
+
+    /// The servers that take part in its next round.
+    pub fn contenders(&self, run: &Run) -> Vec<Id> {
+        let record = &run.results.measurements.points[self.id];
+        let cells: Vec<_> = match self.floor_id {
+            Some(id) => record.floor.iter().map(|floor| (id, floor)).collect(),
+            None => record.cells.iter().enumerate().collect(),
+        };
+        (cells.into_iter())
+            .filter(|(id, cell)| cell.is_running() && !self.retired.contains(id))
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// Whether each entry must get its scored load in one piece. Load hosts cannot agree on a calm
+    /// moment at which to end an open-loop turn.
+    fn is_unbroken(&self, run: &Run) -> bool {
+        self.point.is_open_loop() && run.sides.loads.len() > 1
+            || self.point.settings.load.requests.is_some()
+    }
+
+    /// Whether the entries' servers run at the same time.
+    pub fn runs_together(&self, run: &Run) -> bool {
+        (!self.is_unbroken(run) || self.point.slo.is_some())
+            && fit::all_at_once(self.point, &run.sides)
+    }
+
+    /// Whether the scored load is cut into turns, which the entries take alternately.
+    pub fn is_interleaved(&self, run: &Run) -> bool {
+        self.runs_together(run) && !self.is_unbroken(run)
+    }
+
+    /// Whether its turns can also alternate with those of other points.
+    pub fn takes_turns(&self, run: &Run) -> bool {
+        self.is_interleaved(run) && self.point.slo.is_none()
+    }
 }

@@ -18,8 +18,8 @@ use super::settings::Settings;
 
 const MAX_POINTS: usize = 200;
 const MAX_CELLS: usize = 1000;
-/// The most that a run takes by default. It leaves time to start and to report within two minutes.
-const USUAL_BUDGET: Duration = Duration::from_secs(110);
+/// The most that a run takes by default.
+pub const USUAL_BUDGET: Duration = Duration::from_secs(105);
 /// The default for a run that was told what to find out, with `--fail-over` or `--precision`.
 const PATIENT_BUDGET: Duration = Duration::from_secs(600);
 
@@ -121,10 +121,15 @@ impl Experiment {
         }
     }
 
+    /// About how long the rounds take that the points must have.
+    pub fn least_time(&self) -> Duration {
+        let least = |point: &Point| point.round_time() * point.rounds().least() as u32;
+        self.points.iter().map(least).sum()
+    }
+
     /// About how long the run takes if no point stops early.
     pub fn longest_time(&self) -> Duration {
-        let least = |point: &Point| point.round_time() * point.rounds().least() as u32;
-        let least = self.points.iter().map(least).sum();
+        let least = self.least_time();
         match self
             .points
             .iter()
@@ -259,49 +264,32 @@ fn plain_twin(point: &Point, earlier: &[Point]) -> Option<usize> {
         .filter(|_| point.uses_tls())
 }
 
-/// Finds the closed-loop point with the same workload, and adds a probe if the scenario has none.
+/// The probe that finds the point's peak rate. One is added unless an earlier point had the same.
 fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Result<usize> {
-    let workload = |point: &Point| {
-        let mut layer = point.settings.to_layer();
-        layer.retain(|key, _| !has_scope(key, Scope::Pacing));
-        layer
-    };
-    // An earlier point may have had more entries, or fewer.
-    let load = |point: &Point| {
-        workload(point)
-            .into_iter()
-            .filter(|(key, _)| !has_scope(key, Scope::Entries))
-            .collect::<Layer>()
-    };
-    let has_all = |other: &Point| {
-        point
-            .entries
-            .iter()
-            .all(|entry| other.entries.contains(entry))
-    };
-    if let Some(index) = points
-        .iter()
-        .position(|other| !other.is_open_loop() && load(other) == load(point) && has_all(other))
-    {
-        return Ok(index);
-    }
+    let workload = point.workload();
     // A server that needs a warm-up needs it for its peak too.
     let settings = Settings {
         warmup: point.settings.warmup,
-        ..Settings::from_layer(&workload(point))?
+        ..Settings::from_layer(&workload)?
     };
-    let axes = point
-        .axes
-        .clone()
-        .into_iter()
-        .filter(|(key, _)| workload(point).contains_key(key))
-        .collect();
+    let mut axes = point.axes.clone();
+    axes.retain(|key, _| workload.contains_key(key));
     let name = format!("{} peak", point.part);
-    points.push(Point {
+    let mut probe = Point {
         probe: true,
         ..Point::new(name.trim(), &axes, settings, bodies)?
-    });
-    Ok(points.len() - 1)
+    };
+    // A mirror's models cannot start without their external.
+    if let (Some(label), None) = (&point.settings.peak_of, &point.settings.mirror) {
+        probe.entries.retain(|entry| entry.label == *label);
+    }
+    let is_same = |other: &Point| {
+        other.probe && other.workload() == probe.workload() && other.entries == probe.entries
+    };
+    Ok(points.iter().position(is_same).unwrap_or_else(|| {
+        points.push(probe.clone());
+        points.len() - 1
+    }))
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ const LONGEST_ROUND: Duration = Duration::from_secs(30);
 /// At a low rate a round is made long enough for this many requests, within a limit.
 const FEWEST_ARRIVALS: (f64, Duration) = (20.0, Duration::from_secs(2));
 /// Each entry's time in the one round of a probe.
-const PROBE: Duration = Duration::from_millis(80);
+const PROBE: Duration = Duration::from_millis(200);
 const LONGEST_WARMUP: Duration = Duration::from_millis(100);
 /// The shortest turn, and how many latencies a closed-loop turn lasts. The machine's speed moves by
 /// tens of percent within a second, so the entries must take turns faster than that. But a
@@ -172,7 +172,7 @@ impl Point {
             None => 1.25,
         };
         let duration = self.duration(rate).unwrap_or_else(by_count);
-        let entries = self.entries.len() as u32;
+        let entries = self.servers();
         let arrivals = duration.as_secs_f64() * rate.unwrap_or(GUESSED_RATE) as f64;
         let scored = match arrivals <= duration.div_duration_f64(USUAL_TURN.0) {
             // A turn of one request ends with its reply, and the others' turns fill the gap after it.
@@ -190,10 +190,18 @@ impl Point {
     /// What the point adds to the budget of a run that is given none.
     pub fn usual_budget(&self) -> Duration {
         const PER_ENTRY: Duration = Duration::from_secs(6);
-        let is_slow = self.has_externals() || self.metric().percentile().is_some();
-        match self.probe {
-            true => Duration::ZERO,
-            false => PER_ENTRY * self.entries.len() as u32 * if is_slow { 2 } else { 1 },
-        }
+        // A percentile needs about ten seconds of load on each server, to meet its rarer pauses.
+        let per_server = match self.metric().percentile() {
+            _ if self.probe => Duration::ZERO,
+            Some(_) => 3 * PER_ENTRY,
+            None if self.has_externals() => 2 * PER_ENTRY,
+            None => PER_ENTRY,
+        };
+        per_server * self.servers()
+    }
+
+    /// The number of its entries, and of any bare responder beside them.
+    pub fn servers(&self) -> u32 {
+        self.entries.len() as u32 + u32::from(self.has_floor())
     }
 }

@@ -43,7 +43,7 @@ pub struct Point {
     pub probe: bool,
     /// Whether `--fail-over` judges this point.
     pub gated: bool,
-    /// The earlier point whose peak rates `of-peak` refers to.
+    /// The probe that finds the peak rate that `of-peak` refers to.
     pub peak: Option<usize>,
     /// With TLS: the earlier point that is the same in plain text.
     pub plain: Option<usize>,
@@ -226,10 +226,10 @@ impl Point {
             },
             // A percentile varies too much between rounds to be held to a gate's few percent.
             None if self.settings.fail_over.is_some() => Metric::Cpu,
-            None if self.lacks_samples_for(&Metric::typical(Percentile::P99)) => {
-                Metric::typical(Percentile::P50)
+            None if self.lacks_samples_for(&Metric::undisturbed(Percentile::P99)) => {
+                Metric::undisturbed(Percentile::P50)
             }
-            None => Metric::typical(Percentile::P99),
+            None => Metric::undisturbed(Percentile::P99),
         }
     }
 

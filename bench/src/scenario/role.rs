@@ -32,6 +32,8 @@ pub struct Role {
     pub can_be_swept: bool,
     /// As a flag, it asks for one workload in place of the default scenario's parts.
     pub replaces_default: bool,
+    /// Points that differ in it can still take turns on the same servers and connections.
+    pub varies_by_turn: bool,
     /// A point's title has words of its own for it.
     pub in_title: bool,
     /// For the help of a flag that `load` has too, with another default.
@@ -45,6 +47,7 @@ impl Scope {
             scope: self,
             can_be_swept: false,
             replaces_default: false,
+            varies_by_turn: matches!(self, Self::Pacing),
             in_title: false,
             default: None,
             alternatives: None,
@@ -60,6 +63,11 @@ impl Role {
 
     pub const fn replacing_default(mut self) -> Self {
         self.replaces_default = true;
+        self
+    }
+
+    pub const fn varying_by_turn(mut self, varies: bool) -> Self {
+        self.varies_by_turn = varies;
         self
     }
 

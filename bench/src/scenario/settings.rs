@@ -15,6 +15,8 @@ const RUN: Role = Scope::Run.role();
 const ENTRIES: Role = Scope::Entries.role();
 const WORKLOAD: Role = Scope::Workload.role();
 const PACING: Role = Scope::Pacing.role();
+/// A setting that only chooses what a request asks for.
+const REQUEST: Role = WORKLOAD.varying_by_turn(true);
 
 const EXTERNALS: &str = "Other people's servers";
 const READS: &str = "Random reads";
@@ -61,28 +63,28 @@ settings! {
 
     /// The request's path [default: /plaintext]
     #[arg(long)]
-    path: String = WORKLOAD.swept().replacing_default().titled().among(Target);
+    path: String = REQUEST.swept().replacing_default().titled().among(Target);
 
     /// Ask for a reply of this size, in place of --path
     #[arg(long, value_name = "SIZE")]
-    bytes: Size = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    bytes: Size = REQUEST.swept().replacing_default().titled().among(Amount);
 
     /// Ask for this much computation per request, in place of --path
     #[arg(long, value_name = "MICROS")]
-    work: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    work: Count = REQUEST.swept().replacing_default().titled().among(Amount);
 
     /// Ask for this long a wait per request, as in 5ms or 200us, in place of --path; a bare number
     /// is milliseconds
     #[arg(long, value_name = "DURATION")]
-    sleep: Sleep = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    sleep: Sleep = REQUEST.swept().replacing_default().titled().among(Amount);
 
     /// Ask for this many calls at once to the upstream per request, in place of --path
     #[arg(long, value_name = "N")]
-    calls: Count = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    calls: Count = REQUEST.swept().replacing_default().titled().among(Amount);
 
     /// Ask the upstream to take this long over each call, as in 200us; a bare number is microseconds
     #[arg(long, value_name = "DURATION")]
-    delay: Delay = WORKLOAD.swept().replacing_default().titled().among(Amount);
+    delay: Delay = REQUEST.swept().replacing_default().titled().among(Amount);
 
     /// Ask for this many random reads at once per request, in place of --path, from a file that the
     /// run makes [default: 32, where another flag asks for that file]
@@ -124,7 +126,7 @@ settings! {
     rounds: Count = PACING;
 
     /// End the run when this time is spent, if its differences are not resolved sooner [default: up to
-    /// 110s, by the size of the run; 10m with --fail-over or --precision]
+    /// 105s, by the size of the run; 10m with --fail-over or --precision]
     #[arg(long, value_name = "DURATION")]
     budget: Span = RUN;
 
@@ -147,7 +149,7 @@ settings! {
 
     + Flags {
         connections = WORKLOAD.swept().replacing_default().titled().by_default("256, or 1 with --depth at full load");
-        hot_connections = PACING.swept().titled();
+        hot_connections = PACING.varying_by_turn(false).swept().titled();
         duration = PACING.swept().among(Length).by_default("150ms, or 200ms in open loop; with --rounds or externals, 500ms and 1s");
         requests = PACING.swept().among(Length);
         rate = PACING.swept().replacing_default().titled().among(Pace);
@@ -225,8 +227,8 @@ settings! {
     #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
     precision: Percent = PACING;
 
-    /// What to judge: rate, cpu_us_per_request, p99, typical.p99... [default: at full load,
-    /// both CPU and rate; at a fixed rate typical.p99, or CPU for --fail-over]
+    /// What to judge: rate, cpu_us_per_request, p99, undisturbed.p99... [default: at full load,
+    /// both CPU and rate; at a fixed rate undisturbed.p99, or CPU for --fail-over]
     #[arg(long, value_name = "NAME", help_heading = VERDICTS)]
     metric: Metric = PACING;
 
@@ -236,7 +238,7 @@ settings! {
 
     /// Find each entry's highest rate that holds this target
     #[arg(long, value_name = "p99=DURATION", conflicts_with_all = ["rate", "of_peak"], help_heading = VERDICTS)]
-    slo: String = PACING.replacing_default().among(Pace);
+    slo: String = PACING.varying_by_turn(false).replacing_default().among(Pace);
 
     /// Sample each server with perf, in a turn that is not scored
     #[arg(long, num_args = 0, default_missing_value = "true", help_heading = VERDICTS)]
@@ -244,7 +246,7 @@ settings! {
 
     /// A weighted mix of requests, in place of `path`
     #[arg(skip)]
-    request: Vec<MixEntry> = WORKLOAD.among(Target);
+    request: Vec<MixEntry> = REQUEST.among(Target);
 
     /// Sets of files that the run makes, and the servers serve
     #[arg(skip)]
@@ -275,6 +277,12 @@ impl Settings {
             || self.block_size.is_some()
             || self.data_size.is_some()
             || self.page_cache.is_some()
+    }
+
+    /// Whether the settings only name models, and say where and for how long to run them.
+    pub fn leaves_the_load_open(&self) -> bool {
+        const NEUTRAL: [&str; 5] = ["models", "seed", "budget", "server-cpus", "load-cpus"];
+        (self.to_layer().keys()).all(|key| NEUTRAL.contains(&key.as_str()))
     }
 
     /// Whether the user wrote out a path, in place of amounts from which ioduel makes one.

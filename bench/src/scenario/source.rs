@@ -6,6 +6,7 @@ use std::path::Path;
 use ioduel_results::{Scenario, nearest};
 use ioduel_sys::units::Usage;
 
+use super::experiment::USUAL_BUDGET;
 use super::file;
 
 const MAX_FILE: u64 = 1 << 20;
@@ -104,7 +105,17 @@ pub fn check_folder(name: &str, scenario: &Scenario) -> Result<(), Usage> {
     )))
 }
 
-/// What `ioduel tokio monoio` runs: the default workload alone, which flags may then edit.
+/// What `ioduel tokio monoio` runs with no further flags: a short load curve.
+pub fn short_curve(entries: usize) -> Scenario {
+    const SECONDS_PER_ENTRY: usize = 6;
+    let mut scenario =
+        file::parse(include_str!("../../scenarios/short.toml")).expect("the scenario is valid");
+    let budget = (SECONDS_PER_ENTRY * entries).min(USUAL_BUDGET.as_secs() as usize);
+    (scenario.settings).insert("budget".to_owned(), format!("{budget}s").into());
+    scenario
+}
+
+/// What `ioduel tokio monoio` runs with flags that shape the run: the default workload alone.
 pub fn one_workload() -> Scenario {
     Scenario {
         format: file::FORMAT,

@@ -23,6 +23,8 @@ pub struct Snapshot {
     /// The reading of the exact CPU clock, where `perf_event_open` is allowed.
     task_nanos: Option<u64>,
     threads: HashMap<u32, Thread>,
+    /// The number of CPUs that the server has.
+    cpus: usize,
     /// Whether any thread is on a CPU or waiting for one.
     pub running: bool,
 }
@@ -30,7 +32,10 @@ pub struct Snapshot {
 impl Snapshot {
     /// Reads the tree below `root`, and brings any thread that has strayed back onto `cpus`.
     pub fn take(root: u32, cpus: &CpuList, clock: Option<&mut TaskClock>) -> Self {
-        let mut snapshot = Self::default();
+        let mut snapshot = Self {
+            cpus: cpus.0.len(),
+            ..Self::default()
+        };
         for pid in tree::descendants(root) {
             let (Some(stat), Some(seconds)) = (ProcessStat::read(pid), cpu_clock(pid as i32))
             else {
@@ -78,6 +83,7 @@ impl Snapshot {
     pub fn since(&self, earlier: &Self) -> Costs {
         let (now, then) = (&self.totals, &earlier.totals);
         let (mut switches, mut waited, mut thread_seconds) = (0, Some(0.0), BTreeMap::new());
+        let mut active = Vec::new();
         for (id, thread) in &self.threads {
             let before = earlier.threads.get(id).copied().unwrap_or_default();
             switches += thread
@@ -89,10 +95,12 @@ impl Snapshot {
             };
             let before = before.schedule.unwrap_or_default();
             let seconds = |now: u64, then: u64| now.saturating_sub(then) as f64 / 1e9;
-            waited = waited.map(|sum| sum + seconds(schedule.waiting_nanos, before.waiting_nanos));
+            let queued = seconds(schedule.waiting_nanos, before.waiting_nanos);
+            waited = waited.map(|sum| sum + queued);
             let ran = seconds(schedule.running_nanos, before.running_nanos);
             if ran > 0.0 {
                 thread_seconds.insert(id.to_string(), ran);
+                active.push((ran, queued));
             }
         }
         let cpu_seconds = (now.cpu_seconds - then.cpu_seconds).max(0.0);
@@ -120,6 +128,7 @@ impl Snapshot {
             run_queue_seconds: waited
                 .filter(|_| whole)
                 .map(|waited| (waited - uncharged).max(0.0)),
+            own_queue_seconds: wait_for_each_other(&active, self.cpus),
             thread_seconds,
             listen_overflows: now
                 .listen_overflows
@@ -128,6 +137,19 @@ impl Snapshot {
             ..now.clone()
         }
     }
+}
+
+/// The longest that threads can have waited for each other, given the seconds for which each ran
+/// and waited. No thread can have waited for the others longer than they ran.
+fn wait_for_each_other(threads: &[(f64, f64)], cpus: usize) -> f64 {
+    if threads.len() <= cpus {
+        return 0.0;
+    }
+    let all_ran: f64 = threads.iter().map(|(ran, _)| ran).sum();
+    (threads
+        .iter()
+        .map(|(ran, waited)| waited.min(all_ran - ran)))
+    .sum()
 }
 
 /// The CPU time of all threads of a process, in seconds, as the scheduler counts it.
@@ -161,4 +183,17 @@ pub fn tcp_counter(name: &str) -> Option<u64> {
         .1
         .parse()
         .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_waits_that_the_servers_other_threads_can_explain_are_its_own() {
+        assert_eq!(wait_for_each_other(&[(8.0, 3.0)], 1), 0.0);
+        assert_eq!(wait_for_each_other(&[(8.0, 3.0), (8.0, 3.0)], 2), 0.0);
+        assert_eq!(wait_for_each_other(&[(8.0, 3.0), (8.0, 3.0)], 1), 6.0);
+        assert_eq!(wait_for_each_other(&[(8.0, 3.0), (0.5, 0.25)], 1), 0.75);
+    }
 }

@@ -17,7 +17,7 @@ const MAX_CACHED_FILES: u64 = 1 << 20;
 const SHORTEST_CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The most that a workload can make a server hold at one time.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize, PartialEq, Serialize)]
 pub struct Limits {
     /// The requests that are under way.
     pub requests: u64,

@@ -10,6 +10,7 @@ mod engine;
 mod external;
 mod file_system;
 mod files;
+pub mod floor;
 pub mod guard;
 mod identity;
 mod launch;

@@ -193,6 +193,7 @@ orders! {
             cores: after.1.zip(before.1).map(|(after, before)| after.since(&before)),
         }
     }
-    Take(id: Id) -> Tally { held.generator(id)?.take() }
+    KeepAsUndisturbed(id: Id) -> () { held.generator(id)?.keep_as_undisturbed()? }
+    Take(id: Id, tally: usize) -> Tally { held.generator(id)?.take(tally) }
     Close(id: Id) -> () { held.generators.remove(&id); }
 }

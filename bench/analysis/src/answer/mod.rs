@@ -5,7 +5,7 @@ mod ranking;
 mod sentences;
 pub mod tables;
 
-use ioduel_results::{Answer, Metric, Plan, PointView, Question, Table, format, naming};
+use ioduel_results::{Answer, Metric, Plan, PointId, PointView, Question, Table, format, naming};
 
 pub use sentences::counts;
 use tables::Scope;
@@ -31,8 +31,9 @@ pub fn of(plan: &Plan, points: &[PointView<'_>]) -> Answer {
     if findings.is_empty() || plan.scenario.fail_over().is_some() {
         for finding in by_default(points) {
             let is_same = |other: &Finding| {
+                let mut columns = finding.table.columns.iter();
                 other.table.title == finding.table.title
-                    && other.table.columns == finding.table.columns
+                    && columns.all(|column| other.table.columns.contains(column))
             };
             if !findings.iter().any(is_same) {
                 findings.push(finding);
@@ -46,6 +47,7 @@ pub fn of(plan: &Plan, points: &[PointView<'_>]) -> Answer {
         tables: findings.into_iter().map(|finding| finding.table).collect(),
         notes: Vec::new(),
         sweeps: sweeps(points),
+        curves: curves(points),
     }
 }
 
@@ -68,10 +70,7 @@ fn ask(question: &Question, points: &[PointView<'_>]) -> Vec<Finding> {
     };
     points.retain(|point| suits(point, metric));
     let needs_baseline = !question.wants_figures() && question.change.is_none();
-    let groups = points.chunk_by(|a, b| {
-        tables::share_a_table(a, b)
-            && (!needs_baseline || a.workload.baseline == b.workload.baseline)
-    });
+    let groups = tables::split(&points, |a, b| !needs_baseline || a.baseline == b.baseline);
     let answer = |points| {
         let context = question.context.as_deref();
         let scope = Scope {
@@ -87,16 +86,13 @@ fn ask(question: &Question, points: &[PointView<'_>]) -> Vec<Finding> {
             Some(ranking::with_baseline(scope, question))
         }
     };
-    groups.filter_map(answer).collect()
+    groups.into_iter().filter_map(answer).collect()
 }
 
 /// For a run with no questions: each entry against the baseline, on each judged metric.
 fn by_default(points: &[PointView<'_>]) -> Vec<Finding> {
-    let groups = points.chunk_by(|a, b| {
-        let (ours, theirs) = (a.workload, b.workload);
-        tables::share_a_table(a, b)
-            && ours.baseline == theirs.baseline
-            && ours.judged_metrics() == theirs.judged_metrics()
+    let groups = tables::split(points, |a, b| {
+        a.baseline == b.baseline && a.judged_metrics() == b.judged_metrics()
     });
     let mut findings = Vec::new();
     for points in groups {
@@ -173,6 +169,14 @@ fn mirror(scope: Scope<'_>) -> Finding {
         spare_sentences: Vec::new(),
         table,
     }
+}
+
+/// The points of each sweep of the offered rate, with its point at full load if it has one.
+fn curves(points: &[PointView<'_>]) -> Vec<Vec<PointId>> {
+    let tables = tables::split(points, |_, _| true).into_iter();
+    (tables.filter(|points| points.len() > 1 && points[0].workload.sweeps_load()))
+        .map(|points| points.iter().map(|point| point.id).collect())
+        .collect()
 }
 
 /// The absolute figures along each sweep, of the metrics that it judges and shows.

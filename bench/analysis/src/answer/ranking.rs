@@ -6,7 +6,7 @@ use ioduel_results::{
 
 use super::tables::Scope;
 use super::{Finding, sentences};
-use crate::{comparison, estimate, figure};
+use crate::comparison;
 
 /// The most entries whose tie a sentence spells out.
 const MOST_TIED: usize = 3;
@@ -107,7 +107,7 @@ fn mean_cost(row: &Row) -> f64 {
 }
 
 /// Those of the entries that can win at this point, the best first. They are ordered by their
-/// paired ratios to one of them, which a single wild round cannot move.
+/// paired ratios to one of them.
 fn rank<'a>(scope: Scope<'a>, point: PointView<'a>, labels: &[&str]) -> Vec<CellView<'a>> {
     let entries = labels
         .iter()
@@ -118,11 +118,8 @@ fn rank<'a>(scope: Scope<'a>, point: PointView<'a>, labels: &[&str]) -> Vec<Cell
         return Vec::new();
     };
     let ratio = |entry: &CellView<'a>| {
-        let ratios = figure::ratios(scope.metric, point.workload, entry.cell, reference.cell);
-        Some((
-            estimate::paired_ratio(&ratios, estimate::ALPHA)?.value,
-            *entry,
-        ))
+        let pair = comparison::compare(scope.metric, *entry, *reference)?;
+        Some((pair.ratio.value, *entry))
     };
     let mut ranked: Vec<_> = entries.iter().filter_map(ratio).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -179,7 +176,7 @@ pub fn peers(points: &[PointView<'_>]) -> Vec<Finding> {
             .iter()
             .filter(|point| point.workload.metric == *metric);
         let own: Vec<_> = own.copied().collect();
-        for points in own.chunk_by(super::tables::share_a_table) {
+        for points in super::tables::split(&own, |_, _| true) {
             let scope = Scope {
                 points,
                 metric,

@@ -1,7 +1,7 @@
 //! Builds the rows and columns of a table.
 
 use ioduel_results::{
-    Absence, CellView, Column, Field, Metric, PointView, Row, Table, format, naming,
+    Absence, CellView, Column, Field, Metric, PointView, Row, Table, Workload, format, naming,
 };
 
 use crate::comparison;
@@ -15,10 +15,27 @@ pub struct Scope<'a> {
     pub context: Option<&'a str>,
 }
 
-/// Whether two points can be columns of one table: both are in the same sweep, or neither is in any.
-pub fn share_a_table(a: &PointView<'_>, b: &PointView<'_>) -> bool {
+/// Whether a point and the next can be columns of one table: both are in the same sweep, or neither
+/// is in any. A sweep of the offered rate ends with its point at full load.
+fn are_adjacent_columns(a: &PointView<'_>, b: &PointView<'_>) -> bool {
     a.workload.shares_series_with(b.workload)
+        || a.workload.is_saturated_by(b.workload)
         || a.workload.axes.is_empty() && b.workload.axes.is_empty()
+}
+
+/// Splits points into the columns of tables. Neighbours stay together only if they `are_alike`.
+pub fn split<'s, 'a>(
+    points: &'s [PointView<'a>],
+    are_alike: impl Fn(&Workload, &Workload) -> bool,
+) -> Vec<&'s [PointView<'a>]> {
+    let mut follows_a_sweep = false;
+    let tables = points.chunk_by(move |a, b| {
+        let joins =
+            !follows_a_sweep && are_adjacent_columns(a, b) && are_alike(a.workload, b.workload);
+        follows_a_sweep = joins && a.workload.is_saturated_by(b.workload);
+        joins
+    });
+    tables.collect()
 }
 
 impl<'a> Scope<'a> {

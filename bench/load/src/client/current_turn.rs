@@ -10,6 +10,8 @@ use crate::{Nanos, Spec, Turn};
 pub struct CurrentTurn {
     pub schedule: Schedule,
     pub random: Xoshiro256PlusPlus,
+    /// An index into the script's mixes.
+    pub mix: usize,
     /// The measured time of earlier turns.
     pub measured: Nanos,
     pub replies_before: u64,
@@ -38,6 +40,7 @@ impl CurrentTurn {
                 start,
             ),
             random: share.random(turn.seed, 1),
+            mix: turn.mix,
             measured,
             replies_before: so_far.tally.requests,
             errors_before: so_far.failed,

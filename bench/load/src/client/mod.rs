@@ -13,6 +13,7 @@ mod outbox;
 mod slot;
 mod state;
 mod subscriber;
+mod tallies;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -21,3 +22,4 @@ mod transmit;
 pub use outbox::OwnedBuffer;
 pub use state::{Client, Command};
 pub use subscriber::SubscriberState;
+pub use tallies::Account;

@@ -5,22 +5,23 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ioduel_results::Tally;
+use ioduel_results::Histogram;
 use ioduel_tls::Connector;
 
 use super::current_turn::CurrentTurn;
 use super::outbox::{Outbox, OwnedBuffer};
 use super::slot::{Pending, Slot, SocketState};
 use super::subscriber::{DeliveryCheck, Subscriber};
-use crate::holdups::HoldupDetector;
+use super::tallies::Shelf;
 use crate::recorder::{Failure, Recorder};
 use crate::schedule::{ConnectionKind, Share};
 use crate::script::Script;
-use crate::windows::Windows;
 use crate::{MILLISECOND, NEVER, Nanos, SECOND, Spec, Totals, Turn, nanos};
 
 /// How long after the end of a turn overdue requests may still be sent.
 const GRACE: Nanos = 100 * MILLISECOND;
+/// A request is slow once it has waited this much longer than twice the lowest latency of its group.
+const SLACK: Nanos = MILLISECOND;
 
 /// What an engine is to do with a connection.
 #[derive(Debug)]
@@ -60,11 +61,13 @@ pub struct Client {
     /// No request times out before this.
     pub(super) next_timeout: Nanos,
     pub(super) stray_line_ends: bool,
-    pub(super) recorder: Recorder,
-    windows: Windows,
-    pub holdups: HoldupDetector,
-    /// What takes the place of the three fields above during a turn that is not scored.
-    unscored: (Recorder, Windows, HoldupDetector),
+    /// The recorder that is counting. The others are on the `shelf`.
+    pub recorder: Recorder,
+    pub(super) shelf: Shelf,
+    /// The latencies of the latest turn, if it was in open loop.
+    pub(super) turn_latencies: Histogram,
+    /// By mix and by group, the lowest latency so far in open loop.
+    lowest_latencies: Vec<Vec<Option<Nanos>>>,
     pub(super) turn: CurrentTurn,
 }
 
@@ -87,7 +90,7 @@ impl Client {
             ..Slot::default()
         };
         let subscribers = (0..share.of(spec.subscribers as u64)).map(subscriber);
-        let recorder = Recorder::new(&script.groups);
+        let recorder = Recorder::default();
         Client {
             commands: VecDeque::new(),
             timeout: nanos(spec.timeout),
@@ -102,13 +105,11 @@ impl Client {
             stray_line_ends: false,
             turn: CurrentTurn::new(&Turn::default(), &spec, share, 0, 0, &recorder),
             recorder,
-            windows: Windows::default(),
-            holdups: HoldupDetector::new(script.groups.len()),
-            unscored: (
-                Recorder::new(&[]),
-                Windows::default(),
-                HoldupDetector::new(script.groups.len()),
-            ),
+            shelf: Shelf::default(),
+            turn_latencies: Histogram::default(),
+            lowest_latencies: (script.mixes.iter())
+                .map(|mix| vec![None; mix.groups.len()])
+                .collect(),
             spec,
             script,
             connector,
@@ -157,6 +158,7 @@ impl Client {
 
     /// Starts a turn at `start`, after `measured` time in earlier ones.
     pub fn begin(&mut self, turn: &Turn, start: Nanos, measured: Nanos) {
+        self.turn_latencies.clear();
         self.turn = CurrentTurn::new(
             turn,
             &self.spec,
@@ -262,13 +264,14 @@ impl Client {
         let mut oldest = self.connections[..self.requesters]
             .iter()
             .filter_map(|connection| connection.queue.front());
-        let longest = self.holdups.longest_need();
+        let lowest = &self.lowest_latencies[self.turn.mix];
+        let longest = lowest.iter().flatten().copied().max().unwrap_or(0);
         schedule.due(now).is_some_and(|due| due + MILLISECOND < now)
             || longest > schedule.mean_gap() && now < schedule.start + 20 * longest
             || self.awaits_events()
             || oldest.any(|pending| {
-                self.holdups
-                    .is_slow(self.script.lines[pending.line].group, now - pending.due)
+                let group = self.script.lines[pending.line].group;
+                now - pending.due > SLACK + 2 * lowest[group].unwrap_or(0)
             })
     }
 
@@ -288,37 +291,15 @@ impl Client {
         self.recorder.tally.requests - self.turn.replies_before
     }
 
-    /// Exchanges the records of the scored turns with those of the unscored ones.
-    pub fn swap_records(&mut self) {
-        mem::swap(&mut self.recorder, &mut self.unscored.0);
-        mem::swap(&mut self.windows, &mut self.unscored.1);
-        mem::swap(&mut self.holdups, &mut self.unscored.2);
-    }
-
-    /// Everything counted since the last call.
-    pub fn take(&mut self) -> Tally {
-        let mut tally =
-            mem::replace(&mut self.recorder, Recorder::new(&self.script.groups)).finish();
-        tally.histograms.windows = mem::take(&mut self.windows).finish();
-        tally.holdups = self.holdups.take();
-        let unscored = mem::replace(&mut self.unscored.0, Recorder::new(&[]));
-        tally.unscored_errors = unscored.finish().into_all_errors();
-        for connection in &mut self.connections {
-            let (asked, served) = (
-                mem::take(&mut connection.asked),
-                mem::take(&mut connection.served),
-            );
-            tally.unserved += u64::from(asked && !served);
-        }
-        tally
-    }
-
     /// Gives a free connection one request in open loop, or all that it can hold.
     #[inline]
     fn fill(&mut self, id: usize, kind: ConnectionKind, now: Nanos) {
         let connection = &mut self.connections[id];
         let CurrentTurn {
-            schedule, random, ..
+            schedule,
+            random,
+            mix,
+            ..
         } = &mut self.turn;
         connection.listed = false;
         while connection.has_room(self.spec.pipeline)
@@ -327,7 +308,7 @@ impl Client {
             schedule.advance(kind);
             connection.carried += 1;
             let last = self.spec.requests_per_connection == Some(connection.carried);
-            let line = self.script.pick(random, last);
+            let line = self.script.mixes[*mix].pick(random, last);
             let deadline = now + self.timeout;
             connection.queue.push_back(Pending {
                 due,
@@ -389,12 +370,15 @@ impl Client {
 
     #[inline]
     pub(super) fn record_wait(&mut self, group: usize, time: Range<Nanos>, count: u64) {
-        self.recorder.latency(group, time.end - time.start, count);
+        let latency = time.end - time.start;
+        self.recorder.latency(group, latency, count);
         if self.turn.schedule.is_open_loop() {
             // The windows get one sample whatever the count, which exceeds 1 only when a backlog is
             // written off.
-            self.windows.record(time.end - time.start);
-            self.holdups.waited(group, time, count);
+            self.recorder.windows.record(latency);
+            self.turn_latencies.record_many(latency, count);
+            let lowest = &mut self.lowest_latencies[self.turn.mix][group];
+            *lowest = Some(lowest.map_or(latency, |lowest| lowest.min(latency)));
         }
     }
 }

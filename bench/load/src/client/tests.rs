@@ -71,7 +71,7 @@ fn simulate(
     };
     let tally = Tally {
         seconds: totals.seconds,
-        ..client.take()
+        ..client.take(0)
     };
     assert_eq!(
         (totals.replies, totals.errors),

@@ -1,9 +1,10 @@
-//! Text and tables as markup.
+//! Text, tables and charts as markup.
 
 use ioduel_results::Verdict;
 use maud::{Markup, html};
 
 use crate::block::{Block, Grid};
+use crate::chart::Chart;
 
 pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
     html! {
@@ -21,8 +22,24 @@ pub fn draw(blocks: impl IntoIterator<Item = Block>) -> Markup {
     }
 }
 
+/// Charts beside each other, where there is room. Each has buttons that save it.
+pub fn charts(charts: Vec<Chart>) -> Markup {
+    html! {
+        @if !charts.is_empty() {
+            div.charts { @for chart in charts {
+                figure data-name=(chart.name) {
+                    (chart.svg)
+                    @for format in ["SVG", "PNG"] {
+                        button.save.scripted value=(format.to_lowercase()) title={ "Save as " (format) } { (format) }
+                    }
+                }
+            } }
+        }
+    }
+}
+
 /// The colour of a difference. Only a significant one stands out.
-pub fn tone(verdict: Verdict) -> &'static str {
+fn tone(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::A => "var(--better)",
         Verdict::B => "var(--worse)",

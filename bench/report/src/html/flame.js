@@ -20,13 +20,14 @@ function enableFlameGraph(graph) {
   };
 
   /**
-   * Marks the boxes whose names match, and counts their samples.
-   * @param {RegExp | null} pattern
+   * Marks the boxes whose names hold any of these terms, and counts their samples.
+   * @param {string[]} terms
    */
-  const mark = (pattern) => {
+  const mark = (terms) => {
     let [total, end] = [0, 0];
     for (const frame of frames.querySelectorAll("i")) {
-      if (!frame.classList.toggle("match", pattern?.test(frame.textContent) ?? false)) continue;
+      const name = frame.textContent.toLowerCase();
+      if (!frame.classList.toggle("match", terms.some((term) => name.includes(term)))) continue;
       const [start, count] = samplesOf(frame);
       // A match that another match called has been counted already.
       if (start >= end) [total, end] = [total + count, start + count];
@@ -35,13 +36,8 @@ function enableFlameGraph(graph) {
   };
 
   input.addEventListener("input", () => {
-    try {
-      const samples = mark(input.value ? new RegExp(input.value, "i") : null);
-      found.value = input.value && describe(samples);
-    } catch {
-      mark(null);
-      found.value = "That is not a regular expression.";
-    }
+    const samples = mark(input.value.toLowerCase().split("|").filter(Boolean));
+    found.value = input.value && describe(samples);
   });
 
   /** @param {Event} event */

@@ -3,7 +3,6 @@
 use ioduel_results::{CellView, Profile, Unit, format};
 use maud::{Markup, html};
 
-use super::figure::Caption;
 use crate::profile;
 
 /// One box of the graph: a function, as called along one path.
@@ -49,7 +48,7 @@ fn frames(profile: &Profile) -> Vec<Frame<'_>> {
     frames
 }
 
-pub fn draw(entry: CellView<'_>, profile: &Profile, workload: String) -> Markup {
+pub fn draw(entry: CellView<'_>, profile: &Profile) -> Markup {
     let frames = frames(profile);
     let total = frames
         .iter()
@@ -68,15 +67,12 @@ pub fn draw(entry: CellView<'_>, profile: &Profile, workload: String) -> Markup 
             format::value(micros, Unit::Micros)
         )
     });
-    let caption = Caption {
-        title: format!("Flame graph of {}", entry.label()),
-        note: format!(
-            "Each box is a function, as wide as its time, below the one that called it. The \
-             kernel's are blue. Click a box to enlarge it, and a top box to go back.{whole}"
-        ),
-        workloads: vec![workload],
-    };
-    caption.around(html! {
+    let note = format!(
+        "Each box is a function, as wide as its time, below the one that called it. The kernel's \
+         are blue. Click a box to enlarge it, and a top box to go back.{whole}"
+    );
+    html! {
+        p.note { (note) }
         div.flame data-samples=(total) data-micros=[micros] {
             div.readout.scripted {
                 input type="search" placeholder="Search, as in tcp_|ip_" aria-label="Search the functions";
@@ -92,7 +88,7 @@ pub fn draw(entry: CellView<'_>, profile: &Profile, workload: String) -> Markup 
                 }
             }
         }
-    })
+    }
 }
 
 #[cfg(test)]

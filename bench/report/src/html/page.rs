@@ -1,25 +1,24 @@
-//! The page's frame, and its first screen: the summary, and the answer's tables and charts.
+//! The page's frame, and its first screen: the summary, any load curve, and the answer's tables.
+
+use std::mem::take;
 
 use ioduel_results::{GateOutcome, Results};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::view::View;
 use super::{blocks, sections};
+use crate::chart::{Chart, Charts};
 use crate::{answer, describe, document};
 
 /// The browser itself then refuses any request, whatever a results file holds.
 const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
-const SCRIPTS: [&str; 3] = [
-    include_str!("page.js"),
-    include_str!("flame.js"),
-    include_str!("save.js"),
-];
+const SCRIPTS: [&str; 2] = [include_str!("page.js"), include_str!("flame.js")];
 
 pub fn render(results: &Results) -> String {
-    let view = View::new(results);
-    let sections = sections::all(&view);
+    let mut charts = Charts::of(results);
+    let answer = first_screen(results, take(&mut charts.curves), take(&mut charts.answer));
+    let sections = sections::all(results, charts);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -36,14 +35,9 @@ pub fn render(results: &Results) -> String {
                         a href="#answer" { "ioduel" }
                         @for section in &sections { a href={ "#" (section.title.to_lowercase()) } { (section.title) } }
                     }
-                    button.scripted popovertarget="entries" { output { "Entries" } }
-                }
-                div #entries popover {
-                    p.note { "Choose an entry to hide it in every chart, or to show it again." }
-                    @for entry in &view.entries { (entry.switch(true)) }
                 }
                 main {
-                    (first_screen(&view))
+                    (answer)
                     @for section in sections {
                         details id=(section.title.to_lowercase()) {
                             summary { h2 { (section.title) } " " span.note { (section.summary) } }
@@ -61,8 +55,8 @@ pub fn render(results: &Results) -> String {
     page.into_string()
 }
 
-fn first_screen(view: &View<'_>) -> Markup {
-    let (question, analysis) = (&view.results.plan.scenario.question, &view.results.analysis);
+fn first_screen(results: &Results, curves: Vec<Chart>, charts: Vec<Chart>) -> Markup {
+    let (question, analysis) = (&results.plan.scenario.question, &results.analysis);
     html! {
         section #answer {
             div.opening {
@@ -70,8 +64,9 @@ fn first_screen(view: &View<'_>) -> Markup {
                 @if let Some(gate) = &analysis.gate { p #gate class=(gate_class(gate.outcome)) { (gate.line) } }
                 (blocks::draw(answer::summary(&analysis.answer)))
             }
-            div.tables { (blocks::draw(document::tables_and_notes(view.results))) }
-            div.charts { @for table in &analysis.answer.tables { (super::answer::chart(view, table)) } }
+            div.curves { (blocks::charts(curves)) }
+            div.tables { (blocks::draw(document::tables_and_notes(results))) }
+            div { (blocks::charts(charts)) }
         }
     }
 }

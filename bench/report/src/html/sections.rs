@@ -1,11 +1,11 @@
 //! The folded sections below the answer, in order.
 
-use ioduel_results::{Facts, Importance, PointView, Results, format, naming};
+use ioduel_results::{Facts, Importance, Results, format, naming};
 use maud::{Markup, html};
 
-use super::view::{Group, View};
-use super::{blocks, costs, flame, latency};
+use super::{blocks, flame};
 use crate::block::Block;
+use crate::chart::Charts;
 use crate::{answer, describe, details};
 
 pub struct Section {
@@ -16,35 +16,33 @@ pub struct Section {
 }
 
 /// A section with nothing in it is left out.
-pub fn all(view: &View<'_>) -> Vec<Section> {
-    let each = |draw: &dyn Fn(&Group<'_>) -> Markup| html! { @for group in &view.groups { (draw(group)) } };
-    let latency = each(&|group| {
-        html! {
-            (latency::percentiles(view, group))
-            @for point in group.series.concat() { (latency::seconds(view, point)) }
-        }
-    });
-    let costs = each(&|group| html! { (costs::cpu(view, group)) (costs::syscalls(view, group)) });
-    let sweeps = &view.results.analysis.answer.sweeps;
-    let sweeps = html! { @for table in sweeps { (super::answer::chart(view, table)) } };
+pub fn all(results: &Results, charts: Charts) -> Vec<Section> {
     let sections = [
         (
             "Sweeps",
             "the absolute figures along each sweep",
-            charts(sweeps),
+            blocks::charts(charts.sweeps),
         ),
-        ("Latency", "from the median to the tail", charts(latency)),
-        ("Costs", "CPU time and system calls", charts(costs)),
+        (
+            "Latency",
+            "from the median to the tail",
+            blocks::charts(charts.latency),
+        ),
+        (
+            "Costs",
+            "CPU time and system calls",
+            blocks::charts(charts.costs),
+        ),
         (
             "Profiles",
             "where the CPU time goes, with flame graphs",
-            each(&|group| profiles(view, group)),
+            html! { (blocks::charts(charts.profiles)) (flame_graphs(results)) },
         ),
-        ("Tables", "every figure", tables(view.results)),
+        ("Tables", "every figure", tables(results)),
         (
             "Run",
             "its entries, machine and limits, and how to repeat it",
-            run(view.results),
+            run(results),
         ),
     ];
     let sections = sections.map(|(title, summary, body)| Section {
@@ -58,28 +56,16 @@ pub fn all(view: &View<'_>) -> Vec<Section> {
         .collect()
 }
 
-/// Beside each other, where there is room.
-fn charts(figures: Markup) -> Markup {
-    html! { @if !figures.0.is_empty() { div.charts { (figures) } } }
-}
-
-fn profiles(view: &View<'_>, group: &Group<'_>) -> Markup {
-    let flame_graphs = |point: PointView<'_>| {
-        html! {
-            @for entry in &view.entries {
-                @let cell = point.cell(entry.label);
-                @if let Some((cell, profile)) = cell.and_then(|view| Some((view, view.cell.profile.as_ref()?))) {
-                    details data-entries=(entry.index) {
-                        summary { "Flame graph of " (entry.label) " " span.note { (naming::title(point)) } }
-                        (flame::draw(cell, profile, naming::title(point)))
-                    }
+fn flame_graphs(results: &Results) -> Markup {
+    html! {
+        @for entry in results.cells() {
+            @if let Some(profile) = &entry.cell.profile {
+                details {
+                    summary { "Flame graph of " (entry.label()) " " span.note { (naming::title(entry.point)) } }
+                    (flame::draw(entry, profile))
                 }
             }
         }
-    };
-    html! {
-        (charts(costs::profiles(view, group)))
-        @for point in group.series.concat() { (flame_graphs(point)) }
     }
 }
 

@@ -341,10 +341,10 @@ impl Sides {
         })
     }
 
-    /// Everything since the last take, with the hosts' histograms merged.
-    pub fn take(&self, id: Id) -> Result<Tally> {
+    /// Everything in one of the load's tallies since it was last taken, with the hosts' histograms merged.
+    pub fn take(&self, id: Id, tally: usize) -> Result<Tally> {
         let mut merged = Tally::default();
-        self.each_load(|_| orders::Take(id))?
+        self.each_load(|_| orders::Take(id, tally))?
             .iter()
             .for_each(|tally| merged.merge(tally));
         Ok(merged)
@@ -384,7 +384,7 @@ fn choose_engine(experiment: &Experiment, placement: &Placement, loads: &[Link])
     let (mut rings, mut connections) = (0, 0);
     for point in &experiment.points {
         let threads = placement.load_threads(point);
-        rings = rings.max(point.entries.len() * threads);
+        rings = rings.max(point.servers() as usize * threads);
         connections = connections.max(point.spec.connections / threads);
     }
     for link in loads {

@@ -170,7 +170,7 @@ pub fn all_at_once(point: &Point, sides: &Sides) -> bool {
     // The upstream holds every entry's pool.
     let pools = point.calls_in_flight() * point.entries.len() as u64;
     !point.spec.use_idle
-        && each * point.entries.len() as u64 + SPARE <= sides.load_descriptors
+        && each * u64::from(point.servers()) + SPARE <= sides.load_descriptors
         && pools + SPARE <= sides.server_descriptors
 }
 

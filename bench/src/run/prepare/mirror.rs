@@ -2,19 +2,27 @@
 
 use std::net::SocketAddr;
 
+use ioduel_results::PointId;
+
 use crate::run::error::{Error, Result};
 use crate::run::round::{Contender, RoundState, launch};
 use crate::run::state::{PointState, Run};
 use crate::worker::orders;
 
-/// Before a round of a point with `--mirror`, unless the host has that point's copies already.
-pub fn copy_replies(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result<()> {
-    let (point, point_id) = (state.point, state.id);
+/// Before a round of a point with `--mirror`, unless the host has the copies already. `batch` is the
+/// first of the points that share them.
+pub fn copy_replies(
+    run: &mut Run,
+    state: &mut PointState<'_>,
+    batch: PointId,
+    number: u64,
+) -> Result<()> {
+    let point = state.point;
     let Some(label) = point
         .settings
         .mirror
         .as_ref()
-        .filter(|_| run.copied_point != Some(point_id))
+        .filter(|_| run.copied_point != Some(batch))
     else {
         return Ok(());
     };
@@ -35,7 +43,7 @@ pub fn copy_replies(run: &mut Run, state: &mut PointState<'_>, number: u64) -> R
             .call(orders::KeepCopies(sides.loads[0].call(order)?))
     });
     run.sides.stop(service.id)?;
-    run.copied_point = Some(point_id);
+    run.copied_point = Some(batch);
     // Without the copies, no model has anything to send.
     copied.map_err(|error| match error {
         Error::Failed(why) | Error::Unavailable(why) => {

@@ -1,10 +1,12 @@
-//! An entry while its server runs, for one round.
+//! An entry at one point while its server runs, for one round.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use ioduel_results::{Cores, Costs, Memory, Round, Tally, TurnRecord, UpstreamCosts};
+use ioduel_load::{Request, Turn};
+use ioduel_results::{Cores, Costs, Memory, Round, Tally, TurnRecord, UpstreamCosts, Workload};
 
+use super::disturbance::is_undisturbed;
 use crate::run::hosts::TurnReport;
 use crate::worker::Id;
 
@@ -14,6 +16,13 @@ pub struct Contender {
     /// load.
     pub id: Id,
     pub port: u16,
+    /// The indexes of this point's requests and of its tally, in the entry's load generator.
+    pub mix: usize,
+    pub tally: usize,
+    /// The mixes to open the load with, in which each request has the length that its reply must have.
+    pub mixes: Vec<Vec<Request>>,
+    /// False if the server is warmed up with the same requests at another point.
+    pub needs_warmup: bool,
     /// The length of its turns: long enough that filling and draining the connections is a small
     /// part of one.
     pub turn_length: Duration,
@@ -49,6 +58,10 @@ impl Contender {
         Self {
             id,
             port: 0,
+            mix: 0,
+            tally: 0,
+            mixes: Vec::new(),
+            needs_warmup: true,
             turn_length: Duration::ZERO,
             next_arrival: Instant::now(),
             unscored: 0,
@@ -58,6 +71,15 @@ impl Contender {
             memory: None,
             search: Search::default(),
             round: None,
+        }
+    }
+
+    /// The turn, with this point's requests and tally.
+    pub fn own(&self, turn: &Turn) -> Turn {
+        Turn {
+            mix: self.mix,
+            tally: self.tally,
+            ..turn.clone()
         }
     }
 
@@ -73,7 +95,8 @@ impl Contender {
     }
 
     /// The figures of its scored turns, of which `tally` is the generator's account.
-    pub fn record(&mut self, number: u64, is_open_loop: bool, mut tally: Tally) -> Round {
+    pub fn record(&mut self, number: u64, workload: &Workload, mut tally: Tally) -> Round {
+        let is_open_loop = workload.open_loop;
         self.charge(std::mem::take(&mut tally.unscored_errors));
         let turns = || self.scored.iter();
         let micros = |seconds: f64| (seconds * 1e6) as u64;
@@ -83,6 +106,7 @@ impl Contender {
             cpu_us: micros(turn.costs.cpu_seconds),
             server_stall_us: micros(turn.costs.stalled_seconds()),
             load_stall_us: is_open_loop.then(|| micros(turn.totals.stalled_seconds)),
+            undisturbed: is_open_loop.then(|| is_undisturbed(workload, turn)),
         };
         Round {
             round: number,

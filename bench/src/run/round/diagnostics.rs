@@ -29,7 +29,7 @@ pub fn run(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<
     let Some(figures) = contender
         .round
         .as_ref()
-        .filter(|_| !contender.timed_out && !round.point.probe)
+        .filter(|_| !contender.timed_out && !round.point.probe && round.state.floor_id.is_none())
     else {
         return Ok(());
     };

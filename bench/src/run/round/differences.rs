@@ -101,7 +101,7 @@ fn fetch_again(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result
             last.unscored_requests += contender.unscored;
         }
     }
-    ioduel_analysis::update(&mut run.results, state.id);
+    ioduel_analysis::update(&mut run.results, &[state.id]);
     Ok(())
 }
 

@@ -6,15 +6,17 @@ use ioduel_results::{Cell, Program, Unit};
 use super::contender::Contender;
 use super::turns::RoundState;
 use crate::run::error::{Error, Result};
+use crate::run::hosts::Sides;
 use crate::run::prepare::fit;
-use crate::run::state::PointState;
+use crate::run::state::{PointState, Run};
 use crate::scenario::PageCache;
-use crate::worker::{Launch, Limits, Readiness, Started, orders};
+use crate::worker::{Id, Launch, Limits, Readiness, Started, Stopped, orders};
 
 /// Starts a fresh server, and waits until it answers.
 pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     let (point, sides) = (round.point, &round.run.sides);
-    let cell = &mut round.run.results.measurements.points[round.state.id].cells[contender.id];
+    let record = &mut round.run.results.measurements.points[round.state.id];
+    let cell = round.state.cell_in(record, contender.id);
     if let (
         None,
         Program::Model {
@@ -35,19 +37,7 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
             sides.placement.workers(point)
         },
         tax_steps: round.state.tax_steps,
-        limits: Limits {
-            requests: point.in_flight(),
-            upload_bytes: point.upload_bytes(),
-            largest_body: point.largest_body(),
-            event_bytes: point.event_bytes(round.whole.rate),
-            reply_bytes: point.upstream_reply_bytes(),
-            files: point.file_count(),
-            reads: point.reads_in_flight().0,
-            read_bytes: point.reads_in_flight().1,
-            log_bytes: round.state.log_bytes,
-            upstream_connections: fit::upstream_connections(point, sides),
-            timeout: point.spec.timeout,
-        },
+        limits: limits(round.state, sides),
         cpus: sides.placement.server_cpus(point),
         reached_at: sides.addresses[0],
         upstreams: sides.upstreams.addresses(),
@@ -94,21 +84,36 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
     Ok(())
 }
 
+pub fn limits(state: &PointState<'_>, sides: &Sides) -> Limits {
+    let point = state.point;
+    Limits {
+        requests: point.in_flight(),
+        upload_bytes: point.upload_bytes(),
+        largest_body: point.largest_body(),
+        event_bytes: point.event_bytes(state.whole.rate),
+        reply_bytes: point.upstream_reply_bytes(),
+        files: point.file_count(),
+        reads: point.reads_in_flight().0,
+        read_bytes: point.reads_in_flight().1,
+        log_bytes: state.log_bytes,
+        upstream_connections: fit::upstream_connections(point, sides),
+        timeout: point.spec.timeout,
+    }
+}
+
 fn has_process_per_connection(cell: &Cell) -> bool {
     cell.traits
         .as_ref()
         .is_some_and(|traits| traits.process_per_connection)
 }
 
-/// Stops the entry's server, and returns the end of its output. If it ran into a limit of ours that could
-/// not be sized to the workload, its cell says so, and gets no verdict.
-pub fn stop(round: &mut RoundState<'_, '_>, contender: &Contender) -> Result<String> {
-    let stopped = round.run.sides.stop(contender.id)?;
-    let cell = &mut round.run.results.measurements.points[round.state.id].cells[contender.id];
-    if cell.program.model_name().is_some() && cell.limit_reached.is_none() {
-        cell.limit_reached = explain_limit(round.state, cell, stopped.limit_reached.as_deref());
+/// If a model ran into a limit of ours that could not be sized to the workload, its cell says so, and
+/// gets no verdict.
+pub fn note_limit(run: &mut Run, state: &PointState<'_>, id: Id, stopped: &Stopped) {
+    let cell = state.cell(run, id);
+    if !cell.is_external() && cell.limit_reached.is_none() {
+        cell.limit_reached = explain_limit(state, cell, stopped.limit_reached.as_deref());
     }
-    Ok(stopped.output)
 }
 
 /// Names the limit that a model reached, with the remedy. `announced` is what its server said.

@@ -17,12 +17,13 @@ const MAX_KINDS: usize = 256;
 /// By how many bytes a body that looked steady may turn out to vary: a number's few digits.
 pub const DIGITS: u64 = 4;
 
-/// Checks an entry's replies before any load, and sets the lengths that `spec` demands under load.
-pub fn check(
-    round: &mut RoundState<'_, '_>,
-    spec: &mut Spec,
-    contender: &mut Contender,
-) -> Result<()> {
+/// Checks an entry's replies before any load, and sets the lengths that they must have under load.
+pub fn check(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    let mut mix = round.point.spec.mix.clone();
+    if round.state.floor_id.is_some() {
+        contender.mixes = vec![mix];
+        return Ok(());
+    }
     let (point, cell) = (round.point, round.cell(contender));
     if cell.replies.is_empty() || cell.program.model_name().is_none() {
         fetch(round, contender)?;
@@ -41,16 +42,18 @@ pub fn check(
             .as_ref()
             .map_or(point.settings.check, |_| Some(Check::Status));
         let lengths = demand(check, has_model, reply);
-        spec.mix[kind]
+        mix[kind]
             .iter_mut()
             .for_each(|request| request.expect_length = lengths.clone());
     }
+    contender.mixes = vec![mix];
     Ok(())
 }
 
 /// Fetches an external's replies again after the load, since the generator reads no content.
 pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
-    if round.cell(contender).program.model_name().is_some() || contender.timed_out {
+    let is_ours = round.state.floor_id.is_some() || !round.cell(contender).is_external();
+    if is_ours || contender.timed_out {
         return Ok(());
     }
     // A server may have room for no more connections than the load's.

@@ -6,8 +6,10 @@ use ioduel_load::{Arrivals, Turn};
 use ioduel_results::Round;
 
 use super::contender::Contender;
+use super::disturbance::is_undisturbed;
 use super::turns::RoundState;
 use crate::run::error::Result;
+use crate::worker::orders;
 
 /// Linux holds an acknowledgement back for at most this long. Connections that steady load uses less
 /// often are cold in any case, so a lead-in leaves them so.
@@ -60,6 +62,10 @@ pub fn next_turn(
     let start = Instant::now();
     let report = round.turn(contender, &turn)?;
     contender.next_arrival = start + Duration::from_secs_f64(report.totals.seconds);
+    if turn.rate.is_some() && is_undisturbed(round.workload(), &report) {
+        let sides = &round.run.sides;
+        sides.each_load(|_| orders::KeepAsUndisturbed(contender.id))?;
+    }
     contender.scored.push(report);
     Ok(())
 }
@@ -79,7 +85,7 @@ fn until_last_arrival(whole: &Turn, rate: f64, length: Duration) -> Duration {
 
 /// Brings a server back to the state that steady load would keep it in. While the others had their
 /// turns, its caches went cold and its connections' delayed acknowledgements timed out, which
-/// makes its first requests dearer.
+/// makes its first requests cost more.
 fn lead_in(round: &mut RoundState<'_, '_>, rate: f64, contender: &mut Contender) -> Result<()> {
     // At a low rate a turn ends with its last reply, and the entry must not get the next one early.
     std::thread::sleep(
@@ -109,6 +115,6 @@ fn lead_in(round: &mut RoundState<'_, '_>, rate: f64, contender: &mut Contender)
 
 /// The figures of the turns that have been scored since they were last taken.
 pub fn take(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<Round> {
-    let tally = round.run.sides.take(contender.id)?;
-    Ok(contender.record(round.number, round.point.is_open_loop(), tally))
+    let tally = round.run.sides.take(contender.id, contender.tally)?;
+    Ok(contender.record(round.number, round.workload(), tally))
 }

@@ -32,7 +32,7 @@ pub fn bisect(round: &mut RoundState<'_, '_>, slo: &Slo, contender: &mut Contend
     };
     // A wrong miss would halve the range for good, so a near one gets a second try.
     for second_try in [false, true] {
-        // The load is cut into turns, so that each stall is set against the latency spike that it caused.
+        // The load is cut into turns, so that those which the machine disturbed can be left out.
         (contender.scored, contender.timed_out) = (Vec::new(), false);
         while score::is_owed(round, contender) {
             score::next_turn(round, &turn, contender)?;

@@ -4,12 +4,10 @@ use std::time::{Duration, Instant};
 
 use ioduel_load::{Totals, Turn};
 use ioduel_results::{Cell, Workload};
-use rand::RngExt;
 
 use super::contender::Contender;
 use crate::run::error::{Error, Result};
 use crate::run::hosts::TurnReport;
-use crate::run::prepare::fit;
 use crate::run::state::{PointState, Run};
 use crate::scenario::Point;
 
@@ -22,38 +20,19 @@ pub struct RoundState<'a, 'p> {
     pub number: u64,
     /// The whole of an entry's scored load, as one turn.
     pub whole: Turn,
-    /// The entries' servers run at the same time.
-    pub together: bool,
     /// The scored load is cut into turns, which the entries take alternately.
     pub interleaved: bool,
 }
 
 impl<'a, 'p> RoundState<'a, 'p> {
     pub fn new(run: &'a mut Run, state: &'a mut PointState<'p>, number: u64) -> Self {
-        let (point, rate) = (state.point, run.record(state.id).offered_rate);
-        let flags = Turn::from_flags(&point.settings.load);
-        // A server that hangs must not hold a run by count for ever.
-        let at_slowest = |requests: u64| {
-            Duration::from_secs((30 + requests / rate.unwrap_or(2000).min(2000)).min(86_400))
-        };
-        let whole = Turn {
-            duration: point.duration(rate).or(flags.requests.map(at_slowest)),
-            rate: rate.map(|rate| rate as f64),
-            seed: run.random.random(),
-            ..flags
-        };
-        // Load hosts cannot agree on a calm moment at which to end an open-loop turn.
-        let unbroken = point.is_open_loop() && run.sides.loads.len() > 1
-            || point.settings.load.requests.is_some();
-        let together = (!unbroken || point.slo.is_some()) && fit::all_at_once(point, &run.sides);
         Self {
+            point: state.point,
+            number,
+            whole: state.whole.clone(),
+            interleaved: state.is_interleaved(run),
             run,
             state,
-            point,
-            number,
-            whole,
-            together,
-            interleaved: together && !unbroken,
         }
     }
 
@@ -62,7 +41,7 @@ impl<'a, 'p> RoundState<'a, 'p> {
     }
 
     pub fn cell(&mut self, contender: &Contender) -> &mut Cell {
-        &mut self.run.record(self.state.id).cells[contender.id]
+        self.state.cell(self.run, contender.id)
     }
 
     /// A turn of the round's load that lasts this long, and is not scored.
@@ -78,7 +57,7 @@ impl<'a, 'p> RoundState<'a, 'p> {
     /// Runs a turn, and counts what the server spends on it.
     pub fn turn(&mut self, contender: &mut Contender, turn: &Turn) -> Result<TurnReport> {
         let start = Instant::now();
-        let report = self.run.sides.turn(contender.id, turn)?;
+        let report = self.run.sides.turn(contender.id, &contender.own(turn))?;
         self.account(contender, turn, report.totals, start)?;
         Ok(report)
     }
@@ -86,7 +65,7 @@ impl<'a, 'p> RoundState<'a, 'p> {
     /// Runs an unscored turn that another follows at once, so the server is left as it is.
     pub fn lead_in(&mut self, contender: &mut Contender, turn: &Turn) -> Result<()> {
         let start = Instant::now();
-        let totals = self.run.sides.lead_in(contender.id, turn)?;
+        let totals = self.run.sides.lead_in(contender.id, &contender.own(turn))?;
         self.account(contender, turn, totals, start)
     }
 
@@ -102,7 +81,7 @@ impl<'a, 'p> RoundState<'a, 'p> {
             let kinds = self
                 .run
                 .sides
-                .take(contender.id)?
+                .take(contender.id, contender.tally)?
                 .into_all_errors()
                 .into_keys();
             let kinds = kinds.collect::<Vec<_>>().join(", ");
@@ -118,7 +97,12 @@ impl<'a, 'p> RoundState<'a, 'p> {
 
     /// Empties the generator's tally outside the scored turns. Its errors count against the entry.
     pub fn clear_tally(&mut self, contender: &mut Contender) -> Result<()> {
-        contender.charge(self.run.sides.take(contender.id)?.into_all_errors());
+        contender.charge(
+            self.run
+                .sides
+                .take(contender.id, contender.tally)?
+                .into_all_errors(),
+        );
         Ok(())
     }
 }

@@ -17,6 +17,10 @@ const PARTS: u32 = 3;
 /// Warms the server up, and learns from that how long its turns must be.
 pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     let point = round.point;
+    if !contender.needs_warmup {
+        contender.turn_length = point.turn_length(Duration::ZERO);
+        return Ok(());
+    }
     match (point.settings.warmup, &round.cell(contender).program) {
         (Some(Warmup::For(_)), _) | (None, Program::Model { .. }) => {}
         _ => settle(round, contender)?,
@@ -40,7 +44,7 @@ pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Res
             .or_default()
             .push(latency);
         if totals.stray_line_ends {
-            let label = &point.entries[contender.id].label;
+            let label = round.cell(contender).label.clone();
             round.run.warn(format!(
                 "{label} sends a line end after a reply, outside its stated length. It was passed over."
             ));

@@ -2,9 +2,6 @@
 
 use ioduel_results::{Unit, format};
 
-/// The least distance between ticks, in percent of the axis, at which a phone can show their labels.
-const TICK_SPACING: f64 = 17.0;
-
 #[derive(Clone, Copy)]
 pub enum Kind {
     /// The change in a quantity, as a signed share. The scale is logarithmic, so that halving and
@@ -16,7 +13,6 @@ pub enum Kind {
     Linear(Unit),
 }
 
-/// Charts that are given the same scale can be compared by eye.
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub kind: Kind,
@@ -69,12 +65,12 @@ impl Scale {
     }
 
     fn unclamped(&self, value: f64) -> f64 {
-        (self.kind.transform(value) - self.low) / (self.high - self.low) * 100.0
+        (self.kind.transform(value) - self.low) / (self.high - self.low)
     }
 
-    /// How far along the axis a value lies, in percent. One that is beyond an end lies at that end.
+    /// How far along the axis a value lies, from 0 to 1. One that is beyond an end lies at that end.
     pub fn position(&self, value: f64) -> f64 {
-        self.unclamped(value).clamp(0.0, 100.0)
+        self.unclamped(value).clamp(0.0, 1.0)
     }
 
     /// The two ends of the band of changes that count as none.
@@ -85,15 +81,15 @@ impl Scale {
         }
     }
 
-    /// The finest round values that are far enough apart, each with its label.
-    pub fn ticks(&self) -> Vec<(f64, String)> {
+    /// The finest round values that are at least `spacing` of the axis apart, each with its label.
+    pub fn ticks(&self, spacing: f64) -> Vec<(f64, String)> {
         let within = |mut values: Vec<f64>| {
-            values.retain(|&value| (0.0..=100.0).contains(&self.unclamped(value)));
+            values.retain(|&value| (0.0..=1.0).contains(&self.unclamped(value)));
             values
         };
         let are_apart = |values: &Vec<f64>| {
             let distance = |pair: &[f64]| self.position(pair[1]) - self.position(pair[0]);
-            values.windows(2).all(|pair| distance(pair) >= TICK_SPACING)
+            values.windows(2).all(|pair| distance(pair) >= spacing)
         };
         let mut choices = self.round_values().into_iter().map(within);
         let values = choices.find(are_apart).unwrap_or_default();
@@ -151,16 +147,14 @@ impl Scale {
             Kind::Linear(unit) => format::value(value, unit),
         };
         let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
-        match digits.contains('.') {
-            true => {
-                digits
-                    .trim_end_matches('0')
-                    .trim_end_matches('.')
-                    .to_owned()
-                    + &text[digits.len()..]
-            }
-            false => text,
+        if !digits.contains('.') {
+            return text;
         }
+        digits
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .to_owned()
+            + &text[digits.len()..]
     }
 }
 
@@ -170,7 +164,7 @@ mod tests {
 
     fn labels(kind: Kind, values: &[f64]) -> String {
         let scale = Scale::new(kind, values.iter().map(|&value| (value, None)));
-        Vec::from_iter(scale.ticks().into_iter().map(|(_, label)| label)).join(" ")
+        Vec::from_iter(scale.ticks(0.17).into_iter().map(|(_, label)| label)).join(" ")
     }
 
     #[test]
@@ -196,7 +190,7 @@ mod tests {
     fn a_wide_interval_does_not_squeeze_the_values() {
         let marks = [(-0.5, Some((-0.99, 250.0))), (0.5, None)];
         let scale = Scale::new(Kind::Change { tie: 0.05 }, marks);
-        assert!(scale.position(0.5) - scale.position(-0.5) > 40.0);
-        assert_eq!(scale.position(250.0), 100.0);
+        assert!(scale.position(0.5) - scale.position(-0.5) > 0.4);
+        assert_eq!(scale.position(250.0), 1.0);
     }
 }

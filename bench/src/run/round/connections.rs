@@ -1,27 +1,25 @@
-//! Brings an entry to where it can be scored: started, its replies checked, connected and warm.
+//! Opens the load's connections to a server.
 
 use ioduel_load::Spec;
 use ioduel_results::{Metric, Unit};
 use rand::RngExt;
 
 use super::contender::Contender;
-use super::launch;
-use super::replies;
 use super::turns::RoundState;
-use super::warmup;
 use crate::run::error::Result;
 use crate::worker::orders;
 
-pub fn start(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+pub fn open(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     let (point, id) = (round.point, contender.id);
-    launch::launch(round, contender)?;
-    let mut spec = Spec {
+    let mut mixes = std::mem::take(&mut contender.mixes);
+    let spec = Spec {
+        other_mixes: mixes.split_off(1),
+        mix: mixes.remove(0),
         threads: round.run.sides.placement.load_threads(point),
         source_block: Some(round.run.random.random_range(1..255)),
         tls: round.run.sides.offer(point)?,
         ..point.spec.clone()
     };
-    replies::check(round, &mut spec, contender)?;
     // Weighing waits for the kernel's figures to rest, so subscribers are weighed in every round
     // only if a figure depends on it.
     let workload = round.workload();
@@ -43,12 +41,10 @@ pub fn start(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
     };
     let before = weigh()?;
     let negotiated = sides.each_load(|_| orders::Connect(id))?;
-    let tls = &mut measurements.points[round.state.id].cells[id].tls;
-    *tls = negotiated.into_iter().flatten().next().or(tls.take());
     contender.memory =
         (weigh()?.zip(before)).map(|(after, before)| after.growth_each(before, spec.sockets()));
     contender.unscored += if spec.use_idle { spec.idle as u64 } else { 0 };
-
-    warmup::warm_up(round, contender)?;
-    round.clear_tally(contender)
+    let tls = &mut round.cell(contender).tls;
+    *tls = negotiated.into_iter().flatten().next().or(tls.take());
+    Ok(())
 }

@@ -1,0 +1,36 @@
+//! How the points of a run are related: which can share servers, and which have the same workload.
+
+use ioduel_results::Layer;
+
+use super::layer::has_scope;
+use super::point::Point;
+use super::role::Scope;
+use super::settings;
+
+impl Point {
+    /// The settings that say who takes part and what they are given, but not how fast.
+    pub fn workload(&self) -> Layer {
+        let mut layer = self.settings.to_layer();
+        layer.retain(|key, _| !has_scope(key, Scope::Pacing));
+        layer
+    }
+
+    /// Whether the settings of both points ask for the same servers and the same connections.
+    pub fn needs_same_servers(&self, other: &Self) -> bool {
+        let fixed = |point: &Self| {
+            let mut layer = point.settings.to_layer();
+            layer.retain(|key, _| !settings::is(key, |role| role.varies_by_turn));
+            layer
+        };
+        // A mirror holds the replies of one workload, and a log or a file would outlast its turn.
+        let has_state = |point: &Self| {
+            point.settings.mirror.is_some()
+                || point.record_length().is_some()
+                || point.uses_files()
+                || point.data_size().is_some()
+        };
+        fixed(self) == fixed(other)
+            && self.upstreams == other.upstreams
+            && (self.workload() == other.workload() || !has_state(self) && !has_state(other))
+    }
+}
