@@ -10,6 +10,7 @@ mod mirror;
 mod reads;
 mod servers;
 mod surroundings;
+mod sweeps;
 mod tls;
 mod upstreams;
 mod verdicts;
@@ -32,6 +33,7 @@ fn main() {
         abilities::all(),
         endings::all(),
         surroundings::all(),
+        sweeps::all(),
         instruments::all(),
         verdicts::all(),
         mirror::all(),

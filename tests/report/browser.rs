@@ -179,21 +179,14 @@ impl Browser {
         texts.join("\n")
     }
 
-    /// The lines of the one tip that is showing, each as its heading and its figures.
-    #[track_caller]
-    pub fn tip(&mut self) -> Vec<[String; 2]> {
-        self.until("all('.tip').filter(tip => tip.checkVisibility()).length == 1");
-        self.texts(".tip p > span").as_chunks().0.to_vec()
-    }
-
     /// Presses a figure's button for `png` or `svg`, and returns the file.
     pub fn save(&mut self, figure: &str, format: &str) -> Vec<u8> {
-        let number = self.eval(&format!("all('figure').indexOf(all({figure:?})[0]) + 1"));
+        let name = self.eval(&format!("all({figure:?})[0].dataset.name"));
         self.click(&format!("{figure} button[value={format}]"));
         let file = self
             .folder
             .path()
-            .join(format!("ioduel-chart-{number}.{format}"));
+            .join(format!("{}.{format}", name.as_str().unwrap()));
         let mut bytes = Vec::new();
         wait_until("the picture is saved", || {
             bytes = fs::read(&file).unwrap_or_default();
@@ -221,14 +214,6 @@ impl Browser {
                 const box = node.getBoundingClientRect(); return [box.x + box.width / 2, box.y + box.height / 2] }}"
         ));
         serde_json::from_value(middle).unwrap()
-    }
-
-    pub fn hover(&mut self, selector: &str) {
-        let [x, y] = self.find(selector);
-        self.call(
-            "Input.dispatchMouseEvent",
-            json!({"type": "mouseMoved", "x": x, "y": y}),
-        );
     }
 
     pub fn click(&mut self, selector: &str) {

@@ -1,79 +1,118 @@
 //! What the charts show, against the results file, and how they answer a mouse and a finger.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
 
-use ioduel_results::{Times, Unit, format};
+use ioduel_results::{Percentile, Times, Unit, format};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::runs::{self, Run, USUAL};
+use crate::support::ioduel;
+
+const ACROSS: &str = "box => box.x + box.width / 2";
+const DOWN: &str = "box => box.y + box.height / 2";
+/// Scripts that turn a tick's label into a number on its axis, and that number into a value.
+const CHANGE: [&str; 2] = [
+    "text => Math.log(text.endsWith('x') ? parseFloat(text) : 1 + parseFloat(text) / 100)",
+    "at => Math.expm1(at) * 100",
+];
+const LINEAR: [&str; 2] = ["parseFloat", "at => at"];
+const MICROS: [&str; 2] = [
+    "text => Math.log(parseFloat(text) * (text.endsWith('ms') ? 1000 : 1))",
+    "Math.exp",
+];
 
 fn micros(figure: Option<f64>) -> String {
     format::value(figure.unwrap(), Unit::Micros)
 }
 
-/// What each bar or dot of a chart stands for, in percent, as a reader would take it from the
-/// chart's last two ticks. `along` is a script that gives a box's place on the axis.
-fn changes(browser: &mut Browser, [ticks, marks]: [&str; 2], along: &str) -> Vec<f64> {
-    let changes = browser.eval(&format!(
+/// What each of a chart's `marks` stands for, as a reader would take it from the last two `ticks`.
+/// `along` is a script that gives a box's place on the axis.
+fn read(
+    browser: &mut Browser,
+    chart: &str,
+    [ticks, marks]: [&str; 2],
+    along: &str,
+    [number, value]: [&str; 2],
+) -> Vec<f64> {
+    let values = browser.eval(&format!(
         "{{ const place = node => ({along})(node.getBoundingClientRect());
-            const ratio = text => text.endsWith('x') ? parseFloat(text) : 1 + parseFloat(text) / 100;
-            const [[p, a], [q, b]] = all({ticks:?}).slice(-2)
-                .map(tick => [place(tick), Math.log(ratio(tick.textContent))]);
-            return all({marks:?}).map(mark => a + (place(mark) - p) * (b - a) / (q - p))
-                .map(at => Math.expm1(at) * 100) }}"
+            const within = selector => [...all({chart:?})[0].querySelectorAll(selector)];
+            const [[p, a], [q, b]] = within({ticks:?}).slice(-2)
+                .map(tick => [place(tick), ({number})(tick.textContent)]);
+            return within({marks:?}).map(mark => a + (place(mark) - p) * (b - a) / (q - p)).map({value}) }}"
     ));
-    serde_json::from_value(changes).unwrap()
+    serde_json::from_value(values).unwrap()
 }
 
+/// Each value must be within 3% of the expected one, or within `slack`.
 #[track_caller]
-fn assert_near(drawn: &[f64], expected: &[f64]) {
-    let are_near = drawn.iter().zip(expected).all(|(a, b)| (a - b).abs() < 2.0);
+fn assert_near(drawn: &[f64], expected: &[f64], slack: f64) {
+    let is_near = |(a, b): (&f64, &f64)| (a - b).abs() < slack.max(0.03 * b.abs());
     assert!(
-        are_near && drawn.len() == expected.len(),
+        drawn.iter().zip(expected).all(is_near) && drawn.len() == expected.len(),
         "{drawn:?} is drawn for {expected:?}"
     );
 }
 
-pub fn bars_and_their_tips_have_the_files_figures(browser: &mut Browser) {
+/// What pointing at each of these parts of a chart shows.
+fn titles(browser: &mut Browser, selector: &str) -> Vec<String> {
+    let selector = format!("{selector} > title");
+    let titles = browser.eval(&format!(
+        "all({selector:?}).map(title => title.textContent)"
+    ));
+    serde_json::from_value(titles).unwrap()
+}
+
+pub fn bars_have_the_files_figures(browser: &mut Browser) {
     let mut run = Run::new();
     run.point("one", None, &USUAL[..3], 4);
     run.cells()[0]["rounds"][0]["replies_per_second"] = json!([7, 8, 9, 9, 9]);
+    for round in run.cells()[2]["rounds"].as_array_mut().unwrap() {
+        (
+            round["server"]["user_ticks"],
+            round["server"]["kernel_ticks"],
+        ) = (json!(1), json!(0));
+    }
     let results = run.opened();
     browser.show(&run.page(), DESKTOP);
     let table = &results.analysis.answer.tables[0];
     let pairs = table.differences();
-    let expected = Vec::from_iter(pairs.map(|(_, pair)| (pair.ratio.value - 1.0) * 100.0));
-    let parts = [
-        "#answer figure:first-child .axis .track span",
-        "#answer figure:first-child .whisker",
-    ];
-    assert_near(
-        &changes(browser, parts, "box => box.x + box.width / 2"),
-        &expected,
+    let expected: Vec<_> = pairs
+        .map(|(_, pair)| (pair.ratio.value - 1.0) * 100.0)
+        .collect();
+    let drawn = read(
+        browser,
+        "#answer figure",
+        [".tick", ".whisker"],
+        ACROSS,
+        CHANGE,
+    );
+    assert_near(&drawn, &expected, 2.0);
+    let fields = table
+        .rows
+        .iter()
+        .map(|row| row.cells[0].text(&table.metric));
+    assert_eq!(
+        browser.texts("#answer figure:first-child .value"),
+        fields.collect::<Vec<_>>()
     );
 
     browser.unfold("details");
-    for (index, cell) in results.cells().enumerate() {
-        let mut details = |section: &str| {
-            browser.hover(&format!("{section} .row[data-entries='{index}']"));
-            browser.tip()[0][1].replace('\u{a0}', " ")
-        };
-        let field = table.rows[index].cells[0].text(&table.metric);
-        assert_eq!(details("#answer"), field);
-        let times = &cell.summary.latency_us;
-        let [p50, p90, p99, p99_9] = [times.p50, times.p90, times.p99, times.p99_9].map(micros);
-        let expected = format!("p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p99_9}");
-        assert_eq!(details("#latency"), expected);
-        let cpu = cell.summary.cpu_us_per_request.unwrap().value;
-        let [all, user, kernel] = [1.0, 0.2, 0.8].map(|share| micros(Some(share * cpu)));
-        assert_eq!(
-            details("#costs"),
-            format!("{all}; user {user}, kernel {kernel}")
-        );
-    }
-    browser.hover("#latency .stops .spot:nth-child(2)");
-    assert_eq!(browser.tip()[0], ["tokio", "8"]);
+    // The third entry has too few clock ticks to be split.
+    let splits = results.cells().take(2).map(|entry| {
+        let cpu = entry.summary.cpu_us_per_request.unwrap().value;
+        let [user, kernel] = [0.2, 0.8].map(|share| micros(Some(share * cpu)));
+        format!("user {user}, kernel {kernel}")
+    });
+    assert_eq!(
+        titles(browser, "#costs figure:first-child .bar"),
+        splits.collect::<Vec<_>>()
+    );
+    assert_eq!(titles(browser, "#latency .mark")[1], "tokio: 8");
 }
 
 pub fn parts_share_a_chart_in_which_less_cpu_is_a_minus(browser: &mut Browser) {
@@ -92,19 +131,21 @@ pub fn parts_share_a_chart_in_which_less_cpu_is_a_minus(browser: &mut Browser) {
     }
     browser.show(&run.page(), DESKTOP);
     let cpu = "#answer figure:nth-child(2)";
-    let caption = browser.text(&format!("{cpu} figcaption"));
-    assert!(caption.starts_with("CPU per request"), "{caption}");
+    let title = browser.text(&format!("{cpu} .title"));
+    assert!(title.starts_with("CPU per request"), "{title}");
     assert_eq!(
-        browser.texts(&format!("{cpu} .legend span")),
-        ["in plain text", "with TLS"]
+        browser.texts(&format!("{cpu} .heading")),
+        ["In plain text", "With TLS"]
     );
-    let parts = [".axis .track span", ".whisker"].map(|part| format!("{cpu} {part}"));
-    let drawn = changes(
-        browser,
-        [&parts[0], &parts[1]],
-        "box => box.x + box.width / 2",
+    let drawn = read(browser, cpu, [".tick", ".whisker"], ACROSS, CHANGE);
+    assert_near(&drawn, &[25.0, -20.0], 2.0);
+    let titles = browser.eval("all('figure svg').map(chart => chart.ariaLabel)");
+    let titles: Vec<String> = serde_json::from_value(titles).unwrap();
+    assert_eq!(
+        BTreeSet::from_iter(&titles).len(),
+        titles.len(),
+        "{titles:?}"
     );
-    assert_near(&drawn, &[25.0, -20.0]);
 }
 
 pub fn subscribers_are_charted_by_delivery(browser: &mut Browser) {
@@ -133,83 +174,125 @@ pub fn subscribers_are_charted_by_delivery(browser: &mut Browser) {
     let expected = [delivery.p50, delivery.p99].map(micros);
     browser.show(&run.page(), DESKTOP);
     browser.unfold("details");
-    let titles = [
-        "Time until a subscriber has an event (events)",
-        "Latency of all requests (log)",
-    ];
-    assert_eq!(browser.texts("#latency figcaption"), titles);
-    assert_eq!(
-        browser.texts("#latency [data-entries='0'] .group > span")[..2],
-        expected
+    // The latency in closed loop only restates the throughput, and gets no chart.
+    assert!(
+        browser
+            .text("#latency .title")
+            .starts_with("Time until a subscriber has an event")
     );
+    assert_eq!(browser.texts("#latency figure").len(), 1);
+    let marks = titles(browser, "#latency [data-entry='0'] .mark");
+    assert_eq!(marks[2], format!("tokio: {} at p99", expected[1]));
     let tables = browser.text("#tables details:first-of-type");
     assert!(
         expected.iter().all(|figure| tables.contains(figure)),
         "{tables}"
     );
-    assert!(
-        browser
-            .text("#costs figcaption")
-            .contains("CPU per delivery")
-    );
+    assert!(browser.text("#costs .title").contains("CPU per delivery"));
 }
 
-pub fn a_hidden_entry_leaves_every_chart_and_can_come_back(browser: &mut Browser) {
-    let mut run = Run::new();
-    let entries = [
-        ("base", "tokio", 1.0),
-        ("gone", "epoll", 0.9),
-        ("kept", "uring", 0.8),
-    ];
-    for rate in [10_000, 20_000] {
-        run.point("load", Some(rate), &entries, 3);
-    }
-    run.cells()[1]["profile"] = json!({"samples": 9, "stacks": {"main;send": 9}});
+pub fn a_load_curve_is_drawn_in_absolute_units(browser: &mut Browser) {
+    let run = Run::load_curve();
+    let results = run.opened();
     browser.show(&run.page(), DESKTOP);
-    browser.unfold("main > details");
-    let saved = browser.saved_words("#costs figure");
-    for words in ["CPU per request", "gone", "/load", "Linux"] {
-        assert!(saved.contains(words), "{words} is not in {saved}");
-    }
-    let before = browser.save("#costs figure", "png");
-    assert!(before.starts_with(b"\x89PNG"));
-
-    let legend = "#answer .switch[value='1']";
-    browser.click(legend);
-    assert!(!browser.text(".name, summary").contains("gone"));
-    // Chromium's `checkVisibility` is true of an SVG group that is not displayed.
-    let drawn =
-        "all('#answer g.line').filter(line => getComputedStyle(line).display != 'none').length";
-    assert_eq!(browser.eval(drawn), 2);
-    assert_eq!(browser.text("header output"), "1 hidden");
-    for figure in ["#answer figure", "#costs figure"] {
-        let saved = browser.saved_words(figure);
-        assert!(saved.contains("kept") && !saved.contains("gone"), "{saved}");
-    }
-    let height = |png: &[u8]| u32::from_be_bytes(png[20..24].try_into().unwrap());
-    assert!(height(&browser.save("#costs figure", "png")) < height(&before));
-
-    browser.click("header button");
-    browser.click("#entries [value='0']");
-    assert!(
-        browser
-            .text("#answer figcaption")
-            .contains("compared with base")
-    );
-    assert_eq!(browser.texts(".all-hidden").len(), 0);
-    browser.click("#entries [value='2']");
+    let names = browser.eval("all('figure').slice(0, 3).map(figure => figure.dataset.name)");
     assert_eq!(
-        browser.texts(".all-hidden").len(),
-        browser.texts("figure").len()
+        names,
+        json!(["cpu-by-load", "latency-by-load", "percentiles"])
     );
-    let escape = json!({"type": "keyDown", "key": "Escape", "windowsVirtualKeyCode": 27});
-    browser.call("Input.dispatchKeyEvent", escape);
-    browser.until("!all('#entries')[0].checkVisibility()");
-    browser.click(legend);
-    assert_eq!(browser.texts("#costs figure:first-child .name b"), ["gone"]);
+    let [cpu, latency, percentiles] =
+        [0, 1, 2].map(|index| format!("[data-name={}]", names[index]));
+    for chart in [&cpu, &latency, &percentiles] {
+        let words = browser.saved_words(chart);
+        assert!(
+            ["Poisson", "Linux", "glommio"]
+                .iter()
+                .all(|word| words.contains(word)),
+            "{words}"
+        );
+    }
+    let glommio = "[data-entry='2'] .mark";
+    let cells: Vec<_> = results
+        .cells()
+        .filter(|entry| entry.label() == "glommio")
+        .collect();
+    assert_near(
+        &read(browser, &cpu, [".y", glommio], DOWN, LINEAR),
+        &[16.2; 4],
+        0.0,
+    );
+    let rates = read(browser, &cpu, [".x", glommio], ACROSS, LINEAR);
+    assert_near(&rates, &[10.0, 20.0, 40.0, 62.0], 1.0);
+    let tails: Vec<_> = (cells[..3]
+        .iter()
+        .filter_map(|entry| entry.summary.latency_us.p99))
+    .collect();
+    assert_near(
+        &read(browser, &latency, [".y", glommio], DOWN, MICROS),
+        &tails,
+        0.0,
+    );
+    let middle = Percentile::ALL.map(|at| cells[1].summary.latency_us.at(at).unwrap());
+    assert_near(
+        &read(browser, &percentiles, [".y", glommio], DOWN, MICROS),
+        &middle,
+        0.0,
+    );
+    assert!(browser.save(&cpu, "png").starts_with(b"\x89PNG"));
 }
 
-pub fn a_tap_on_a_sweep_shows_every_entrys_difference(browser: &mut Browser) {
+pub fn the_files_are_the_pages_charts_and_a_model_keeps_its_colour() {
+    let (folder, run) = (TempDir::new().unwrap(), Run::load_curve());
+    let report = |flags: &[&str]| {
+        let mut command = ioduel();
+        command
+            .arg("report")
+            .arg(run.save(folder.path()))
+            .args(["--format", "svg"])
+            .args(flags);
+        command.current_dir(&folder).output().unwrap()
+    };
+    assert_eq!(report(&[]).status.code(), Some(2));
+    let (output, page) = (report(&["--out", "new/charts"]), run.page());
+    let paths = String::from_utf8(output.stdout).unwrap();
+    assert!(paths.starts_with("new/charts/cpu-by-load.svg\n"), "{paths}");
+    assert_eq!(paths.lines().count(), page.matches("<figure").count());
+    for path in paths.lines() {
+        let svg = fs::read_to_string(folder.path().join(path)).unwrap();
+        assert!(page.contains(svg.trim_end()), "{path}");
+    }
+
+    let mut alone = Run::new();
+    alone.point("one", Some(1000), &USUAL[3..4], 2);
+    let colour = |page: &str, entry: usize| {
+        let (_, rest) = page
+            .split_once(&format!(r#"class="line" data-entry="{entry}" "#))
+            .unwrap();
+        rest.split(' ').next().unwrap().to_owned()
+    };
+    assert_eq!(colour(&alone.page(), 0), colour(&page, 3));
+    assert_ne!(colour(&page, 0), colour(&page, 3));
+}
+
+pub fn a_tapped_entry_stands_out_in_every_chart(browser: &mut Browser) {
+    browser.show(&Run::load_curve().page(), PHONE);
+    let bright =
+        "[...new Set(all('[data-entry]:not(.dimmed)').map(part => part.dataset.entry))].length";
+    let legend = ".legend[data-entry='1'] text";
+    let escape = json!({"type": "keyDown", "key": "Escape", "windowsVirtualKeyCode": 27});
+    for is_by_key in [false, true] {
+        browser.tap(legend);
+        browser.until(&format!("{bright} == 1"));
+        if is_by_key {
+            browser.call("Input.dispatchKeyEvent", escape.clone());
+        } else {
+            browser.tap(legend);
+        }
+        browser.until(&format!("{bright} == {}", USUAL.len()));
+    }
+}
+
+pub fn a_sweep_shows_every_entrys_difference(browser: &mut Browser) {
     let mut run = Run::new();
     for (rate, cost) in [(10_000, 0.6), (20_000, 1.0), (40_000, 1.8)] {
         run.point(
@@ -222,59 +305,42 @@ pub fn a_tap_on_a_sweep_shows_every_entrys_difference(browser: &mut Browser) {
     run.cells()[8]["rounds"] = json!([]);
     run.cells()[8]["failure"] = json!("it fell over");
     browser.show(&run.page(), PHONE);
-    let chart = "#answer figure:first-child";
+    let chart = "[data-name*=compared-with-tokio]";
     assert_eq!(browser.texts(&format!("{chart} .x")), ["10k", "20k", "40k"]);
     assert_eq!(browser.text(&format!("{chart} .across")), "offered req/s");
-    let parts = [".y", "[data-entries='1'] circle"].map(|part| format!("{chart} {part}"));
-    let drawn = changes(
+    let drawn = read(
         browser,
-        [&parts[0], &parts[1]],
-        "box => box.y + box.height / 2",
+        chart,
+        [".y", "[data-entry='1'] .mark"],
+        DOWN,
+        CHANGE,
     );
-    assert_near(&drawn, &[-40.0, 0.0, 80.0]);
+    assert_near(&drawn, &[-40.0, 0.0, 80.0], 3.0);
 
-    browser.tap(&format!("{chart} .spot:last-child"));
-    let (tip, results) = (browser.tip(), run.opened());
+    let results = run.opened();
     let table = &results.analysis.answer.tables[0];
-    let [tokio, monoio] = [0, 1].map(|row| table.rows[row].cells[2].text(&table.metric));
-    assert_eq!(
-        tip,
-        [
-            ["monoio", &monoio],
-            ["tokio", &tokio],
-            ["glommio", "failed"]
-        ]
-    );
-    let is_whole = "all('.tip').map(tip => tip.getBoundingClientRect())
-        .every(box => box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight)";
-    assert_eq!(browser.eval(is_whole), true);
-
-    browser.unfold("#sweeps");
-    browser.tap("#sweeps figure:first-child .spot");
-    browser.until("all('#sweeps .tip b').some(name => name.checkVisibility() && name.textContent.endsWith('10k'))");
-    let slowest = results.point(0).cell("glommio").unwrap();
-    let p99 = slowest
-        .summary
-        .figure(&table.metric)
-        .map(|figure| figure.value);
-    assert_eq!(browser.tip()[0], ["glommio", &micros(p99)]);
+    let fields = table.rows[1].cells.iter();
+    let fields = fields.map(|field| format!("monoio: {}", field.text(&table.metric)));
+    let marks = |entry| format!("{chart} [data-entry='{entry}'] .mark");
+    assert_eq!(titles(browser, &marks(1)), fields.collect::<Vec<_>>());
+    assert_eq!(titles(browser, &marks(2)).len(), 2);
 }
 
 pub fn the_first_formats_sweep_is_drawn_with_its_stored_ratios(browser: &mut Browser) {
     let file = Path::new(runs::FIXTURE);
     browser.show(&runs::page_of(file), DESKTOP);
-    let stored: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    let stored: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
     let pairs = stored["comparisons"].as_array().unwrap().iter();
     let pairs = pairs.filter(|pair| pair["metric"] == "rate");
     let expected = pairs.map(|pair| 100.0 * (pair["ratio"]["value"].as_f64().unwrap() - 1.0));
-    let parts = [".y", "[data-entries='1'] circle"]
-        .map(|part| format!("#answer figure:first-child {part}"));
-    let drawn = changes(
+    let drawn = read(
         browser,
-        [&parts[0], &parts[1]],
-        "box => box.y + box.height / 2",
+        "#answer figure",
+        [".y", "[data-entry='1'] .mark"],
+        DOWN,
+        CHANGE,
     );
-    assert_near(&drawn, &Vec::from_iter(expected));
+    assert_near(&drawn, &expected.collect::<Vec<_>>(), 2.0);
     assert_eq!(browser.texts(".across")[0], "idle connections");
 }
 
@@ -302,8 +368,11 @@ pub fn a_flame_graph_counts_the_same_at_any_zoom(browser: &mut Browser) {
     };
     browser.show(&run.page(), PHONE);
     browser.unfold("#profiles, #profiles details");
-    browser.tap("#profiles .row");
-    assert_eq!(browser.tip()[0], ["TCP", &micros(Some(0.6 * cpu))]);
+    let parts = &titles(browser, "#profiles .bar")[0];
+    assert!(
+        parts.starts_with(&format!("TCP {}", micros(Some(0.6 * cpu)))),
+        "{parts}"
+    );
 
     for is_zoomed in [false, true] {
         if is_zoomed {
@@ -316,16 +385,11 @@ pub fn a_flame_graph_counts_the_same_at_any_zoom(browser: &mut Browser) {
             ("memcpy", share(10.0)),
             ("parse|tcp_push", share(90.0)),
             ("samples", share(0.0)),
-            ("(", "That is not a regular expression.".to_owned()),
+            ("[ioduel]", share(0.0)),
         ] {
             browser.eval("{ const input = all('.flame input')[0]; input.focus(); input.select() }");
             browser.call("Input.insertText", json!({"text": term}));
             assert_eq!(browser.text(".found"), found, "{term}");
         }
     }
-    assert!(
-        browser
-            .save("figure:has(.flame)", "png")
-            .starts_with(b"\x89PNG")
-    );
 }

@@ -18,7 +18,7 @@ const CUT_OFF: &str = "{
         ...seen('html, pre, figure').filter(node => node.scrollWidth > node.clientWidth + 1),
         ...seen('main :is(figure, p, li, .table)').filter(node => leaves(node, document.body)),
         ...seen('table').filter(node => matchMedia('print').matches && leaves(node, document.body)),
-        ...seen('figure :is(span, b, output, .tip)').filter(node => leaves(node, node.closest('figure'))),
+        ...seen('figure text').filter(node => leaves(node, node.closest('figure'))),
     ].map(node => node.tagName + ' ' + node.textContent.slice(0, 80))
 }";
 
@@ -51,12 +51,9 @@ pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser
     );
     let ranking = "tokio, uring, epoll, monoio, compio, tokio-uring, glommio, uring vs epoll";
     assert_eq!(
-        browser
-            .texts("#answer figure:first-child .name b")
-            .join(", "),
+        browser.texts("#answer figure:first-child .name").join(", "),
         ranking
     );
-    assert!(browser.texts(".name span")[1].contains("io_uring"));
     assert_eq!(browser.texts("main > details[open]"), [""; 0]);
 
     browser.tap("nav a[href='#tables']");
@@ -72,11 +69,43 @@ pub fn the_first_screen_of_a_phone_has_the_answer_and_the_rest_is_folded(browser
         columns.contains("req/s") && columns.contains("errors"),
         "{columns}"
     );
-    let too_small = "all('nav a, header button, .save, summary').filter(node => node.checkVisibility())
+    let too_small = "all('nav a, .save, summary').filter(node => node.checkVisibility())
         .filter(node => Math.min(node.offsetWidth, node.offsetHeight) < 40).map(node => node.textContent)";
     assert_eq!(browser.eval(too_small), json!([]));
     assert_nothing_is_cut_off(browser);
     assert!(browser.text(".facts").contains("BHI: Not affected"));
+}
+
+pub fn a_link_and_a_printer_unfold_the_sections(browser: &mut Browser) {
+    let page = Run::load_curve().page();
+    browser.show(&page, DESKTOP);
+    browser.eval("location.hash = 'latency'");
+    browser.until("all('#latency figure')[0].checkVisibility()");
+    browser.eval("{ window.old = true; location.reload() }");
+    browser.until("!window.old && all('#latency figure')[0]?.checkVisibility() == true");
+    assert_eq!(browser.texts("#costs figure"), [""; 0]);
+
+    let (bare, _) = page.split_once("<script").unwrap();
+    browser.show(bare, DESKTOP);
+    browser.emulate("print", "light");
+    assert_eq!(
+        browser.eval("all('figure, table').every(part => part.checkVisibility())"),
+        true
+    );
+    // The bars are drawn from the zero line, whatever the paper's width.
+    let gap = "(([zero, bar]) => Math.abs(zero.x - bar.x))(['.zero', '.bar rect']
+        .map(part => all('#costs ' + part)[0].getBoundingClientRect()))";
+    assert!(browser.eval(gap).as_f64().unwrap() < 1.0);
+}
+
+pub fn a_phone_opens_a_load_curve_on_a_legible_chart_that_names_the_runtimes(
+    browser: &mut Browser,
+) {
+    browser.show(&Run::load_curve().page(), PHONE);
+    let legible = "all('[data-name=cpu-by-load] .legend text').filter(name => {
+        const box = name.getBoundingClientRect(); return box.bottom <= innerHeight && box.height >= 9 })";
+    assert_eq!(browser.eval(&format!("{legible}.length")), USUAL.len());
+    assert_nothing_is_cut_off(browser);
 }
 
 pub fn the_page_is_small_and_needs_no_script(browser: &mut Browser) {
@@ -86,13 +115,11 @@ pub fn the_page_is_small_and_needs_no_script(browser: &mut Browser) {
     assert!(page.len() < 100_000, "{}", page.len());
     let (bare, _) = page.split_once("<script").unwrap();
     browser.show(bare, DESKTOP);
-    assert!(browser.texts("figure:first-child .fill").len() >= USUAL.len() - 1);
-    browser.hover(".row:nth-child(4)");
-    assert!(browser.tip()[0][1].starts_with("2.0x"));
-    assert_eq!(browser.texts(".save, header button"), [""; 0]);
+    assert!(browser.texts("figure:first-child .value")[1].starts_with("2.0x"));
+    assert_eq!(browser.texts(".save"), [""; 0]);
     browser.emulate("screen", "dark");
     assert_eq!(
-        browser.eval("getComputedStyle(all('figure')[0]).backgroundColor"),
+        browser.eval("getComputedStyle(all('table')[0]).backgroundColor"),
         "rgb(24, 29, 35)"
     );
 }
@@ -120,7 +147,7 @@ pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
     assert_eq!(browser.eval("all('img, main a').length"), 0);
     assert_eq!(browser.texts("h1"), [labels[0]]);
     let (drawn, saved) = (
-        browser.texts(".name b"),
+        browser.texts(".name"),
         browser.saved_words("#answer figure"),
     );
     for label in labels {
@@ -131,13 +158,7 @@ pub fn long_and_hostile_labels_stay_whole_and_stay_text(browser: &mut Browser) {
     }
     browser.unfold("details");
     assert!(browser.text("#command").contains(labels[0]));
-    assert!(
-        browser
-            .saved_words("figure:has(.flame)")
-            .contains("</script><img>]]>")
-    );
-    browser.tap("#answer .row:last-child");
-    browser.tip();
+    assert!(browser.text(".frames").contains("</script><img>]]>"));
     assert_nothing_is_cut_off(browser);
 }
 
@@ -153,10 +174,10 @@ pub fn failed_and_unavailable_entries_are_named_with_their_cause(browser: &mut B
     );
     browser.show(&run.page(), DESKTOP);
     assert_eq!(
-        browser.texts("figure:first-child .name b"),
+        browser.texts("figure:first-child .name"),
         ["tokio-uring", "glommio", "tokio", "monoio"]
     );
-    let verdicts = browser.texts("figure:first-child .group > span:last-child");
+    let verdicts = browser.texts("figure:first-child .value");
     assert!(
         verdicts[0].ends_with("k/s") && verdicts[1].starts_with("-2"),
         "{verdicts:?}"
@@ -210,7 +231,7 @@ pub fn a_latency_target_says_why_a_percentile_can_exceed_it() {
     for words in [
         "&quot;browse&quot;",
         "&quot;checkout&quot;",
-        "The search forgives delays",
+        "The search leaves out the turns",
     ] {
         assert!(page.contains(words), "{words}");
     }

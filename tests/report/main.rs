@@ -30,11 +30,14 @@ fn main() -> ExitCode {
         layout::long_and_hostile_labels_stay_whole_and_stay_text,
         layout::failed_and_unavailable_entries_are_named_with_their_cause,
         layout::a_real_runs_page_holds_its_gate_and_a_scenario_that_runs,
-        charts::bars_and_their_tips_have_the_files_figures,
+        layout::a_link_and_a_printer_unfold_the_sections,
+        layout::a_phone_opens_a_load_curve_on_a_legible_chart_that_names_the_runtimes,
+        charts::bars_have_the_files_figures,
         charts::parts_share_a_chart_in_which_less_cpu_is_a_minus,
         charts::subscribers_are_charted_by_delivery,
-        charts::a_hidden_entry_leaves_every_chart_and_can_come_back,
-        charts::a_tap_on_a_sweep_shows_every_entrys_difference,
+        charts::a_load_curve_is_drawn_in_absolute_units,
+        charts::a_tapped_entry_stands_out_in_every_chart,
+        charts::a_sweep_shows_every_entrys_difference,
         charts::the_first_formats_sweep_is_drawn_with_its_stored_ratios,
         charts::a_flame_graph_counts_the_same_at_any_zoom,
         events::event_source_gets_each_body_as_it_was_published,
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
     let plain: Named<fn(), _> = named![
         memory::a_file_of_many_rounds_is_drawn_in_ten_times_its_size,
         layout::a_latency_target_says_why_a_percentile_can_exceed_it,
+        charts::the_files_are_the_pages_charts_and_a_model_keeps_its_colour,
         layout::a_run_with_no_figures_still_makes_a_page,
     ];
     // A browser is slow to start, so the tests take turns with one.

@@ -18,13 +18,25 @@ fn draw_in_ten_times_the_size(run: &Run) {
     let (size, file) = (fs::metadata(&file).unwrap().len(), file.to_str().unwrap());
     let formats = Format::value_variants().iter();
     let formats: Vec<_> = formats.filter_map(Format::to_possible_value).collect();
-    let reports = formats
-        .iter()
-        .map(|format| vec!["report", file, "--format", format.get_name()]);
+    let reports = formats.iter().map(|format| {
+        vec![
+            "report",
+            file,
+            "--format",
+            format.get_name(),
+            "--out",
+            format.get_name(),
+        ]
+    });
     for words in reports.chain([vec!["diff", file, file]]) {
         let mut command = ioduel();
         limit(&mut command, Resource::Data, 10 * size);
-        let output = command.args(&words).stdout(Stdio::null()).output().unwrap();
+        let output = command
+            .current_dir(&folder)
+            .args(&words)
+            .stdout(Stdio::null())
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{words:?}, {size}: {output:?}");
     }
 }

@@ -87,6 +87,23 @@ impl Run {
         self.push("points", point);
     }
 
+    /// A sweep of three rates, and then the same workload at full load.
+    pub fn load_curve() -> Self {
+        let mut run = Self::new();
+        for rate in [10_000, 20_000, 40_000] {
+            run.point("load", Some(rate), &USUAL, 4);
+        }
+        run.point("full", None, &USUAL, 4);
+        let points = run.results["points"].as_array_mut().unwrap();
+        for point in points.iter_mut() {
+            (point["when"], point["metric"]) = (json!(""), json!("cpu_us_per_request"));
+            point["full_load"] = json!({"path": "/full"});
+            point["description"] = json!(["/plaintext", "Poisson arrivals"]);
+        }
+        points[3]["when"] = json!("at full load");
+        run
+    }
+
     fn round(&self, number: u64, offered: Option<u64>, cost: f64) -> Value {
         let mut round = self.cell["rounds"][0].clone();
         let rate = offered.map_or(1e5 / cost, |rate| rate as f64);

@@ -30,14 +30,13 @@ pub fn itself() {
                 .count()
         };
         println!(
-            "  {kind}, of 40 runs: {} winners, {} ties, {} unclear; {} intervals miss 1; median ±{:.1}%; {} contended; {} name a pause",
+            "  {kind}, of 40 runs: {} winners, {} ties, {} unclear; {} intervals miss 1; median ±{:.1}%; {} contended",
             count("a") + count("b"),
             count("tie"),
             count("unclear"),
             missed.count(),
             median(pairs().map(half_width).collect()),
             any(|cell| cell["limited_by"] == "contended"),
-            any(|cell| !cell["pauses"].is_null()),
         );
     }
 }
@@ -61,23 +60,37 @@ pub fn neighbour() {
     });
 }
 
+/// Two default runs: how narrow their intervals are, and whether the second agrees with the first.
 pub fn default_run() {
-    let start = Instant::now();
-    let results = compare("default", &[]);
-    println!("  {:.0} s", start.elapsed().as_secs_f64());
-    for point in items(&results["points"]) {
-        let is_judged =
-            |pair: &&Value| pair["point"] == point["point"] && pair["metric"] == point["judged"];
-        let pairs = || items(&results["comparisons"]).filter(is_judged);
+    let runs = [1, 2].map(|number| {
+        let start = Instant::now();
+        let results = compare("default", &[]);
+        let is_judged = |pair: &&Value| pair["metric"] == "cpu_us_per_request";
+        let pairs: Vec<_> = items(&results["comparisons"])
+            .filter(is_judged)
+            .cloned()
+            .collect();
+        let of_loops = (pairs
+            .iter()
+            .filter(|pair| pair["a"] == "uring" && pair["b"] == "epoll"))
+        .map(|pair| format!("±{:.1}%", half_width(pair)));
         println!(
-            "  {}, on {}: median ±{:.1}%; a verdict on {} of {} pairs",
-            point["part"],
-            point["judged"],
-            median(pairs().map(half_width).collect()),
-            pairs().filter(|pair| pair["verdict"] != "unclear").count(),
-            pairs().count()
+            "  run {number}: {:.0} s; median ±{:.1}%; uring against epoll {}",
+            start.elapsed().as_secs_f64(),
+            median(pairs.iter().map(half_width).collect()),
+            of_loops.collect::<Vec<_>>().join(", ")
         );
-    }
+        pairs
+    });
+    let has_moved = |(first, second): &(&Value, &Value)| {
+        let change = number(&second["ratio"]["value"]) / number(&first["ratio"]["value"]);
+        100.0 * change.ln().abs() > half_width(first) + half_width(second)
+    };
+    println!(
+        "  {} of {} differences moved by more than their two half-widths",
+        runs[0].iter().zip(&runs[1]).filter(has_moved).count(),
+        runs[0].len()
+    );
 }
 
 /// What short open-loop turns do to CPU per request. Runs with short and with long turns alternate,
@@ -85,7 +98,9 @@ pub fn default_run() {
 pub fn turns() {
     let loads = [
         ("one call", "--work 20 --calls 1 --delay 200us -c 64 -R 5k"),
-        ("small replies", "-R 25k"),
+        ("15k req/s", "-R 15k -c 64 --arrivals poisson"),
+        ("40k req/s", "-R 40k -c 64 --arrivals poisson"),
+        ("80k req/s", "-R 80k -c 64 --arrivals poisson"),
         ("1,000 subscribers", "--subscribers 1000 -c 4 -R 25"),
     ];
     for (name, load) in loads {

@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::hint::black_box;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -15,16 +16,15 @@ use serde_json::Value;
 use crate::run::{self, compare, comparison, items, median, number};
 
 const VARIABLE: &str = "IODUEL_PLANTED";
-const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
 enum Fault {
     /// This much computation in every request.
     Work(u64),
-    /// 150 µs in every 50th.
+    /// 500 µs in every 50th.
     Tail,
-    /// The first 20 ms of every second.
-    Pause,
+    /// It stops for the first `millis` of each `period`, in milliseconds.
+    Pause { millis: u64, period: u64 },
 }
 
 /// This program is also the server with the fault.
@@ -38,13 +38,17 @@ pub fn serve_if_asked() -> Option<ExitCode> {
             match fault {
                 Fault::Work(links) => chain(links),
                 Fault::Tail if served.fetch_add(1, Relaxed) % 50 == 0 => {
-                    let until = Instant::now() + Duration::from_micros(150);
+                    let until = Instant::now() + Duration::from_micros(500);
                     while Instant::now() < until {}
                 }
                 Fault::Tail => {}
-                Fault::Pause => {
-                    let into_second = Duration::new(0, (start.elapsed() + phase).subsec_nanos());
-                    thread::sleep(PAUSE.saturating_sub(into_second));
+                Fault::Pause { millis, period } => {
+                    let into_period =
+                        (start.elapsed() + phase).as_micros() as u64 % (1000 * period);
+                    let rest = (1000 * millis).saturating_sub(into_period);
+                    if rest > 0 {
+                        thread::sleep(Duration::from_micros(rest));
+                    }
                 }
             }
             Routes.handle(request)
@@ -68,6 +72,19 @@ fn entry(label: &str, fault: Fault) -> String {
     )
 }
 
+/// An entry for `--models`: a build of `epoll` that has the fault.
+fn build(folder: &Path, name: &str, fault: Fault) -> String {
+    let (path, fault) = (folder.join(name), serde_json::json!(fault));
+    let exe = std::env::current_exe().expect("this program");
+    let script = format!(
+        "#!/bin/sh\n{VARIABLE}='{fault}' exec '{}' \"$@\"\n",
+        exe.display()
+    );
+    fs::write(&path, script).expect("a script");
+    fs::set_permissions(&path, Permissions::from_mode(0o755)).expect("our own file");
+    format!("{name}=epoll@{}", path.display())
+}
+
 /// The CPU time of a plain request in microseconds, and how many links of the chain take one.
 fn prices() -> (f64, f64) {
     let plain = compare("-c 256 --rounds 4", &[entry("plain", Fault::Work(0))]);
@@ -84,23 +101,8 @@ pub fn gate() {
     let (micros, links_per_micro) = prices();
     let folder = tempfile::tempdir().expect("a folder");
     let build = |name: &str, percent: f64| {
-        let fault = serde_json::json!(Fault::Work(
-            (micros * percent / 100.0 * links_per_micro).round() as u64
-        ));
-        let (path, exe) = (
-            folder.path().join(name),
-            std::env::current_exe().expect("this program"),
-        );
-        fs::write(
-            &path,
-            format!(
-                "#!/bin/sh\n{VARIABLE}='{fault}' exec '{}' \"$@\"\n",
-                exe.display()
-            ),
-        )
-        .expect("a script");
-        fs::set_permissions(&path, Permissions::from_mode(0o755)).expect("our own file");
-        format!("{name}=epoll@{}", path.display())
+        let links = (micros * percent / 100.0 * links_per_micro).round() as u64;
+        build(folder.path(), name, Fault::Work(links))
     };
     for percent in [0.0, 6.0] {
         let models = format!("--models={},{}", build("old", 0.0), build("new", percent));
@@ -147,52 +149,34 @@ pub fn cpu() {
     }
 }
 
+/// Three faults in the tail and a plain copy, each against a plain build, with default settings.
 pub fn tails() {
-    let entries = [
-        entry("plain", Fault::Work(0)),
-        entry("tail", Fault::Tail),
-        entry("pause", Fault::Pause),
+    let pause = |millis, period| Fault::Pause { millis, period };
+    let faults = [
+        ("plain", Fault::Work(0)),
+        ("copy", Fault::Work(0)),
+        ("500us-in-50", Fault::Tail),
+        ("1ms-in-10ms", pause(1, 10)),
+        ("20ms-in-1s", pause(20, 1000)),
     ];
-    let start = Instant::now();
-    let runs: Vec<_> = (0..10)
-        .map(|_| compare("-R 25k --warmup 50ms --budget 30s", &entries))
-        .collect();
+    let folder = tempfile::tempdir().expect("a folder");
+    let builds = faults.map(|(name, fault)| build(folder.path(), name, fault));
+    let (models, start) = ([format!("--models={}", builds.join(","))], Instant::now());
+    let runs: Vec<_> = (0..10).map(|_| compare("-R 25k", &models)).collect();
     println!(
         "  ten runs of {:.0} s",
         start.elapsed().as_secs_f64() / 10.0
     );
-    let tail = |pair: &&Value| pair["a"] == "tail" && pair["metric"] == "typical.p99";
-    let pairs = || {
-        runs.iter()
-            .filter_map(|run| items(&run["comparisons"]).find(tail))
-    };
-    println!(
-        "  150 µs in every 50th request: worse on typical.p99 in {}; median {:.2}x",
-        pairs().filter(|pair| pair["verdict"] == "b").count(),
-        median(
-            pairs()
-                .map(|pair| number(&pair["ratio"]["value"]))
-                .collect()
-        )
-    );
-    for label in ["pause", "tail", "plain"] {
-        let cells = runs
-            .iter()
-            .flat_map(|run| items(&run["cells"]))
-            .filter(|cell| cell["model"] == label);
-        let named = cells.filter_map(|cell| {
-            Some((
-                cell["pauses"]["micros"].as_f64()? / 1e3,
-                number(&cell["pauses"]["per_second"]),
-            ))
-        });
-        let named: Vec<_> = named
-            .map(|(millis, rate)| format!("{millis:.0} ms x {rate:.1}/s"))
-            .collect();
+    for (name, _) in &faults[1..] {
+        let is_judged = |pair: &&Value| pair["a"] == *name && pair["metric"] == "undisturbed.p99";
+        let pairs = (runs.iter()).filter_map(|run| items(&run["comparisons"]).find(is_judged));
+        let ratios = pairs
+            .clone()
+            .map(|pair| format!("{:.2}", number(&pair["ratio"]["value"])));
         println!(
-            "  pauses of `{label}` named in {}: {}",
-            named.len(),
-            named.join(", ")
+            "  {name}: undisturbed p99 worse in {}; ratios {}",
+            pairs.filter(|pair| pair["verdict"] == "b").count(),
+            ratios.collect::<Vec<_>>().join(", ")
         );
     }
 }

@@ -12,20 +12,23 @@ pub fn tables(tables: &[Table]) -> Vec<Block> {
             && a.rows.len() == b.rows.len()
             && a.rows.iter().all(|row| same_row(b, row).is_some())
     };
-    let blocks = |tables: &[Table]| {
+    let (mut blocks, mut previous) = (Vec::new(), None::<&Table>);
+    for tables in tables.chunk_by(share_a_grid) {
         let first = &tables[0];
-        let (title, grid) = match tables {
+        let (mut title, grid) = match tables {
             [table] if has_a_pair_per_column(table) => (table.title.clone(), by_column(table)),
             [table] => (table.title.clone(), grid(table)),
             _ => side_by_side(tables),
         };
-        let workload = (!first.workload.is_empty()).then(|| format!(" ({})", first.workload));
-        [
-            Block::Caption(title + &workload.unwrap_or_default()),
-            Block::Table(grid),
-        ]
-    };
-    tables.chunk_by(share_a_grid).flat_map(blocks).collect()
+        // A table need not repeat the workload of the one above it.
+        let is_repeated = previous.is_some_and(|previous| previous.columns == first.columns);
+        if !first.workload.is_empty() && !is_repeated {
+            title += &format!(" ({})", first.workload);
+        }
+        blocks.extend([Block::Caption(title), Block::Table(grid)]);
+        previous = Some(first);
+    }
+    blocks
 }
 
 fn same_row<'a>(table: &'a Table, row: &Row) -> Option<&'a Row> {

@@ -109,7 +109,7 @@ pub fn legend(results: &Results, further: &[Block]) -> Block {
     let is_marked =
         |block: &Block| matches!(block, Block::Table(grid) if !grid.verdicts.is_empty());
     let floor = (further.iter().any(is_marked))
-        .then_some(" ≈ is not significantly above the floor, which is a bare responder's latency.");
+        .then_some(" ≈ is not significantly above the floor, the latency of a bare responder.");
     let marks = answer::legend(&results.plan, &results.analysis.answer.tables, None);
     Block::Paragraph((marks + floor.unwrap_or_default()).trim().to_owned())
 }

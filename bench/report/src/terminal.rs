@@ -10,7 +10,7 @@ use crate::block::Block;
 use crate::{answer, describe, document, text};
 
 /// The lines of a screen of 50 that are left by the ending and by the shell's next prompt.
-const LINES: usize = 46;
+const LINES: usize = 47;
 /// A screen that is too long keeps at least this many notes.
 const FEWEST_NOTES: usize = 4;
 

@@ -138,7 +138,17 @@ pub fn difference(ratio: Interval) -> String {
     } else if reach > 0.75 * ratio.value
         || is_significant && reach > (ratio.value - 1.0).abs() + 0.005
     {
-        let [low, high] = [low, high].map(|bound| notation.digits(bound));
+        // A bound of 1.3 must not read as 1, however large the estimate is.
+        let [low, high] = [low, high].map(|bound| {
+            let decimals = notation
+                .decimals
+                .max(usize::from(notation.is_multiple && bound < 9.95));
+            Notation {
+                decimals,
+                ..notation
+            }
+            .digits(bound)
+        });
         format!("{estimate} ({low} to {high})")
     } else {
         let last_digit =
@@ -271,7 +281,7 @@ mod tests {
             (2.26, 2.17, 2.35, "2.3x ±0.1", "2.3x as high"),
             (0.05, 0.049, 0.051, "0.05x ±0.01", "0.05x as high"),
             (1.06, 1.01, 1.14, "+6% (+1 to +14)", "6% higher"),
-            (20.0, 5.0, 80.0, "20x (5 to 80)", "20x as high"),
+            (20.0, 5.0, 80.0, "20x (5.0 to 80)", "20x as high"),
             (1.05, 0.4, 2.74, "+5% (-60 to +174)", "5% higher"),
             (1.5, 0.001, 1000.0, "+50% (wide)", "50% higher"),
         ] {

@@ -118,7 +118,8 @@ pub fn sweeps<'s, 'a>(points: &'s [PointView<'a>]) -> impl Iterator<Item = &'s [
 /// A point's part and its whole workload.
 pub fn title(point: PointView<'_>) -> String {
     let workload = point.workload;
-    let part = (!workload.part.is_empty()).then(|| format!("{}: ", workload.part));
+    let has_name = !workload.part.is_empty() && workload.when.as_deref() != Some("");
+    let part = has_name.then(|| format!("{}: ", workload.part));
     let rate = (point.record.offered_rate)
         .filter(|_| workload.key.contains_key("of-peak"))
         .map(|rate| format!(" ({})", requests_per_second(rate)));

@@ -1,6 +1,6 @@
 //! Describes an experiment's points as the plan that the results store.
 
-use ioduel_load::Arrivals;
+use ioduel_load::{Arrivals, Turn};
 use ioduel_results::{Layer, PointRecord, Scenario, Unit, UpstreamPlace, Workload, format};
 
 use super::hosts::Sides;
@@ -86,8 +86,10 @@ fn description(point: &Point) -> Vec<String> {
         (.., Some(share)) => format!("open loop at {}% of {}'s peak", share.0, peak_of(point)),
         _ => "closed loop".to_owned(),
     };
-    let is_poisson =
-        point.is_open_loop() && matches!(settings.load.arrivals, Some(Arrivals::Poisson));
+    let arrivals = match Turn::from_flags(&settings.load).arrivals {
+        Arrivals::Poisson => "Poisson arrivals",
+        Arrivals::Uniform => "uniform arrivals",
+    };
     let others = point
         .axes
         .iter()
@@ -129,7 +131,7 @@ fn description(point: &Point) -> Vec<String> {
     ];
     let mut phrases = vec![point.subject()];
     phrases.extend(details.into_iter().flatten().chain(others).chain([pace]));
-    phrases.extend(is_poisson.then(|| "Poisson arrivals".to_owned()));
+    phrases.extend(point.is_open_loop().then(|| arrivals.to_owned()));
     phrases
 }
 

@@ -73,12 +73,11 @@ impl Progress {
     pub fn begin_round(&self, results: &Results, points: &[PointId], number: u64, left: TimeLeft) {
         for &id in points.iter().filter(|_| number == 1) {
             let point = results.point(id);
-            let verb = if point.workload.probe {
-                "finding the peak of"
+            let line = printable(&if point.workload.probe {
+                format!("finding the peak of {}", point.workload.title())
             } else {
-                "measuring"
-            };
-            let line = format!("{verb} {}", printable(&naming::title(point)));
+                format!("measuring {}", naming::title(point))
+            });
             self.log(format_args!("{line} ({left})"));
             if !self.has_estimates {
                 self.bar

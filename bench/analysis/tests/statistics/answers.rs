@@ -58,7 +58,7 @@ fn external(cell: &mut Cell) {
 /// The screen that ends a run, without its first paragraph, which describes the machine.
 fn screen(results: &Results) -> String {
     let screen = Terminal::default().screen(results);
-    assert!(screen.lines().count() <= 46, "{screen}");
+    assert!(screen.lines().count() <= 47, "{screen}");
     assert!(screen.lines().all(|line| line.chars().count() <= 80));
     screen.split_once("\n\n").unwrap().1.to_owned()
 }
@@ -79,13 +79,15 @@ fn a_reversal_along_a_sweep() {
         });
     });
     expect![[r#"
+        - epoll: hand-written loop on epoll.
+        - uring: hand-written loop on io_uring.
+
         Effect of io_uring on CPU per request (/plaintext)
         connections           1        16      256         4096
         epoll            10.0µs    10.0µs   10.0µs        200µs
         uring vs epoll  +20% ±2  ~ +1% ±1  -20% ±1  0.05x ±0.01
 
-        ± is the 95% confidence interval. ~ is a tie (within 5%). epoll: hand-written
-        loop on epoll. uring: hand-written loop on io_uring.
+        ± is the 95% confidence interval. ~ is a tie (within 5%).
 
         Effect of io_uring on CPU per request (uring against epoll): 20% higher with 1
         connection; a tie with 16 connections; 20% lower with 256 connections; 0.05x as
@@ -112,8 +114,7 @@ fn a_difference_that_is_unresolved_at_the_next_point_is_no_boundary() {
 
         ± is the 95% confidence interval. ? is unresolved.
 
-        - To resolve more differences, raise --budget: four times as much halves each
-          interval.
+        - To resolve more differences, raise --budget.
 
         CPU per request, monoio against tokio: 10% lower with 1KiB and 16KiB replies;
         unresolved with 256KiB replies.
@@ -254,9 +255,14 @@ fn an_overloaded_entry() {
     });
     expect![[r#"
         p99 latency, compared with tokio (/plaintext)
-        offered req/s      50k         140k        170k
-        tokio            103µs       4.06ms  overloaded
-        monoio         ~ 0% ±3  0.05x ±0.01       305µs
+        offered req/s       50k         140k        170k
+        tokio             103µs       4.06ms  overloaded
+        monoio         ~ +1% ±3  0.05x ±0.01       305µs
+
+        Latency at 140k req/s
+                   p50     p90     p99   p99.9
+        tokio   30.0µs  30.0µs  4.06ms  4.13ms
+        monoio  30.0µs  30.0µs   203µs   204µs
 
         ± is the 95% confidence interval. ~ is a tie (within 10%).
 
@@ -294,6 +300,11 @@ fn fifteen_entries() {
         results.plan.points[0].metric_is_named = false
     });
     expect![[r#"
+        - epoll: hand-written loop on epoll.
+        - uring: hand-written loop on io_uring.
+        - poll: hand-written loop on poll.
+        - select: hand-written loop on select.
+
         At full load, compared with tokio (/plaintext)
                         CPU per request   Throughput
         tokio                    10.0µs      99.8k/s
@@ -313,9 +324,7 @@ fn fifteen_entries() {
         prefork               3.0x ±0.1  0.33x ±0.01
         uring vs epoll           -5% ±1       +6% ±1
 
-        ± is the 95% confidence interval. ~ is a tie (within 5%). epoll: hand-written
-        loop on epoll. uring: hand-written loop on io_uring. poll: hand-written loop on
-        poll. select: hand-written loop on select.
+        ± is the 95% confidence interval. ~ is a tie (within 5%).
 
         Lowest CPU per request: uring at full load.
         Highest throughput: uring at full load.

@@ -23,7 +23,7 @@ fn until_settled(mut results: Results, noise: &mut Noise, truth: f64) -> Results
         }
         if INTERIM_TESTS.contains(&number) {
             record.error_share = Some(INTERIM_SHARE);
-            ioduel_analysis::update(&mut results, 0);
+            ioduel_analysis::update(&mut results, &[0]);
             if is_settled(&results, 0, None) {
                 return results;
             }

@@ -5,5 +5,6 @@ mod disturbances;
 mod early_stops;
 mod gates;
 mod intervals;
+mod latency;
 mod simulation;
 mod verdicts;

@@ -21,6 +21,11 @@ impl Noise {
         (deviation * normal).exp()
     }
 
+    /// A number from 0 to 1.
+    pub fn uniform(&mut self) -> f64 {
+        self.0.random()
+    }
+
     /// The rates of each entry in `rounds` rounds, at these multiples of one rate. The machine's
     /// speed wanders by `drift` a round, and an entry's round is an outlier with that chance.
     pub fn rates(
