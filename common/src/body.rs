@@ -95,8 +95,12 @@ impl Collector {
                     .as_mut()
                     .is_none_or(|reservation| reservation.grow_to(size))
             });
+            let outgrown = self.body.capacity();
             self.body
                 .reserve_exact(size.ok_or(OUT_OF_MEMORY)? - self.body.len());
+            if let Some(reservation) = self.reservation.as_ref().filter(|_| outgrown > 0) {
+                reservation.note_outgrown(outgrown);
+            }
         }
         self.body.extend_from_slice(taken);
         *input = rest;

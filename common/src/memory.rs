@@ -1,21 +1,50 @@
 //! A bound on the memory that all connections together may use for one purpose.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 
-/// A number of bytes that connections reserve from before they allocate. It holds no pointer, so
-/// processes can share it.
+/// A number of bytes that connections reserve from before they allocate. It points to no data,
+/// so forked processes can share it.
 pub struct MemoryBudget {
     limit: usize,
     free: AtomicUsize,
+    /// The sum of all that has been reserved or outgrown so far.
+    turnover: AtomicUsize,
+    watcher: OnceLock<fn(&Self)>,
 }
 
 impl MemoryBudget {
     /// Allows `limit` bytes in all.
     pub const fn new(limit: usize) -> Self {
-        let free = AtomicUsize::new(limit);
-        Self { limit, free }
+        Self {
+            limit,
+            free: AtomicUsize::new(limit),
+            turnover: AtomicUsize::new(0),
+            watcher: OnceLock::new(),
+        }
+    }
+
+    /// The bytes that are not reserved at the moment.
+    pub fn free(&self) -> usize {
+        self.free.load(Relaxed)
+    }
+
+    /// Has `watcher` called each time that another sixteenth of the limit has been reserved or
+    /// outgrown. For a reservation, that is before its memory is allocated.
+    pub fn watch(&self, watcher: fn(&Self)) {
+        let _ = self.watcher.set(watcher);
+    }
+
+    fn count_turnover(&self, bytes: usize) {
+        let step = (self.limit / 16).max(1);
+        let before = self.turnover.fetch_add(bytes, Relaxed);
+        if before % step + bytes >= step
+            && let Some(watcher) = self.watcher.get()
+        {
+            watcher(self);
+        }
     }
 }
 
@@ -45,10 +74,16 @@ impl Reservation {
         let more = bytes.saturating_sub(self.bytes);
         let take = |free: usize| free.checked_sub(more).filter(|&free| free >= must_remain);
         let granted = more == 0 || self.budget.free.try_update(Relaxed, Relaxed, take).is_ok();
-        if granted {
+        if granted && more > 0 {
             self.bytes += more;
+            self.budget.count_turnover(more);
         }
         granted
+    }
+
+    /// Tells the budget's watcher that a body has left a buffer of this size for a larger one.
+    pub fn note_outgrown(&self, bytes: usize) {
+        self.budget.count_turnover(bytes);
     }
 
     /// Gives back whatever it holds beyond `bytes`.

@@ -43,16 +43,16 @@ fn a_probe_is_one_round_and_is_neither_shown_nor_judged() {
     .exits(0);
     let results = ran.results();
     assert!(
-        results["points"][0].get("judged").is_none() && results["points"][1]["judged"].is_string()
+        results["points"][1].get("judged").is_none() && results["points"][0]["judged"].is_string()
     );
     let rounds = items(&results["cells"])
         .iter()
         .map(|cell| items(&cell["rounds"]).len());
-    assert_eq!(Vec::from_iter(rounds), [1, 1, 2, 2]);
+    assert_eq!(Vec::from_iter(rounds), [2, 2, 1, 1]);
     assert!(
         items(&results["comparisons"])
             .iter()
-            .all(|pair| pair["point"] == results["points"][1]["point"])
+            .all(|pair| pair["point"] == results["points"][0]["point"])
     );
     assert!(!ran.stdout.contains("closed loop"), "{}", ran.stdout);
 }
@@ -102,7 +102,7 @@ fn a_gate_picks_a_metric_for_each_point_and_names_the_page() {
     let ran = ioduel(line, &[]).exits(4);
     assert_eq!(
         each(&ran.results()["points"], "/gated"),
-        json!([true, true, true])
+        json!([true, true, true, true, true, false])
     );
     assert_eq!(ran.results()["points"][2]["judged"], "cpu_us_per_request");
     let last: Vec<_> = ran.stdout.lines().rev().take(2).collect();

@@ -79,7 +79,7 @@ fn a_format_1_scenario_gets_a_table_for_each_of_its_questions() {
         json!([
             "cpu_us_per_request",
             "cpu_us_per_request",
-            "typical.p99",
+            "undisturbed.p99",
             "cpu_us_per_request",
             "p50"
         ])
@@ -93,8 +93,8 @@ fn a_copy_of_the_default_scenario_keeps_its_parts() {
         .exits(0)
         .results();
     assert_eq!(
-        each(&results["points"], "/part"),
-        json!(["small replies", "large replies", "latency"])
+        each(&results["points"], "/point/of-peak"),
+        json!([10.0, 25.0, 50.0, 70.0, null, null])
     );
 }
 
@@ -189,21 +189,20 @@ fn every_built_in_scenario_runs_from_its_printed_text() {
         let text = ioduel(&format!("scenarios {name}"), &[])
             .exits(0)
             .stdout
-            .replace("needs-cores =", "# needs-cores =")
-            // A peak that is added for it would run for a time, and not for the 30 requests.
-            .replace("of-peak = \"30%\"", "rate = 1000")
-            .replace("of-peak = \"62%\"", "rate = 1000")
-            .replace("of-peak = \"70%\"", "rate = 1000");
+            .replace("needs-cores =", "# needs-cores =");
         let line = "compare copy.toml --models epoll -c 32 --idle 20 -n 30 --rounds 1 --warmup 0";
         let results = ioduel(line, &[("copy.toml", text.as_bytes())])
             .exits(0)
             .says("Charts and all tables")
             .results();
         assert_eq!(results["scenario"]["name"], name);
+        // A probe runs for a time, and not for the 30 requests.
+        let points = items(&results["points"])
+            .iter()
+            .zip(items(&results["cells"]));
+        let mut measured = points.filter(|(point, _)| point["probe"] == false);
         assert!(
-            items(&results["cells"])
-                .iter()
-                .all(|cell| cell["rounds"][0]["scheduled"] == 30),
+            measured.all(|(_, cell)| cell["rounds"][0]["scheduled"] == 30),
             "{name}"
         );
     }

@@ -38,18 +38,25 @@ fn script(name: &str) -> &'static str {
 fn the_workflow_fails_a_slow_pull_request_and_writes_the_summary() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
-    for (side, steps) in [("base", "0"), ("head", "200_000")] {
-        fs::create_dir_all(path(side).join("src")).unwrap();
-        fs::write(path(side).join("Cargo.toml"), MANIFEST).unwrap();
-        fs::write(
-            path(side).join("src/main.rs"),
-            SERVER.replace("STEPS", steps),
-        )
-        .unwrap();
+    fs::create_dir_all(path("head/src")).unwrap();
+    fs::write(path("head/Cargo.toml"), MANIFEST).unwrap();
+    for steps in ["0", "200_000"] {
+        fs::write(path("head/src/main.rs"), SERVER.replace("STEPS", steps)).unwrap();
+        let commit =
+            "git init -q && git add . && git -c user.name=a -c user.email=a@a.test commit -qm a";
+        let mut shell = support::tethered("sh");
+        assert!(
+            shell
+                .args(["-c", commit])
+                .current_dir(path("head"))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     let run = |name: &str| {
         // The step that installs ioduel is run by `.ci/install-check`. Here its runs are cut short.
-        let shortened = r#"ioduel() { "$PROGRAM" "$@" --rounds 4 -d 100ms --warmup 0; }"#;
+        let shortened = r#"ioduel() { "$PROGRAM" "$@" --rounds 6 -d 100ms --warmup 0; }"#;
         let mut shell = support::tethered("bash");
         shell.args(["-ec", &format!("{shortened}\n{}", script(name))]);
         shell
@@ -64,14 +71,9 @@ fn the_workflow_fails_a_slow_pull_request_and_writes_the_summary() {
     let built = run("Build both sides");
     assert!(built.status.success(), "{built:?}");
     let compared = run("Compare them");
-    let verdict = match compared.status.code() {
-        Some(3) => "REGRESSION",
-        // The other tests disturb it.
-        Some(4) => "CANNOT TELL",
-        _ => panic!("{compared:?}"),
-    };
+    assert_eq!(compared.status.code(), Some(3), "{compared:?}");
     let summary = fs::read_to_string(path("summary")).unwrap();
-    for part in [verdict, "| head", "<details>"] {
+    for part in ["REGRESSION", "| head", "<details>"] {
         assert!(summary.contains(part), "no {part} in:\n{summary}");
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{each, ioduel, items, trials};
 
 trials![
-    the_default_run_has_three_parts_and_fits_a_terminal,
+    the_default_run_is_a_load_curve_and_fits_a_terminal,
     a_workload_flag_replaces_the_default_and_all_takes_every_model,
     a_slowed_generator_is_named_as_the_limit,
     entries_that_send_different_bytes_get_no_verdict,
@@ -16,7 +16,7 @@ trials![
     absurd_flags_are_refused_before_anything_runs,
 ];
 
-fn the_default_run_has_three_parts_and_fits_a_terminal() {
+fn the_default_run_is_a_load_curve_and_fits_a_terminal() {
     let ran = ioduel("--rounds 2 -d 30ms --warmup 10ms --seed 5", &[])
         .exits(0)
         .says("Effect of io_uring on CPU per request");
@@ -39,10 +39,10 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
             .contains("monoio 0.2.4")
     );
     assert_eq!(
-        each(&results["points"], "/point/path"),
-        json!(["/plaintext", "/bytes/65536", "/plaintext"])
+        each(&results["answer"]["tables"][0]["columns"], "/point/of-peak"),
+        json!([10.0, 25.0, 50.0, 70.0, null])
     );
-    let cells = items(&results["cells"]);
+    let (probe, cells) = items(&results["cells"]).split_last().unwrap();
     assert_eq!(
         each(&json!(cells[..7]), "/model"),
         json!([
@@ -55,20 +55,15 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
             "uring"
         ])
     );
-    assert_eq!(cells.len(), 21);
+    assert_eq!(cells.len(), 35);
     for cell in cells {
         let rate = |bound: &str| cell["rate"][bound].as_f64().unwrap();
         assert!(rate("low") <= rate("value") && rate("value") <= rate("high"));
         assert_eq!(each(&cell["rounds"], "/round"), json!([1, 2]));
         for round in items(&cell["rounds"]) {
-            let length = if cell["point"]["path"] == "/plaintext" {
-                13
-            } else {
-                65536
-            };
             assert_eq!(
                 round["body_bytes"],
-                round["requests"].as_u64().unwrap() * length
+                round["requests"].as_u64().unwrap() * 13
             );
             let turns = each(&round["turns"], "/requests");
             let in_turns: u64 = items(&turns)
@@ -78,15 +73,13 @@ fn the_default_run_has_three_parts_and_fits_a_terminal() {
             assert_eq!(round["requests"], in_turns);
             assert_eq!(
                 round["lateness_us"].is_null(),
-                cell["point"]["part"] != "latency"
+                cell["point"]["part"] == "full load"
             );
         }
     }
-    let slowest = cells[..7]
-        .iter()
-        .map(|cell| cell["rate"]["value"].as_f64().unwrap())
-        .fold(f64::MAX, f64::min);
-    assert!((results["points"][2]["offered_rate"].as_f64().unwrap() - 0.25 * slowest).abs() <= 1.0);
+    assert_eq!(probe["model"], "tokio");
+    let peak = probe["rate"]["value"].as_f64().unwrap();
+    assert!((results["points"][2]["offered_rate"].as_f64().unwrap() - 0.5 * peak).abs() <= 1.0);
     let first = &results["comparisons"][0];
     assert_eq!(
         json!([first["a"], first["b"], first["metric"]]),

@@ -166,7 +166,8 @@ fn the_files_of_every_release_keep_their_measured_figures() {
                     .iter()
                     .all(|key| now[key] == was[key])
             };
-            let now = items(&opened["comparisons"]).iter().find(is_same).unwrap();
+            let now = items(&opened["comparisons"]).iter().find(is_same);
+            let now = now.unwrap_or_else(|| panic!("{was} is gone"));
             let [value, low, high] = [(now, "value"), (was, "low"), (was, "high")]
                 .map(|(pair, key)| pair["ratio"][key].as_f64().unwrap());
             assert!((low..=high).contains(&value), "{now} was {was}");
@@ -316,10 +317,7 @@ fn a_stored_gate_has_its_verdict_in_every_format() {
         report("--format markdown").contains(verdict) && report("--format html").contains(verdict)
     );
     let csv = report("--format csv");
-    assert!(
-        csv.contains(",limited_by,faults,typical_p50_us,")
-            && csv.trim_end().ends_with(",REGRESSION")
-    );
+    assert!(csv.contains(",limited_by,faults,typical_p50_us,") && csv.contains(",REGRESSION,"));
     for format in ["markdown", "comment"] {
         on(
             &format!("diff old.json new.json --fail-over 3 --format {format}"),

@@ -28,7 +28,12 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
     assert_eq!(
-        Vec::from_iter(results.plan.points.iter().map(|point| point.open_loop)),
+        Vec::from_iter(
+            results
+                .points()
+                .iter()
+                .map(|point| point.workload.open_loop)
+        ),
         [false, true]
     );
     for point in results.points() {
@@ -49,7 +54,7 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
         assert!((mirror.io_share.unwrap().value - cpu("tokio") / cpu("work")).abs() < 1e-6);
         assert!(mirror.saving.unwrap().bounds().is_some());
     }
-    for cell in cells(&results) {
+    for cell in results.cells().map(|entry| entry.cell) {
         assert_sound(cell);
         assert_eq!(
             cell.replies[0].checksum,

@@ -86,8 +86,8 @@ fn an_entry_that_cannot_start_earns_no_pass() {
 
 fn a_part_whose_peak_was_lost_stays_in_the_gate() {
     let (run, server) = (Run::new(), mock::command("plain"));
-    // The third process of `new` is the probe's.
-    let new = format!("echo >> starts; [ $(wc -l < starts) = 3 ] && exit 7; exec {server}");
+    // The first process of `new` is the probe's.
+    let new = format!("echo >> starts; [ $(wc -l < starts) = 1 ] && exit 7; exec {server}");
     let scenario = format!(
         "format = 1\nexternal = ['old={server}', 'new={new}']\n\
          part = [{{ name = 'first' }}, {{ name = 'second', path = '/other', of-peak = '10%', peak-of = 'new' }}]"

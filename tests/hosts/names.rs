@@ -22,7 +22,7 @@ fn a_template_gets_the_host_and_the_workers_command() {
          --server-host pod/a --load-host pod/b --server-address 127.0.0.1"
     );
     run.expect(0, &mut run.compare(&flags));
-    assert_sound(&cells(&run.results())[0]);
+    assert_sound(cells(&run.results())[0]);
     assert_eq!(run.read("launched"), "in pod/a\nin pod/b\n");
 }
 

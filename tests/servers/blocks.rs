@@ -38,10 +38,10 @@ const SIZE: usize = (20 << 20) + 100;
 
 /// A data file with the start of [`LARGE`], in the build's folder, which is likelier than the
 /// temporary one to be on a disk.
-struct Data(NamedTempFile);
+pub struct Data(NamedTempFile);
 
 impl Data {
-    fn new() -> Data {
+    pub fn new() -> Data {
         let mut file = NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR"))
             .or_else(|_| NamedTempFile::new())
             .unwrap();
@@ -49,7 +49,7 @@ impl Data {
         Data(file)
     }
 
-    fn flags(&self, page_cache: &'static str) -> [&str; 4] {
+    pub fn flags(&self, page_cache: &'static str) -> [&str; 4] {
         [
             "--data",
             self.0.path().to_str().unwrap(),

@@ -1,6 +1,7 @@
 //! One black-box suite, run against every model and every option.
 
 mod blocks;
+mod bursts;
 mod check;
 mod costs;
 mod crowd;
@@ -53,6 +54,7 @@ fn main() -> ExitCode {
 
     let topics = [
         exhaustion::CHECKS,
+        bursts::CHECKS,
         memory::CHECKS,
         &check::with("log", log::CHECKS),
         &check::with("calls", pools::CHECKS),

@@ -166,13 +166,8 @@ pub fn outside_limit(metric: &Metric, entry: CellView<'_>) -> Option<Limit> {
     (depends_on_load && limit.is_outside_the_server()).then_some(limit)
 }
 
-/// Why the two entries have not earned the verdict `claim`, whatever their interval says.
-pub fn objection(
-    metric: &Metric,
-    a: CellView<'_>,
-    b: CellView<'_>,
-    claim: Verdict,
-) -> Option<Note> {
+/// Why the two entries can earn no verdict at all.
+pub fn unfairness(metric: &Metric, a: CellView<'_>, b: CellView<'_>) -> Option<Note> {
     let (point, workload) = (a.point, a.point.workload);
     let had = workload.server_cpus;
     if let Some(needed) = workload.needs_cores.filter(|&needed| had < needed) {
@@ -194,8 +189,18 @@ pub fn objection(
             return Some(Note::of_point(point.id, Problem::TooFewPlacements));
         }
     }
-    if let Some(difference) = agreement::difference(a, b) {
-        return Some(Note::of_cell(a, difference));
+    agreement::difference(a, b).map(|difference| Note::of_cell(a, difference))
+}
+
+/// Why the two entries have not earned the verdict `claim`, whatever their interval says.
+pub fn objection(
+    metric: &Metric,
+    a: CellView<'_>,
+    b: CellView<'_>,
+    claim: Verdict,
+) -> Option<Note> {
+    if let Some(note) = unfairness(metric, a, b) {
+        return Some(note);
     }
     match claim {
         Verdict::A => objection_to_win(metric, a, b, claim),

@@ -84,7 +84,7 @@ fn signed_rank_cutoff(count: usize, alpha: f64) -> Option<usize> {
     if count >= MANY {
         let deviation = (total as f64 * (2 * count + 1) as f64 / 12.0).sqrt();
         let cutoff = total as f64 / 2.0 + Normal::standard().inverse_cdf(alpha / 2.0) * deviation;
-        return (cutoff >= 0.5).then(|| (cutoff - 0.5) as usize);
+        return (cutoff >= 0.5).then_some((cutoff - 0.5) as usize);
     }
     // For each sum, the number of sets of ranks that add up to it.
     let mut sets = vec![0.0; total / 2 + 1];

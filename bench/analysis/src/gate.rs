@@ -56,6 +56,9 @@ impl Decision {
         let fault = |entry| Some(Note::of_cell(entry, notes::fault(entry)?));
         let objection = |claim| comparison::objection(metric, candidate, reference, claim);
         let reason = match claim {
+            Verdict::B if is_beyond_disturbance(pair) => {
+                comparison::unfairness(metric, candidate, reference)
+            }
             // A reference with errors or a disturbance can hide a regression, but cannot invent one.
             Verdict::B => disturbance(candidate).or_else(|| objection(claim)),
             _ => fault(candidate)
@@ -75,6 +78,12 @@ impl Decision {
             reason,
         }
     }
+}
+
+/// Whether a candidate's CPU time is higher by far more than a disturbance could explain.
+fn is_beyond_disturbance(pair: &Comparison) -> bool {
+    const FACTOR: f64 = 3.0;
+    pair.metric.is_cpu_time() && pair.ratio.low > Some(FACTOR)
 }
 
 pub fn disturbance(entry: CellView<'_>) -> Option<Note> {

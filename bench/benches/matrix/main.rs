@@ -19,11 +19,17 @@ use ioduel_results::{Metric, Results};
 use ioduel_servers::model::{MODELS, Model};
 use ioduel_test_process as support;
 
-use workloads::{Case, ROUNDS};
+use workloads::{Case, Effort, ROUNDS};
 
 fn main() -> ExitCode {
     if let Some(code) = support::run_as_ioduel_if_asked(|| ioduel::main(&ioduel::Routes)) {
         return code;
+    }
+    if has_flag("--quick") {
+        eprintln!(
+            "error: --quick would keep only two of the rounds; to run less, give a filter, as in `cargo bench -- keep-alive`"
+        );
+        return ExitCode::from(2);
     }
     let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(200))
@@ -31,6 +37,24 @@ fn main() -> ExitCode {
         .sample_size(ROUNDS)
         .nresamples(5000)
         .configure_from_args();
+    // Two runs share no rounds, so criterion would report the machine's drift as a regression.
+    if ![
+        "--baseline",
+        "-b",
+        "--save-baseline",
+        "-s",
+        "--load-baseline",
+    ]
+    .into_iter()
+    .any(has_flag)
+    {
+        criterion = criterion.retain_baseline("unsaved".to_owned(), false);
+    }
+    let effort = if has_flag("--test") || !has_flag("--bench") {
+        Effort::Trial
+    } else {
+        Effort::Full
+    };
     let (models, missing): (Vec<&Model>, Vec<&Model>) =
         MODELS.iter().partition(|model| model.obstacle().is_none());
     let chosen = chosen_ids();
@@ -52,22 +76,26 @@ fn main() -> ExitCode {
         let results = OnceCell::new();
         for name in &names {
             report(&mut criterion, &case, name, || {
-                samples(results.get_or_init(|| case.measure(&names)), name)
+                samples(results.get_or_init(|| case.measure(&names, effort)), name)
             });
         }
         runs.extend(results.into_inner().map(|results| (case, results)));
     }
     criterion.final_summary();
-    if !runs.is_empty() {
+    if !runs.is_empty() && effort == Effort::Full {
         print!("\n{}", screen::render(&runs, &missing));
     }
     ExitCode::SUCCESS
 }
 
+fn has_flag(flag: &str) -> bool {
+    env::args().any(|argument| argument.starts_with(flag))
+}
+
 /// The benchmarks that criterion's filter lets through, which it tells only by listing them. `None`
 /// if this process is the one that lists.
 fn chosen_ids() -> Option<Vec<String>> {
-    if env::args().any(|argument| argument == "--list") {
+    if has_flag("--list") {
         return None;
     }
     // criterion refuses these beside `--list`. The second takes a value.
@@ -100,8 +128,8 @@ fn chosen_ids() -> Option<Vec<String>> {
 fn samples(results: &Results, model: &str) -> Vec<Duration> {
     let entry = results.cells().find(|entry| entry.label() == model);
     let micros = entry.map(|entry| figure::values(&Metric::Cpu, entry.point.workload, entry.cell));
-    let micros = micros.filter(|micros| micros.len() == ROUNDS);
-    let micros = micros.unwrap_or_else(|| panic!("{model} did not finish its rounds"));
+    let micros = micros.filter(|micros| !micros.is_empty());
+    let micros = micros.unwrap_or_else(|| panic!("{model} has no figures"));
     micros
         .into_iter()
         .map(|micros| Duration::from_secs_f64(micros / 1e6))
@@ -125,7 +153,7 @@ fn report(
     // criterion takes its samples in a row, so it gets each round once wherever it begins.
     let (samples, mut calls) = (LazyCell::new(samples), 0..);
     group.bench_function(BenchmarkId::new(model, case.connections), |bencher| {
-        let each = samples[calls.next().unwrap_or(0) % ROUNDS];
+        let each = samples[calls.next().unwrap_or(0) % samples.len()];
         bencher.iter_custom(|requests| each.mul_f64(requests as f64));
     });
     group.finish();

@@ -5,8 +5,8 @@ use std::fs;
 use ioduel_results::Results;
 use ioduel_test_process as support;
 
-/// The fewest samples that criterion takes.
-pub const ROUNDS: usize = 10;
+/// Each round is one of criterion's samples.
+pub const ROUNDS: usize = 19;
 /// The model that the others are set against.
 pub const BASELINE: &str = "tokio";
 /// The label of a second copy of the baseline, which shows how much of a difference is noise.
@@ -30,6 +30,14 @@ const WORKLOADS: [(&str, &str, &str); 7] = [
     ),
     ("proxy", "proxy", "path = '/proxy/plaintext'"),
 ];
+
+/// How long a workload is measured.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    Full,
+    /// One short round, which only shows that the benchmark works.
+    Trial,
+}
 
 /// One workload at one number of connections.
 pub struct Case {
@@ -60,13 +68,17 @@ impl Case {
     }
 
     /// Runs `ioduel compare` on these models, the baseline and its copy.
-    pub fn measure(&self, models: &[&str]) -> Results {
+    pub fn measure(&self, models: &[&str], effort: Effort) -> Results {
+        let (rounds, duration) = match effort {
+            Effort::Full => (ROUNDS, "60ms"),
+            Effort::Trial => (1, "5ms"),
+        };
         let others = models.iter().copied().filter(|&model| model != BASELINE);
         let control = format!("{CONTROL}={BASELINE}");
         let entries = Vec::from_iter([BASELINE, &control].into_iter().chain(others));
         let scenario = format!(
             "format = 1\nmodels = {entries:?}\nconnections = {}\nmetric = 'cpu_us_per_request'\n\
-             rounds = {ROUNDS}\nduration = '80ms'\n{}",
+             rounds = {rounds}\nduration = '{duration}'\n{}",
             self.connections, self.settings
         );
         let folder = tempfile::tempdir().expect("a folder for the run");

@@ -49,7 +49,7 @@ pub struct Workload {
     /// The workload in short phrases, such as `/plaintext` and `64 connections`.
     #[serde(default)]
     pub description: Vec<String>,
-    /// Whether the point only finds the peak rate for a later one. A probe is neither shown nor
+    /// Whether the point only finds the peak rate for another. A probe is neither shown nor
     /// judged.
     #[serde(default)]
     pub probe: bool,

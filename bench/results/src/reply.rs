@@ -46,6 +46,7 @@ pub struct Lengths {
 
 /// A fingerprint of a reply's body, by which two bodies are compared.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[expect(clippy::manual_non_exhaustive, reason = "the last field is serialized")]
 pub struct Body {
     pub length: u64,
     /// The CRC-32 of the whole body.

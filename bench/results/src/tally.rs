@@ -39,6 +39,8 @@ pub struct Tally {
     pub run_queue_seconds: Option<f64>,
     /// In open loop, the time for which the generator's threads should have run and did not.
     pub stalled_seconds: f64,
+    /// Only earlier releases recorded these.
+    pub holdups: Vec<Holdup>,
     pub statuses: BTreeMap<String, u64>,
     /// Errors by kind. Kinds that are the generator's own fault start with `client-`.
     pub errors: BTreeMap<String, u64>,
@@ -73,6 +75,15 @@ pub struct Histograms {
     pub groups: BTreeMap<String, Histogram>,
     /// In open loop: for each percentile, its value in every short window.
     pub windows: BTreeMap<Percentile, Histogram>,
+}
+
+/// A latency spike, in the turn with this index.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Holdup {
+    turn: usize,
+    delay_us: u64,
+    requests: u64,
+    load_stalled_us: u64,
 }
 
 impl Tally {

@@ -87,7 +87,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let progress = Progress::new(args.color.terminal(&std::io::stderr()));
     let Outcome {
         results,
-        folder,
+        page,
         aborted,
     } = run::run(
         Plan {
@@ -101,7 +101,6 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         args.out.as_deref(),
         progress,
     )?;
-    let page = folder.join("report.html");
     if args.format == Format::Table {
         let terminal = args.color.terminal(&std::io::stdout());
         let mut text = if args.detail {
@@ -119,13 +118,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 Default::default(),
             );
         }
-        print(text + &terminal.ending(&results, Some(&page)))?;
+        print(text + &terminal.ending(&results, page.as_deref()))?;
     } else {
         print(report::render(&results, args.format)?)?;
         let terminal = args.color.terminal(&std::io::stderr());
         say(format_args!(
             "{}",
-            terminal.ending(&results, Some(&page)).trim()
+            terminal.ending(&results, page.as_deref()).trim()
         ));
     }
     if let Some(error) = aborted {

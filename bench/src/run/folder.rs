@@ -15,7 +15,7 @@ use ioduel_sys::units::Usage;
 const ROOM: u64 = 16 << 20;
 
 /// The folder that receives a run's `results.json`, report, flame graphs and logs.
-pub struct Folder(pub PathBuf);
+pub struct Folder(PathBuf);
 
 impl Folder {
     /// Takes the folder for this run, and finds out now whether it can be written.
@@ -107,7 +107,8 @@ impl Folder {
         append().with_context(|| format!("cannot save {}", path.display()))
     }
 
-    pub fn write_reports(&self, results: &Results) -> Result<()> {
+    /// Writes the page and any flame graphs, and returns the page's path.
+    pub fn write_reports(&self, results: &Results) -> Result<PathBuf> {
         let page = self.0.join("report.html");
         fs::write(&page, report::render(results, report::Format::Html)?)
             .with_context(|| format!("cannot save {}", page.display()))?;
@@ -123,7 +124,7 @@ impl Folder {
                 fs::write(self.0.join(format!("flame-{index}-{label}.svg")), svg)?;
             }
         }
-        Ok(())
+        Ok(page)
     }
 }
 

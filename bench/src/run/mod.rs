@@ -34,10 +34,11 @@ use prepare::{disk, fit, survey};
 use state::Run;
 use suspension::Suspension;
 
-/// What a run produced, and where it was saved.
+/// What a run produced.
 pub struct Outcome {
     pub results: Results,
-    pub folder: PathBuf,
+    /// The path of the run's page, if that could be written.
+    pub page: Option<PathBuf>,
     /// What ended the run early. The rounds before it are saved.
     pub aborted: Option<anyhow::Error>,
 }
@@ -98,7 +99,7 @@ pub fn run(
         .and_then(|()| folder.write_reports(&results));
     Ok(Outcome {
         results,
-        folder: folder.0,
+        page: saved.as_ref().ok().cloned(),
         aborted: aborted.or(saved.err()),
     })
 }

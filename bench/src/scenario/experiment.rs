@@ -23,7 +23,7 @@ pub const USUAL_BUDGET: Duration = Duration::from_secs(105);
 /// The default for a run that was told what to find out, with `--fail-over` or `--precision`.
 const PATIENT_BUDGET: Duration = Duration::from_secs(600);
 
-/// The points to measure, in order.
+/// The points to measure. Any probes are listed last, and measured first.
 pub struct Experiment {
     /// The settings that hold for the whole run.
     pub settings: Settings,
@@ -72,9 +72,6 @@ impl Experiment {
                 layer.extend(axes.clone());
                 let mut point =
                     Point::new(&name, &axes, Settings::from_layer(&layer)?, &mut bodies)?;
-                if point.settings.of_peak.is_some() {
-                    point.peak = Some(peak_for(&point, &mut points, &mut bodies)?);
-                }
                 point.plain = plain_twin(&point, &points);
                 points.push(point);
                 let cells: usize = points.iter().map(|point| point.entries.len()).sum();
@@ -84,6 +81,12 @@ impl Experiment {
                         "a run has at most {MAX_CELLS} cells (entries times points)"
                     ))
                 );
+            }
+        }
+        for index in 0..points.len() {
+            if points[index].settings.of_peak.is_some() {
+                let probe = probe_for(&points[index], &mut bodies)?;
+                points[index].peak = Some(find_or_add(probe, &mut points));
             }
         }
         choose_gated(scenario, &mut points)?;
@@ -264,8 +267,8 @@ fn plain_twin(point: &Point, earlier: &[Point]) -> Option<usize> {
         .filter(|_| point.uses_tls())
 }
 
-/// The probe that finds the point's peak rate. One is added unless an earlier point had the same.
-fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Result<usize> {
+/// The probe that finds the peak rate of which the point takes a share.
+fn probe_for(point: &Point, bodies: &mut Bodies) -> Result<Point> {
     let workload = point.workload();
     // A server that needs a warm-up needs it for its peak too.
     let settings = Settings {
@@ -275,21 +278,27 @@ fn peak_for(point: &Point, points: &mut Vec<Point>, bodies: &mut Bodies) -> Resu
     let mut axes = point.axes.clone();
     axes.retain(|key, _| workload.contains_key(key));
     let name = format!("{} peak", point.part);
-    let mut probe = Point {
-        probe: true,
-        ..Point::new(name.trim(), &axes, settings, bodies)?
-    };
-    // A mirror's models cannot start without their external.
-    if let (Some(label), None) = (&point.settings.peak_of, &point.settings.mirror) {
-        probe.entries.retain(|entry| entry.label == *label);
+    let mut probe = Point::new(name.trim(), &axes, settings, bodies)?;
+    probe.probe = true;
+    if let Some(label) = &point.settings.peak_of {
+        // A mirror's models cannot start without their external, which needs no copies itself.
+        probe.settings.mirror.take_if(|mirrored| mirrored == label);
+        if probe.settings.mirror.is_none() {
+            probe.entries.retain(|entry| entry.label == *label);
+        }
     }
+    Ok(probe)
+}
+
+/// The index of a probe among the points. It is added unless they hold one that measures the same.
+fn find_or_add(probe: Point, points: &mut Vec<Point>) -> usize {
     let is_same = |other: &Point| {
         other.probe && other.workload() == probe.workload() && other.entries == probe.entries
     };
-    Ok(points.iter().position(is_same).unwrap_or_else(|| {
-        points.push(probe.clone());
+    points.iter().position(is_same).unwrap_or_else(|| {
+        points.push(probe);
         points.len() - 1
-    }))
+    })
 }
 
 #[cfg(test)]

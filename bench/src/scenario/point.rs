@@ -39,7 +39,7 @@ pub struct Point {
     pub slo: Option<Slo>,
     /// What an external must answer with 2xx before it counts as started.
     pub ready: Option<Request>,
-    /// Whether the point only finds the peak rate for a later one.
+    /// Whether the point only finds the peak rate for another.
     pub probe: bool,
     /// Whether `--fail-over` judges this point.
     pub gated: bool,
@@ -338,21 +338,6 @@ impl Point {
     pub fn upload_bytes(&self) -> u64 {
         let largest = self.spec.mix.iter().map(|request| request.body.len()).max();
         largest.unwrap_or(0) as u64 * self.in_flight()
-    }
-
-    /// The largest body that a server takes from a client, an upstream or the data file.
-    pub fn largest_body(&self) -> u64 {
-        let uploads = self
-            .spec
-            .mix
-            .iter()
-            .map(|request| request.body.len() as u64);
-        uploads
-            .chain(self.demands.iter().map(|demand| demand.proxied_bytes))
-            .chain(self.blocks().map(|blocks| blocks.count * blocks.size))
-            .max()
-            .unwrap_or(0)
-            .min(limits::BODY as u64)
     }
 
     /// The most that subscribers which read can be owed: two events from each publisher, or in open

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use clap::Args;
+use ioduel_common::limits;
 use ioduel_results::Program;
 use ioduel_servers::ServeArgs;
 use ioduel_sys::units::Size;
@@ -23,8 +24,6 @@ pub struct Limits {
     pub requests: u64,
     /// The bytes in their bodies.
     pub upload_bytes: u64,
-    /// The largest body that is uploaded, or read from an upstream or the data file.
-    pub largest_body: u64,
     /// The bytes of events that subscribers have yet to take.
     pub event_bytes: u64,
     /// The calls that are under way to one upstream.
@@ -52,20 +51,21 @@ impl Limits {
         };
         let commits = only_with(("commit", "each"), self.requests);
         let cached_files = only_with(("files", "cached"), self.files);
-        // A server reuses a freed body's memory only if its largest limit holds four such bodies for
-        // each of its allocator's arenas: one for each worker, or eight for each CPU. A body's buffer
-        // can be twice its size.
-        let reusable = 4 * workers.max(8 * cpus) as u64 * 2 * self.largest_body;
+        // A server reuses a freed body's memory only if its largest limit holds 32 such bodies for
+        // each of its allocator's arenas: one for each worker, or eight for each CPU.
+        let reusable = 32 * workers.max(8 * cpus) as u64 * limits::BODY as u64;
+        // It also gives freed memory back once that and its bodies approach a limit.
+        let roomy = |bytes: u64| bytes.saturating_mul(4);
         let needs = [
             // Twice the bodies' size, as a body counts until its echo has been sent.
             (
                 "upload-memory",
-                self.upload_bytes.saturating_mul(2).max(reusable),
+                roomy(self.upload_bytes).saturating_mul(2).max(reusable),
             ),
             ("event-memory", self.event_bytes),
-            ("reply-memory", self.reply_bytes),
+            ("reply-memory", roomy(self.reply_bytes)),
             // A block counts once while it is read, and once more until it has been sent.
-            ("read-memory", self.read_bytes.saturating_mul(2)),
+            ("read-memory", roomy(self.read_bytes).saturating_mul(2)),
             ("upstream-connections", self.upstream_connections),
             ("commits-in-flight", commits.min(MAX_COMMITS)),
             ("cached-files", cached_files.min(MAX_CACHED_FILES)),
@@ -114,8 +114,11 @@ mod tests {
         let flags = |model: &str, limits: &Limits| {
             let (model, build) = (model.to_owned(), None);
             limits
-                .flags(&Program::Model { model, build }, 64, 1)
+                .flags(&Program::Model { model, build }, 1, 1)
                 .join(" ")
+                .replace("--upload-memory=4294967296", "")
+                .trim()
+                .to_owned()
         };
         let limits = Limits {
             requests: 600,
@@ -135,12 +138,7 @@ mod tests {
         };
         assert_eq!(
             flags("epoll:files=cached", &limits),
-            "--upload-memory=2147483648 --upstream-connections=512 --cached-files=5000"
+            "--upload-memory=8589934592 --upstream-connections=512 --cached-files=5000"
         );
-        let limits = Limits {
-            largest_body: 1 << 20,
-            ..Limits::default()
-        };
-        assert_eq!(flags("prefork", &limits), "--upload-memory=536870912");
     }
 }

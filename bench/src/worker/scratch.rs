@@ -41,11 +41,14 @@ pub fn folder(access: Access, parent: Option<PathBuf>) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// Removes the folders, just before the worker exits.
 pub fn remove_all() {
-    FOLDERS
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clear();
+    let mut folders = FOLDERS.lock().unwrap_or_else(PoisonError::into_inner);
+    for (folder, sweeper) in folders.drain(..) {
+        drop(folder);
+        // Another thread may still be making files, so the shell must wait until the worker is gone.
+        std::mem::forget(sweeper);
+    }
 }
 
 /// The usual temporary folder or the current one, whichever is best for file I/O. In a container

@@ -160,6 +160,11 @@ impl Exchange {
         !self.has_reply_begun && matches!(&*self.kind, Kind::Http(call, _) if call.is_idempotent())
     }
 
+    /// Whether the request only reads (RFC 9110, 9.2.1).
+    pub fn is_safe(&self) -> bool {
+        matches!(&*self.kind, Kind::Http(call, _) if call.is_safe())
+    }
+
     /// Whether the handler has stopped waiting. If not, `waker` is woken when it does.
     pub fn is_given_up(&mut self, waker: &Waker) -> bool {
         let context = &mut Context::from_waker(waker);

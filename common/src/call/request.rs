@@ -94,7 +94,14 @@ impl Call {
 
     /// Whether sending it twice has the effect of sending it once (RFC 9110, section 9.2.2).
     pub(super) fn is_idempotent(&self) -> bool {
-        let methods = ["GET ", "HEAD ", "PUT ", "DELETE ", "OPTIONS ", "TRACE "];
+        self.is_safe() || self.has_method(&["PUT ", "DELETE "])
+    }
+
+    pub(super) fn is_safe(&self) -> bool {
+        self.has_method(&["GET ", "HEAD ", "OPTIONS ", "TRACE "])
+    }
+
+    fn has_method(&self, methods: &[&str]) -> bool {
         methods
             .iter()
             .any(|method| self.line.starts_with(method.as_bytes()))

@@ -8,7 +8,7 @@ use perf_event::events::Software;
 use perf_event::{Builder, Counter};
 
 pub const TASK_CLOCK_REMEDY: &str = "CPU time is from the scheduler's clock, which can flatter io_uring by a sixth on large replies. \
-    For the exact one, allow perf_event_open: `sysctl kernel.perf_event_paranoid=2`, and in Docker `--security-opt seccomp=unconfined`";
+    For the exact one, allow perf_event_open: `sysctl kernel.perf_event_paranoid=2`, and in Docker also in the seccomp profile";
 
 /// A perf counter of the time that a thread, and all that it starts, spend on a CPU.
 pub struct TaskClock(Counter);

@@ -21,6 +21,7 @@ mod clock;
 mod context;
 mod counters;
 mod deadline;
+mod departure;
 mod events;
 mod files;
 pub mod front_end;

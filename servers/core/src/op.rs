@@ -8,6 +8,7 @@
 use std::fs::File;
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -30,7 +31,7 @@ pub(crate) enum Op {
     /// Shut down writing. Answered by [`Done::ShutDown`].
     Shutdown,
     /// Close the task's file, if it has one, and give it this one. Not answered.
-    HoldFile(Option<File>),
+    HoldFile(Option<HeldFile>),
     /// One read from the task's file, which `is_direct` if it is open with `O_DIRECT`. Answered by
     /// [`Done::Read`].
     ReadAt {
@@ -49,6 +50,24 @@ pub(crate) enum Op {
     /// End the task, and cancel what it has in flight. A task first waits for the outcome of a
     /// shutdown or of an operation on its file, since not every loop can cancel those.
     Close,
+}
+
+/// The file that a task's reads and writes go to.
+pub(crate) enum HeldFile {
+    Own(File),
+    /// The data file, which all readers share. A descriptor for each would run out in a burst.
+    Data(&'static File),
+}
+
+impl Deref for HeldFile {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        match self {
+            Self::Own(file) => file,
+            Self::Data(file) => file,
+        }
+    }
 }
 
 /// One write, followed by an `fdatasync` if `sync` is set.

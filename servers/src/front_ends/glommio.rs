@@ -1,6 +1,6 @@
 //! `glommio`: the ring says when, then plain system calls.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -17,18 +17,11 @@ use ioduel_servers_core::front_end::{
     Bytes, File, FileBuffer, Reader, Received, Runnable, Runtime, SendBuffer, Server, Settings,
     Tuning, Worker, Writer, read_when_ready, run_worker,
 };
-use rustix::fs::{OFlags, fcntl_getfl};
 use socket2::SockRef;
 
 use super::glommio_nudge::nudged;
 
-thread_local! {
-    /// Whether the server has a file with `O_DIRECT`. If not, no file need be asked for its flags.
-    static IS_ANY_DIRECT: Cell<bool> = const { Cell::new(false) };
-}
-
 pub(crate) fn start(worker: Worker) -> io::Result<()> {
-    IS_ANY_DIRECT.set(worker.server.bypasses_page_cache());
     let (mut builder, mut settings) = (LocalExecutorBuilder::default(), Settings::default());
     if let Some((_, completions)) = Tuning::new(worker.server)?.entries {
         // glommio cannot size its completion queues, so each is twice as long as its ring is deep.
@@ -138,23 +131,21 @@ impl Writer for Half<'_> {
 }
 
 /// A file that glommio reads and writes through its ring, and into buffers of its own.
-struct GlommioFile {
-    buffered: BufferedFile,
-    /// Whether the file is open with `O_DIRECT`, and so is read through `direct`.
-    is_direct: bool,
-    /// glommio makes a `DmaFile` only from a path, so the first read opens the file once more.
-    direct: OnceCell<DmaFile>,
+enum GlommioFile {
+    Buffered(BufferedFile),
+    Direct(DmaFile),
 }
 
 impl File for GlommioFile {
     fn adopt(file: std::fs::File) -> Self {
-        Self {
-            is_direct: IS_ANY_DIRECT.get()
-                && fcntl_getfl(&file).is_ok_and(|flags| flags.contains(OFlags::DIRECT)),
-            // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
-            buffered: unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) },
-            direct: OnceCell::new(),
-        }
+        // SAFETY: the descriptor is an open file, and its ownership passes to glommio.
+        Self::Buffered(unsafe { BufferedFile::from_raw_fd(file.into_raw_fd()) })
+    }
+
+    /// glommio makes a `DmaFile` only from a path, so the file is opened once more.
+    async fn adopt_direct(file: std::fs::File) -> io::Result<Self> {
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(Self::Direct(DmaFile::open(path).await?))
     }
 
     async fn read_at(
@@ -162,21 +153,23 @@ impl File for GlommioFile {
         offset: u64,
         buffer: FileBuffer,
     ) -> io::Result<impl Deref<Target = [u8]>> {
-        if self.is_direct && self.direct.get().is_none() {
-            let path = format!("/proc/self/fd/{}", self.buffered.as_raw_fd());
-            let _ = self.direct.set(Box::pin(DmaFile::open(path)).await?);
-        }
-        Ok(match self.direct.get() {
-            Some(direct) => direct.read_at_aligned(offset, buffer.length()).await?,
-            None => self.buffered.read_at(offset, buffer.length()).await?,
+        let length = buffer.length();
+        // Holding this buffer beside glommio's own would double the memory of a read.
+        drop(buffer);
+        Ok(match self {
+            Self::Buffered(file) => file.read_at(offset, length).await?,
+            Self::Direct(file) => file.read_at_aligned(offset, length).await?,
         })
     }
 
     /// glommio cannot link two operations, so the sync is submitted once the write has completed.
     async fn write_at(&self, bytes: Bytes, offset: u64, sync: bool) -> io::Result<usize> {
-        let count = self.buffered.write_at(bytes.into(), offset).await?;
+        let Self::Buffered(file) = self else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
+        let count = file.write_at(bytes.into(), offset).await?;
         if sync {
-            self.buffered.fdatasync().await?;
+            file.fdatasync().await?;
         }
         Ok(count)
     }

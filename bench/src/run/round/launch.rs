@@ -89,7 +89,6 @@ pub fn limits(state: &PointState<'_>, sides: &Sides) -> Limits {
     Limits {
         requests: point.in_flight(),
         upload_bytes: point.upload_bytes(),
-        largest_body: point.largest_body(),
         event_bytes: point.event_bytes(state.whole.rate),
         reply_bytes: point.upstream_reply_bytes(),
         files: point.file_count(),

@@ -15,7 +15,7 @@ use rustix::net::{RecvFlags, SendFlags};
 
 use crate::buffers::{self, SendBuffer};
 use crate::files::FileBuffer;
-use crate::op::{Done, Expecting, Op};
+use crate::op::{Done, Expecting, HeldFile, Op};
 use crate::task::Task;
 use crate::{files, upstream};
 
@@ -28,7 +28,7 @@ pub(super) struct Executor {
     task: Task,
     /// The sweep shares it, to shut it down when the task's deadline has passed.
     socket: Option<Arc<TcpStream>>,
-    file: Option<File>,
+    file: Option<HeldFile>,
     buffer: Vec<u8>,
     /// The size of the receive that the task has asked for.
     receive: Option<usize>,

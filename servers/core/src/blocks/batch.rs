@@ -118,25 +118,21 @@ impl Block {
                     *position += bytes.len();
                 }
                 self.offset += bytes.len() as u64;
-                return self.left -= bytes.len();
+                self.left -= bytes.len();
+                return;
             }
             Err(error) if is_unimplemented(&error) => no_data(false),
             Err(error) if data.is_direct && error.raw_os_error() == Some(libc::EINVAL) => {
                 misaligned()
             }
-            Err(error) => unreadable(500, &error),
+            Err(error) => Failure::new(500, format_args!("cannot read the data file: {error}")),
         };
         self.left = 0;
         lock(&self.batch).failure.get_or_insert(failure);
     }
 
-    pub fn fail(self, status: u16, error: &io::Error) {
-        lock(&self.batch)
-            .failure
-            .get_or_insert_with(|| unreadable(status, error));
+    /// Ends the block unread. `failure` is asked for unless the request has one already.
+    pub fn fail(self, failure: impl FnOnce() -> Failure) {
+        lock(&self.batch).failure.get_or_insert_with(failure);
     }
-}
-
-fn unreadable(status: u16, error: &io::Error) -> Failure {
-    Failure::new(status, format_args!("cannot read the data file: {error}"))
 }

@@ -6,15 +6,16 @@ mod data_file;
 mod reader;
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::sync::{Arc, Mutex};
 
+use ioduel_common::Failure;
 use ioduel_common::protocol::BlockRequest;
 
 use self::batch::{Batch, Block};
 pub(crate) use self::data_file::{DataFile, PageCache, no_data};
 use self::reader::Reader;
 use crate::counters::{Counters, Limit};
+use crate::departure::{Admission, Departure};
 use crate::files::FileBuffer;
 use crate::lock;
 use crate::scheduler::Scheduler;
@@ -22,7 +23,7 @@ use crate::wake::Notifier;
 
 /// One worker's queue of blocks, and the [`Reader`]s that take them.
 pub(crate) struct BlockReads {
-    data: &'static DataFile,
+    pub data: &'static DataFile,
     scheduler: &'static Scheduler,
     counters: &'static Counters,
     /// The most reads in flight, or `None` with `reads=inline`.
@@ -32,12 +33,31 @@ pub(crate) struct BlockReads {
 
 #[derive(Default)]
 struct Queue {
-    waiting: VecDeque<Block>,
+    waiting: VecDeque<WaitingRequest>,
     /// The blocks that wait or are being read.
     unfinished: usize,
     readers: usize,
     /// The readers that have no block. The last to finish is woken first, as its memory is in cache.
     idle: Vec<Arc<Notifier>>,
+}
+
+/// Those blocks of one request that no reader has taken.
+struct WaitingRequest {
+    blocks: std::vec::IntoIter<Block>,
+    /// Its client, if the request found no free reader, and until its first block is taken.
+    client: Option<Departure>,
+}
+
+impl Queue {
+    fn next_block(&mut self) -> Option<Block> {
+        let request = self.waiting.front_mut()?;
+        request.client = None;
+        let block = request.blocks.next();
+        if request.blocks.len() == 0 {
+            self.waiting.pop_front();
+        }
+        block
+    }
 }
 
 impl BlockReads {
@@ -57,50 +77,59 @@ impl BlockReads {
         }
     }
 
-    pub fn start(&'static self, request: BlockRequest) {
+    pub fn start(&'static self, request: BlockRequest, client: &Departure) -> Admission {
         let blocks = Batch::split(request, self.data, self.counters);
-        let Some(most) = self.most_in_flight else {
-            return blocks.into_iter().for_each(|block| self.read_inline(block));
+        let Some(most) = self.most_in_flight.filter(|_| !blocks.is_empty()) else {
+            for block in blocks {
+                self.read_inline(block);
+            }
+            return Admission::Started;
         };
         let mut queue = lock(&self.queue);
+        let is_queued = queue.unfinished >= most;
         let still_idle = queue.idle.len().saturating_sub(blocks.len());
         let woken = queue.idle.split_off(still_idle);
         queue.unfinished += blocks.len();
-        queue.waiting.extend(blocks);
+        queue.waiting.push_back(WaitingRequest {
+            blocks: blocks.into_iter(),
+            client: is_queued.then(|| client.clone()),
+        });
         if queue.unfinished > most {
             self.counters.reach(Limit::HelperThreads);
         }
-        let files = self.open_for_new_readers(&mut queue, most);
+        let new_readers = queue.unfinished.min(most).saturating_sub(queue.readers);
+        queue.readers += new_readers;
         drop(queue);
         woken.iter().rev().for_each(Notifier::notify);
-        for file in files {
+        for _ in 0..new_readers {
             self.scheduler
-                .spawn(Reader::new(self, file, self.scheduler.waiter()));
+                .spawn(Reader::new(self, self.scheduler.waiter()));
         }
+        if !is_queued {
+            return Admission::Started;
+        }
+        if client.has_happened() {
+            self.drop_abandoned();
+        }
+        Admission::Queued
     }
 
-    /// A descriptor for each reader that the queue lacks. If there is none to be had, the blocks
-    /// wait for the readers that exist, or fail if none does.
-    fn open_for_new_readers(&self, queue: &mut Queue, most: usize) -> Vec<File> {
-        let mut files = Vec::new();
-        while queue.readers < queue.unfinished.min(most) {
-            match self.data.file.try_clone() {
-                Ok(file) => files.push(file),
-                Err(error) => {
-                    self.counters.note_shortage(&error);
-                    if queue.readers == 0 {
-                        queue.unfinished = 0;
-                        queue
-                            .waiting
-                            .drain(..)
-                            .for_each(|block| block.fail(503, &error));
-                    }
-                    break;
-                }
+    /// Refuses the requests whose clients left before any of their blocks was read.
+    pub fn drop_abandoned(&self) {
+        let mut queue = lock(&self.queue);
+        let mut dropped = Vec::new();
+        queue.waiting.retain_mut(|request| {
+            let has_left = request.client.as_ref().is_some_and(Departure::has_happened);
+            if has_left {
+                dropped.extend(&mut request.blocks);
             }
-            queue.readers += 1;
+            !has_left
+        });
+        queue.unfinished -= dropped.len();
+        drop(queue);
+        for block in dropped {
+            block.fail(|| Failure::new(503, Departure::REASON));
         }
-        files
     }
 
     fn read_inline(&self, mut block: Block) {
@@ -118,7 +147,7 @@ impl BlockReads {
     fn exchange(&self, finished: Option<Block>, reader: &Arc<Notifier>) -> Option<Block> {
         let mut queue = lock(&self.queue);
         queue.unfinished -= usize::from(finished.is_some());
-        let next = queue.waiting.pop_front();
+        let next = queue.next_block();
         if next.is_none() {
             queue.idle.push(Arc::clone(reader));
         }

@@ -1,11 +1,10 @@
 //! The task that reads blocks of the data file.
 
-use std::fs::File;
 use std::task::Waker;
 
 use super::BlockReads;
 use super::batch::Block;
-use crate::op::{BackgroundTask, Done, Op};
+use crate::op::{BackgroundTask, Done, HeldFile, Op};
 use crate::wake::Waiter;
 
 /// Reads one block at a time. It never ends, so a client that leaves cannot take a buffer away from
@@ -13,7 +12,7 @@ use crate::wake::Waiter;
 pub(super) struct Reader {
     reads: &'static BlockReads,
     /// The file, until the loop has been given it.
-    file: Option<File>,
+    file: Option<HeldFile>,
     waiter: Waiter,
     block: Option<Block>,
     phase: Phase,
@@ -28,10 +27,10 @@ enum Phase {
 }
 
 impl Reader {
-    pub fn new(reads: &'static BlockReads, file: File, waiter: Waiter) -> Self {
+    pub fn new(reads: &'static BlockReads, waiter: Waiter) -> Self {
         Self {
             reads,
-            file: Some(file),
+            file: Some(HeldFile::Data(&reads.data.file)),
             waiter,
             block: None,
             phase: Phase::Ready,

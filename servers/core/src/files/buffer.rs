@@ -5,20 +5,20 @@ use std::ops::{Deref, Range};
 use std::os::fd::AsRawFd;
 use std::{io, mem};
 
-use crate::buffers::LARGE_READ;
 use crate::spares::Spares;
 
 /// `O_DIRECT` wants a buffer to start at a multiple of the disk's block size, which is at most this.
 const ALIGNMENT: usize = 4096;
-/// How many unused buffers a thread keeps.
-const MOST_SPARE: usize = 512;
+/// How many unused buffers a thread keeps, and the largest. No limit on memory counts them.
+const MOST_SPARE: usize = 256;
+const LARGEST_SPARE: usize = 2 * ALIGNMENT;
 
 thread_local! {
     static SPARE: Spares<Vec<u8>, MOST_SPARE> = const { Spares::new() };
 }
 
 /// Room for one read of a file, aligned as `O_DIRECT` needs it. It dereferences to the bytes that
-/// were read. Dropping it keeps its memory for the thread's next read.
+/// were read. Dropping a small one keeps its memory for the thread's next read.
 pub struct FileBuffer {
     /// Padding up to the first aligned address, and then the bytes that were read.
     bytes: Vec<u8>,
@@ -105,7 +105,7 @@ impl Deref for FileBuffer {
 
 impl Drop for FileBuffer {
     fn drop(&mut self) {
-        if (1..=LARGE_READ + ALIGNMENT).contains(&self.bytes.capacity()) {
+        if (1..=LARGEST_SPARE).contains(&self.bytes.capacity()) {
             SPARE.with(|spares| spares.give_back(mem::take(&mut self.bytes)));
         }
     }

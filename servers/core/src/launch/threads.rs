@@ -64,6 +64,8 @@ pub(super) fn supervise(
     let sweep = || contexts.iter().filter(|context| context.sweep()).count();
     while signals.wait(server.sweep_period()).is_none() {
         sweep();
+        #[cfg(target_env = "gnu")]
+        super::allocator::sweep();
     }
     server.draining.store(true, Ordering::Relaxed);
     listen::stop(listeners);

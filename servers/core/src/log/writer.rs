@@ -10,7 +10,7 @@ use bytes::Buf;
 
 use super::queue::{Commit, Queue};
 use crate::files::write_at;
-use crate::op::{BackgroundTask, Done, FileWrite, Op};
+use crate::op::{BackgroundTask, Done, FileWrite, HeldFile, Op};
 use crate::wake::Waiter;
 
 /// Makes one commit at a time, on a descriptor of its own. It never ends.
@@ -95,7 +95,7 @@ impl BackgroundTask for Writer {
     fn poll_op(&mut self, waker: &Waker) -> Option<Op> {
         let policy = self.queue.policy;
         if let Some(file) = self.file.take_if(|_| !policy.is_inline) {
-            return Some(Op::HoldFile(Some(file)));
+            return Some(Op::HoldFile(Some(HeldFile::Own(file))));
         }
         loop {
             match self.phase {

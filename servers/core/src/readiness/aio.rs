@@ -1,6 +1,5 @@
 //! Direct reads through Linux AIO, which signals their completion on an eventfd.
 
-use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 use std::{io, mem};
@@ -12,6 +11,7 @@ use slab::Slab;
 use super::disk::{FinishedJob, Outcome};
 use super::poller::timespec;
 use crate::files::FileBuffer;
+use crate::op::HeldFile;
 
 // From `linux/aio_abi.h`, which the `libc` crate covers only in part.
 const IOCB_CMD_PREAD: u16 = 0;
@@ -32,7 +32,7 @@ pub(super) struct Aio {
     /// It is watched edge-triggered, so it never has to be read.
     pub eventfd: OwnedFd,
     /// Each read's task, file and buffer. They are never dropped while the kernel may use them.
-    reads: mem::ManuallyDrop<Slab<(usize, File, FileBuffer)>>,
+    reads: mem::ManuallyDrop<Slab<(usize, HeldFile, FileBuffer)>>,
     /// The reads that wait for [`Aio::submit`].
     batch: Vec<iocb>,
     events: Vec<Event>,
@@ -64,7 +64,7 @@ impl Aio {
         })
     }
 
-    pub fn start(&mut self, key: usize, file: File, offset: u64, mut buffer: FileBuffer) {
+    pub fn start(&mut self, key: usize, file: HeldFile, offset: u64, mut buffer: FileBuffer) {
         // SAFETY: an `iocb` consists of integers.
         let mut read: iocb = unsafe { mem::zeroed() };
         (read.aio_lio_opcode, read.aio_fildes) = (IOCB_CMD_PREAD, file.as_raw_fd() as u32);

@@ -1,6 +1,5 @@
 //! Executes one task's operations on a nonblocking socket.
 
-use std::fs::File;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::{io, mem};
@@ -14,7 +13,7 @@ use super::poller::{FIRST_CONNECTION, Interest, Poller, Readiness};
 use crate::buffers::SendBuffer;
 use crate::files::FileBuffer;
 use crate::keyed::{self, Timers};
-use crate::op::{Done, Op, TurnBudget};
+use crate::op::{Done, HeldFile, Op, TurnBudget};
 use crate::task::Task;
 use crate::{buffers, files, upstream};
 
@@ -34,7 +33,7 @@ pub(super) struct Connection {
     pub task: Task,
     socket: Option<OwnedFd>,
     /// The task's open file; `None` if it has none, or while the disk pool has it.
-    file: Option<File>,
+    file: Option<HeldFile>,
     has_disk_job: bool,
     /// The size of the receive that would have blocked, or 0.
     blocked_receive: u32,
@@ -316,7 +315,7 @@ impl Connection {
         self.socket.as_ref().expect("the task has a socket").as_fd()
     }
 
-    fn lend_file(&mut self) -> File {
+    fn lend_file(&mut self) -> HeldFile {
         self.has_disk_job = true;
         self.file.take().expect("the task has a file")
     }

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use super::threads::{Job, Threads};
 use crate::files::FileBuffer;
 use crate::keyed;
+use crate::op::HeldFile;
 use crate::wake::Waiter;
 
 /// The key that is woken when [`DiskPool::finished`] has jobs.
@@ -26,7 +27,7 @@ pub(super) struct DiskPool {
 /// A job's outcome, with the file and the key of the task that it was for.
 pub(super) struct FinishedJob {
     pub key: usize,
-    pub file: File,
+    pub file: HeldFile,
     pub outcome: Outcome,
 }
 
@@ -52,7 +53,7 @@ impl DiskPool {
     pub fn start(
         &mut self,
         key: usize,
-        file: File,
+        file: HeldFile,
         job: impl FnOnce(&File) -> Outcome + Send + 'static,
     ) {
         let (sender, notifier) = (self.sender.clone(), self.waiter.notifier().clone());

@@ -33,7 +33,7 @@ pub(crate) fn explain(error: &io::Error) -> String {
         Some(libc::EMFILE | libc::ENFILE) => "raise `ulimit -n`",
         _ if disabled => "run `sysctl kernel.io_uring_disabled=0`",
         _ => {
-            "a seccomp filter or the kernel's build forbids it; in Docker, add `--security-opt seccomp=unconfined`"
+            "a seccomp filter or the kernel's build forbids it; in Docker, use a seccomp profile that allows io_uring_setup, io_uring_enter and io_uring_register"
         }
     };
     format!("io_uring is blocked: {error}; {remedy}")

@@ -12,7 +12,7 @@ use rustix::net::Shutdown;
 use super::traits::{File, Reader, Runtime, Writer};
 use crate::buffers::Received;
 use crate::files::FileBuffer;
-use crate::op::{Done, Op, TurnBudget};
+use crate::op::{Done, HeldFile, Op, TurnBudget};
 use crate::task::Task;
 
 /// Why [`execute`] returned. It borrows the stream, so whatever replaces or ends that is done
@@ -25,10 +25,14 @@ enum Stop {
     },
 }
 
-/// Runs `task` to its end. `stream` is its socket, if it has one yet.
-pub(super) async fn run<R: Runtime>(task: &mut Task, stream: &mut Option<R::Stream>) {
+/// Runs `task` to its end. `stream` is its socket, if it has one yet, and `data` is the data file.
+pub(super) async fn run<R: Runtime>(
+    task: &mut Task,
+    stream: &mut Option<R::Stream>,
+    data: Option<&R::File>,
+) {
     loop {
-        match execute::<R>(task, stream.as_mut()).await {
+        match execute::<R>(task, stream.as_mut(), data).await {
             Stop::Connect(address) => match Box::pin(connect::<R>(task, *address)).await {
                 Some(result) => {
                     task.complete(Done::Connected(result.map(|new| *stream = Some(new))))
@@ -62,7 +66,11 @@ async fn connect<R: Runtime>(
     }))
 }
 
-async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) -> Stop {
+async fn execute<R: Runtime>(
+    task: &mut Task,
+    stream: Option<&mut R::Stream>,
+    data: Option<&R::File>,
+) -> Stop {
     // Each half of the stream is either here, or in the future that uses it.
     let (mut reader, mut writer) = stream.map(R::split).unzip();
     let (mut reading, mut writing) = (pin!(None), pin!(None));
@@ -126,9 +134,10 @@ async fn execute<R: Runtime>(task: &mut Task, stream: Option<&mut R::Stream>) ->
                 let result = rustix::net::shutdown(socket, Shutdown::Write);
                 task.complete(Done::ShutDown(result.map_err(Into::into)));
             }
-            Op::HoldFile(opened) => file = opened.map(|opened| Box::new(R::File::adopt(opened))),
+            Op::HoldFile(Some(HeldFile::Own(own))) => file = Some(Box::new(R::File::adopt(own))),
+            Op::HoldFile(_) => file = None,
             Op::ReadAt { offset, length, .. } => {
-                let file = file.as_deref().expect("the task has a file");
+                let file = file.as_deref().or(data).expect("the task has a file");
                 match Box::pin(file.read_at(offset, FileBuffer::new(length))).await {
                     Ok(chunk) => task.complete(Done::Read(Ok(&chunk))),
                     Err(error) => task.complete(Done::Read(Err(error))),

@@ -15,6 +15,7 @@ use std::task::Poll;
 
 pub use self::traits::{File, NoFile, Reader, Runtime, Writer};
 use crate::announcement::Settings;
+use crate::blocks::DataFile;
 use crate::buffers::SMALL_READ;
 use crate::context::WorkerContext;
 use crate::listen;
@@ -45,13 +46,28 @@ pub async fn run_workers<R: Runtime>(workers: Vec<Worker>, settings: Settings) -
         if wake_socket.is_some() {
             Runnable::<R>::spawn(context, Work::RelayWakes, wake_socket);
         }
-        Runnable::<R>::spawn(context, Work::SpawnBackgroundTasks, None);
+        let data = match &context.blocks {
+            Some(blocks) => Some(adopt_data_file::<R>(blocks.data).await?),
+            None => None,
+        };
+        Runnable::<R>::spawn(context, Work::SpawnBackgroundTasks(data), None);
         worker.listener.set_nonblocking(polls)?;
         let listener = Box::new(R::listen(worker.listener, worker.server)?);
         Runnable::<R>::spawn(context, Work::Accept(listener), None);
         let _ = worker.ready.send(settings.clone());
     }
     pending().await
+}
+
+/// The worker's one handle to the data file, which lasts as long as the process.
+async fn adopt_data_file<R: Runtime>(data: &DataFile) -> io::Result<&'static R::File> {
+    let file = data.file.try_clone()?;
+    let adopted = if data.is_direct {
+        R::File::adopt_direct(file).await?
+    } else {
+        R::File::adopt(file)
+    };
+    Ok(Box::leak(Box::new(adopted)))
 }
 
 /// Something for [`Runtime::spawn`] to run. It is a type and not a future, so that a runtime whose
@@ -65,11 +81,11 @@ pub struct Runnable<R: Runtime> {
 /// The kinds of task that a worker spawns on its runtime.
 enum Work<R: Runtime> {
     Client,
-    /// The task is taken out when it starts to run.
-    Background(Option<Box<dyn BackgroundTask>>),
+    /// The task, which is taken out when it starts to run, and any data file.
+    Background(Option<Box<dyn BackgroundTask>>, Option<&'static R::File>),
     Accept(Box<R::Listener>),
     /// Spawns the tasks that shared code has started, perhaps from other threads.
-    SpawnBackgroundTasks,
+    SpawnBackgroundTasks(Option<&'static R::File>),
     /// Reads the wake socket, and wakes the tasks that other threads have notified.
     RelayWakes,
 }
@@ -91,21 +107,23 @@ impl<R: Runtime> Runnable<R> {
     pub fn run(mut self) -> impl Future<Output = ()> {
         async move {
             // The rare futures are boxed, so that they do not swell every connection's task.
-            let mut task = match &mut self.work {
-                Work::Client => Task::Client(Session::new(self.context)),
-                Work::Background(task) => Task::Background(task.take().expect("it runs once")),
+            let (mut task, data) = match &mut self.work {
+                Work::Client => (Task::Client(Session::new(self.context)), None),
+                Work::Background(task, data) => {
+                    (Task::Background(task.take().expect("it runs once")), *data)
+                }
                 Work::Accept(listener) => {
                     return Box::pin(accept::<R>(self.context, listener)).await;
                 }
-                Work::SpawnBackgroundTasks => {
-                    return spawn_background_tasks::<R>(self.context).await;
+                Work::SpawnBackgroundTasks(data) => {
+                    return spawn_background_tasks::<R>(self.context, *data).await;
                 }
                 Work::RelayWakes => {
                     let socket = self.stream.as_mut().expect("it has the wake socket");
                     return Box::pin(relay_wakes::<R>(self.context, socket)).await;
                 }
             };
-            execute::run::<R>(&mut task, &mut self.stream).await;
+            execute::run::<R>(&mut task, &mut self.stream, data).await;
         }
     }
 }
@@ -125,12 +143,15 @@ async fn accept<R: Runtime>(context: &'static WorkerContext, listener: &mut R::L
     }
 }
 
-fn spawn_background_tasks<R: Runtime>(context: &'static WorkerContext) -> impl Future<Output = ()> {
+fn spawn_background_tasks<R: Runtime>(
+    context: &'static WorkerContext,
+    data: Option<&'static R::File>,
+) -> impl Future<Output = ()> {
     let mut spawned = context.scheduler.queue_spawned();
     poll_fn(move |task_context| {
         spawned.poll(task_context.waker());
         for task in context.scheduler.take_spawned() {
-            Runnable::<R>::spawn(context, Work::Background(Some(task)), None);
+            Runnable::<R>::spawn(context, Work::Background(Some(task), data), None);
         }
         Poll::Pending
     })

@@ -91,12 +91,17 @@ pub trait Writer {
 }
 
 /// A file, as a runtime reads and writes it.
-pub trait File {
+pub trait File: Sized {
     /// Takes over a file that shared code has opened.
     fn adopt(file: std::fs::File) -> Self;
 
+    /// As [`File::adopt`], for a file that is open with `O_DIRECT`.
+    async fn adopt_direct(file: std::fs::File) -> io::Result<Self> {
+        Ok(Self::adopt(file))
+    }
+
     /// One read, for `Ability::Files` and `Ability::Blocks`. It returns `buffer`, or one of the
-    /// runtime's own. The file may be open with `O_DIRECT`.
+    /// runtime's own. Several reads of one file can be in flight at once.
     async fn read_at(
         &self,
         _offset: u64,

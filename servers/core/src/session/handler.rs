@@ -11,6 +11,7 @@ use ioduel_common::protocol::{Job, Protocol, ServerEvent, Services, no_events};
 use ioduel_common::{CallError, Failure};
 
 use crate::context::WorkerContext;
+use crate::departure::{Admission, Departure};
 use crate::model_info::Ability;
 use crate::op::{BackgroundTask, Done, Op};
 use crate::upstream::{self, Call};
@@ -52,6 +53,9 @@ struct Jobs {
     /// after which each sleep of an `Io` that was kept is a task of its own.
     sleeps: Mutex<Option<Vec<Sleep>>>,
     has_used_thread_pool: AtomicBool,
+    /// Whether a job of this request has had to queue, so that it matters at once if the client leaves.
+    has_queued: AtomicBool,
+    departure: Departure,
 }
 
 /// One call of `Io::sleep`.
@@ -68,6 +72,8 @@ impl HandlerRunner {
                 session: session.waker(),
                 sleeps: Mutex::new(Some(Vec::new())),
                 has_used_thread_pool: AtomicBool::new(false),
+                has_queued: AtomicBool::new(false),
+                departure: Departure::default(),
             }),
             is_asleep: false,
             give_up_at: None,
@@ -86,6 +92,17 @@ impl HandlerRunner {
         let is_news = patience.is_some() != self.give_up_at.is_some();
         if self.is_asleep && !is_news {
             return HandlerStep::Wait;
+        }
+        if patience.is_some()
+            && self.jobs.departure.note()
+            && let Some(blocks) = self
+                .jobs
+                .context
+                .blocks
+                .as_ref()
+                .filter(|_| self.has_queued())
+        {
+            blocks.drop_abandoned();
         }
         let context = &mut Context::from_waker(&self.jobs.session);
         for _ in 0..POLLS_PER_TURN {
@@ -148,9 +165,15 @@ impl HandlerRunner {
         self.jobs.has_used_thread_pool.load(Relaxed)
     }
 
+    pub fn has_queued(&self) -> bool {
+        self.jobs.has_queued.load(Relaxed)
+    }
+
     /// Makes it ready for the connection's next request, unless the handler has kept its `Io`.
     pub fn recycle(mut self: Box<Self>) -> Option<Box<Self>> {
-        *Arc::get_mut(&mut self.jobs)?.has_used_thread_pool.get_mut() = false;
+        let jobs = Arc::get_mut(&mut self.jobs)?;
+        *jobs.has_used_thread_pool.get_mut() = false;
+        *jobs.has_queued.get_mut() = false;
         Some(self)
     }
 }
@@ -165,6 +188,14 @@ impl Drop for HandlerRunner {
     }
 }
 
+impl Jobs {
+    fn note(&self, admission: Admission) {
+        if admission == Admission::Queued {
+            self.has_queued.store(true, Relaxed);
+        }
+    }
+}
+
 impl Services for Jobs {
     fn start(&self, job: Job<'_>) {
         let (context, server) = (self.context, self.context.server);
@@ -174,7 +205,8 @@ impl Services for Jobs {
             }
             Job::Call(name, mut exchange) => match context.pool(name) {
                 Some(pool) => {
-                    upstream::submit(pool, Call::new(exchange, server.upstreams.timeout_millis))
+                    let call = Call::new(exchange, server.upstreams.timeout_millis);
+                    self.note(upstream::submit(pool, call, &self.departure));
                 }
                 None => exchange.fail(CallError::NoSuchUpstream(name.to_owned())),
             },
@@ -187,7 +219,7 @@ impl Services for Jobs {
                 None => _ = record.outcome.send(Err(log::no_log())),
             },
             Job::Read(request) => match &context.blocks {
-                Some(blocks) => blocks.start(request),
+                Some(blocks) => self.note(blocks.start(request, &self.departure)),
                 None => {
                     _ = request
                         .outcome

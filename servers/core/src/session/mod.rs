@@ -24,7 +24,7 @@ use crate::context::WorkerContext;
 use crate::deadline::{Deadline, Expiry};
 use crate::events::Subscription;
 use crate::files::Transfer;
-use crate::op::{Done, Expecting, Op};
+use crate::op::{Done, Expecting, HeldFile, Op};
 
 /// A reply of up to this size has left the socket before a stray byte from the client could reset
 /// the connection, so a close after it need not linger.
@@ -170,7 +170,7 @@ impl Session {
                 }
                 Next::ReadFile { .. } if self.file.is_some() => {
                     self.loop_holds_file = true;
-                    return Some(Op::HoldFile(self.file.take()));
+                    return Some(Op::HoldFile(self.file.take().map(HeldFile::Own)));
                 }
                 Next::ReadFile { offset, length } => {
                     return self.start(Op::ReadAt {

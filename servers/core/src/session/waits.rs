@@ -66,7 +66,9 @@ impl Session {
             HandlerStep::Execute(op) => return ControlFlow::Break(Some(op)),
             // Most handlers answer at once. On a ring, a receive before the reply finds nothing and
             // costs a wake-up, where one after it often finds the next request.
-            HandlerStep::Wait if self.deadline.get() == Expiry::WORKING_UNTIL_SWEEP => {
+            HandlerStep::Wait
+                if self.deadline.get() == Expiry::WORKING_UNTIL_SWEEP && !handler.has_queued() =>
+            {
                 return ControlFlow::Break(None);
             }
             HandlerStep::Wait => return ControlFlow::Break(self.watch_for_hangup()),

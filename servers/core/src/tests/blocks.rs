@@ -109,3 +109,22 @@ fn memory_is_held_until_the_reads_have_ended_even_if_their_client_has_left() {
         driver.run();
     }
 }
+
+#[test]
+fn queued_reads_are_not_made_for_a_client_that_has_left() {
+    let mut driver = driver("--helper-threads 4", None);
+    driver.is_disk_stalled = true;
+    let [first, queued, staying] = [true, true, false].map(|hangs_up| {
+        let client = driver.connect(&get("/blocks?size=8&count=4"));
+        driver.tasks[client].hangs_up = hangs_up;
+        driver.run();
+        client
+    });
+    assert!(driver.tasks[queued].replies().starts_with("HTTP/1.1 503"));
+    driver.is_disk_stalled = false;
+    driver.run();
+    // The first may only have shut down its writing, and nothing had to wait for it.
+    for client in [first, staying] {
+        assert!(driver.tasks[client].replies().ends_with("32\n"));
+    }
+}

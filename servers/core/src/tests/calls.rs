@@ -145,3 +145,19 @@ fn large_replies_wait_for_memory_and_all_arrive_once_their_clients_read() {
         );
     }
 }
+
+#[test]
+fn a_queued_call_for_a_client_that_has_left_is_made_only_if_it_changes_something() {
+    let flags = format!("{UPSTREAM} --upstream-timeout 1h --upstream-connections 1");
+    let mut driver = Driver::new(server(&flags), None);
+    driver.upstream = reply_with_path;
+    let post = b"POST /proxy/c HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n".to_vec();
+    let clients = [get("/proxy/a"), get("/proxy/b"), post].map(|request| {
+        let client = driver.connect(&request);
+        driver.tasks[client].hangs_up = true;
+        client
+    });
+    driver.run();
+    let statuses = clients.map(|client| driver.tasks[client].replies()[9..12].to_owned());
+    assert_eq!(statuses, ["200", "502", "200"]);
+}

@@ -15,7 +15,7 @@ use crate::buffers::LARGE_READ;
 use crate::context::WorkerContext;
 use crate::files::FileBuffer;
 use crate::log::LogFile;
-use crate::op::{Done, Op};
+use crate::op::{Done, HeldFile, Op};
 use crate::server::Server;
 use crate::session::Session;
 use crate::task::Task;
@@ -52,7 +52,7 @@ pub struct FakeTask {
     pub receive: Option<usize>,
     pub other: Option<Op>,
     pub timer: Option<Duration>,
-    pub file: Option<File>,
+    pub file: Option<HeldFile>,
     pub is_shut_down: bool,
     /// What the peer has yet to send, and whether it hangs up after that.
     pub input: VecDeque<u8>,

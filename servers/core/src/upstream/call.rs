@@ -7,6 +7,7 @@ use ioduel_common::CallError;
 use ioduel_common::protocol::Exchange;
 
 use crate::clock;
+use crate::departure::Departure;
 use crate::op::is_unimplemented;
 
 /// The coarse clock can be this far behind, and a call must not time out early.
@@ -30,6 +31,17 @@ impl Call {
     /// is woken should it be given up.
     pub fn is_over(&mut self, waker: &Waker) -> bool {
         self.has_timed_out() || self.exchange.is_given_up(waker)
+    }
+
+    /// Whether its client has left, in which case its handler is told. Only a call that changes
+    /// nothing is given up, so that a handler's work is not cut in half.
+    pub fn is_abandoned(&mut self, client: &Departure) -> bool {
+        let is_abandoned = client.has_happened() && self.exchange.is_safe();
+        if is_abandoned {
+            self.exchange
+                .fail(CallError::Failed(Departure::REASON.to_owned()));
+        }
+        is_abandoned
     }
 
     /// Whether it has timed out, in which case its handler is told.

@@ -10,6 +10,7 @@ use super::call::Call;
 use super::pool::Pool;
 use crate::buffers::{self, ReadSize, SendBuffer};
 use crate::deadline::{Deadline, Expiry};
+use crate::departure::{Admission, Departure};
 use crate::op::{BackgroundTask, Done, Expecting, Op};
 
 /// How often the first connection that waits for `--reply-memory` asks again. It has to ask, since
@@ -17,10 +18,11 @@ use crate::op::{BackgroundTask, Done, Expecting, Op};
 const MEMORY_RETRY: Duration = Duration::from_millis(2);
 
 /// Gets `call` made: on an idle connection, on a new one, or on the next that is free.
-pub(crate) fn submit(pool: &'static Pool, call: Call) {
-    if let Some(call) = pool.offer(call) {
+pub(crate) fn submit(pool: &'static Pool, call: Call, client: &Departure) -> Admission {
+    pool.offer(call, client).unwrap_or_else(|call| {
         Connection::open(pool, call);
-    }
+        Admission::Started
+    })
 }
 
 /// Connects, and then carries one call after another until either side closes.

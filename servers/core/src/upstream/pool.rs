@@ -10,6 +10,7 @@ use slab::Slab;
 use super::call::Call;
 use super::settings::Upstream;
 use crate::counters::{Counters, Limit};
+use crate::departure::{Admission, Departure};
 use crate::scheduler::Scheduler;
 use crate::wake::Notifier;
 use crate::{clock, lock};
@@ -35,8 +36,8 @@ struct State {
     /// The keys of idle connections. The last to have been used is used first, as it is the
     /// likeliest to be in cache.
     idle: Vec<usize>,
-    /// Calls that wait for a connection. It is empty unless `count` is at the limit.
-    queue: VecDeque<Call>,
+    /// Calls that wait for a connection, with their clients. It is empty unless `count` is at the limit.
+    queue: VecDeque<(Call, Departure)>,
     /// Connections that wait for `--reply-memory`, in the order in which they will get it.
     memory_queue: VecDeque<usize>,
 }
@@ -51,7 +52,9 @@ struct Entry {
 impl State {
     fn next_in_queue(&mut self) -> Option<Call> {
         let mut calls = std::iter::from_fn(|| self.queue.pop_front());
-        calls.find_map(|mut call| (!call.is_over(Waker::noop())).then_some(call))
+        calls.find_map(|(mut call, client)| {
+            (!call.is_over(Waker::noop()) && !call.is_abandoned(&client)).then_some(call)
+        })
     }
 }
 
@@ -74,25 +77,26 @@ impl Pool {
 
     /// Times out the calls in the queue. All have the same timeout, so the late ones are in front.
     pub fn sweep(&self) {
-        let is_late = |call: &mut Call| call.deadline_millis < clock::millis();
+        let is_late = |(call, _): &mut (Call, _)| call.deadline_millis < clock::millis();
         let pop_late = || lock(&self.state).queue.pop_front_if(is_late);
-        std::iter::from_fn(pop_late).for_each(|mut call| _ = call.has_timed_out());
+        std::iter::from_fn(pop_late).for_each(|(mut call, _)| _ = call.has_timed_out());
     }
 
     /// Hands the call to an idle connection, or queues it. Returns it if it is to get a new one.
-    pub(super) fn offer(&self, call: Call) -> Option<Call> {
+    pub(super) fn offer(&self, call: Call, client: &Departure) -> Result<Admission, Call> {
         let mut state = lock(&self.state);
         if let Some(key) = state.idle.pop() {
             state.connections[key].handed = Some(call);
             state.connections[key].notifier.notify();
         } else if state.count < self.limit {
             state.count += 1;
-            return Some(call);
+            return Err(call);
         } else {
             self.counters.reach(Limit::UpstreamConnections);
-            state.queue.push_back(call);
+            state.queue.push_back((call, client.clone()));
+            return Ok(Admission::Queued);
         }
-        None
+        Ok(Admission::Started)
     }
 
     pub(super) fn add(&self, notifier: Arc<Notifier>) -> usize {

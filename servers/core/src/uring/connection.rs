@@ -10,7 +10,7 @@ use super::ops::Ops;
 use super::setup::BUFFER_SIZE;
 use crate::buffers::{self, SMALL_READ};
 use crate::keyed::{self, Timers};
-use crate::op::{Done, Op};
+use crate::op::{Done, HeldFile, Op};
 use crate::task::Task;
 use crate::upstream;
 
@@ -31,7 +31,7 @@ enum Receive {
 pub(super) struct Connection {
     pub task: Task,
     pub socket: Option<Socket>,
-    file: Option<File>,
+    file: Option<HeldFile>,
     /// The connect or send in flight, which a close must cancel.
     cancellable: Option<OperationId>,
     /// Whether an immediate send is in flight. Its success wakes no one.
