@@ -98,6 +98,7 @@ pub(crate) fn parse<'h, 'a: 'h>(
             path,
             query,
             body: &[],
+            collected: None,
             headers: parsed.headers,
             is_http11,
         },

@@ -48,7 +48,7 @@ impl Call {
                 true => b"\r\nVia: 1.1 ioduel",
                 false => b"\r\nVia: 1.0 ioduel",
             },
-            body: Bytes::copy_from_slice(request.body),
+            body: request.owned_body(),
             ..Self::with(request.method, path, request.query, headers)
         }
     }

@@ -182,8 +182,10 @@ impl Pass<'_> {
                 let Ok(Some(head)) = head::parse(&head, &mut slots, self.context.is_secure) else {
                     unreachable!("it parsed before")
                 };
+                let body = bytes::Bytes::from(upload.body);
                 let mut response = self.context.handler.handle(&Request {
-                    body: &upload.body,
+                    body: &body,
+                    collected: Some(&body),
                     ..head.request
                 });
                 // The reservation lasts until the reply is sent: otherwise clients that never read

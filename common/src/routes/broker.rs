@@ -1,7 +1,5 @@
 //! The routes that write to the log, and that publish.
 
-use bytes::Bytes;
-
 use crate::event::ServerEvent;
 use crate::handler::{Response, TEXT};
 use crate::io::{Durability, Position};
@@ -23,7 +21,7 @@ fn placed(position: Position) -> Response {
 
 pub(super) fn append(request: &Request<'_>) -> Result<Response, Response> {
     let durability = durability(request)?.unwrap_or(Durability::Synced);
-    let record = Bytes::copy_from_slice(request.body);
+    let record = request.owned_body();
     Ok(Response::later(move |io| async move {
         io.append(record, durability).await.map(placed)
     }))
@@ -32,7 +30,7 @@ pub(super) fn append(request: &Request<'_>) -> Result<Response, Response> {
 pub(super) fn publish(request: &Request<'_>) -> Result<Response, Response> {
     // The event is checked first, so that nothing is appended that could not be published.
     let event = ServerEvent::new(request.body)?;
-    let record = durability(request)?.map(|how| (Bytes::copy_from_slice(request.body), how));
+    let record = durability(request)?.map(|how| (request.owned_body(), how));
     Ok(Response::later(|io| async move {
         io.0.check_events()?;
         let Some((record, durability)) = record else {

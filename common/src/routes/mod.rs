@@ -103,7 +103,7 @@ fn route(request: &Request<'_>) -> Response {
         Route::Index => return Response::text(INDEX),
         Route::Plaintext => return Response::text("Hello, World!"),
         Route::Json => json(),
-        Route::Echo => return Response::new(BINARY, request.body.to_vec()),
+        Route::Echo => return Response::new(BINARY, request.owned_body()),
         Route::Api => api(request
             .query
             .split('&')
