@@ -49,7 +49,6 @@ fn stays_within_limit(model: &Model, flags: &[&str], client: impl Fn(&Server, us
             });
         }
         let grown = peak.into_inner().saturating_sub(idle);
-        eprintln!("GREW {} {workers} {}", model.spec(), grown >> 20);
         assert!(
             grown <= LIMIT + LIMIT / 4,
             "{workers} workers grew by {} MiB",

@@ -44,6 +44,7 @@ fn simulate(
         },
     );
     let (mut now, mut arrived, mut replies) = (0, 0, BTreeMap::new());
+    client.count_in(Default::default(), 0);
     client.begin(&turn, now, 0);
     let totals = loop {
         client.tick(now);
