@@ -1,8 +1,8 @@
 //! What the program needs to know of a model, whichever build has it.
 
 use ioduel_results::{Cell, Family, Program, Traits};
-pub use ioduel_servers::CRATES;
 use ioduel_servers::model::{self, Model, Sqpoll};
+pub use ioduel_servers::{CRATES, PROFILE};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

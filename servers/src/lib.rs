@@ -15,6 +15,9 @@ use ioduel_sys::console::say;
 /// The versions of the runtimes in this build.
 pub const CRATES: &str = env!("IODUEL_CRATES");
 
+/// The settings of the build that matter most to its speed.
+pub const PROFILE: &str = env!("IODUEL_PROFILE");
+
 /// Serves until SIGTERM or SIGINT. `model` may carry options, as in `epoll:trigger=level`.
 ///
 /// Call it before starting any thread: it takes over the process's signals, and `prefork` refuses

@@ -18,7 +18,7 @@ pub fn all() -> Vec<Trial> {
         what_was_checked_before_the_clock_holds_on_it,
         check_status_compares_entries_with_different_bodies,
         a_port_that_resets_at_first_is_waited_for,
-        ready_waits_for_a_success,
+        a_server_that_is_starting_is_waited_for,
         a_server_that_a_daemon_started_has_no_cpu_figure,
     ]
 }
@@ -129,7 +129,8 @@ fn a_port_that_resets_at_first_is_waited_for() {
     starts_soundly("resets", "");
 }
 
-fn ready_waits_for_a_success() {
+fn a_server_that_is_starting_is_waited_for() {
+    starts_soundly("starting", "");
     starts_soundly("starting", "--ready /health");
 }
 

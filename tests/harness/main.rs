@@ -7,8 +7,10 @@ mod externals;
 mod files;
 mod instruments;
 mod mirror;
+mod mistakes;
 mod reads;
 mod servers;
+mod services;
 mod surroundings;
 mod sweeps;
 mod tls;
@@ -27,6 +29,8 @@ fn main() {
         disturbed::all(),
         externals::all(),
         servers::all(),
+        services::all(),
+        mistakes::all(),
         upstreams::all(),
         tls::all(),
         files::all(),

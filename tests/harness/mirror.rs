@@ -42,16 +42,10 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
             [&mirror.of, &mirror.floor, &mirror.best],
             ["work", "tokio", "epoll"]
         );
-        let cpu = |label| {
-            point
-                .cell(label)
-                .unwrap()
-                .summary
-                .cpu_us_per_request
-                .unwrap()
-                .value
-        };
-        assert!((mirror.io_share.unwrap().value - cpu("tokio") / cpu("work")).abs() < 1e-6);
+        // The mirrors are given the service's work, which is no part of their figures.
+        let added = point.cell("tokio").unwrap().cell.rounds[0].added_work_us;
+        assert!(added > Some(50.0), "{added:?}");
+        assert!(mirror.io_share.unwrap().value < 0.9);
         assert!(mirror.saving.unwrap().bounds().is_some());
     }
     for cell in results.cells().map(|entry| entry.cell) {
@@ -62,7 +56,7 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
         );
     }
     has(&run.table(), "work, with its I/O on epoll");
-    has(&run.table(), "Socket I/O as a share of work's CPU time");
+    has(&run.table(), "The share of its CPU that socket I/O takes");
 }
 
 fn a_mix_with_bodies_is_mirrored_through_tls() {

@@ -18,6 +18,8 @@ use crate::run::{MARK, Run};
 pub const WORK: Duration = Duration::from_micros(200);
 /// How long modes `crash` and `hang` serve.
 const HEALTHY: Duration = Duration::from_millis(200);
+/// What the mode `login` wants as a bearer token.
+pub const TOKEN: &str = "a-token-for-the-mock";
 const BODY: &str = "a reply from the mock\n";
 /// Enough for every reply that is fetched before the load, and few of those under it.
 const HONEST_REPLIES: u64 = 20;
@@ -27,6 +29,9 @@ const START_UP: Duration = Duration::from_millis(700);
 /// At the first connection.
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 static REPLIES: AtomicU64 = AtomicU64::new(0);
+/// The requests whose work the mode `timer` has put off.
+static PUT_OFF: AtomicU64 = AtomicU64::new(0);
+static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 
 /// The shell command that starts it.
 pub fn command(mode: &str) -> String {
@@ -57,7 +62,13 @@ pub fn serve_if_asked() {
     }
     let mode = &env::args().nth(2).unwrap();
     let [host, port, folder] = ["HOST", "PORT", MARK].map(|name| env::var(name).unwrap());
-    let listener = TcpListener::bind((host, port.parse().unwrap())).unwrap();
+    let port = if mode == "own-port" {
+        0
+    } else {
+        port.parse().unwrap()
+    };
+    let listener = TcpListener::bind((host, port)).unwrap();
+    println!("{}", listener.local_addr().unwrap());
     let mut options = File::options();
     let log = options.create(true).append(true).open(folder + "/sent");
     let log = &log.unwrap();
@@ -65,12 +76,24 @@ pub fn serve_if_asked() {
         if mode == "spin" {
             scope.spawn(|| burn(Duration::MAX));
         }
+        if mode == "timer" {
+            scope.spawn(|| {
+                loop {
+                    thread::sleep(Duration::from_millis(130));
+                    burn(WORK * PUT_OFF.swap(0, Ordering::Relaxed) as u32);
+                }
+            });
+        }
         for stream in listener.incoming().flatten() {
             if mode == "resets" && STARTED.elapsed() < START_UP {
                 let _ = SockRef::from(&stream).set_linger(Some(Duration::ZERO));
                 continue;
             }
-            scope.spawn(move || answer(&stream, mode, log));
+            CONNECTIONS.fetch_add(1, Ordering::Relaxed);
+            scope.spawn(move || {
+                let _ = answer(&stream, mode, log);
+                CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
+            });
         }
     });
 }
@@ -79,8 +102,10 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
     static LATE_REQUESTS: AtomicU64 = AtomicU64::new(0);
     static LAST_WORDS: Once = Once::new();
     stream.set_nodelay(true)?;
+    let mut is_logged_in = false;
     for line in BufReader::new(stream).lines() {
         let line = line?;
+        is_logged_in |= line == format!("Authorization: Bearer {TOKEN}");
         if mode == "drops" && line.starts_with("GET /events") {
             return drop_subscriber(stream);
         }
@@ -92,6 +117,8 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
             STARTED.elapsed() > HEALTHY && LATE_REQUESTS.fetch_add(1, Ordering::Relaxed) > 2;
         match mode {
             "work" => burn(WORK),
+            "timer" => _ = PUT_OFF.fetch_add(1, Ordering::Relaxed),
+            "http2" => return stream.write_all(b"\0\0\0\x04\0\0\0\0\0"),
             "jit" => burn(if is_cold() { 10 * WORK } else { WORK }),
             "crash" if ailing => LAST_WORDS.call_once(|| {
                 eprintln!("out of cheese");
@@ -103,7 +130,13 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
             }),
             _ => {}
         }
-        if let Some(fault) = injected_fault() {
+        let refusal = match mode {
+            "login" if !is_logged_in => Some("401"),
+            "fails" => Some("500"),
+            "upgrades" => Some("101"),
+            _ => None,
+        };
+        if let Some(fault) = refusal.or_else(injected_fault) {
             match fault {
                 "exit" => process::exit(7),
                 "hang" => thread::sleep(Duration::from_secs(3600)),
@@ -160,6 +193,9 @@ fn reply(mode: &str) -> String {
         "took" => format!("{{\"took_ms\":{}}}", if number % 50 == 49 { 12 } else { 0 }),
         "empty" => String::new(),
         "sheds" if !honest && number.is_multiple_of(2) => String::new(),
+        "busy" if CONNECTIONS.load(Ordering::Relaxed) > 4 && number.is_multiple_of(4) => {
+            BODY.to_uppercase()
+        }
         "garbles" if !honest => BODY.to_uppercase(),
         "counts-then-sheds" if honest => format!("{number:40}"),
         "counts-then-sheds" => number.to_string(),

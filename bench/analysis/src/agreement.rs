@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ioduel_results::{
-    Body, Cell, CellView, Check, Family, Lengths, Problem, Reply, Sample, format,
+    Body, Cell, CellView, Check, CheckedBodies, Family, Lengths, Problem, Reply, Sample, format,
 };
 
 use crate::figure::{self, total};
@@ -14,7 +14,9 @@ const TOLERANCE: f64 = 0.1;
 /// How the TLS or the replies of two entries differ, if they differ in something that must agree.
 pub fn difference(a: CellView<'_>, b: CellView<'_>) -> Option<Problem> {
     let workload = a.point.workload;
-    if let Some(how) = in_tls(a.cell, b.cell) {
+    // A running service has a certificate of its own, which matters only to handshakes.
+    let is_exempt = workload.mirror.is_some() && workload.connects_per_request == Some(0.0);
+    if let Some(how) = in_tls(a.cell, b.cell).filter(|_| !is_exempt) {
         return Some(Problem::DifferentTls(how));
     }
     // The reply to a publish is no part of the work, which the subscribers check.
@@ -24,8 +26,30 @@ pub fn difference(a: CellView<'_>, b: CellView<'_>) -> Option<Problem> {
     let mut replies = a.cell.replies.iter().zip(&b.cell.replies);
     let how = replies
         .find_map(|replies| in_samples(workload.check, (a.cell, b.cell), replies))
+        .or_else(|| wrong_bodies(a.cell, b.cell).or_else(|| wrong_bodies(b.cell, a.cell)))
         .or_else(|| under_load(workload.check, a, b))?;
     Some(Problem::DifferentReplies(how))
+}
+
+/// Says so if `cell`'s bodies change under load, and do so far more often than the `other`'s. Both
+/// may change now and then, where they hold a duration.
+pub fn wrong_bodies(cell: &Cell, other: &Cell) -> Option<String> {
+    const FEWEST: u64 = 10;
+    let [ours, theirs] = [cell, other].map(|cell| {
+        let samples = cell.rounds.iter().filter_map(|round| round.bodies);
+        samples.fold(CheckedBodies::default(), CheckedBodies::and)
+    });
+    let usual = if other.is_external() {
+        (theirs.wrong as f64 + 1.0) / (theirs.checked as f64 + 1.0)
+    } else {
+        0.0
+    };
+    (ours.wrong >= FEWEST && ours.wrong as f64 > 10.0 * usual * ours.checked as f64).then(|| {
+        format!(
+            "under load, {} of {} bodies from {} differ from the one that it sends when idle",
+            ours.wrong, ours.checked, cell.label
+        )
+    })
 }
 
 /// The share of the timed TLS handshakes that resumed a session, if there were any.
@@ -108,8 +132,7 @@ fn is_usual(body: &Body, sample: &Sample) -> bool {
         .any(|(known, count)| known == body && often(*count))
 }
 
-/// Compares the replies under load. The generator reads no content, but it counts statuses and
-/// bytes.
+/// Compares the replies of the scored turns, in which the generator counts only statuses and bytes.
 fn under_load(check: Option<Check>, a: CellView<'_>, b: CellView<'_>) -> Option<String> {
     let (faultless, a, b) = (!a.is_faulty() && !b.is_faulty(), a.cell, b.cell);
     // Models share one handler, so between them only the luck of a mix's draws could show here.

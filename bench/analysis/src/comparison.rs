@@ -33,7 +33,9 @@ pub fn metrics(workload: &Workload) -> Vec<Metric> {
         .chain(deliveries.into_iter().filter(|_| workload.subscribers > 0))
         .chain(workload.reads_per_request.map(|_| Metric::CpuPerRead))
         .chain(workload.show.iter().cloned())
-        .filter(|metric| workload.can_judge(metric));
+        .filter(|metric| workload.can_judge(metric) && *metric != Metric::MemoryGrowth)
+        // A mirror's rate and latency follow from the work that was added to it.
+        .filter(|_| workload.mirror.is_none());
     format::distinct(workload.judged_metrics().into_iter().chain(others))
 }
 
@@ -71,7 +73,10 @@ fn pairs(point: PointView<'_>) -> Vec<(CellView<'_>, CellView<'_>)> {
         let is_listed = |(x, y): &(CellView<'_>, CellView<'_>)| {
             labels.contains(&x.label()) && labels.contains(&y.label())
         };
-        if a.label() != b.label() && !pairs.iter().any(is_listed) {
+        // Mirrors do none of their service's work, so it is never ranked against them.
+        let is_mirrored = (point.workload.mirror.as_ref())
+            .is_some_and(|roles| labels.contains(&roles.of.as_str()));
+        if a.label() != b.label() && !is_mirrored && !pairs.iter().any(is_listed) {
             pairs.push((a, b));
         }
     }

@@ -42,6 +42,45 @@ pub fn paired_ratio(ratios: &[f64], alpha: f64) -> Option<Interval> {
     Some(exponential(hodges_lehmann(&logarithms(ratios)?, alpha)?))
 }
 
+/// An amount per unit of work, as the sum of all amounts over the sum of all work. Unlike a median,
+/// it counts a cost that comes in rare lumps in full.
+pub struct RatioOfSums {
+    logarithm: f64,
+    /// How far each round pulls the logarithm, to first order.
+    influences: Vec<f64>,
+}
+
+impl RatioOfSums {
+    /// Takes each round's amount and work. `None` unless both sums are above zero.
+    pub fn of(rounds: &[(f64, f64)]) -> Option<Self> {
+        let count = rounds.len() as f64;
+        let amount = rounds.iter().map(|round| round.0).sum::<f64>() / count;
+        let work = rounds.iter().map(|round| round.1).sum::<f64>() / count;
+        let influences = rounds.iter().map(|round| round.0 / amount - round.1 / work);
+        (amount > 0.0 && work > 0.0).then(|| Self {
+            logarithm: (amount / work).ln(),
+            influences: influences.collect(),
+        })
+    }
+
+    /// This figure divided by another of the same rounds.
+    pub fn over(self, other: &Self) -> Self {
+        let influences = self.influences.iter().zip(&other.influences);
+        Self {
+            logarithm: self.logarithm - other.logarithm,
+            influences: influences.map(|(ours, theirs)| ours - theirs).collect(),
+        }
+    }
+
+    pub fn interval(&self, alpha: f64) -> Interval {
+        let mean = Mean {
+            mean: self.logarithm,
+            ..Mean::of(&self.influences)
+        };
+        exponential(mean.interval(alpha))
+    }
+}
+
 /// The geometric mean of `a` over that of `b`, for samples that share no rounds (Welch's interval).
 pub fn unpaired_ratio(a: &[f64], b: &[f64], alpha: f64) -> Option<Interval> {
     let (a, b) = (Mean::of(&logarithms(a)?), Mean::of(&logarithms(b)?));

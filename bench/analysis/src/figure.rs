@@ -5,7 +5,8 @@ use ioduel_results::{
     Workload,
 };
 
-use crate::{estimate, tail};
+use crate::estimate::{self, RatioOfSums};
+use crate::tail;
 
 /// The samples that must lie beyond a percentile, in the average round, for it to be judged.
 const TAIL_SAMPLES: f64 = 5.0;
@@ -60,6 +61,55 @@ pub fn asked_wait(times: &Times, workload: &Workload) -> Option<f64> {
     }
 }
 
+/// In microseconds. It includes a service's work between its turns, and not a mirror's added work.
+fn cpu_per_request(round: &Round) -> Option<f64> {
+    let requests = Some(round.measurement.tally.requests).filter(|&requests| requests > 0)?;
+    let between_turns = round
+        .service
+        .map_or(0.0, |service| service.between_turns_us);
+    let in_turns = round.server.cpu_seconds * 1e6 / requests as f64;
+    Some(in_turns + between_turns - round.added_work_us.unwrap_or(0.0))
+}
+
+/// A service can put work off until its turn has ended. Under sustained load it would have no such
+/// time, so its rate is at most what its CPUs can do.
+fn sustainable_rate(round: &Round) -> f64 {
+    let cpus = round.service.and_then(|service| service.cpus);
+    let limit = (cpus.zip(cpu_per_request(round))).map(|(cpus, each)| cpus as f64 * 1e6 / each);
+    round.measurement.rate.min(limit.unwrap_or(f64::MAX))
+}
+
+/// The metric over these rounds, if it is one that can be summed.
+fn summed<'a>(
+    metric: &Metric,
+    workload: &Workload,
+    cell: &Cell,
+    rounds: impl Iterator<Item = &'a Round>,
+) -> Option<RatioOfSums> {
+    let parts = rounds.map(|round| {
+        let requests = round.measurement.tally.requests as f64;
+        let value = value(metric, workload, cell, round).filter(|_| requests > 0.0)?;
+        match metric {
+            Metric::Rate => Some((requests, requests / value)),
+            _ => Some((value * requests, requests)),
+        }
+    });
+    RatioOfSums::of(&parts.collect::<Option<Vec<_>>>()?)
+}
+
+/// A service's wild round may be its own garbage collection or timer, so none is discounted.
+fn is_summed(metric: &Metric, cell: &Cell) -> bool {
+    cell.is_service() && matches!(metric, Metric::Rate | Metric::Cpu | Metric::CpuPerRead)
+}
+
+/// The metric over all rounds, with an interval that misses with chance `alpha`.
+pub fn mean(metric: &Metric, workload: &Workload, cell: &Cell, alpha: f64) -> Option<Interval> {
+    if is_summed(metric, cell) {
+        return Some(summed(metric, workload, cell, cell.rounds.iter())?.interval(alpha));
+    }
+    estimate::geometric_mean(&values(metric, workload, cell), alpha)
+}
+
 /// The metric's value in one round.
 pub fn value(metric: &Metric, workload: &Workload, cell: &Cell, round: &Round) -> Option<f64> {
     let tally = &round.measurement.tally;
@@ -68,13 +118,16 @@ pub fn value(metric: &Metric, workload: &Workload, cell: &Cell, round: &Round) -
     let server = knows_costs.then_some(&round.server);
     let memory = round.bytes_per_connection.filter(|_| knows_costs);
     match metric {
-        Metric::Rate => Some(round.measurement.rate),
+        Metric::Rate => Some(sustainable_rate(round)),
         Metric::SloRate => round.slo?.rate,
-        Metric::Cpu => per_request(server?.cpu_seconds * 1e6),
+        Metric::Cpu => cpu_per_request(round).filter(|_| knows_costs),
+        Metric::MemoryGrowth => Some(round.service.filter(|_| knows_costs)?.memory_growth_bytes),
         Metric::CpuPerDelivery => {
             (tally.deliveries > 0).then_some(server?.cpu_seconds * 1e6 / tally.deliveries as f64)
         }
-        Metric::CpuPerRead => per_request(server?.cpu_seconds * 1e6 / workload.reads_per_request?),
+        Metric::CpuPerRead => {
+            Some(value(&Metric::Cpu, workload, cell, round)? / workload.reads_per_request?)
+        }
         Metric::ContextSwitches => per_request(server?.context_switches? as f64),
         Metric::ListenOverflows => Some(server?.listen_overflows? as f64),
         Metric::SynRetransmits => Some(round.syn_retransmits? as f64),
@@ -126,6 +179,26 @@ pub fn ratios(metric: &Metric, workload: &Workload, a: &Cell, b: &Cell) -> Vec<f
     ours.into_iter().filter_map(ratio).collect()
 }
 
+/// The rounds that both entries finished, in pairs.
+fn paired<'a>(a: &'a Cell, b: &'a Cell) -> impl Iterator<Item = [&'a Round; 2]> + Clone {
+    a.rounds.iter().filter_map(|ours| {
+        let index = (b.rounds).binary_search_by_key(&ours.round, |theirs| theirs.round);
+        Some([ours, &b.rounds[index.ok()?]])
+    })
+}
+
+/// The rate or the CPU time of `a` over that of `b`, each summed over the `chosen` rounds.
+pub fn ratio_of_sums(
+    metric: &Metric,
+    workload: &Workload,
+    [a, b]: [&Cell; 2],
+    chosen: fn(&Round) -> bool,
+) -> Option<RatioOfSums> {
+    let rounds = paired(a, b).filter(|[ours, _]| chosen(ours));
+    let ours = summed(metric, workload, a, rounds.clone().map(|pair| pair[0]))?;
+    Some(ours.over(&summed(metric, workload, b, rounds.map(|pair| pair[1]))?))
+}
+
 /// `a` over `b` in the rounds that both finished, with an interval that misses with chance `alpha`.
 pub fn ratio(
     metric: &Metric,
@@ -138,12 +211,14 @@ pub fn ratio(
         Metric::Latency(times, at) if *at >= Percentile::P99 && *times != Times::Typical => {
             (times, at)
         }
+        _ if is_summed(metric, a) || is_summed(metric, b) => {
+            return Some(ratio_of_sums(metric, workload, [a, b], |_| true)?.interval(alpha));
+        }
         _ => return estimate::paired_ratio(&ratios(metric, workload, a, b), alpha),
     };
-    let rounds = a.rounds.iter().filter_map(|ours| {
-        let index = (b.rounds).binary_search_by_key(&ours.round, |theirs| theirs.round);
-        let [ours, theirs] = [ours, &b.rounds[index.ok()?]]
-            .map(|round| histogram(times, &round.measurement.tally.histograms));
+    let rounds = paired(a, b).filter_map(|pair| {
+        let [ours, theirs] =
+            pair.map(|round| histogram(times, &round.measurement.tally.histograms));
         Some([ours?, theirs?])
     });
     let rounds: Vec<_> = rounds.collect();

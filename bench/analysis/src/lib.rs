@@ -32,6 +32,7 @@ use ioduel_results::{
 };
 use ioduel_sys::units::Usage;
 
+pub use gate::has_failing_candidate;
 pub use undisturbed::holds_target;
 
 pub fn analyse(plan: &Plan, measurements: &Measurements) -> Analysis {

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use ioduel_results::{CellView, Comparison, Interval, Metric, Mirror, PointView, Problem};
+use ioduel_results::{CellView, Comparison, Interval, Metric, Mirror, PointView, Problem, format};
 
 use crate::{agreement, comparison, estimate, figure};
 
-/// With this many more system calls per request than its mirror, or this many more that send, a
-/// service has I/O that the mirror does not stand for.
-const MORE_CALLS: f64 = 1.5;
-const MORE_SENDS: f64 = 0.25;
-const SENDS: [&str; 7] = [
-    "sendto", "sendmsg", "write", "writev", "pwrite64", "sendfile", "connect",
+/// Rarer system calls are not worth naming.
+const NOTABLE_PER_REQUEST: f64 = 0.05;
+const MOST_NAMED: usize = 8;
+/// The calls with which a server may receive its requests, and those with which it may reply.
+const TRANSFERS: [(&str, &[&str]); 2] = [
+    ("further reads", &["read", "readv", "recvfrom", "recvmsg"]),
+    ("further writes", &["write", "writev", "sendto", "sendmsg"]),
 ];
 
 pub fn split(point: PointView<'_>) -> Option<Mirror> {
@@ -29,20 +30,27 @@ pub fn split(point: PointView<'_>) -> Option<Mirror> {
     else {
         return Some(mirror);
     };
-    let shares = |model: CellView<'_>| {
-        figure::ratios(&Metric::Cpu, point.workload, model.cell, service.cell)
-    };
+    let costs = |model: CellView<'_>| figure::values(&Metric::Cpu, point.workload, model.cell);
+    let whole = service.summary.cpu_us_per_request.map(|cpu| cpu.value);
     let candidates = candidates(floor, service);
     // Any of the candidates could come out best, so each spends a part of the chance of error.
     let alpha = comparison::alpha(point) / (candidates.len() + 1) as f64;
     let estimate_move = |model: CellView<'_>| {
-        let rounds = shares(model).into_iter().zip(shares(floor));
-        let ratios: Vec<_> = rounds.map(|(model, floor)| 1.0 + model - floor).collect();
+        let (rounds, whole) = (costs(model).into_iter().zip(costs(floor)), whole?);
+        let ratios: Vec<_> = rounds
+            .map(|(model, floor)| 1.0 + (model - floor) / whole)
+            .collect();
         let ratio = estimate::hodges_lehmann(&ratios, alpha)?;
         let margin = point.workload.tie_margin(&Metric::Cpu);
         Some(comparison::judge(&Metric::Cpu, model, floor, ratio, margin))
     };
-    mirror.io_share = estimate::paired_ratio(&shares(floor), alpha);
+    mirror.io_share = figure::ratio(
+        &Metric::Cpu,
+        point.workload,
+        floor.cell,
+        service.cell,
+        alpha,
+    );
     mirror.moves = candidates.into_iter().filter_map(estimate_move).collect();
     let lowest = |a: &&Comparison, b: &&Comparison| a.ratio.value.total_cmp(&b.ratio.value);
     if let Some(best) = mirror.moves.iter().min_by(lowest) {
@@ -77,25 +85,37 @@ fn candidates<'a>(floor: CellView<'a>, service: CellView<'a>) -> Vec<CellView<'a
     models
 }
 
-/// What the estimate leaves out, if `service` is a mirrored external.
-pub fn uncovered_io(service: CellView<'_>) -> Option<Problem> {
-    let mirror = (service.point.analysis.mirror.as_ref())
-        .filter(|mirror| mirror.of == service.label() && mirror.io_share.is_some())?;
-    let floor = service.point.cell(&mirror.floor)?;
+/// The system calls that the estimate leaves out, if `service` is a mirrored external.
+pub fn other_syscalls(service: CellView<'_>) -> Option<Problem> {
+    let roles =
+        (service.point.workload.mirror.as_ref()).filter(|roles| roles.of == service.label())?;
+    let has_estimate = service.point.analysis.mirror.as_ref()?.io_share.is_some();
+    let floor = service.point.cell(&roles.floor).filter(|_| has_estimate)?;
     let (Some(own), Some(mirrored)) = (&service.cell.syscalls, &floor.cell.syscalls) else {
         return Some(Problem::SyscallsNotCounted);
     };
-    let excess = |is_counted: fn(&str) -> bool| {
-        let sum = |calls: &BTreeMap<String, f64>| -> f64 {
-            let counted = calls.iter().filter(|(name, _)| is_counted(name));
-            counted.map(|(_, count)| count).sum()
-        };
-        sum(own) - sum(mirrored)
-    };
-    // How often a server waits follows from how busy it is, and not from its I/O.
-    let calls = excess(|name| {
-        !name.contains("poll") && !name.contains("select") && name != "io_uring_enter"
-    });
-    let sends = excess(|name| SENDS.contains(&name));
-    (calls >= MORE_CALLS || sends >= MORE_SENDS).then(|| Problem::OtherSyscalls(calls.max(sends)))
+    let mut excess = BTreeMap::<&str, f64>::new();
+    for (calls, sign) in [(own, 1.0), (mirrored, -1.0)] {
+        // How often a server waits follows from how busy it is, and not from its I/O.
+        let is_wait =
+            |name: &str| name.contains("poll") && name != "epoll_ctl" || name.contains("select");
+        for (name, count) in calls.iter().filter(|(name, _)| !is_wait(name)) {
+            let transfer = TRANSFERS
+                .iter()
+                .find(|(_, names)| names.contains(&name.as_str()));
+            *excess
+                .entry(transfer.map_or(name, |(kind, _)| kind))
+                .or_default() += sign * count;
+        }
+    }
+    let mut excess: Vec<_> = excess
+        .into_iter()
+        .filter(|(_, count)| *count >= NOTABLE_PER_REQUEST)
+        .collect();
+    excess.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let named = excess
+        .iter()
+        .map(|(name, count)| format!("{} {name}", format::number(*count)));
+    (!excess.is_empty())
+        .then(|| Problem::OtherSyscalls(format::list(&named.take(MOST_NAMED).collect::<Vec<_>>())))
 }

@@ -84,7 +84,10 @@ fn of_cell(plan: &Plan, measurements: &Measurements, entry: CellView<'_>) -> Vec
         cell.limit_reached.clone().map(Problem::LimitReached),
         summary.contention.map(Problem::Disturbed),
         baseline.and_then(|baseline| agreement::difference(entry, baseline)),
-        entry.is_overloaded().then_some(Problem::Overloaded),
+        entry.is_overloaded().then(|| match summary.rate {
+            Some(rate) if cell.is_external() => Problem::BeyondPeak(rate.value),
+            _ => Problem::Overloaded,
+        }),
         missed_rate_by.map(Problem::RateLimited),
         statuses
             .find(|status| (300..400).contains(status))
@@ -93,7 +96,10 @@ fn of_cell(plan: &Plan, measurements: &Measurements, entry: CellView<'_>) -> Vec
         misses_target(entry),
         cell.costs_unknown.clone().map(Problem::CostsUnknown),
         is_unmirrored.then_some(Problem::NotMirrored),
-        mirror::uncovered_io(entry),
+        (point.workload.mirror.as_ref())
+            .filter(|_| !cell.is_external())
+            .map(|roles| Problem::Mirrors(roles.of.clone())),
+        mirror::other_syscalls(entry),
         (!cell.missing_features.is_empty())
             .then(|| Problem::MissingFeatures(cell.missing_features.clone())),
         cell.build
@@ -110,7 +116,7 @@ fn of_point(
     measurements: &Measurements,
     point: PointView<'_>,
     metrics: &[&Metric],
-) -> [Option<Problem>; 7] {
+) -> [Option<Problem>; 8] {
     let (workload, record) = (point.workload, point.record);
     let shows_time = metrics.iter().any(|metric| match metric {
         Metric::Latency(Times::Late, _) => false,
@@ -131,6 +137,8 @@ fn of_point(
     [
         record.skipped.clone().map(Problem::Skipped),
         is_pooled.then_some(Problem::TooFewUndisturbed),
+        (workload.crosses_network && metrics.iter().any(|metric| metric.is_cpu_time()))
+            .then_some(Problem::CpuOverNetwork),
         shows_time.then(|| waiting(measurements, point)).flatten(),
         (shows_more_than_cpu && workload.upstream_shares_load_cores())
             .then_some(Problem::SharedUpstreamCore),
@@ -217,6 +225,18 @@ pub fn merge(mut found: Vec<Note>, points: &[PointView<'_>]) -> Vec<Note> {
     let worst = disturbances.max_by(|a, b| share(a).total_cmp(&share(b)));
     found.extend(worst.map(|worst| Note::of_run(worst.problem)));
 
+    // A gate's reason says the same as the note on the errors themselves.
+    let failing = found
+        .iter()
+        .filter(|note| matches!(note.problem, Problem::FailedRequests(_)));
+    let failing: Vec<_> = failing.flat_map(|note| note.entries.clone()).collect();
+    found.retain(|note| {
+        !matches!(
+            note.problem,
+            Problem::Errors(_) | Problem::DifferentReplies(_)
+        ) || note.entries.iter().any(|label| !failing.contains(label))
+    });
+
     let mut by_entry: Vec<Note> = Vec::new();
     for note in found {
         let mut earlier = by_entry.iter_mut();
@@ -252,12 +272,14 @@ pub fn merge(mut found: Vec<Note>, points: &[PointView<'_>]) -> Vec<Note> {
 fn versions(text: &str) -> Vec<String> {
     text.split([',', ';'])
         .map(|item| item.trim().to_owned())
+        .filter(|item| !item.is_empty())
         .collect()
 }
 
 fn own_versions(measurements: &Measurements) -> Vec<String> {
     let fact = |name| measurements.environment.fact(name).unwrap_or_default();
-    versions(&format!("ioduel {}; {}", fact("ioduel"), fact("crates")))
+    let (ioduel, crates, profile) = (fact("ioduel"), fact("crates"), fact("profile"));
+    versions(&format!("ioduel {ioduel}; {crates}; {profile}"))
 }
 
 fn other_build(measurements: &Measurements, build: &str) -> Problem {
@@ -268,7 +290,7 @@ fn other_build(measurements: &Measurements, build: &str) -> Problem {
         .collect();
     Problem::OtherBuild(match different[..] {
         [] if ours == theirs => "the same versions as this one".to_owned(),
-        [] => "fewer patched crates".to_owned(),
+        [] => format::list(&theirs),
         _ => format::list(&different),
     })
 }

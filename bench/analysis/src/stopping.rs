@@ -9,7 +9,7 @@ use ioduel_results::{
     Comparison, GateOutcome, Interval, Metric, PointId, PointView, Problem, Results, Verdict,
 };
 
-use crate::estimate::{self, half_width};
+use crate::estimate::half_width;
 use crate::{comparison, figure, gate};
 
 /// The numbers of rounds after which a point may stop early.
@@ -21,6 +21,8 @@ pub const FINAL_SHARE: f64 = 1.0 - INTERIM_SHARE * INTERIM_TESTS.len() as f64;
 
 /// A pause that comes once a second is seen often enough in this many seconds of load.
 const SECONDS_TO_SEE_PAUSES: f64 = 8.0;
+/// A service gets this many seconds of load, so that its work on timers is seen several times.
+const SECONDS_TO_SEE_TIMERS: f64 = 12.0;
 /// A short burst of other work can mark a few rounds as disturbed, but not this many.
 const ROUNDS_TO_OUTLAST_A_BURST: usize = 39;
 
@@ -37,13 +39,18 @@ pub fn is_settled(results: &Results, id: PointId, precision: Option<f64>) -> boo
         let all = point.analysis.comparisons.iter();
         asked = all.filter(|pair| pair.metric == *judged).collect();
     }
+    if workload.gated && gate::has_failing_candidate(point) {
+        return true;
+    }
     let judges_latency = asked.iter().any(|pair| pair.metric.percentile().is_some());
     let needs_more_time = point.measured().into_iter().any(|entry| {
         let may_be_a_burst = entry.summary.contention.is_some()
             && entry.cell.rounds.len() < ROUNDS_TO_OUTLAST_A_BURST;
         let may_hide_pauses = (judges_latency || judged.percentile().is_some())
             && figure::seconds(entry.cell) < SECONDS_TO_SEE_PAUSES;
-        entry.cell.is_running() && (may_be_a_burst || may_hide_pauses)
+        let may_hide_timers =
+            entry.cell.is_service() && figure::seconds(entry.cell) < SECONDS_TO_SEE_TIMERS;
+        entry.cell.is_running() && (may_be_a_burst || may_hide_pauses || may_hide_timers)
     });
     if needs_more_time {
         return false;
@@ -62,7 +69,7 @@ pub fn is_settled(results: &Results, id: PointId, precision: Option<f64>) -> boo
         return outcome == Some(GateOutcome::Regression)
             || !gate::at_point(point, percent)
                 .iter()
-                .any(gate::Decision::needs_more_rounds);
+                .any(|decision| decision.needs_more_rounds);
     }
     // A difference that is known to exist must also be known well enough to quote.
     let is_resolved = |pair: &&Comparison| {
@@ -79,8 +86,7 @@ fn lone_entrys_interval(point: PointView<'_>, metric: &Metric) -> Option<Interva
     let [entry] = point.measured()[..] else {
         return None;
     };
-    let values = figure::values(metric, point.workload, entry.cell);
-    estimate::geometric_mean(&values, comparison::alpha(point))
+    figure::mean(metric, point.workload, entry.cell, comparison::alpha(point))
 }
 
 /// Whether more rounds could give the pair a verdict, or narrow its interval.

@@ -8,17 +8,19 @@ use ioduel_results::{
 };
 
 use crate::bottleneck::{self, Utilisation};
-use crate::estimate::{ALPHA, geometric_mean};
+use crate::estimate::ALPHA;
 use crate::figure::{self, tallies, total};
 use crate::{comparison, stalls, undisturbed};
 
 /// The fewest clock ticks by which CPU time is split into user and kernel time. With fewer, the
 /// split can be off by over a tenth of the total.
 const FEWEST_TICKS: f64 = 100.0;
+/// A service's time is mostly of one kind, which needs fewer ticks for the same error.
+const FEWEST_TICKS_OF_SERVICE: f64 = 40.0;
 
 /// All of a summary but its readings, which depend on the other entries too.
 pub fn of(workload: &Workload, record: &PointRecord, cell: &Cell) -> Summary {
-    let mean = |metric| geometric_mean(&figure::values(&metric, workload, cell), ALPHA);
+    let mean = |metric| figure::mean(&metric, workload, cell, ALPHA);
     let busy = Utilisation::of(workload, cell);
     let bottleneck = busy.and_then(|busy| bottleneck::find(workload, record, cell, busy));
     let contention = stalls::contention(workload, record, cell);
@@ -76,11 +78,15 @@ pub fn readings(entry: CellView<'_>) -> Readings {
     }
 }
 
-/// The geometric mean of the rounds, or the arithmetic mean where some of them are zero.
+/// The mean of the rounds. It is the arithmetic one where some of them are zero.
 fn mean_of_rounds(metric: &Metric, workload: &Workload, cell: &Cell) -> Option<Interval> {
     let values = figure::values(metric, workload, cell);
+    // Each round has the growth since the start of its process.
+    if *metric == Metric::MemoryGrowth {
+        return Some(Interval::new(values.into_iter().reduce(f64::max)?, None));
+    }
     let arithmetic = || Interval::new(values.iter().sum::<f64>() / values.len() as f64, None);
-    geometric_mean(&values, ALPHA).or_else(|| (!values.is_empty()).then(arithmetic))
+    figure::mean(metric, workload, cell, ALPHA).or_else(|| (!values.is_empty()).then(arithmetic))
 }
 
 /// The percentiles of all rounds together, for each kind of time that has samples.
@@ -135,7 +141,16 @@ fn usage(cell: &Cell, cpu_us: Option<f64>) -> Option<ResourceUsage> {
     }
     let user_ticks = total(cell, |round| round.server.user_ticks as f64);
     let ticks = user_ticks + total(cell, |round| round.server.kernel_ticks as f64);
-    let split = cpu_us.filter(|_| ticks >= FEWEST_TICKS);
+    let fewest = if cell.is_service() {
+        FEWEST_TICKS_OF_SERVICE
+    } else {
+        FEWEST_TICKS
+    };
+    let has_added_work = cell
+        .rounds
+        .iter()
+        .any(|round| round.added_work_us.is_some());
+    let split = cpu_us.filter(|_| ticks >= fewest && !has_added_work);
     let load_us = figure::per_request(cell, |round| {
         let tally = &round.measurement.tally;
         Some((tally.cpu_seconds - tally.spin_seconds) * 1e6)

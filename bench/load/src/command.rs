@@ -241,6 +241,10 @@ fn connect(spec: &mut Spec, addresses: &[SocketAddr]) -> Result<(Generator, Opti
 /// Checks that `path` can be written. In case the run fails, this leaves an earlier file as it is,
 /// and creates no empty one.
 fn check_writable(path: &Path) -> Result<()> {
+    require!(
+        !path.to_string_lossy().trim_start().starts_with(['{', '[']),
+        "--json names a file for the results, unlike curl's. To send JSON, give --body TEXT and -H 'Content-Type: application/json'"
+    );
     let opened = match File::create_new(path) {
         Ok(_) => fs::remove_file(path),
         // Opening a FIFO would wait for its reader, and closing it would end the reading.

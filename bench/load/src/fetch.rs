@@ -1,9 +1,10 @@
 //! One blocking request, read by the same parser as the load.
 
+use std::fmt;
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use ioduel_results::{Body, Tls, secrets};
 use ioduel_sys::units::Size;
 use ioduel_tls::{Connector, Negotiated, Offer};
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Request;
 use super::blocking::{BlockingClient, NO_CLOSE_NOTIFY};
 use super::recorder::Failure;
-use super::reply::{CompleteReply, MAX_HEAD, MAX_HEADERS, Parser};
+use super::reply::{CompleteReply, Fault, MAX_HEAD, MAX_HEADERS, Parser};
 
 /// How much of a body is kept, to show the user.
 const KEPT_BYTES: usize = 2048;
@@ -27,6 +28,30 @@ pub struct Fetched {
     pub start: String,
     pub tls: Option<Tls>,
 }
+
+/// The error for a server that answers, but not with HTTP/1.x. Asking again would not help.
+#[derive(Debug)]
+pub struct OtherProtocol(String);
+
+impl OtherProtocol {
+    fn of(bytes: &[u8], fault: Fault) -> Self {
+        Self(match bytes {
+            _ if is_tls_alert(bytes) => "the server speaks TLS; give --tls, or an https:// URL".to_owned(),
+            // A frame of the type SETTINGS or GOAWAY, on stream 0 (RFC 9113, section 4.1).
+            [0, _, _, 4 | 7, _, 0, 0, 0, 0, ..] => "the server speaks only HTTP/2, and ioduel only HTTP/1.x; turn on HTTP/1.1 in the server".to_owned(),
+            _ if bytes.get(8..12) == Some(b" 101") => "the server switches to another protocol with status 101, as for a WebSocket; give a --path that has an ordinary reply".to_owned(),
+            _ => format!("the reply is {}, and not valid HTTP/1.x", Failure::from(fault).0),
+        })
+    }
+}
+
+impl fmt::Display for OtherProtocol {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for OtherProtocol {}
 
 /// Connects, asks once, and closes, all within `timeout`.
 pub fn fetch(
@@ -166,8 +191,7 @@ fn read_reply(
         match fed {
             Ok(None) => {}
             Ok(Some(reply)) => return Ok(reply),
-            Err(_) if is_tls_alert(&bytes) => return Err(anyhow!(SPEAKS_TLS)),
-            Err(fault) => return Err(anyhow!("what came is {}", Failure::from(fault).0)),
+            Err(fault) => return Err(OtherProtocol::of(&bytes, fault).into()),
         }
     }
 }

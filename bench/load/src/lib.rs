@@ -33,11 +33,12 @@ mod time;
 mod usage;
 mod windows;
 
-pub use fetch::{Fetched, WholeReply, fetch, fetch_whole};
+pub use fetch::{Fetched, OtherProtocol, WholeReply, fetch, fetch_whole};
 pub use flags::{Arrivals, CountOrPercent, Engine, Flags};
 pub use generator::Generator;
 pub use request::Request;
 pub use spec::{Spec, Totals, Turn};
+pub use target::Target;
 
 use time::{MILLISECOND, NEVER, Nanos, SECOND, nanos};
 use usage::require;

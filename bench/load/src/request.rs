@@ -27,6 +27,8 @@ pub struct Request {
     pub body: Vec<u8>,
     /// A reply with another body length is the error `length`.
     pub expect_length: Option<RangeInclusive<u64>>,
+    /// The CRC-32 of the reply's body, for the turns that check bodies.
+    pub expect_checksum: Option<u32>,
 }
 
 impl Request {
@@ -53,6 +55,7 @@ impl Request {
             headers: flags.header.clone().unwrap_or_default(),
             body: body.unwrap_or_default(),
             expect_length: None,
+            expect_checksum: None,
         }
     }
 
@@ -127,7 +130,7 @@ impl Request {
     }
 
     /// Whether the headers set or remove `name`.
-    pub(super) fn mentions(&self, name: &str) -> bool {
+    pub fn mentions(&self, name: &str) -> bool {
         self.fields()
             .any(|(given, _)| given.eq_ignore_ascii_case(name))
     }

@@ -51,6 +51,7 @@ pub struct EncodedRequest {
     /// For a publish that subscribers wait for: where in it the stamp goes.
     pub stamp_at: Option<usize>,
     pub expect_length: Option<RangeInclusive<u64>>,
+    pub expect_checksum: Option<u32>,
 }
 
 impl EncodedRequest {
@@ -109,6 +110,7 @@ impl Script {
                     idempotent: request.is_idempotent() && !spec.connect_only,
                     closes: last || request.closes(),
                     expect_length: request.expect_length.clone().filter(|_| !spec.connect_only),
+                    expect_checksum: request.expect_checksum,
                 };
                 (0..line.copies).for_each(|_| self.bytes.extend(&text));
                 line

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use ioduel_results::CheckedBodies;
 use ioduel_sys::units::{Count, Span};
 use ioduel_tls::Offer;
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,9 @@ pub struct Turn {
     pub enough: Option<Duration>,
     /// Whether the turn's requests and time stay out of the results. Its errors are still kept.
     pub unscored: bool,
+    /// Whether to read each body and compare its checksum with the expected one. That slows the
+    /// generator, so such a turn should not be scored.
+    pub checks_bodies: bool,
     /// The requests to send, as an index into [`Spec::mixes`].
     pub mix: usize,
     /// The tally that the turn is counted in. Turns of different workloads can thus alternate.
@@ -304,6 +308,7 @@ pub struct Totals {
     /// The server has sent a line end after the stated end of a reply. That earns a warning, and is
     /// no error.
     pub stray_line_ends: bool,
+    pub bodies: CheckedBodies,
 }
 
 impl Totals {
@@ -316,6 +321,7 @@ impl Totals {
             stalled_seconds: self.stalled_seconds.max(other.stalled_seconds),
             delivery_errors: self.delivery_errors + other.delivery_errors,
             stray_line_ends: self.stray_line_ends || other.stray_line_ends,
+            bodies: self.bodies.and(other.bodies),
         }
     }
 }

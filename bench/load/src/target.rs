@@ -10,7 +10,7 @@ use url::{Position, Url};
 
 use super::require;
 
-/// The URL that `ioduel load` was given.
+/// The URL of a server that is running.
 pub struct Target(Url);
 
 impl Target {

@@ -91,7 +91,7 @@ pub fn latency(results: &Results) -> Vec<Block> {
     let mut others = points.iter().copied().filter(|point| {
         let workload = point.workload;
         let stands_alone =
-            points.len() == 1 || workload.axes.is_empty() && workload.mirror.is_none();
+            workload.mirror.is_none() && (points.len() == 1 || workload.axes.is_empty());
         stands_alone && (workload.open_loop || workload.subscribers > 0)
     });
     let mut blocks = (on_curve.or(others.next_back())).map_or_else(Vec::new, details::latency);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::costs::{Cores, Costs, Memory, UpstreamCosts};
 use crate::metric::Percentile;
 use crate::profile::Profile;
-use crate::reply::Reply;
+use crate::reply::{CheckedBodies, Reply};
 use crate::scenario::Program;
 use crate::tally::Measurement;
 
@@ -116,7 +116,7 @@ pub struct Traits {
     pub mechanism: Option<String>,
 }
 
-/// One entry's measurements in one round, which runs on a fresh server process.
+/// One entry's measurements in one round.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Round {
     pub round: u64,
@@ -142,6 +142,32 @@ pub struct Round {
     pub slo: Option<SloRate>,
     /// Growth of the server's memory per connection held.
     pub bytes_per_connection: Option<Memory>,
+    /// `None` if the round had a fresh process of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceRound>,
+    /// Whether the round's load came in one long turn, as some of a gate's rounds do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sustained: bool,
+    /// For an external: a sample of its replies under load, from a turn that was not scored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bodies: Option<CheckedBodies>,
+    /// For a mirror: the work that it was given for each request, to be as busy as its service.
+    /// This is part of `server.cpu_seconds`, but not of the figure for CPU per request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_work_us: Option<f64>,
+}
+
+/// What is measured of a process that serves many rounds.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct ServiceRound {
+    /// Whether this was the process's first round at the point.
+    pub is_first: bool,
+    /// The CPU time that it used between its turns, per request.
+    pub between_turns_us: f64,
+    /// The growth of its anonymous resident memory since its first scored turn.
+    pub memory_growth_bytes: f64,
+    /// The number of CPUs that it was kept to, if it was.
+    pub cpus: Option<usize>,
 }
 
 /// One uninterrupted stretch of load on one entry.
@@ -232,6 +258,11 @@ impl Cell {
 
     pub fn is_external(&self) -> bool {
         self.program.model_name().is_none()
+    }
+
+    /// Whether the entry's processes each served many rounds.
+    pub fn is_service(&self) -> bool {
+        self.rounds.iter().any(|round| round.service.is_some())
     }
 
     /// Whether the entry is one of the loops that use no runtime.

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub struct Costs {
     /// The server's CPU time, including that of io_uring's threads and of threads that have ended.
     pub cpu_seconds: f64,
+    /// The CPU time that the server used between its previous turn and this one.
+    #[serde(default)]
+    pub between_seconds: f64,
     /// Whether `cpu_seconds` is from the task clock, and not from the scheduler's.
     pub exact_clock: bool,
     /// Clock ticks that found the server in user and in kernel mode. They are samples, and good
@@ -24,6 +27,9 @@ pub struct Costs {
     /// CPU seconds by thread id.
     pub thread_seconds: BTreeMap<String, f64>,
     pub peak_memory_bytes: u64,
+    /// The anonymous resident memory at the end.
+    #[serde(default)]
+    pub memory_bytes: u64,
     pub threads: u64,
     pub io_uring_threads: u64,
     /// This field and the next are counted for the whole host, not for the server alone.
@@ -73,6 +79,8 @@ impl Costs {
         }
         Self {
             cpu_seconds: self.cpu_seconds + later.cpu_seconds,
+            between_seconds: self.between_seconds + later.between_seconds,
+            memory_bytes: later.memory_bytes,
             exact_clock: self.exact_clock && later.exact_clock,
             user_ticks: self.user_ticks + later.user_ticks,
             kernel_ticks: self.kernel_ticks + later.kernel_ticks,

@@ -34,7 +34,7 @@ mod tally;
 
 pub use analysis::{Analysis, Comparison, Gate, GateOutcome, Mirror, PointAnalysis, Verdict};
 pub use answer::{Absence, Answer, Column, Field, Row, Table};
-pub use cell::{Cell, Family, Pauses, Round, SloRate, Tls, Traits, TurnRecord};
+pub use cell::{Cell, Family, Pauses, Round, ServiceRound, SloRate, Tls, Traits, TurnRecord};
 pub use costs::{Cores, Costs, Memory, UpstreamCosts};
 pub use histogram::{Bucket, Histogram, Percentiles};
 pub use interval::Interval;
@@ -47,7 +47,7 @@ pub use plan::{
 };
 pub use profile::{PARTS, Profile};
 pub use question::{Change, Question};
-pub use reply::{Body, Check, Lengths, Reply, Sample};
+pub use reply::{Body, Check, CheckedBodies, Lengths, Reply, Sample};
 pub use results::{CellView, PointView, Results};
 pub use scenario::{Layer, Part, Program, Scenario, normalised};
 pub use spelling::nearest;

@@ -84,6 +84,7 @@ metrics! {
     KernelBytesPerConnection "kernel_bytes_per_connection" "kernel memory per connection" Bytes,
     BytesPerConnection "bytes_per_connection" "memory per connection" Bytes,
     BytesPerMillion "bytes_per_million" "memory for a million connections" Bytes,
+    MemoryGrowth "memory_growth_bytes" "memory growth" Bytes,
 }
 
 impl Percentile {

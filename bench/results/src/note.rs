@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::format;
+use crate::interval::Interval;
 use crate::metric::{Metric, Unit};
 use crate::plan::{PointId, ROUNDS_TO_SAMPLE_PLACEMENT};
 use crate::results::CellView;
@@ -31,6 +32,14 @@ pub enum Problem {
     DifferentReplies(String),
     DifferentTls(String),
     Overloaded,
+    /// An overloaded external answered this many requests per second.
+    BeyondPeak(f64),
+    /// A gate's candidate failed these requests, and its reference failed none.
+    FailedRequests(String),
+    /// In a gate's rounds of sustained load, the metric changed by this ratio.
+    WorseWhenSustained(Metric, Interval),
+    NotSustained,
+    CpuOverNetwork,
     /// The load generator, the upstream or the disk limited the rate.
     RateLimited(Limit),
     GeneratorErrors,
@@ -54,8 +63,10 @@ pub enum Problem {
     /// The requests took at least this many microseconds while both sides were idle.
     Waits(f64),
     NotMirrored,
-    /// A mirrored service makes this many more system calls per request than its mirror.
-    OtherSyscalls(f64),
+    /// The entries are mirrors of the external with this label.
+    Mirrors(String),
+    /// A mirrored service's system calls per request, beyond those for its requests and replies.
+    OtherSyscalls(String),
     SyscallsNotCounted,
     MissingFeatures(Vec<String>),
     OtherBuild(String),
@@ -144,8 +155,16 @@ impl Problem {
         use Problem::*;
         match self {
             Disturbed(_) | Unfinished => Importance::Warning,
-            Failed(_) | Unavailable(_) | Errors(_) | LimitReached(_) | Skipped(_)
-            | DifferentReplies(_) | DifferentTls(_) | MissingFromNewRun(_) => Importance::Failure,
+            Failed(_)
+            | Unavailable(_)
+            | Errors(_)
+            | LimitReached(_)
+            | Skipped(_)
+            | FailedRequests(_)
+            | WorseWhenSustained(..)
+            | DifferentReplies(_)
+            | DifferentTls(_)
+            | MissingFromNewRun(_) => Importance::Failure,
             Suspended(_) | PausedBetweenTurns | Drift(_) | BareSync(_) | InexactClock
             | Loopback | OneServerCore | SharedTls | UserOnlyProfiles => Importance::Background,
             _ => Importance::Caution,
@@ -176,6 +195,11 @@ impl fmt::Display for Problem {
             Self::DifferentReplies(how) => format!("no verdict, as the replies differ ({how}). If that is intended, give --check length or --check status."),
             Self::DifferentTls(how) => format!("no verdict, as the TLS differs ({how}). Configure both alike."),
             Self::Overloaded => "overloaded, so requests queued. Offer a lower rate to compare.".to_owned(),
+            Self::BeyondPeak(rate) => format!("overloaded, as it peaks at about {}. Give a lower --rate, or --of-peak 50%.", format::value(*rate, Unit::PerSecond)),
+            Self::FailedRequests(how) => format!("fails requests that the baseline answers: {how}."),
+            Self::WorseWhenSustained(metric, ratio) => format!("under sustained load, its {} changed by {}. Check for work that it puts off while it is busy.", metric.label(), format::difference(*ratio)),
+            Self::NotSustained => "no round had sustained load, which a pass needs. Give --rounds 2 or more.".to_owned(),
+            Self::CpuOverNetwork => "over a network, CPU per request leaves out the kernel's work for received packets wherever that runs on another core. Read it together with throughput or latency.".to_owned(),
             Self::RateLimited(Limit::Upstream) => "the upstream limited the throughput. Give it cores of its own with --upstream-cpus, or compare CPU time.".to_owned(),
             Self::RateLimited(Limit::Disk) => "the disk limited the throughput. Compare CPU time, or set TMPDIR to a faster disk.".to_owned(),
             Self::RateLimited(_) => "the load generator limited the throughput. Give it more cores with --load-cpus or --load-host, or compare CPU time.".to_owned(),
@@ -184,7 +208,7 @@ impl fmt::Display for Problem {
             Self::Reconnects(requests) => format!("closes each connection after {}, so its figures include new connections. Turn on its keep-alive.", format::counted(*requests, "request")),
             Self::TooFewUndisturbed => "too few turns were free of stalls, so the percentiles are of all turns, stalls included. Use a quieter machine, or a lower rate.".to_owned(),
             Self::MissesTarget(requests) => format!("the mix as a whole holds the target, but these requests miss it: {requests}. Search for them alone with --path."),
-            Self::CostsUnknown(why) => format!("CPU time and memory are unknown: {}. Run the server directly to measure them.", clause(why)),
+            Self::CostsUnknown(why) => format!("CPU time and memory are unknown: {}. Run the server directly, or give its URL and --pid.", clause(why)),
             Self::NoFigure(metric) => format!("{} could not be compared. Choose another --metric.", metric.label()),
             Self::TooFewSamples(metric) => format!("a round has too few requests to judge {}. Raise --duration, or choose a lower percentile.", metric.label()),
             Self::ClosedLoopPercentile => "at full load, latency only restates the throughput. Give a --rate to judge latency.".to_owned(),
@@ -194,7 +218,8 @@ impl fmt::Display for Problem {
             Self::Timers => "the requests wait on a timer, so timers decide their latency and throughput. Compare CPU time to judge the I/O.".to_owned(),
             Self::Waits(time) => format!("most requests took {} or more while both sides were idle, so they wait for something, perhaps a timer. Compare CPU time to judge the I/O.", micros(*time)),
             Self::NotMirrored => "the models have none of this server's framework or handler, so the difference is not the runtime's alone. --mirror separates the two.".to_owned(),
-            Self::OtherSyscalls(calls) => format!("makes {calls:.1} more system calls per request than its mirror, and the estimate leaves those out. --detail lists them."),
+            Self::Mirrors(service) => format!("these only replay the replies of {service}, so their figures stand for its socket I/O alone."),
+            Self::OtherSyscalls(calls) => format!("its other system calls per request were not compared: {calls}. They are part of its kernel time."),
             Self::SyscallsNotCounted => "the estimate covers only the I/O of requests and replies. Run as root to count any other system calls.".to_owned(),
             Self::MissingFeatures(features) => format!("ran without {}, which this kernel lacks. Use a newer kernel.", format::list(features)),
             Self::OtherBuild(versions) => format!("from another build, which has {versions}."),

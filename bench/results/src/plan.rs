@@ -64,9 +64,12 @@ pub struct Workload {
     pub subscribers: u64,
     pub server_cpus: usize,
     pub load_threads: usize,
-    /// Whether the load generator runs on one of the server's cores.
+    /// Whether the load generator and a server may run on the same core.
     #[serde(default)]
     pub shared_cores: bool,
+    /// Whether the load comes from another host.
+    #[serde(default)]
+    pub crosses_network: bool,
     /// Where the upstreams run; `None` if the entries call no other server.
     #[serde(default)]
     pub upstream: Option<UpstreamPlace>,
@@ -159,6 +162,9 @@ impl Workload {
                 vec![self.metric.clone(), Metric::Rate]
             }
             Metric::Rate if by_default => vec![Metric::Rate, Metric::Cpu],
+            Metric::Latency(..) if self.gated && self.crosses_network && !self.metric_is_named => {
+                vec![self.metric.clone(), Metric::Cpu]
+            }
             _ => vec![self.metric.clone()],
         }
     }

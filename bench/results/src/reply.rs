@@ -128,6 +128,22 @@ impl Sample {
     }
 }
 
+/// The bodies that were read under load, and how many differed from the one that came with no load.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct CheckedBodies {
+    pub checked: u64,
+    pub wrong: u64,
+}
+
+impl CheckedBodies {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            checked: self.checked.saturating_add(other.checked),
+            wrong: self.wrong.saturating_add(other.wrong),
+        }
+    }
+}
+
 /// What the entries' replies must agree in.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -26,10 +26,11 @@ use ioduel_sys::console::{print, say};
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::units::{Span, Usage};
 
+use crate::models::{CRATES, PROFILE};
 use crate::worker;
 
 static VERSIONS: LazyLock<String> =
-    LazyLock::new(|| format!("{}\n{}", env!("CARGO_PKG_VERSION"), crate::models::CRATES));
+    LazyLock::new(|| [env!("CARGO_PKG_VERSION"), CRATES, PROFILE].join("\n"));
 
 /// Compare epoll, io_uring and the Rust runtimes on one handler, under one load
 #[derive(Parser)]
@@ -50,6 +51,9 @@ enum Command {
         /// Answer with the copied replies in this file, which `compare --mirror` makes
         #[arg(long, hide = true)]
         mirror: Option<PathBuf>,
+        /// The work that such a mirror adds to each request
+        #[arg(long, hide = true, default_value = "0")]
+        mirror_work: Span,
         #[command(flatten)]
         args: ServeArgs,
     },
@@ -151,10 +155,13 @@ fn run(command: Command, handler: &'static dyn Handler) -> Result<ExitCode> {
         Command::Serve {
             model,
             mirror,
+            mirror_work,
             args,
         } => {
-            let mirror = mirror.as_deref().map(worker::Copies::handler).transpose()?;
-            let handler = mirror.map_or(handler, |mirror| mirror);
+            let handler = match mirror {
+                Some(path) => worker::Copies::handler(&path, mirror_work.0)?,
+                None => handler,
+            };
             return Ok(ioduel_servers::serve(args, &model, handler));
         }
         Command::Upstream(args) => return Ok(ioduel_servers::serve(args, "epoll", &Routes)),

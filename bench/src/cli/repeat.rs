@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use crate::scenario;
 
-/// The settings that name the CPUs of the machine that a run was on. A repeat leaves them out.
-const LOCAL: [&str; 3] = ["server-cpus", "load-cpus", "upstream-cpus"];
+/// The settings that name the CPUs or processes of the machine that a run was on. A repeat leaves them out.
+const LOCAL: [&str; 4] = ["server-cpus", "load-cpus", "upstream-cpus", "pid"];
 
 /// Whether `compare`'s argument is a stored run, and not a scenario.
 pub fn is_stored_run(source: &str) -> bool {
@@ -64,7 +64,7 @@ pub fn scenario(source: &str, stored: &Results, trusted: bool) -> Result<Scenari
     for key in LOCAL {
         if scenario.settings.shift_remove(key).is_some() {
             say(format_args!(
-                "the stored run's --{key} is left out, as it names another machine's CPUs"
+                "the stored run's --{key} is left out, as it holds only for the machine that the run was on"
             ));
         }
     }
@@ -87,6 +87,7 @@ fn reaches(key: &str, value: &Value, named: &mut Vec<String>) {
                     });
                     secrets::lone_placeholder(named.map_or(text, |(_, command)| command)).is_none()
                 }
+                "setup" => secrets::lone_placeholder(text).is_none(),
                 "root" | "log-dir" => true,
                 "models" => text.contains('@'),
                 "body" => text.trim_start().starts_with('@'),

@@ -9,7 +9,7 @@ use ioduel_results::PointId;
 use super::point::PointRun;
 use super::prepare::{background, disk, mirror};
 use super::progress::TimeLeft;
-use super::round::{self, differences, launch};
+use super::round::{self, differences, launch, lives};
 use super::state::Run;
 
 /// The analysis and the file are brought up to date whenever that takes no more than this share
@@ -47,6 +47,15 @@ impl<'a> Batch<'a> {
         self.points.push(point);
     }
 
+    pub fn has_services(&self) -> bool {
+        self.points[0].state.has_services
+    }
+
+    /// About how long one round of all its points takes.
+    pub fn whole_round_time(&self) -> Duration {
+        self.points.iter().map(|point| self.round_time(point)).sum()
+    }
+
     /// About how long one round of a point takes. The first round has more to do than the others.
     fn round_time(&self, point: &PointRun<'_>) -> Duration {
         let latest = self.paces.iter().skip(1).rev().take(4);
@@ -81,14 +90,17 @@ impl<'a> Batch<'a> {
 
     pub fn round(&mut self, run: &mut Run, has_time: bool, left: TimeLeft) -> Result<()> {
         self.rounds_done += 1;
-        let (start, number) = (Instant::now(), self.rounds_done);
-        let first_id = self.points[0].state.id;
+        let number = self.rounds_done;
         let mut points: Vec<_> = self.points.iter_mut().collect();
         points.retain(|point| point.wants_round(run, has_time));
         let ids: Vec<PointId> = points.iter().map(|point| point.state.id).collect();
         run.progress.begin_round(&run.results, &ids, number, left);
         run.sides.start_upstreams(points[0].state.point)?;
-        mirror::copy_replies(run, &mut points[0].state, first_id, number)?;
+        lives::end_all_but(run, &points[0].state.point.entries)?;
+        if number == 1 {
+            mirror::prepare(run, &mut points[0].state)?;
+        }
+        let start = Instant::now();
         for point in &mut points {
             background::watch(run, &point.state)?;
             disk::prepare_log(run, &mut point.state)?;

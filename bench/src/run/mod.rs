@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use ioduel_results::{Measurements, Plan, Results};
+use ioduel_results::{Measurements, Plan, Results, format};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -75,6 +75,7 @@ pub fn run(
     for note in &results.measurements.notes {
         progress.warn(note);
     }
+    warn_of_saturation(experiment, &progress);
     let mut run = Run {
         sides,
         results,
@@ -83,11 +84,16 @@ pub fn run(
         random: Xoshiro256PlusPlus::seed_from_u64(seed),
         suspension: Suspension::watch()?,
         steady: Vec::new(),
-        copied_point: None,
+        lives: Default::default(),
         reply_starts: Default::default(),
     };
 
     let aborted = schedule::measure(&mut run, experiment, start + experiment.budget()).err();
+    let aborted = aborted.or_else(|| {
+        round::lives::end_all_but(&mut run, &[])
+            .err()
+            .map(Into::into)
+    });
     let Run {
         results, folder, ..
     } = run;
@@ -104,6 +110,24 @@ pub fn run(
     })
 }
 
+/// A service that is running already may have other users.
+fn warn_of_saturation(experiment: &Experiment, progress: &Progress) {
+    let points = experiment
+        .points
+        .iter()
+        .filter(|point| !point.is_open_loop() || point.slo.is_some());
+    let running = points
+        .flat_map(|point| &point.entries)
+        .filter(|entry| entry.url().is_some());
+    let labels = format::distinct(running.map(|entry| &entry.label));
+    if !labels.is_empty() {
+        progress.warn(&format!(
+            "this run is about to saturate {}, which slows any other users. For less load, press Ctrl-C and give a --rate.",
+            format::list(&labels)
+        ));
+    }
+}
+
 /// Fits the experiment to the machines, sets up what it needs, and notes what would spoil it.
 fn prepare(
     experiment: &mut Experiment,
@@ -111,6 +135,9 @@ fn prepare(
     measurements: &mut Measurements,
 ) -> Result<()> {
     measurements.notes.append(&mut experiment.notes);
+    for point in &mut experiment.points {
+        point.crosses_network = !measurements.environment.is_loopback();
+    }
     survey::other_builds(sides, experiment)?;
     fit::cores(experiment, sides, measurements)?;
     fit::descriptors(experiment, sides, measurements)?;

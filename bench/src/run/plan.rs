@@ -1,7 +1,7 @@
 //! Describes an experiment's points as the plan that the results store.
 
 use ioduel_load::{Arrivals, Turn};
-use ioduel_results::{Layer, PointRecord, Scenario, Unit, UpstreamPlace, Workload, format};
+use ioduel_results::{Layer, Metric, PointRecord, Scenario, Unit, UpstreamPlace, Workload, format};
 
 use super::hosts::Sides;
 use crate::scenario::{Experiment, Point, role};
@@ -150,6 +150,9 @@ fn workload(point: &Point, all: &[Point], sides: &Sides, scenario: &Scenario) ->
         show.extend(metric.filter(|metric| *metric != point.metric()));
         pairs.extend(question.changes().flat_map(|change| change.pairs.clone()));
     }
+    if point.has_services() && settings.mirror.is_none() {
+        show.push(Metric::MemoryGrowth);
+    }
     Workload {
         key: key(point),
         part: point.part.clone(),
@@ -168,7 +171,8 @@ fn workload(point: &Point, all: &[Point], sides: &Sides, scenario: &Scenario) ->
         subscribers: spec.subscribers as u64,
         server_cpus: placement.server_cpus(point).len(),
         load_threads: (placement.load_threads(point) * sides.loads.len()).min(spec.connections),
-        shared_cores: placement.shared,
+        shared_cores: placement.shares_cores(point),
+        crosses_network: point.crosses_network,
         upstream: (!point.upstreams.is_empty()).then_some(UpstreamPlace {
             cpus: placement.upstream.0.len(),
             shares_load_cores: placement.upstream_shares_load,

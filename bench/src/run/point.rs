@@ -106,6 +106,7 @@ impl<'a> PointRun<'a> {
         }
         self.is_settled |= no_two_agree;
         let point = run.results.point(self.state.id);
+        self.is_settled |= point.workload.gated && ioduel_analysis::has_failing_candidate(point);
         if !point.workload.gated {
             let hopeless = (0..)
                 .zip(point.cells())

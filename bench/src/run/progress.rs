@@ -49,6 +49,7 @@ pub struct Progress {
     start: Instant,
     terminal: Terminal,
     has_estimates: bool,
+    has_logged_estimates: bool,
     warnings: HashSet<String>,
     last_logged: Instant,
     has_reported_disturbance: bool,
@@ -63,6 +64,7 @@ impl Progress {
             start: Instant::now(),
             terminal,
             has_estimates: false,
+            has_logged_estimates: false,
             warnings: HashSet::new(),
             last_logged: Instant::now(),
             has_reported_disturbance: false,
@@ -111,7 +113,7 @@ impl Progress {
     /// and from then on a line now and then.
     pub fn end_pass(&mut self, results: &Results, number: u64, left: TimeLeft) {
         const QUIET: Duration = Duration::from_secs(20);
-        if number == 1 && self.has_estimates {
+        if self.has_estimates && !std::mem::replace(&mut self.has_logged_estimates, true) {
             let tables = self.terminal.all_estimates(results);
             self.log(format_args!(
                 "after the first round:\n{}",

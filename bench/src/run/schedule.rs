@@ -1,7 +1,8 @@
 //! Shares a run's time among its points, and says how much is left.
 //!
 //! The probes come first. Then the batches take their rounds in rotation, so that every point
-//! samples the whole run. A batch that is settled leaves its time to the others.
+//! samples the whole run. A batch that is settled leaves its time to the others. A batch with
+//! services has its rounds in a row, as their work on timers must be counted at the right points.
 
 use std::time::{Duration, Instant};
 
@@ -29,22 +30,35 @@ pub fn measure(run: &mut Run, experiment: &Experiment, deadline: Instant) -> Res
             }
         }
         let least_end = Instant::now() + experiment.least_time();
-        let time_left = |batches: &[Batch<'_>], run: &Run| {
-            let owed: Duration = batches.iter().map(Batch::owed).sum();
-            let in_budget = deadline.saturating_duration_since(Instant::now());
-            if !is_final {
-                TimeLeft::AtMost(
-                    deadline
-                        .max(least_end)
-                        .saturating_duration_since(Instant::now()),
-                )
-            } else if in_budget > owed && batches.iter().any(|batch| batch.is_open(run)) {
-                TimeLeft::AtMost(in_budget)
-            } else {
-                TimeLeft::About(owed)
-            }
+        let total = |batches: &[Batch<'_>], of: fn(&Batch<'_>) -> Duration| {
+            batches.iter().map(of).sum::<Duration>()
         };
-        rotate(run, &mut batches, deadline, time_left)?;
+        let in_budget = || deadline.saturating_duration_since(Instant::now());
+        batches.sort_by_key(Batch::has_services);
+        let mut rest = &mut batches[..];
+        while !rest.is_empty() {
+            let count = rest.partition_point(|batch| !batch.has_services()).max(1);
+            let (group, later) = rest.split_at_mut(count);
+            let [own, others] =
+                [&*group, &*later].map(|batches| total(batches, |batch| batch.whole_round_time()));
+            let own_deadline =
+                Instant::now() + in_budget().mul_f64(own.div_duration_f64(own + others));
+            let time_left = |group: &[Batch<'_>], run: &Run| {
+                let owed = total(group, |batch| batch.owed()) + total(later, |batch| batch.owed());
+                let is_open = group.iter().chain(&*later).any(|batch| batch.is_open(run));
+                if !is_final {
+                    TimeLeft::AtMost(
+                        in_budget().max(least_end.saturating_duration_since(Instant::now())),
+                    )
+                } else if in_budget() > owed && is_open {
+                    TimeLeft::AtMost(in_budget())
+                } else {
+                    TimeLeft::About(owed)
+                }
+            };
+            rotate(run, group, own_deadline, time_left)?;
+            rest = later;
+        }
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use super::hosts::Sides;
 use super::prepare::fit;
 use super::progress::Progress;
 use super::round::Settled;
+use super::round::lives::Life;
 use super::suspension::Suspension;
 use crate::scenario::Point;
 use crate::worker::Id;
@@ -27,8 +28,8 @@ pub struct Run {
     pub suspension: Suspension,
     /// The labels of externals whose cost per request was steady from their start.
     pub steady: Vec<String>,
-    /// The first point of the batch whose copied replies the server's host holds.
-    pub copied_point: Option<PointId>,
+    /// The latest process of each service, by its label.
+    pub lives: HashMap<String, Life>,
     /// The first bytes of the bodies that the results list. They are private, so they are kept here.
     pub reply_starts: HashMap<Body, String>,
 }
@@ -61,6 +62,12 @@ pub struct PointState<'a> {
     pub floor_id: Option<Id>,
     /// All of an entry's scored load in a round, as one turn.
     pub whole: Turn,
+    /// Whether some of the entries are services. A bare responder then gets the same kind of turns.
+    pub has_services: bool,
+    /// With `--mirror`: the headers that the service gets, which its mirrors get too.
+    pub mirrored_headers: Vec<String>,
+    /// With `--mirror`: the work that each mirror adds to a request.
+    pub mirror_work: Duration,
     /// The entries that are too far behind the offered rate to get more rounds.
     pub retired: BTreeSet<Id>,
     /// The length of the seccomp filter that imposes `--syscall-tax`.
@@ -91,6 +98,9 @@ impl<'a> PointState<'a> {
                 rate: rate.map(|rate| rate as f64),
                 ..flags
             },
+            has_services: point.has_services(),
+            mirrored_headers: Vec::new(),
+            mirror_work: Duration::ZERO,
             retired: BTreeSet::new(),
             tax_steps,
             log_bytes: None,
@@ -105,8 +115,19 @@ impl<'a> PointState<'a> {
         Self {
             floor_id: Some(self.point.entries.len()),
             whole: self.whole.clone(),
+            has_services: self.has_services,
             ..Self::new(floor, self.id, self.tax_steps, None)
         }
+    }
+
+    /// The entry's label, if it is an external whose process serves many rounds.
+    pub fn service(&self, id: Id) -> Option<&'a str> {
+        let entry = self
+            .point
+            .entries
+            .get(id)
+            .filter(|_| self.has_services && self.floor_id.is_none())?;
+        entry.program.model_name().is_none().then_some(&entry.label)
     }
 
     pub fn cell<'r>(&self, run: &'r mut Run, id: Id) -> &'r mut Cell {

@@ -98,8 +98,8 @@ fn external(text: &str) -> Result<Entry, String> {
     let split = text
         .split_once('=')
         .filter(|(_, command)| !command.trim().is_empty());
-    let (label, command) =
-        split.ok_or_else(|| format!("--external takes LABEL=COMMAND, not `{text}`"))?;
+    let (label, command) = split
+        .ok_or_else(|| format!("--external takes LABEL=COMMAND or LABEL=URL, not `{text}`"))?;
     Ok(Entry {
         label: label.trim().to_owned(),
         program: Program::External {

@@ -20,6 +20,8 @@ const MAX_POINTS: usize = 200;
 const MAX_CELLS: usize = 1000;
 /// The most that a run takes by default.
 pub const USUAL_BUDGET: Duration = Duration::from_secs(105);
+/// The least that a run with `--mirror` takes by default, which includes its service's warm-up.
+const MIRROR_BUDGET: Duration = Duration::from_secs(34);
 /// The default for a run that was told what to find out, with `--fail-over` or `--precision`.
 const PATIENT_BUDGET: Duration = Duration::from_secs(600);
 
@@ -109,18 +111,27 @@ impl Experiment {
     /// The time after which no point gets more rounds than it must have.
     pub fn budget(&self) -> Duration {
         let goes_on = |point: &Point| point.gated || point.settings.precision.is_some();
+        let has_mirror = self
+            .points
+            .iter()
+            .any(|point| point.settings.mirror.is_some());
+        let least = if has_mirror {
+            MIRROR_BUDGET
+        } else {
+            Duration::ZERO
+        };
         match self.settings.budget {
             given if self.settings.quick == Some(true) => {
                 given.map_or(quick::BUDGET, |given| given.0.min(quick::BUDGET))
             }
             Some(given) => given.0,
             None if self.points.iter().any(goes_on) => PATIENT_BUDGET,
-            None => self
+            None => (self
                 .points
                 .iter()
                 .map(Point::usual_budget)
-                .sum::<Duration>()
-                .min(USUAL_BUDGET),
+                .sum::<Duration>())
+            .clamp(least, USUAL_BUDGET),
         }
     }
 

@@ -1,5 +1,7 @@
 //! The bare responder that is measured beside the entries, to show the machine's own latency.
 
+use std::time::Duration;
+
 use ioduel_load::Flags;
 use ioduel_sys::units::Span;
 
@@ -9,17 +11,17 @@ use super::settings::Settings;
 use super::values::Warmup;
 
 const FLOOR: &str = r#"machine's floor=exec "$IODUEL" floor"#;
-const WARMUP: Span = Span(std::time::Duration::from_millis(10));
+const WARMUP: Span = Span(Duration::from_millis(10));
 
 impl Point {
     /// Whether the point has a floor. One that is not about latency would only lose time to it.
     pub fn has_floor(&self) -> bool {
-        let is_about_cpu = self.gated || self.settings.mirror.is_some();
         self.is_open_loop()
+            && self.settings.mirror.is_none()
             && self.slo.is_none()
             && self.spec.subscribers == 0
             && !self.spec.connect_only
-            && (self.metric().percentile().is_some() || !is_about_cpu)
+            && (self.metric().percentile().is_some() || !self.gated)
     }
 
     /// The point at which the bare responder gets the same arrivals on the same connections, with
@@ -32,7 +34,7 @@ impl Point {
             workers: settings.workers,
             syscall_tax: settings.syscall_tax,
             of_peak: settings.of_peak,
-            turn: settings.turn,
+            turn: Some(Span(self.turn_length(Duration::ZERO))),
             warmup: Some(Warmup::For(WARMUP)),
             load: Flags {
                 connections: load.connections,

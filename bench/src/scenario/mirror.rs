@@ -66,6 +66,8 @@ impl Point {
             Err(format!(
                 "--mirror needs a model that stands for the runtime of `{label}`; add {USUAL_FLOOR} to --models, or name one as --baseline"
             ))
+        } else if self.settings.fail_over.is_some() {
+            Err("--mirror does not rank a service against its mirrors, so it takes no --fail-over; to gate two builds, give both with --external".to_owned())
         } else if self.spec.connect_only || self.spec.subscribers > 0 {
             Err(
                 "--mirror copies replies, so it takes neither --connect-only nor --subscribers"

@@ -14,6 +14,9 @@ const SHORT_ROUND: [Duration; 2] = [Duration::from_millis(150), Duration::from_m
 /// Each entry's scored time in a round where the number of rounds is fixed, or where starting a
 /// server takes long.
 const LONG_ROUND: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
+/// Each mirror's scored time in a round, and how many times as much its service gets.
+const MIRROR_ROUND: Duration = Duration::from_millis(100);
+const MIRRORED_SHARE: u32 = 8;
 /// The longest that a round is made, for the samples of a percentile that was named.
 const LONGEST_ROUND: Duration = Duration::from_secs(30);
 /// At a low rate a round is made long enough for this many requests, within a limit.
@@ -27,6 +30,8 @@ const LONGEST_WARMUP: Duration = Duration::from_millis(100);
 const USUAL_TURN: (Duration, u32) = (Duration::from_millis(20), 8);
 /// The same for closed-loop turns among builds of one model, which all batch alike.
 const ONE_MODEL_TURN: (Duration, u32) = (Duration::from_millis(2), 1);
+/// An open-loop turn where there are services. It has no lead-in, in which they could hide work.
+const SERVICE_TURN: Duration = Duration::from_millis(100);
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// About what it takes to open, and later to close, one connection.
 const PER_SOCKET: Duration = Duration::from_micros(60);
@@ -63,7 +68,9 @@ impl Point {
                 Rounds::AtLeast(ROUNDS_TO_SAMPLE_PLACEMENT as u64)
             }
             // Two rounds are the fewest that give an interval.
-            (None, _) => Rounds::AtLeast(if is_hurried { 2 } else { 5 }),
+            (None, _) if is_hurried => Rounds::AtLeast(2),
+            (None, _) if settings.mirror.is_some() => Rounds::AtLeast(4),
+            (None, _) => Rounds::AtLeast(5),
         }
     }
 
@@ -77,6 +84,8 @@ impl Point {
         let is_long = settings.rounds.is_some() || self.has_externals() || self.slo.is_some();
         let usual = match is_long && settings.quick != Some(true) {
             _ if self.probe => PROBE,
+            _ if settings.mirror.is_some() => MIRROR_ROUND,
+            true if self.gated && self.has_services() => LONG_ROUND[1],
             true => LONG_ROUND[kind],
             false => SHORT_ROUND[kind],
         };
@@ -96,10 +105,20 @@ impl Point {
         Some(usual.max(for_samples.unwrap_or_default().mul_f64(1.2).min(longest)))
     }
 
+    /// A mirrored service's scored time in a round, where each mirror gets `each`. The service's
+    /// figure matters most, and one long turn keeps it as warm as steady load would.
+    pub fn mirrored_duration(&self, each: Duration) -> Duration {
+        match self.settings.load.duration {
+            Some(_) => each,
+            None => each.max(MIRROR_ROUND * MIRRORED_SHARE),
+        }
+    }
+
     /// How long a turn lasts, where a request takes `latency`.
     pub fn turn_length(&self, latency: Duration) -> Duration {
         let (shortest, latencies) = match self.settings.turn {
             Some(given) => return given.0,
+            None if self.is_open_loop() && self.has_services() => return SERVICE_TURN,
             None if self.is_open_loop() => return USUAL_TURN.0,
             None if self.compares_builds_of_one_model() => ONE_MODEL_TURN,
             None => USUAL_TURN,
@@ -184,20 +203,26 @@ impl Point {
         };
         let weighing = Duration::from_millis(if self.spec.use_idle { 500 } else { 0 });
         let start = PER_SERVER + PER_SOCKET * sockets + weighing + self.steady_warmup(rate);
-        start * entries + scored
+        let mirrored =
+            (self.settings.mirror.as_ref()).map(|_| self.mirrored_duration(duration) - duration);
+        start * entries + scored + mirrored.unwrap_or_default()
     }
 
     /// What the point adds to the budget of a run that is given none.
     pub fn usual_budget(&self) -> Duration {
         const PER_ENTRY: Duration = Duration::from_secs(6);
+        const PER_MIRROR: Duration = Duration::from_secs(17);
+        // Work that a service does every few seconds must come often enough to be averaged.
+        const FOR_TIMERS: Duration = Duration::from_secs(45);
         // A percentile needs about ten seconds of load on each server, to meet its rarer pauses.
-        let per_server = match self.metric().percentile() {
+        let usual = PER_ENTRY * self.servers();
+        match self.metric().percentile() {
             _ if self.probe => Duration::ZERO,
-            Some(_) => 3 * PER_ENTRY,
-            None if self.has_externals() => 2 * PER_ENTRY,
-            None => PER_ENTRY,
-        };
-        per_server * self.servers()
+            _ if self.settings.mirror.is_some() => PER_MIRROR,
+            _ if self.has_externals() => (3 * usual).max(FOR_TIMERS),
+            Some(_) => 3 * usual,
+            None => usual,
+        }
     }
 
     /// The number of its entries, and of any bare responder beside them.

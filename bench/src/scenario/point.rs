@@ -43,6 +43,8 @@ pub struct Point {
     pub probe: bool,
     /// Whether `--fail-over` judges this point.
     pub gated: bool,
+    /// Whether the load comes from another host, which is known once the hosts have been reached.
+    pub crosses_network: bool,
     /// The probe that finds the peak rate that `of-peak` refers to.
     pub peak: Option<usize>,
     /// With TLS: the earlier point that is the same in plain text.
@@ -58,6 +60,12 @@ impl Point {
     ) -> Result<Self> {
         let mix = mix::requests(&settings, bodies)?;
         let entries = entry::entries(&settings).map_err(Usage)?;
+        if entries
+            .iter()
+            .any(|entry| entry.url().is_some_and(|url| url.is_https()))
+        {
+            settings.tls = Some(true);
+        }
         // A user's own server may have a path such as `/append`, which is then none of our routes.
         let has_routes = settings.mirror.is_none()
             && entries
@@ -103,6 +111,7 @@ impl Point {
             demands,
             probe: false,
             gated: false,
+            crosses_network: false,
             peak: None,
             plain: None,
         };
@@ -152,6 +161,7 @@ impl Point {
         }
         self.check_reads()?;
         self.check_mirror()?;
+        self.check_services()?;
         if settings.turn.is_some_and(|turn| turn.0.is_zero()) {
             return Err("--turn must be above 0".to_owned());
         }
@@ -224,6 +234,8 @@ impl Point {
                 None if waits => Metric::Rate,
                 None => Metric::Cpu,
             },
+            // Behind a network card, CPU time misses some of the kernel's work.
+            None if self.gated && self.crosses_network => Metric::undisturbed(Percentile::P50),
             // A percentile varies too much between rounds to be held to a gate's few percent.
             None if self.settings.fail_over.is_some() => Metric::Cpu,
             None if self.lacks_samples_for(&Metric::undisturbed(Percentile::P99)) => {

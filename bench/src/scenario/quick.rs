@@ -6,7 +6,6 @@ use ioduel_results::format;
 use ioduel_sys::units::{Count, Span};
 
 use super::point::{self, Point};
-use super::values::Warmup;
 
 pub const BUDGET: Duration = Duration::from_secs(18);
 /// A point is kept only if there is time for this many of its rounds.
@@ -61,10 +60,6 @@ fn shorten(point: &mut Point, cuts: &mut Vec<String>) {
     }
     if settings.profile.take() == Some(true) {
         cuts.push("the profiles".to_owned());
-    }
-    if point.has_externals() && point.settings.warmup.is_none() {
-        point.settings.warmup = Some(Warmup::For(LONGEST_ROUND));
-        cuts.push("the wait for each external's cost to settle".to_owned());
     }
 }
 

@@ -120,7 +120,7 @@ settings! {
     #[arg(long, value_name = "N")]
     workers: Count = WORKLOAD.swept().titled();
 
-    /// Run exactly this many rounds, each from fresh processes [default: until the
+    /// Run exactly this many rounds [default: until the
     /// differences are resolved or --budget is spent]
     #[arg(long, value_name = "N")]
     rounds: Count = PACING;
@@ -177,7 +177,7 @@ settings! {
     #[arg(long, value_name = "DURATION|auto")]
     warmup: Warmup = PACING;
 
-    /// The stretch of load that one entry gets before the next has its turn [default: about 20ms]
+    /// The stretch of load that one entry gets before the next has its turn [default: about 20ms, or 100ms at a fixed rate with externals]
     #[arg(long, value_name = "DURATION")]
     turn: Span = PACING;
 
@@ -189,9 +189,20 @@ settings! {
     #[arg(long, value_name = "LABEL")]
     peak_of: String = PACING;
 
-    /// Any other server: a shell command that gets {port} replaced and PORT set (repeatable)
-    #[arg(long, value_name = "LABEL=COMMAND", help_heading = EXTERNALS)]
+    /// Any other server: a shell command that gets {port} replaced and PORT set, or the URL of a
+    /// server that is running already (repeatable)
+    #[arg(long, value_name = "LABEL=COMMAND|URL", help_heading = EXTERNALS)]
     external: Vec<String> = ENTRIES;
+
+    /// The process to measure for a running server, with its children (repeatable) [default: the
+    /// one that listens on its port]
+    #[arg(long, value_name = "LABEL=N", help_heading = EXTERNALS)]
+    pid: Vec<String> = ENTRIES;
+
+    /// A shell command that runs once an external is ready, with HOST and PORT set. Each
+    /// `Name: value` line that it prints becomes a request header
+    #[arg(long, value_name = "COMMAND", help_heading = EXTERNALS)]
+    setup: String = WORKLOAD;
 
     /// Have the models answer with copies of this external's replies, to split its cost into the
     /// I/O and its own work
@@ -206,7 +217,7 @@ settings! {
     #[arg(long, value_name = "LIST", help_heading = EXTERNALS)]
     upstream_cpus: String = RUN;
 
-    /// An external has started when this path answers 2xx [default: when it gives any HTTP reply]
+    /// An external has started when this path answers 2xx [default: when it gives any HTTP reply but 503]
     #[arg(long, value_name = "PATH", help_heading = EXTERNALS)]
     ready: String = WORKLOAD;
 

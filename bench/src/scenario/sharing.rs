@@ -22,14 +22,13 @@ impl Point {
             layer.retain(|key, _| !settings::is(key, |role| role.varies_by_turn));
             layer
         };
-        // A mirror holds the replies of one workload, and a log or a file would outlast its turn.
+        // A log or a file would outlast its turn.
         let has_state = |point: &Self| {
-            point.settings.mirror.is_some()
-                || point.record_length().is_some()
-                || point.uses_files()
-                || point.data_size().is_some()
+            point.record_length().is_some() || point.uses_files() || point.data_size().is_some()
         };
-        fixed(self) == fixed(other)
+        // A mirror is made as busy as its service is at one point.
+        self.settings.mirror.is_none()
+            && fixed(self) == fixed(other)
             && self.upstreams == other.upstreams
             && (self.workload() == other.workload() || !has_state(self) && !has_state(other))
     }

@@ -6,7 +6,6 @@ use ioduel_results::Costs;
 use ioduel_sys::cpus::CpuList;
 use ioduel_sys::proc::{self, ProcessStat, SchedStat};
 use ioduel_sys::task_clock::TaskClock;
-use ioduel_sys::tree;
 use rustix::thread::Pid;
 
 /// One thread's counters at the time of a snapshot.
@@ -17,7 +16,7 @@ struct Thread {
 }
 
 /// What a server's processes have spent since they started.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     totals: Costs,
     /// The reading of the exact CPU clock, where `perf_event_open` is allowed.
@@ -30,13 +29,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Reads the tree below `root`, and brings any thread that has strayed back onto `cpus`.
-    pub fn take(root: u32, cpus: &CpuList, clock: Option<&mut TaskClock>) -> Self {
+    /// Reads processes that may run on so many `cpus`. `clocks` is empty if there are no exact ones.
+    pub fn take(pids: &[u32], cpus: usize, clocks: &mut [TaskClock]) -> Self {
         let mut snapshot = Self {
-            cpus: cpus.0.len(),
+            cpus,
             ..Self::default()
         };
-        for pid in tree::descendants(root) {
+        for &pid in pids {
             let (Some(stat), Some(seconds)) = (ProcessStat::read(pid), cpu_clock(pid as i32))
             else {
                 continue;
@@ -48,16 +47,21 @@ impl Snapshot {
             totals.user_ticks += stat.user_ticks + stat.children_user_ticks;
             totals.kernel_ticks += stat.kernel_ticks + stat.children_kernel_ticks;
             totals.peak_memory_bytes += proc::number(&status, "VmHWM").unwrap_or(0) * 1024;
+            totals.memory_bytes += proc::number(&status, "RssAnon").unwrap_or(0) * 1024;
             for thread in proc::ids_in(format!("/proc/{pid}/task")) {
-                snapshot.read_thread(pid, thread, cpus);
+                snapshot.read_thread(pid, thread);
             }
         }
-        snapshot.task_nanos = clock.and_then(TaskClock::nanos);
+        snapshot.task_nanos = clocks
+            .iter_mut()
+            .map(TaskClock::nanos)
+            .reduce(|a, b| Some(a? + b?))
+            .flatten();
         snapshot.totals.listen_overflows = tcp_counter("ListenOverflows");
         snapshot
     }
 
-    fn read_thread(&mut self, pid: u32, id: u32, cpus: &CpuList) {
+    fn read_thread(&mut self, pid: u32, id: u32) {
         let folder = format!("/proc/{pid}/task/{id}");
         let Some(status) = proc::read(format!("{folder}/status")) else {
             return;
@@ -73,9 +77,18 @@ impl Snapshot {
             schedule: SchedStat::read(&folder),
         };
         self.threads.insert(id, thread);
-        let id = Pid::from_raw(id as i32);
-        if CpuList::of(id).is_ok_and(|allowed| !allowed.is_within(cpus)) {
-            let _ = cpus.pin(id);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.threads.is_empty()
+    }
+
+    /// Brings any thread that has strayed back onto `cpus`.
+    pub fn confine(&self, cpus: &CpuList) {
+        for id in self.threads.keys().map(|&id| Pid::from_raw(id as i32)) {
+            if CpuList::of(id).is_ok_and(|allowed| !allowed.is_within(cpus)) {
+                let _ = cpus.pin(id);
+            }
         }
     }
 

@@ -60,6 +60,7 @@ impl Host {
                 ),
             ),
             ("crates", Some(crate::models::CRATES.to_owned())),
+            ("profile", Some(crate::models::PROFILE.to_owned())),
             (
                 "kernel",
                 Some(uname.release().to_string_lossy().into_owned()),

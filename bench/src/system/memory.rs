@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ioduel_results::Memory;
-use ioduel_sys::{proc, tree};
+use ioduel_sys::proc;
 
 /// The kernel's memory that grows with sockets and threads, over the whole machine.
 fn kernel_bytes() -> Option<u64> {
@@ -23,10 +23,10 @@ fn kernel_bytes() -> Option<u64> {
     Some(kibibytes * 1024 + buffer_pages * rustix::param::page_size() as u64)
 }
 
-/// The memory of the processes below `root`, and the kernel's.
+/// The memory of these processes, and the kernel's.
 ///
 /// It waits for the kernel's figure to stop changing, since the kernel frees an earlier server's sockets lazily.
-pub fn settled_memory(root: u32) -> Memory {
+pub fn settled_memory(pids: &[u32]) -> Memory {
     let mut kernel = kernel_bytes();
     for _ in 0..30 {
         std::thread::sleep(Duration::from_millis(100));
@@ -38,7 +38,7 @@ pub fn settled_memory(root: u32) -> Memory {
             break;
         }
     }
-    let kibibytes: u64 = tree::descendants(root)
+    let kibibytes: u64 = pids
         .iter()
         .filter_map(|pid| proc::number(&proc::read(format!("/proc/{pid}/status"))?, "RssAnon"))
         .sum();

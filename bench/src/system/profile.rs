@@ -35,8 +35,8 @@ pub struct Profiler {
 
 impl Profiler {
     /// Returns once sampling is on.
-    pub fn start(root: u32) -> Result<Self> {
-        let pids: Vec<_> = tree::descendants(root).iter().map(u32::to_string).collect();
+    pub fn start(pids: &[u32]) -> Result<Self> {
+        let pids: Vec<_> = pids.iter().map(u32::to_string).collect();
         let folder = tempfile::tempdir()?;
         let mut command = Command::new("perf");
         command.args([

@@ -6,7 +6,6 @@ use std::io;
 
 use anyhow::{Context, Result};
 use ioduel_sys::cpus::CpuList;
-use ioduel_sys::tree;
 use perf_event::events::Tracepoint;
 use perf_event::{Builder, SampleFlag, Sampler};
 use rustix::fs::{Mode, OFlags};
@@ -45,9 +44,8 @@ impl SyscallCounter {
         ))
     }
 
-    /// The calls that the processes below `root` have made.
-    pub fn finish(mut self, root: u32) -> Result<BTreeMap<String, f64>> {
-        let pids = tree::descendants(root);
+    /// The calls that these processes have made.
+    pub fn finish(mut self, pids: &[u32]) -> Result<BTreeMap<String, f64>> {
         let mut counts = BTreeMap::new();
         for sampler in &mut self.0 {
             sampler.disable()?;

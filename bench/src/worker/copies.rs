@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ioduel_common::protocol::{CopiedReply, Mirror};
+use ioduel_common::{Handler, Response};
 use ioduel_load::{Request, WholeReply};
 use ioduel_sys::units::Size;
 use ioduel_tls::Offer;
@@ -101,8 +102,8 @@ impl Copies {
         Ok(file)
     }
 
-    /// The handler that answers with the copies in the file at `path`.
-    pub fn handler(path: &Path) -> Result<&'static Mirror> {
+    /// The handler that answers with the copies in the file at `path`, each after this much `work`.
+    pub fn handler(path: &Path, work: Duration) -> Result<&'static dyn Handler> {
         let bytes = std::fs::read(path).context("cannot read the copied replies")?;
         let (Self(exchanges), mut mirror) = (serde_json::from_slice(&bytes)?, Mirror::default());
         for exchange in exchanges {
@@ -114,7 +115,27 @@ impl Copies {
             let added = mirror.add(&exchange.head.bytes()?, exchange.body.bytes()?, replies);
             added.context("a request of the mix has more headers than the models take")?;
         }
-        Ok(Box::leak(Box::new(mirror)))
+        Ok(Box::leak(Box::new(BusyMirror { mirror, work })))
+    }
+}
+
+/// A mirror that is as busy as its service, so that requests reach both in batches of one size.
+struct BusyMirror {
+    mirror: Mirror,
+    work: Duration,
+}
+
+impl Handler for BusyMirror {
+    fn handle(&self, request: &ioduel_common::Request<'_>) -> Response {
+        // The work is measured by the clock, so that it can be subtracted exactly. A longer step
+        // than this was an interruption.
+        const STEP: Duration = Duration::from_micros(1);
+        let (mut done, mut last) = (Duration::ZERO, Instant::now());
+        while done < self.work {
+            let now = Instant::now();
+            (done, last) = (done + (now - last).min(STEP), now);
+        }
+        self.mirror.handle(request)
     }
 }
 
@@ -177,7 +198,7 @@ fn sample(
         if varies { replies.len().min(KEPT) } else { 1 },
     );
     replies.sort_by_key(|reply| reply.body.len());
-    let mut replies = Vec::from_iter(replies.into_iter().map(Some));
+    let mut replies = replies.into_iter().map(Some).collect::<Vec<_>>();
     // Short and long ones alternate, so that any few in a row have about the mean length.
     let ranks = (0..count).map(|turn| {
         if turn % 2 == 0 {

@@ -1,14 +1,15 @@
-//! Finding out that somebody else's server has started, and whether it is the process that we ran.
+//! Finding out that somebody else's server is ready.
 
-use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ioduel_load::Request;
-use ioduel_sys::{proc, tree};
 use ioduel_tls::Offer;
 use serde::{Deserialize, Serialize};
+
+/// The status with which many servers answer until they have started.
+const STARTING: u16 = 503;
 
 /// How to tell that an external has started. A port can accept long before the server behind it
 /// answers, as a container's does.
@@ -38,53 +39,10 @@ impl Readiness {
         .status;
         *replies += 1;
         ensure!(
-            !self.needs_success || (200..300).contains(&status),
+            (200..300).contains(&status) || !self.needs_success && status != STARTING,
             "{} gets status {status}",
             request.path
         );
         Ok(())
     }
-}
-
-/// Whether a process below `root` holds the socket that listens on `port`. `None` if one that may
-/// hold it is closed to us.
-pub fn listens_below(root: u32, port: u16) -> Option<bool> {
-    let sockets = [
-        proc::read("/proc/net/tcp")?,
-        proc::read("/proc/net/tcp6").unwrap_or_default(),
-    ];
-    let port = format!(":{port:04X}");
-    // The columns are the slot, the local and the remote address, the state, five more, and the inode.
-    let listener = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, "0A", _, _, _, _, _, inode, ..] if local.ends_with(&port) => {
-            Some(format!("socket:[{inode}]"))
-        }
-        _ => None,
-    };
-    let listeners: Vec<_> = sockets.join("\n").lines().filter_map(listener).collect();
-    let mut answer = Some(false);
-    for pid in tree::descendants(root) {
-        let holds = std::fs::read_dir(format!("/proc/{pid}/fd")).and_then(|entries| {
-            for entry in entries {
-                match entry?.path().read_link() {
-                    Ok(target)
-                        if listeners
-                            .iter()
-                            .any(|name| target.as_os_str() == name.as_str()) =>
-                    {
-                        return Ok(true);
-                    }
-                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                    _ => {}
-                }
-            }
-            Ok(false)
-        });
-        match holds {
-            Ok(true) => return Some(true),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => answer = None,
-            _ => {}
-        }
-    }
-    answer
 }

@@ -5,6 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_common::protocol::UNNAMED_UPSTREAM;
@@ -34,13 +35,40 @@ pub struct Launch {
     pub readiness: Readiness,
     /// How it reads the data file; `None` if it gets none.
     pub data: Option<PageCache>,
-    /// Whether a model answers with the copied replies, in place of its handler.
-    pub mirrors: bool,
+    /// If a model answers with the copied replies in place of its handler: the work that it adds to
+    /// each request.
+    pub mirror_work: Option<Duration>,
+    /// For a service that is running already: the process to measure, if the user named it.
+    pub pid: Option<u32>,
     /// Whether to check that an external's costs can be seen.
     pub vet: bool,
 }
 
+/// The start of a command that runs under a guard, on these CPUs.
+pub fn guard(cpus: &CpuList) -> Command {
+    let mut command = Command::new(SELF);
+    command
+        .arg0("ioduel")
+        .args(["guard", "--cpus", &cpus.to_string()]);
+    command
+}
+
 impl Launch {
+    /// What an external's process depends on. Two launches with the same key can share one.
+    pub fn process_key(&self) -> String {
+        let Self {
+            program,
+            workers,
+            tax_steps,
+            cpus,
+            upstreams,
+            data,
+            ..
+        } = self;
+        let has_tls = self.readiness.tls.is_some();
+        serde_json::json!([program, workers, tax_steps, cpus, upstreams, data, has_tls]).to_string()
+    }
+
     /// The command that starts the server, and the address that it will listen on. The port is 0
     /// for a model, which picks its own.
     pub(super) fn command(
@@ -49,11 +77,9 @@ impl Launch {
         log: Option<&Path>,
     ) -> Result<(Command, SocketAddr)> {
         let mut address = SocketAddr::new(super::reach::listen_ip(self.reached_at)?, 0);
-        let (mut command, cpus) = (Command::new(SELF), CpuList(self.cpus.clone()).to_string());
-        command
-            .arg0("ioduel")
-            .args(["guard", "--cpus", &cpus])
-            .args(["--tax-steps", &self.tax_steps.to_string()]);
+        let cpus = CpuList(self.cpus.clone());
+        let (mut command, cpus) = (guard(&cpus), cpus.to_string());
+        command.args(["--tax-steps", &self.tax_steps.to_string()]);
         match &self.program {
             Program::Model { model, build } => {
                 let program = build.as_deref().unwrap_or(Path::new(SELF));
@@ -113,7 +139,8 @@ impl Launch {
                 .arg(path)
                 .args(["--page-cache", page_cache]);
         }
-        if let Some(copies) = files.copies.as_ref().filter(|_| self.mirrors) {
+        if let Some((copies, work)) = files.copies.as_ref().zip(self.mirror_work) {
+            command.args((!work.is_zero()).then(|| format!("--mirror-work={}ns", work.as_nanos())));
             command.arg(format!(
                 "--mirror=/proc/{}/fd/{}",
                 std::process::id(),

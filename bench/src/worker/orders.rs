@@ -19,8 +19,9 @@ use super::data::{self, DirectIo};
 use super::file_system::FileSystem;
 use super::launch::Launch;
 use super::resources::{Id, Resources};
-use super::server::{Server, Started, Stopped};
-use super::{build, engine, reach};
+use super::server::{Server, Stopped};
+use super::startup::Started;
+use super::{build, engine, reach, setup};
 use crate::models::Listing;
 use crate::scenario::FileSet;
 use crate::system::tax::{self, SyscallTax};
@@ -144,10 +145,16 @@ orders! {
     /// Makes the servers' certificate, and replies with it. Its key never leaves the server's host.
     MakeCertificate(addresses: Vec<IpAddr>) -> String { held.files.make_certificate(&addresses)? }
     Start(id: Id, launch: Box<Launch>) -> Started {
-        let (server, started) = Server::start(*launch, &held.files)?;
+        let (server, started) = Server::start(&launch, &held.files)?;
         held.servers.insert(id, server);
         started?
     }
+    /// Runs `--setup` for the server at this address, and replies with the headers that it printed.
+    SetUp(command: String, address: SocketAddr) -> Vec<String> { setup::run(&command, address)? }
+    /// Keeps a server running under its label, since its id may be another's in the next round.
+    Park(id: Id, label: String) -> () { held.parked.extend(held.servers.remove(&id).map(|server| (label, server))) }
+    Unpark(label: String, id: Id) -> () { held.servers.extend(held.parked.remove(&label).map(|server| (id, server))) }
+    StopParked(label: String) -> () { held.parked.remove(&label); }
     /// Lets a server that was stopped between its turns run again.
     Resume(id: Id) -> () { held.server(id)?.resume() }
     /// Opens the window in which a server's costs are counted.

@@ -18,6 +18,8 @@ pub struct Resources {
     pub files: Files,
     pub listener: Option<TcpListener>,
     pub servers: HashMap<Id, Server>,
+    /// The services that run on between rounds, by their labels.
+    pub parked: HashMap<String, Server>,
     pub generators: HashMap<Id, Generator>,
 }
 

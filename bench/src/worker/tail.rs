@@ -44,10 +44,34 @@ impl Tail {
     }
 }
 
-/// The last few lines of a child's output as one line, for an error message.
+/// A clause that adds [`last_lines`] to a message, if there are any.
+pub fn quoted(output: &str) -> String {
+    match last_lines(output).as_str() {
+        "" => String::new(),
+        lines => format!("; the end of its output: {lines}"),
+    }
+}
+
+/// The lines of a child's output that most likely say why it failed, as one line. The frames of a
+/// stack trace are left out, and a long output is cut to its end and the last error before that.
 pub fn last_lines(output: &str) -> String {
-    let lines = output.lines().map(str::trim);
-    let lines = lines.filter(|line| !line.is_empty() && !super::ready::is_routine(line));
-    let lines: Vec<_> = lines.collect();
-    lines[lines.len().saturating_sub(6)..].join(" | ")
+    const MOST: usize = 8;
+    let is_frame =
+        |line: &str| line.starts_with(char::is_whitespace) && line.trim_start().starts_with("at ");
+    let lines = output.lines().filter(|line| !is_frame(line)).map(str::trim);
+    let mut lines: Vec<_> = lines
+        .filter(|line| !line.is_empty() && !super::ready::is_routine(line))
+        .collect();
+    let cut = lines.len().saturating_sub(MOST);
+    let names_error = |line: &&str| {
+        ["error", "exception", "panic"]
+            .iter()
+            .any(|word| line.to_lowercase().contains(word))
+    };
+    let cause = lines.drain(..cut).rfind(names_error);
+    cause
+        .into_iter()
+        .chain(lines)
+        .collect::<Vec<_>>()
+        .join(" | ")
 }

@@ -1,11 +1,14 @@
 //! The answer. Each question of a scenario becomes a table, and the first two tables are summed up
 //! in a sentence each.
 
+mod mirror;
 mod ranking;
 mod sentences;
 pub mod tables;
 
-use ioduel_results::{Answer, Metric, Plan, PointId, PointView, Question, Table, format, naming};
+use ioduel_results::{
+    Answer, Metric, Plan, PointId, PointView, Question, Table, Workload, format, naming,
+};
 
 pub use sentences::counts;
 use tables::Scope;
@@ -103,8 +106,9 @@ fn by_default(points: &[PointView<'_>]) -> Vec<Finding> {
                 metric,
                 context: None,
             };
-            if workload.mirror.is_some() && *metric == Metric::Cpu && !workload.gated {
-                findings.push(mirror(scope));
+            if let Some(roles) = workload.mirror.as_ref().filter(|_| !workload.gated) {
+                let metric = &Metric::Cpu;
+                findings.push(mirror::finding(Scope { metric, ..scope }, roles));
             } else {
                 findings.push(ranking::with_baseline(scope, &Question::default()));
             }
@@ -161,20 +165,11 @@ fn figures(scope: Scope<'_>) -> Finding {
     }
 }
 
-/// A mirrored external's CPU time, the part that is socket I/O, and the change on other runtimes.
-fn mirror(scope: Scope<'_>) -> Finding {
-    let table = scope.mirror_table();
-    Finding {
-        sentences: sentences::mirror(scope),
-        spare_sentences: Vec::new(),
-        table,
-    }
-}
-
 /// The points of each sweep of the offered rate, with its point at full load if it has one.
 fn curves(points: &[PointView<'_>]) -> Vec<Vec<PointId>> {
+    let is_curve = |workload: &Workload| workload.sweeps_load() && workload.mirror.is_none();
     let tables = tables::split(points, |_, _| true).into_iter();
-    (tables.filter(|points| points.len() > 1 && points[0].workload.sweeps_load()))
+    (tables.filter(|points| points.len() > 1 && is_curve(points[0].workload)))
         .map(|points| points.iter().map(|point| point.id).collect())
         .collect()
 }

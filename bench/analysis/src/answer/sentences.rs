@@ -82,44 +82,6 @@ pub fn range(scope: Scope<'_>, table: &Table) -> Option<String> {
     ))
 }
 
-/// What moving a mirrored external would change, and how much of its CPU time is socket I/O.
-pub fn mirror(scope: Scope<'_>) -> Vec<String> {
-    let mirrors = scope
-        .points
-        .iter()
-        .filter_map(|point| point.analysis.mirror.as_ref());
-    let Some(label) = mirrors.clone().next().map(|mirror| &mirror.of) else {
-        return Vec::new();
-    };
-    let changes = mirrors.clone().map(|mirror| {
-        match mirror.moves.iter().find(|pair| pair.a == mirror.best) {
-            Some(best) if best.verdict == Verdict::Tie => {
-                format!(
-                    "{} on {} (a tie)",
-                    format::difference_in_words(best.ratio),
-                    best.a
-                )
-            }
-            Some(best) => format!("{} on {}", difference(best), best.a),
-            None => "not estimated".to_owned(),
-        }
-    });
-    let shares = mirrors.clone().map(|mirror| match mirror.io_share {
-        Some(share) => format::share(share.value.min(1.0)),
-        None => "not measured".to_owned(),
-    });
-    vec![
-        format!(
-            "Estimated CPU per request of {label}, if moved to the best other runtime: {}.",
-            by_column(scope, changes).join("; ")
-        ),
-        format!(
-            "Socket I/O as a share of {label}'s CPU time: {}.",
-            by_column(scope, shares).join("; ")
-        ),
-    ]
-}
-
 /// `better in 3, a tie in 1 and unresolved in 2`
 pub fn counts<'a>(fields: impl Iterator<Item = &'a Field>) -> String {
     let verdicts: Vec<_> = fields
@@ -185,7 +147,7 @@ fn row_findings(scope: Scope<'_>, row: &Row) -> Option<String> {
 }
 
 /// Each different one of the columns' `words`, followed by the columns at which it holds.
-fn by_column(scope: Scope<'_>, words: impl Iterator<Item = String>) -> Vec<String> {
+pub fn by_column(scope: Scope<'_>, words: impl Iterator<Item = String>) -> Vec<String> {
     let words: Vec<_> = words.collect();
     if let ([shared], 3..) = (&format::distinct(&words)[..], words.len()) {
         return vec![format!("{shared} at all {} points", words.len())];

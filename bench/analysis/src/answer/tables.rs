@@ -148,49 +148,4 @@ impl<'a> Scope<'a> {
             Err(Absence::NotMeasured)
         }
     }
-
-    /// The table of a run with `--mirror`.
-    pub fn mirror_table(self) -> Table {
-        let mirrors = || {
-            self.points
-                .iter()
-                .filter_map(|point| point.analysis.mirror.as_ref())
-        };
-        let mut rows = Vec::new();
-        if let Some(first) = mirrors().next() {
-            rows.push(self.value_row(&first.of));
-            rows.push(Row {
-                label: format!("its socket I/O alone, on {}", first.floor),
-                ..self.value_row(&first.floor)
-            });
-            for model in format::distinct(
-                mirrors()
-                    .flat_map(|mirror| &mirror.moves)
-                    .map(|pair| &pair.a),
-            ) {
-                let row = self.row(model, Some(&first.floor), |point| {
-                    let mut moves = point
-                        .analysis
-                        .mirror
-                        .iter()
-                        .flat_map(|mirror| &mirror.moves);
-                    match moves.find(|pair| pair.a == *model) {
-                        Some(pair) => Field::Difference(Box::new(pair.clone())),
-                        None => Field::Missing(
-                            self.entry(point, model)
-                                .err()
-                                .unwrap_or(Absence::NotMeasured),
-                        ),
-                    }
-                });
-                let label = format!("{}, with its I/O on {model}", first.of);
-                rows.push(Row { label, ..row });
-            }
-        }
-        let title = format!(
-            "{}, and its estimated change on other runtimes",
-            self.subject()
-        );
-        self.table(title, rows)
-    }
 }

@@ -6,5 +6,6 @@ mod early_stops;
 mod gates;
 mod intervals;
 mod latency;
+mod services;
 mod simulation;
 mod verdicts;

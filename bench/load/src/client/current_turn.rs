@@ -1,5 +1,6 @@
 //! The turn under way.
 
+use ioduel_results::CheckedBodies;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use crate::recorder::Recorder;
@@ -21,6 +22,8 @@ pub struct CurrentTurn {
     /// Whether the turn ended with no request late, so that its last replies took no time from the
     /// schedule.
     pub ended_calm: bool,
+    /// `None` unless the turn checks bodies.
+    pub bodies: Option<CheckedBodies>,
 }
 
 impl CurrentTurn {
@@ -47,6 +50,7 @@ impl CurrentTurn {
             last_reply: start,
             last_error: start,
             ended_calm: false,
+            bodies: turn.checks_bodies.then(CheckedBodies::default),
         }
     }
 }

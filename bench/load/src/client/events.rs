@@ -86,7 +86,13 @@ impl Client {
                     .record(now - oldest.due);
             }
             let is_head = self.script.lines[oldest.line].is_head;
-            match connection.parser.feed(&mut bytes, is_head, |_| {}) {
+            let checksum = &mut connection.checksum;
+            let see = |content: &[u8]| {
+                if self.turn.bodies.is_some() {
+                    *checksum = extended(*checksum, content);
+                }
+            };
+            match connection.parser.feed(&mut bytes, is_head, see) {
                 Ok(None) => return,
                 // With more bytes than requests, there is no telling which reply was meant.
                 Ok(Some(_)) if connection.written == 1 && !bytes.iter().all(is_line_end) => {
@@ -109,6 +115,7 @@ impl Client {
     pub fn skippable(&self, id: usize) -> u64 {
         match &self.connections[id] {
             Slot { tls: Some(_), .. } => 0,
+            _ if self.turn.bodies.is_some() => 0,
             Slot { parser, .. } => parser.skippable(),
         }
     }
@@ -171,6 +178,14 @@ impl Client {
                 .accepted
                 .fetch_add(1, Ordering::Relaxed);
         }
+        if let Some(bodies) = &mut self.turn.bodies {
+            let checksum = mem::take(&mut connection.checksum);
+            // A refusal is counted as an error in any case.
+            if let Some(expected) = line.expect_checksum.filter(|_| reply.status < 400) {
+                bodies.checked += 1;
+                bodies.wrong += u64::from(checksum != expected);
+            }
+        }
         let closes = reply.closes || line.closes;
         if line
             .expect_length
@@ -221,6 +236,13 @@ impl Client {
         self.connections[id].tainted = bytes.get(8..12) != Some(b" 408");
         self.close(id, now);
     }
+}
+
+#[cold]
+fn extended(checksum: u32, content: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
+    hasher.update(content);
+    hasher.finalize()
 }
 
 /// Whether a byte is CR or LF. Some servers send a line end after each body, and curl and wrk skip

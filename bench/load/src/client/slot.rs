@@ -49,6 +49,8 @@ pub struct Slot {
     /// How many publishes this slot has sent, over all its sockets.
     pub published: u32,
     pub parser: Parser,
+    /// The CRC-32 of the current reply's body so far, in a turn that checks bodies.
+    pub checksum: u32,
     /// The requests that have no outcome yet, oldest first.
     pub queue: VecDeque<Pending>,
     /// How many of `queue` have been given to the engine.
@@ -101,7 +103,7 @@ impl Slot {
     pub fn reset(&mut self, script: &Script) {
         self.socket = SocketState::Closed;
         (self.tls, self.outbox) = (None, None);
-        self.parser = Parser::default();
+        (self.parser, self.checksum) = (Parser::default(), 0);
         self.written = 0;
         self.sending = 0..0;
         self.carried = self.queue.len() as u64;

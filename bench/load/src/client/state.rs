@@ -246,6 +246,7 @@ impl Client {
             stalled_seconds: 0.0,
             stray_line_ends: self.stray_line_ends,
             delivery_errors: 0,
+            bodies: self.turn.bodies.unwrap_or_default(),
             replies: self.recorder.tally.requests - self.turn.replies_before,
             errors: self.recorder.failed - self.turn.errors_before,
             seconds: (if self.turn.ended_calm {

@@ -10,6 +10,10 @@ use super::view::View;
 use crate::details;
 
 pub fn charts(view: &View<'_>, point: PointView<'_>) -> Vec<Chart> {
+    // A mirror's rate and latency follow from the work that was added to it.
+    if point.workload.mirror.is_some() {
+        return Vec::new();
+    }
     let kinds = times_of(point).into_iter();
     let charts = kinds.filter_map(|times| percentiles(view, point, &times));
     charts.chain(seconds(view, point)).collect()

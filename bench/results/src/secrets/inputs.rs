@@ -110,7 +110,7 @@ impl<'a> Hider<'a> {
                     self.hide(&format!("{label} command"), command)
                 )
             }
-            ("external" | "upstream", _) => self.hide(key, text),
+            ("external" | "upstream" | "setup", _) => self.hide(key, text),
             ("launcher", _) if !lists("ssh slurm", text) => self.hide(key, text),
             ("server-host" | "load-host" | "upstream-host", _) => without_password(text),
             // A request of a mix that has no name goes by its path, as in the metric `/a?b=c.p99`.

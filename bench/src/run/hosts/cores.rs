@@ -58,6 +58,11 @@ pub fn describe(cores: &[Core], cpus: &CpuList) -> (CpuList, bool) {
     (CpuList(nodes), equal)
 }
 
+pub fn share_a_core(cores: &[Core], a: &CpuList, b: &CpuList) -> bool {
+    let has = |core: &Core, cpus: &CpuList| core.cpus.iter().any(|cpu| cpus.0.contains(cpu));
+    cores.iter().any(|core| has(core, a) && has(core, b))
+}
+
 fn place(core: &Core) -> (u64, u64) {
     (core.node, core.package)
 }
@@ -124,6 +129,18 @@ mod tests {
     fn on_a_plain_machine_the_server_has_the_last_cores_and_the_load_those_before() {
         assert_eq!(sides(&machine(8, |_| (0, 1.0)), 2), ["6-7", "2-5"]);
         assert_eq!(sides(&machine(1, |_| (0, 1.0)), 1), ["0", "1"]);
+    }
+
+    #[test]
+    fn two_threads_of_one_core_are_told_from_two_cores() {
+        let share = |count| {
+            share_a_core(
+                &machine(count, |_| (0, 1.0)),
+                &CpuList(vec![0]),
+                &CpuList(vec![1]),
+            )
+        };
+        assert_eq!([1, 2].map(share), [true, false]);
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub struct Placement {
     pub upstream_shares_load: bool,
     /// Some load runs on a server's core.
     pub shared: bool,
+    /// The load has other CPUs than the server, but some are threads of the same core.
+    pub shares_hyperthreads: bool,
     /// Whether the server's CPUs are equal cores of one NUMA node.
     pub even: bool,
     /// The user chose the server's CPUs, so every point gets them all.
@@ -100,6 +102,12 @@ impl Placement {
         let neighbours = load_hosts.iter().zip(&loads);
         let neighbours = neighbours.filter(|(host, _)| host.kernel == upstream_host.kernel);
         let load_cpus: Vec<_> = neighbours.flat_map(|(_, cpus)| cpus.0.clone()).collect();
+        let mut loads_beside = load_hosts
+            .iter()
+            .zip(&loads)
+            .filter(|(host, _)| beside(host));
+        let shares_hyperthreads = !shared
+            && loads_beside.any(|(_, cpus)| cores::share_a_core(&server_host.cores, &server, cpus));
         let is_given = given_upstream.is_some();
         let upstream = match given_upstream {
             _ if experiment
@@ -125,8 +133,14 @@ impl Placement {
             server,
             loads,
             shared,
+            shares_hyperthreads,
             fixed: given_server.is_some(),
         })
+    }
+
+    /// Whether a server of the point may run on a core of the load's.
+    pub fn shares_cores(&self, point: &Point) -> bool {
+        self.shared || point.has_running_services()
     }
 
     pub fn workers(&self, point: &Point) -> usize {

@@ -12,6 +12,7 @@ use ioduel_sys::units::Usage;
 use ioduel_tls::{Offer, Trust};
 
 use super::cores;
+use super::endpoint::Endpoint;
 use super::launcher::Hosts;
 use super::link::Link;
 use super::placement::Placement;
@@ -196,6 +197,9 @@ impl Sides {
         if !self.placement.even {
             measurements.note(format!("The server's CPUs ({}) are not equal cores of one node, so some workers are slower than others. Choose others with --server-cpus, or run fewer workers.", self.placement.server));
         }
+        if self.placement.shares_hyperthreads {
+            measurements.note("The server and the load generator run on two hyperthreads of one core, so each slows the other. Use a machine with two physical cores.");
+        }
         let sets = experiment.settings.files.clone().unwrap_or_default();
         let evicts = sets.iter().any(|set| set.evict);
         let remedy = if sets.is_empty() {
@@ -273,13 +277,25 @@ impl Sides {
         total / hosts + u64::from((index as u64) < total % hosts)
     }
 
-    pub fn open(&self, id: Id, port: u16, point: &Point, spec: &Spec) -> Result<Vec<Engine>> {
-        let has_company = self.placement.shared
+    /// The address at which load host `index` reaches a server.
+    pub fn address(&self, endpoint: &Endpoint, index: usize) -> SocketAddr {
+        SocketAddr::new(endpoint.ip.unwrap_or(self.addresses[index]), endpoint.port)
+    }
+
+    pub fn open(
+        &self,
+        id: Id,
+        endpoint: &Endpoint,
+        point: &Point,
+        spec: &Spec,
+    ) -> Result<Vec<Engine>> {
+        let has_company = self.placement.shares_cores(point)
             || self.placement.upstream_shares_load && !point.upstreams.is_empty();
         self.each_load(|index| {
             let connections = self.share(spec.connections as u64, index) as usize;
             let spec = Spec {
-                address: SocketAddr::new(self.addresses[index], port),
+                address: self.address(endpoint, index),
+                tls: endpoint.tls.clone(),
                 connections,
                 hot_connections: self.share(spec.hot_connections as u64, index) as usize,
                 idle: self.share(spec.idle as u64, index) as usize,

@@ -93,7 +93,8 @@ impl Upstreams {
                 timeout: Duration::from_secs(5),
             },
             data: None,
-            mirrors: false,
+            mirror_work: None,
+            pid: None,
             vet: false,
         };
         match self.link(server).call(orders::Start(id, Box::new(launch))) {
@@ -104,10 +105,10 @@ impl Upstreams {
                 )))
             }
             Err(ending) => Err(ending),
-            Ok(Started::Ready { port, .. }) => Ok(Running {
+            Ok(Started::Ready(ready)) => Ok(Running {
                 id,
                 name: upstream.name.clone(),
-                address: SocketAddr::new(self.ip, port),
+                address: SocketAddr::new(self.ip, ready.address.port()),
                 speaks_http: upstream.speaks_http,
                 is_used: true,
             }),

@@ -17,7 +17,6 @@ pub fn open(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result
         mix: mixes.remove(0),
         threads: round.run.sides.placement.load_threads(point),
         source_block: Some(round.run.random.random_range(1..255)),
-        tls: round.run.sides.offer(point)?,
         ..point.spec.clone()
     };
     // Weighing waits for the kernel's figures to rest, so subscribers are weighed in every round
@@ -29,7 +28,7 @@ pub fn open(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result
     let is_weighed = spec.use_idle || spec.subscribers > 0 && wants_weight;
 
     let (sides, measurements) = (&round.run.sides, &mut round.run.results.measurements);
-    let engines = sides.open(id, contender.port, point, &spec)?;
+    let engines = sides.open(id, &contender.endpoint, point, &spec)?;
     for (facts, engine) in measurements.environment.load_hosts.iter_mut().zip(engines) {
         facts.insert("load_engine".to_owned(), Some(engine.to_string()));
     }

@@ -7,7 +7,7 @@ use ioduel_load::{Request, Turn};
 use ioduel_results::{Cores, Costs, Memory, Round, Tally, TurnRecord, UpstreamCosts, Workload};
 
 use super::disturbance::is_undisturbed;
-use crate::run::hosts::TurnReport;
+use crate::run::hosts::{Endpoint, TurnReport};
 use crate::worker::Id;
 
 /// An entry whose server is running, and what it has done in this round.
@@ -15,12 +15,14 @@ pub struct Contender {
     /// The entry's index at its point, by which the workers know its server and its
     /// load.
     pub id: Id,
-    pub port: u16,
+    pub endpoint: Endpoint,
     /// The indexes of this point's requests and of its tally, in the entry's load generator.
     pub mix: usize,
     pub tally: usize,
     /// The mixes to open the load with, in which each request has the length that its reply must have.
     pub mixes: Vec<Vec<Request>>,
+    /// Whether it is an external with replies that can be checked under load by their checksums.
+    pub has_steady_bodies: bool,
     /// False if the server is warmed up with the same requests at another point.
     pub needs_warmup: bool,
     /// The length of its turns: long enough that filling and draining the connections is a small
@@ -28,6 +30,8 @@ pub struct Contender {
     pub turn_length: Duration,
     /// In open loop, its next request is not due before this.
     pub next_arrival: Instant,
+    /// Its rates in the latest windows of its warm-up, while they fall short of the offered one.
+    pub short_rates: Vec<f64>,
     /// The replies that it gave outside the scored turns.
     pub unscored: u64,
     /// What went wrong outside the scored turns, by kind.
@@ -57,13 +61,15 @@ impl Contender {
     pub fn new(id: Id) -> Self {
         Self {
             id,
-            port: 0,
+            endpoint: Endpoint::default(),
             mix: 0,
             tally: 0,
             mixes: Vec::new(),
+            has_steady_bodies: false,
             needs_warmup: true,
             turn_length: Duration::ZERO,
             next_arrival: Instant::now(),
+            short_rates: Vec::new(),
             unscored: 0,
             unscored_errors: BTreeMap::new(),
             timed_out: false,
@@ -125,10 +131,8 @@ impl Contender {
                 .reduce(UpstreamCosts::and),
             load_cores: Cores::sum(turns().map(|turn| turn.load_cores)),
             syn_retransmits: turns().map(|turn| turn.syn_retransmits).sum(),
-            unscored_requests: 0,
-            load_elasticity: None,
-            slo: None,
             bytes_per_connection: self.memory,
+            ..Round::default()
         }
     }
 

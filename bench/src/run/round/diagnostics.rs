@@ -26,11 +26,12 @@ pub fn run(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<
     if errors.any(|errors| errors.contains_key("timeout")) {
         round.turn(contender, &round.lasting(contender.turn_length))?;
     }
-    let Some(figures) = contender
-        .round
-        .as_ref()
-        .filter(|_| !contender.timed_out && !round.point.probe && round.state.floor_id.is_none())
-    else {
+    let Some(figures) = contender.round.as_ref().filter(|_| {
+        !contender.timed_out
+            && !round.point.probe
+            && round.state.floor_id.is_none()
+            && round.number > 0
+    }) else {
         return Ok(());
     };
     let (rate, slo_rate) = (
@@ -46,12 +47,23 @@ pub fn run(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<
         rate: round.whole.rate.or(slo_rate),
         ..round.lasting(length)
     };
-    if !round.point.is_open_loop() && rate > 0.0 && round.number <= LIMIT_ROUNDS {
+    let is_rate_judged = !round.point.is_open_loop() && round.point.settings.mirror.is_none();
+    if is_rate_judged && rate > 0.0 && round.number <= LIMIT_ROUNDS {
         let elasticity = load_elasticity(round, contender, &brief, rate)?;
         contender
             .round
             .iter_mut()
             .for_each(|figures| figures.load_elasticity = elasticity);
+    }
+    if contender.has_steady_bodies {
+        let turn = Turn {
+            checks_bodies: true,
+            ..brief.clone()
+        };
+        let bodies = round.turn(contender, &turn)?.totals.bodies;
+        if let Some(figures) = &mut contender.round {
+            figures.bodies = Some(bodies);
+        }
     }
     if round.number > 1 {
         return Ok(());

@@ -6,9 +6,9 @@ use ioduel_analysis::agreement;
 use ioduel_results::{CellView, PointView, Problem, Reply};
 
 use super::contender::Contender;
-use super::launch;
 use super::replies::{self, DIGITS};
 use super::turns::RoundState;
+use super::{launch, lives};
 use crate::run::error::{Error, Result};
 use crate::run::state::{PointState, Run};
 
@@ -87,6 +87,7 @@ fn fetch_again(run: &mut Run, state: &mut PointState<'_>, number: u64) -> Result
     let mut round = RoundState::new(run, state, number);
     for id in (0..entries.len()).filter(|&id| suspects.contains(&entries[id].label)) {
         let mut contender = Contender::new(id);
+        lives::end(round.run, &entries[id].label)?;
         let launched = launch::launch(&mut round, &mut contender);
         let fetched = launched.and_then(|()| replies::fetch(&mut round, &mut contender));
         round.run.sides.stop(id)?;

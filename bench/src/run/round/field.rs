@@ -9,11 +9,11 @@ use ioduel_results::{Round, format};
 use rand::seq::SliceRandom;
 
 use super::contender::Contender;
-use super::launch;
 use super::turns::RoundState;
+use super::{launch, lives};
 use crate::run::error::{Error, Result};
 use crate::run::state::{PointState, Run};
-use crate::worker::{Id, last_lines};
+use crate::worker::{Id, Stopped, quoted};
 
 /// One step of a round, for one server at one point.
 type Step<'a> = &'a dyn Fn(&mut RoundState<'_, '_>, &mut Contender) -> Result<()>;
@@ -103,12 +103,16 @@ impl<'r, 's, 'p> Field<'r, 's, 'p> {
         for id in ids {
             let lanes = self.lanes_of(id);
             self.step(&lanes, id, step)?;
-            let port = self.lanes[lanes[0]].get(&id).map(|first| first.port);
+            let endpoint = self.lanes[lanes[0]]
+                .get(&id)
+                .map(|first| first.endpoint.clone());
             let facts = self.states[lanes[0]].cell(self.run, id).server_facts();
             for &lane in &lanes[1..] {
                 self.states[lane].cell(self.run, id).adopt(&facts);
-                if let Some((contender, port)) = self.lanes[lane].get_mut(&id).zip(port) {
-                    contender.port = port;
+                if let Some((contender, endpoint)) =
+                    self.lanes[lane].get_mut(&id).zip(endpoint.clone())
+                {
+                    contender.endpoint = endpoint;
                 }
             }
         }
@@ -149,10 +153,12 @@ impl<'r, 's, 'p> Field<'r, 's, 'p> {
         }
     }
 
-    /// Stops the servers, and returns their figures.
+    /// Lets the servers go, and returns their figures.
     pub fn finish(mut self) -> Result<Vec<Finished>> {
         for id in self.ids() {
-            self.stop(id, &self.lanes_of(id))?;
+            let lanes = self.lanes_of(id);
+            let stopped = lives::release(self.run, self.states[lanes[0]], id)?;
+            self.note_limit(id, &lanes, &stopped);
         }
         let finished = self.lanes.into_iter().enumerate().flat_map(|(lane, own)| {
             own.into_iter().filter_map(move |(id, contender)| {
@@ -163,13 +169,10 @@ impl<'r, 's, 'p> Field<'r, 's, 'p> {
         Ok(finished.collect())
     }
 
-    /// Stops a server, and returns the end of its output. A limit that it reached is noted in `lanes`.
-    fn stop(&mut self, id: Id, lanes: &[usize]) -> Result<String> {
-        let stopped = self.run.sides.stop(id)?;
+    fn note_limit(&mut self, id: Id, lanes: &[usize], stopped: &Stopped) {
         for &lane in lanes {
-            launch::note_limit(self.run, self.states[lane], id, &stopped);
+            launch::note_limit(self.run, self.states[lane], id, stopped);
         }
-        Ok(stopped.output)
     }
 
     /// Does a step in the first of `lanes`, and records a failure in all of them.
@@ -195,12 +198,13 @@ impl<'r, 's, 'p> Field<'r, 's, 'p> {
                 }
             }
             Err(Error::Failed(failure)) => {
-                let output = self.stop(id, lanes)?;
+                let stopped = self.run.sides.stop(id)?;
+                self.note_limit(id, lanes, &stopped);
                 // An upstream that has died or hangs is the cause, and ends the run.
                 self.run
                     .sides
                     .check_upstreams(self.states[lanes[0]].point)?;
-                self.warn(lanes[0], id, &format!("failed: {failure}"), &output);
+                self.warn(lanes[0], id, &format!("failed: {failure}"), &stopped.output);
                 for &lane in lanes {
                     self.states[lane].cell(self.run, id).failure = Some(failure.clone());
                 }
@@ -217,11 +221,13 @@ impl<'r, 's, 'p> Field<'r, 's, 'p> {
     /// results.
     fn warn(&mut self, lane: usize, id: Id, problem: &str, output: &str) {
         let label = self.states[lane].cell(self.run, id).label.clone();
-        let mut warning = format!("{label} {problem}");
-        if !last_lines(output).is_empty() {
-            warning += &format!("; the end of its output: {}", last_lines(output));
-        }
-        if self.run.progress.warn_once(warning) && !last_lines(output).is_empty() {
+        let quote = quoted(output);
+        if self
+            .run
+            .progress
+            .warn_once(format!("{label} {problem}{quote}"))
+            && !quote.is_empty()
+        {
             self.run.log(&label, output);
         }
     }

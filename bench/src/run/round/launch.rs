@@ -1,35 +1,152 @@
 //! Starts an entry's server, with each of its limits sized to the workload.
 
-use ioduel_results::format;
-use ioduel_results::{Cell, Program, Unit};
+use std::net::IpAddr;
+
+use ioduel_results::{Cell, Program, Unit, format};
+use ioduel_tls::{Offer, Trust};
 
 use super::contender::Contender;
+use super::lives::{self, Life};
 use super::turns::RoundState;
 use crate::run::error::{Error, Result};
-use crate::run::hosts::Sides;
+use crate::run::hosts::{Endpoint, Sides};
 use crate::run::prepare::fit;
 use crate::run::state::{PointState, Run};
-use crate::scenario::PageCache;
+use crate::scenario::{self, PageCache};
 use crate::worker::{Id, Launch, Limits, Readiness, Started, Stopped, orders};
 
-/// Starts a fresh server, and waits until it answers.
+/// Brings up an entry's server, and waits until it answers. A service may be running already.
 pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
-    let (point, sides) = (round.point, &round.run.sides);
-    let record = &mut round.run.results.measurements.points[round.state.id];
-    let cell = round.state.cell_in(record, contender.id);
-    if let (
-        None,
+    describe_other_build(round, contender)?;
+    let mut endpoint = endpoint(round, contender)?;
+    let launch = describe(round, contender, &endpoint);
+    let key = launch.process_key();
+    if lives::resume(round, contender, &key)? {
+        return Ok(());
+    }
+    let is_running = scenario::running_at(&launch.program).is_some();
+    let ready = match round
+        .run
+        .sides
+        .server
+        .call(orders::Start(contender.id, Box::new(launch)))?
+    {
+        Started::Unavailable(reason) => return Err(Error::Unavailable(reason)),
+        Started::Ready(ready) => ready,
+    };
+    (endpoint.ip, endpoint.port) = (
+        is_running.then_some(ready.address.ip()),
+        ready.address.port(),
+    );
+    let (point, cell) = (round.point, round.cell(contender));
+    let (label, is_external) = (cell.label.clone(), cell.is_external());
+    if point.crosses_network && endpoint.ip.is_some_and(|ip| ip.is_loopback()) {
+        return Err(Error::Failed("its URL is a loopback address, which the load hosts cannot reach; give the host's own address".to_owned()));
+    }
+    (cell.settings, cell.build) = (ready.settings, ready.build);
+    cell.missing_features = ready.missing_features;
+    contender.unscored += ready.probes;
+    cell.costs_unknown = ready.costs_unknown.or(cell.costs_unknown.take());
+    let costs_unknown = cell.costs_unknown.clone();
+    if let Some(why) = &costs_unknown {
+        round
+            .run
+            .progress
+            .warn_once(format!("{label}'s CPU time and memory are unknown: {why}."));
+    }
+    if let Some(command) = point.settings.setup.clone().filter(|_| is_external) {
+        let headers = round
+            .run
+            .sides
+            .server
+            .call(orders::SetUp(command, ready.address));
+        endpoint
+            .headers
+            .extend(headers.map_err(|error| match error {
+                Error::Failed(why) => Error::Lost(format!("--setup failed for {label}: {why}")),
+                ending => ending,
+            })?);
+    }
+    if round.state.service(contender.id).is_some() {
+        round
+            .run
+            .lives
+            .insert(label, Life::new(key, endpoint.clone(), costs_unknown));
+    }
+    contender.endpoint = endpoint;
+    Ok(())
+}
+
+/// Asks another build what kind of model it runs, the first time that it is started.
+fn describe_other_build(round: &mut RoundState<'_, '_>, contender: &Contender) -> Result<()> {
+    let cell = round.cell(contender);
+    let (
         Program::Model {
             build: Some(build), ..
         },
         Some(name),
-    ) = (&cell.traits, &cell.program, cell.program.model_name())
-    {
-        let order = orders::DescribeModel(build.clone(), name.to_owned());
-        sides.server.call(order)?.describe(cell);
-    }
+        None,
+    ) = (&cell.program, cell.program.model_name(), &cell.traits)
+    else {
+        return Ok(());
+    };
+    let order = orders::DescribeModel(build.clone(), name.to_owned());
+    round
+        .run
+        .sides
+        .server
+        .call(order)?
+        .describe(round.cell(contender));
+    Ok(())
+}
+
+/// How the server will be reached, but for its address.
+fn endpoint(round: &mut RoundState<'_, '_>, contender: &Contender) -> Result<Endpoint> {
+    let (point, program) = (round.point, round.cell(contender).program.clone());
+    let Some(Ok(url)) = scenario::running_at(&program) else {
+        let is_model = program.model_name().is_some();
+        return Ok(Endpoint {
+            tls: round.run.sides.offer(point)?,
+            headers: if is_model {
+                round.state.mirrored_headers.clone()
+            } else {
+                Vec::new()
+            },
+            ..Endpoint::default()
+        });
+    };
+    let mut headers: Vec<_> = [format!("Host: {}", url.host())]
+        .into_iter()
+        .chain(url.authorization())
+        .collect();
+    let is_given = |name: &str| point.spec.mix.iter().any(|request| request.mentions(name));
+    headers.retain(|header| !header.split(':').next().is_some_and(is_given));
+    // No certificate authority vouches for a loopback address, and no one else can listen there.
+    let is_loopback =
+        url.name() == "localhost" || url.name().parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let tls = url.is_https().then(|| Offer {
+        name: url.name().to_owned(),
+        trust: if is_loopback {
+            Trust::Anyone
+        } else {
+            Trust::System
+        },
+        resume: point.settings.load.tls_resume == Some(true),
+        one_cipher: true,
+    });
+    Ok(Endpoint {
+        tls,
+        headers,
+        ..Endpoint::default()
+    })
+}
+
+fn describe(round: &mut RoundState<'_, '_>, contender: &Contender, endpoint: &Endpoint) -> Launch {
+    let (point, sides) = (round.point, &round.run.sides);
+    let record = &mut round.run.results.measurements.points[round.state.id];
+    let cell = round.state.cell_in(record, contender.id);
     let first_request = point.spec.mix.first().filter(|_| !point.spec.connect_only);
-    let launch = Launch {
+    Launch {
         program: cell.program.clone(),
         workers: if has_process_per_connection(cell) {
             fit::processes(point).min(fit::MAX_PROCESSES)
@@ -43,45 +160,23 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
         upstreams: sides.upstreams.addresses(),
         readiness: Readiness {
             request: (point.ready.as_ref().or(first_request))
-                .filter(|_| cell.program.model_name().is_none())
-                .cloned(),
-            tls: sides.offer(point)?,
+                .filter(|_| cell.is_external())
+                .map(|request| endpoint.request(request)),
+            tls: endpoint.tls.clone(),
             needs_success: point.ready.is_some(),
             timeout: point.spec.timeout,
         },
         data: point
             .data_size()
             .map(|_| point.settings.page_cache.unwrap_or(PageCache::On)),
-        mirrors: point.settings.mirror.is_some(),
+        mirror_work: point
+            .settings
+            .mirror
+            .as_ref()
+            .map(|_| round.state.mirror_work),
+        pid: point.pid(&cell.label),
         vet: cell.rounds.is_empty(),
-    };
-    match sides
-        .server
-        .call(orders::Start(contender.id, Box::new(launch)))?
-    {
-        Started::Unavailable(reason) => return Err(Error::Unavailable(reason)),
-        Started::Ready {
-            port,
-            settings,
-            missing_features,
-            build,
-            probes,
-            costs_unknown,
-        } => {
-            (cell.settings, cell.build, contender.port) = (settings, build, port);
-            cell.missing_features = missing_features;
-            contender.unscored += probes;
-            if let Some(why) = costs_unknown {
-                let note = format!(
-                    "{}'s CPU time and memory are unknown, and it is not kept to the server's CPUs: {why}.",
-                    cell.label
-                );
-                cell.costs_unknown = Some(why);
-                round.run.warn(note);
-            }
-        }
     }
-    Ok(())
 }
 
 pub fn limits(state: &PointState<'_>, sides: &Sides) -> Limits {

@@ -1,4 +1,4 @@
-//! One round of a batch of points: fresh processes, a warm-up, scored turns in shuffled order, and
+//! One round of a batch of points: servers that are started or taken up, a warm-up, scored turns in shuffled order, and
 //! diagnostic turns.
 
 mod connections;
@@ -8,7 +8,8 @@ pub mod differences;
 mod disturbance;
 mod field;
 pub mod launch;
-mod replies;
+pub mod lives;
+pub mod replies;
 mod score;
 mod settling;
 mod slo;
@@ -94,7 +95,9 @@ fn attempt(
         }
         field.everywhere(&diagnostics::run)?;
         field.everywhere(&|round, contender| round.clear_tally(contender))?;
-        field.everywhere(&replies::check_again)?;
+        field
+            .everywhere(&|round, contender| round.outside_turns(contender, replies::check_again))?;
+        field.everywhere(&score::add_life)?;
         rounds.extend(field.finish()?);
     }
     Ok(rounds)
@@ -103,11 +106,12 @@ fn attempt(
 /// Brings every server to where it can be scored: started, its replies checked, connected and warm.
 fn start(field: &mut Field<'_, '_, '_>) -> Result<()> {
     field.each_server(&launch::launch)?;
-    field.everywhere(&replies::check)?;
+    field.everywhere(&|round, contender| round.outside_turns(contender, replies::check))?;
     field.gather_mixes();
-    field.each_server(&connections::open)?;
+    field.each_server(&|round, contender| round.outside_turns(contender, connections::open))?;
     field.everywhere(&warmup::warm_up)?;
     field.equalise_turns();
+    field.each_server(&lives::begin_measuring)?;
     field.everywhere(&|round, contender| round.clear_tally(contender))
 }
 

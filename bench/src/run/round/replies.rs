@@ -1,11 +1,10 @@
 //! Fetches each entry's replies off the clock, and says what is then demanded of them on it.
 
-use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 
 use ioduel_common::protocol::UNAVAILABLE;
 use ioduel_load::{Fetched, Request, Spec};
-use ioduel_results::{Check, Reply};
+use ioduel_results::{Body, Cell, Check, Reply};
 
 use super::contender::Contender;
 use super::turns::RoundState;
@@ -19,7 +18,10 @@ pub const DIGITS: u64 = 4;
 
 /// Checks an entry's replies before any load, and sets the lengths that they must have under load.
 pub fn check(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
-    let mut mix = round.point.spec.mix.clone();
+    let mix = round.point.spec.mix.iter();
+    let mut mix: Vec<_> = mix
+        .map(|request| contender.endpoint.request(request))
+        .collect();
     if round.state.floor_id.is_some() {
         contender.mixes = vec![mix];
         return Ok(());
@@ -31,10 +33,8 @@ pub fn check(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
     // Between externals, no one's body is known to be steady.
     let mut programs = point.entries.iter().map(|entry| &entry.program);
     let has_model = programs.any(|program| program.model_name().is_some());
-    for (kind, reply) in kinds(&point.spec)
-        .into_iter()
-        .zip(&round.cell(contender).replies)
-    {
+    let cell = round.cell(contender);
+    for (kind, reply) in kinds(&point.spec).into_iter().zip(&cell.replies) {
         // A mirrored reply that looked steady may still change, so only the mean length is compared.
         let check = point
             .settings
@@ -42,15 +42,22 @@ pub fn check(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
             .as_ref()
             .map_or(point.settings.check, |_| Some(Check::Status));
         let lengths = demand(check, has_model, reply);
-        mix[kind]
-            .iter_mut()
-            .for_each(|request| request.expect_length = lengths.clone());
+        // Only the first request of a kind has been fetched, and only content can be compared.
+        let compares_content = cell.is_external() && matches!(check, None | Some(Check::Body));
+        let checksum = steady_body(reply)
+            .filter(|_| compares_content)
+            .map(|body| body.checksum);
+        contender.has_steady_bodies |= checksum.is_some();
+        mix[kind.start].expect_checksum = checksum;
+        for request in &mut mix[kind] {
+            request.expect_length = lengths.clone();
+        }
     }
     contender.mixes = vec![mix];
     Ok(())
 }
 
-/// Fetches an external's replies again after the load, since the generator reads no content.
+/// Fetches an external's replies again after the load, which may have changed them.
 pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     let is_ours = round.state.floor_id.is_some() || !round.cell(contender).is_external();
     if is_ours || contender.timed_out {
@@ -59,21 +66,39 @@ pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) ->
     // A server may have room for no more connections than the load's.
     round.run.sides.each_load(|_| orders::Close(contender.id))?;
     round.run.sides.server.call(orders::Resume(contender.id))?;
-    fetch(round, contender)
+    let steady = |cell: &Cell| cell.replies.iter().filter_map(steady_body).count();
+    let before = steady(round.cell(contender));
+    fetch(round, contender)?;
+    // A body that changes with no load too, as a time does, was not wrong under load.
+    let has_changed = steady(round.cell(contender)) < before;
+    if let Some(figures) = contender.round.as_mut().filter(|_| has_changed) {
+        figures.bodies = None;
+    }
+    Ok(())
+}
+
+fn steady_body(reply: &Reply) -> Option<&Body> {
+    reply
+        .sample
+        .as_ref()?
+        .steady()
+        .filter(|_| reply.status < 400)
 }
 
 /// Asks for each kind of request a few times, and adds the replies to the entry's cell.
 pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
     let point = round.point;
-    let address = SocketAddr::new(round.run.sides.addresses[0], contender.port);
+    let address = round.run.sides.address(&contender.endpoint, 0);
+    let cell = round.cell(contender);
+    let (label, is_external) = (cell.label.clone(), cell.is_external());
     let kinds = kinds(&point.spec);
     let times = (64 / kinds.len().max(1)).clamp(2, 8);
     for (index, kind) in kinds.into_iter().enumerate() {
         let (request, sides) = (&point.spec.mix[kind.start], &round.run.sides);
         let fetch = orders::Fetch(
             address,
-            sides.offer(point)?,
-            request.clone(),
+            contender.endpoint.tls.clone(),
+            contender.endpoint.request(request),
             times,
             point.spec.timeout,
         );
@@ -109,6 +134,11 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
                 continue;
             }
             let asked = format!("{} {}", request.method, request.path);
+            if matches!(status, 401 | 403) && is_external {
+                return Err(Error::Lost(format!(
+                    "{label} answers {asked} with status {status}, so it wants a login. Give a credential with -H 'Authorization: …', or a --setup command that prints that header"
+                )));
+            }
             let reply = Reply::new(asked.clone(), status, body);
             let is_first = replies.iter().all(|earlier| earlier.status != status);
             replies.push(reply);
@@ -135,11 +165,7 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
 
 /// The lengths that a reply may have on the clock. Bodies that vary are judged by their mean.
 fn demand(check: Option<Check>, has_model: bool, reply: &Reply) -> Option<RangeInclusive<u64>> {
-    let body = reply
-        .sample
-        .as_ref()?
-        .steady()
-        .filter(|_| reply.status < 400)?;
+    let body = steady_body(reply)?;
     let leeway = match check {
         Some(Check::Status) => return None,
         None if !has_model && body.length > 0 => DIGITS,

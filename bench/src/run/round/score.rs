@@ -24,6 +24,11 @@ pub fn is_owed(round: &RoundState<'_, '_>, contender: &Contender) -> bool {
         && (contender.scored.is_empty() || round.interleaved && contender.scored_time() < due)
 }
 
+fn is_mirrored(round: &RoundState<'_, '_>, contender: &Contender) -> bool {
+    let label = round.point.settings.mirror.as_ref();
+    label.is_some_and(|label| *label == round.point.entries[contender.id].label)
+}
+
 /// Runs the next turn of `whole`, which is all of the entry's scored load.
 pub fn next_turn(
     round: &mut RoundState<'_, '_>,
@@ -35,14 +40,19 @@ pub fn next_turn(
         .unwrap_or_default()
         .saturating_sub(contender.scored_time());
     // What would be left over is too short to be a turn of its own.
-    let length = match left < contender.turn_length.mul_f64(1.5) {
-        true => left,
-        false => contender.turn_length,
+    let length = if left < contender.turn_length.mul_f64(1.5) {
+        left
+    } else {
+        contender.turn_length
     };
     // Every entry's turn of one number has the same arrivals and requests.
     let seed = whole.seed.wrapping_add(contender.scored.len() as u64);
     let turn = match whole.rate {
         _ if !round.interleaved => whole.clone(),
+        _ if is_mirrored(round, contender) => Turn {
+            duration: Some(round.point.mirrored_duration(left)),
+            ..whole.clone()
+        },
         None => Turn {
             seed,
             duration: Some(length),
@@ -93,6 +103,9 @@ fn lead_in(round: &mut RoundState<'_, '_>, rate: f64, contender: &mut Contender)
             .next_arrival
             .saturating_duration_since(Instant::now()),
     );
+    if round.state.has_services {
+        return Ok(());
+    }
     let connections = round.point.spec.connections;
     if connections as f64 / rate < DELAYED_ACK.as_secs_f64() {
         let one_each = Turn {
@@ -116,5 +129,21 @@ fn lead_in(round: &mut RoundState<'_, '_>, rate: f64, contender: &mut Contender)
 /// The figures of the turns that have been scored since they were last taken.
 pub fn take(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<Round> {
     let tally = round.run.sides.take(contender.id, contender.tally)?;
-    Ok(contender.record(round.number, round.workload(), tally))
+    let is_mirror = round.point.settings.mirror.is_some() && !round.cell(contender).is_external();
+    Ok(Round {
+        sustained: round.state.has_services && !round.interleaved,
+        added_work_us: is_mirror.then(|| round.state.mirror_work.as_secs_f64() * 1e6),
+        ..contender.record(round.number, round.workload(), tally)
+    })
+}
+
+/// Adds to a service's figures what it did between its turns, once they are all over.
+pub fn add_life(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<()> {
+    let is_ours = contender.endpoint.ip.is_none();
+    let cpus = is_ours.then(|| round.workload().server_cpus);
+    let service = round.life(contender).map(|life| life.figures(cpus));
+    if let Some(figures) = &mut contender.round {
+        figures.service = service;
+    }
+    Ok(())
 }

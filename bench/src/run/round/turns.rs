@@ -6,10 +6,12 @@ use ioduel_load::{Totals, Turn};
 use ioduel_results::{Cell, Workload};
 
 use super::contender::Contender;
+use super::lives::Life;
 use crate::run::error::{Error, Result};
 use crate::run::hosts::TurnReport;
 use crate::run::state::{PointState, Run};
 use crate::scenario::Point;
+use crate::worker::orders;
 
 /// One round of one point, while it runs.
 pub struct RoundState<'a, 'p> {
@@ -24,13 +26,22 @@ pub struct RoundState<'a, 'p> {
     pub interleaved: bool,
 }
 
+/// In a gate on services, one round in this many is of sustained load, beginning with the second.
+const SUSTAINED_EVERY: u64 = 4;
+
 impl<'a, 'p> RoundState<'a, 'p> {
     pub fn new(run: &'a mut Run, state: &'a mut PointState<'p>, number: u64) -> Self {
+        let (mut whole, mut interleaved) = (state.whole.clone(), state.is_interleaved(run));
+        // Short turns give a service a rest that real load would not.
+        let is_gated = run.results.plan.points[state.id].gated && state.point.slo.is_none();
+        if interleaved && is_gated && state.has_services && number % SUSTAINED_EVERY == 2 {
+            (whole.duration, interleaved) = (whole.duration.map(|usual| 2 * usual), false);
+        }
         Self {
             point: state.point,
             number,
-            whole: state.whole.clone(),
-            interleaved: state.is_interleaved(run),
+            whole,
+            interleaved,
             run,
             state,
         }
@@ -42,6 +53,30 @@ impl<'a, 'p> RoundState<'a, 'p> {
 
     pub fn cell(&mut self, contender: &Contender) -> &mut Cell {
         self.state.cell(self.run, contender.id)
+    }
+
+    /// The contender's process, if it is a service.
+    pub fn life(&mut self, contender: &Contender) -> Option<&mut Life> {
+        self.run.lives.get_mut(self.state.service(contender.id)?)
+    }
+
+    /// Does a step that gives the server work which is no load, such as accepting connections. A
+    /// service is not charged for that work.
+    pub fn outside_turns(
+        &mut self,
+        contender: &mut Contender,
+        step: fn(&mut RoundState<'_, '_>, &mut Contender) -> Result<()>,
+    ) -> Result<()> {
+        if self.life(contender).is_none() {
+            return step(self, contender);
+        }
+        self.run.sides.server.call(orders::Begin(contender.id))?;
+        step(self, contender)?;
+        let costs = self.run.sides.server.call(orders::End(contender.id))?;
+        if let Some(life) = self.life(contender) {
+            life.count(&costs, 0);
+        }
+        Ok(())
     }
 
     /// A turn of the round's load that lasts this long, and is not scored.
@@ -59,6 +94,12 @@ impl<'a, 'p> RoundState<'a, 'p> {
         let start = Instant::now();
         let report = self.run.sides.turn(contender.id, &contender.own(turn))?;
         self.account(contender, turn, report.totals, start)?;
+        if let Some(life) = self.life(contender) {
+            life.count(&report.costs, report.totals.replies);
+            if !turn.unscored {
+                life.note_memory(report.costs.memory_bytes);
+            }
+        }
         Ok(report)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ioduel_analysis::estimate;
-use ioduel_results::Program;
+use ioduel_results::{Problem, Program};
 
 use super::contender::Contender;
 use super::settling::{LONGEST_WATCH, Settled, WINDOW};
@@ -21,11 +21,17 @@ pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Res
         contender.turn_length = point.turn_length(Duration::ZERO);
         return Ok(());
     }
-    match (point.settings.warmup, &round.cell(contender).program) {
-        (Some(Warmup::For(_)), _) | (None, Program::Model { .. }) => {}
+    let mut length = point.steady_warmup(round.run.record(round.state.id).offered_rate);
+    match (
+        is_warm(round, contender),
+        point.settings.warmup,
+        &round.cell(contender).program,
+    ) {
+        // Only its connections are new.
+        (true, ..) => length = length.min(WINDOW),
+        (_, Some(Warmup::For(_)), _) | (_, None, Program::Model { .. }) => {}
         _ => settle(round, contender)?,
     }
-    let length = point.steady_warmup(round.run.record(round.state.id).offered_rate);
     let mut warmed = Duration::ZERO;
     // A turn waits for its last reply, so a slow server's first part can be its whole warm-up.
     for _ in 0..PARTS {
@@ -55,6 +61,19 @@ pub fn warm_up(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Res
     let latency = estimate::median(latencies.iter().copied()).unwrap_or(0.0);
     contender.turn_length = point.turn_length(Duration::from_secs_f64(latency));
     Ok(())
+}
+
+/// Whether a service's process has had these requests before. A fixed rate does not warm it for
+/// full load.
+fn is_warm(round: &mut RoundState<'_, '_>, contender: &Contender) -> bool {
+    let (requests, is_paced) = (round.point.key(), round.point.is_open_loop());
+    round.life(contender).is_some_and(|life| {
+        let is_warm = (life.warmed.iter())
+            .any(|(known, was_paced)| *known == requests && (is_paced || !was_paced));
+        life.warmed
+            .extend((!is_warm).then_some((requests, is_paced)));
+        is_warm
+    })
 }
 
 /// The entry's first process is watched until its cost has settled. That says where the later
@@ -90,11 +109,37 @@ fn settle(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<(
     Ok(())
 }
 
+/// Says early that an external cannot keep up with the offered rate, once that has lasted a while.
+fn warn_if_overloaded(round: &mut RoundState<'_, '_>, contender: &mut Contender, rate: f64) {
+    const LASTING: usize = 10;
+    let Some(offered) = round
+        .whole
+        .rate
+        .filter(|&offered| offered * WINDOW.as_secs_f64() >= 50.0)
+    else {
+        return;
+    };
+    if rate > 0.85 * offered {
+        contender.short_rates.clear();
+        return;
+    }
+    contender.short_rates.push(rate);
+    if contender.short_rates.len() == LASTING {
+        let peak = estimate::median(contender.short_rates.iter().copied()).unwrap_or(rate);
+        let label = round.cell(contender).label.clone();
+        round
+            .run
+            .progress
+            .warn(&format!("{label}: {}", Problem::BeyondPeak(peak)));
+    }
+}
+
 /// The cost per request, once for each window: a turn waits for its last reply, so a slow one
 /// fills several.
 fn costs_of_a_turn(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<Vec<f64>> {
     let report = round.turn(contender, &round.lasting(WINDOW))?;
     let (replies, seconds) = (report.totals.replies, report.totals.seconds);
+    warn_if_overloaded(round, contender, replies as f64 / seconds);
     let cost = match round.cell(contender).costs_unknown {
         Some(_) => seconds,
         None => report.costs.cpu_seconds,
