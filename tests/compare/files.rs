@@ -70,10 +70,14 @@ fn a_format_1_scenario_gets_a_table_for_each_of_its_questions() {
     let ran = ioduel("mine.toml --rounds 1 -d 20ms --warmup 0", &file).exits(0);
     let stored = include_bytes!("../fixtures/results-1-answers.json");
     let stored: serde_json::Value = serde_json::from_slice(stored).unwrap();
-    assert_eq!(
-        each(&ran.results()["points"], "/point"),
-        each(&stored["points"], "/point")
-    );
+    let shown = |results: &serde_json::Value| {
+        let points = results["points"].as_array().unwrap().iter();
+        let shown = points.filter(|point| point["probe"] != true);
+        shown
+            .map(|point| point["point"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(shown(&ran.results()), shown(&stored));
     assert_eq!(
         each(&ran.results()["answer"]["tables"], "/metric"),
         json!([

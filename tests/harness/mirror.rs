@@ -44,7 +44,7 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
         );
         // The mirrors are given the service's work, which is no part of their figures.
         let added = point.cell("tokio").unwrap().cell.rounds[0].added_work_us;
-        assert!(added > Some(50.0), "{added:?}");
+        assert!(added > Some(20.0), "{added:?}");
         assert!(mirror.io_share.unwrap().value < 0.9);
         assert!(mirror.saving.unwrap().bounds().is_some());
     }

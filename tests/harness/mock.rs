@@ -31,7 +31,6 @@ static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 static REPLIES: AtomicU64 = AtomicU64::new(0);
 /// The requests whose work the mode `timer` has put off.
 static PUT_OFF: AtomicU64 = AtomicU64::new(0);
-static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 
 /// The shell command that starts it.
 pub fn command(mode: &str) -> String {
@@ -89,11 +88,7 @@ pub fn serve_if_asked() {
                 let _ = SockRef::from(&stream).set_linger(Some(Duration::ZERO));
                 continue;
             }
-            CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-            scope.spawn(move || {
-                let _ = answer(&stream, mode, log);
-                CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
-            });
+            scope.spawn(move || answer(&stream, mode, log));
         }
     });
 }
@@ -102,7 +97,7 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
     static LATE_REQUESTS: AtomicU64 = AtomicU64::new(0);
     static LAST_WORDS: Once = Once::new();
     stream.set_nodelay(true)?;
-    let mut is_logged_in = false;
+    let (mut is_logged_in, mut served) = (false, 0);
     for line in BufReader::new(stream).lines() {
         let line = line?;
         is_logged_in |= line == format!("Authorization: Bearer {TOKEN}");
@@ -147,7 +142,8 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
         }
         // First, as the server may be ended as soon as its reply is out.
         log.write_all(BODY.as_bytes())?;
-        stream.write_all(reply(mode).as_bytes())?;
+        stream.write_all(reply(mode, served).as_bytes())?;
+        served += 1;
         if mode == "closes" {
             break;
         }
@@ -179,7 +175,8 @@ fn is_cold() -> bool {
     REPLIES.load(Ordering::Relaxed) < HONEST_REPLIES || LOADED.elapsed() < START_UP
 }
 
-fn reply(mode: &str) -> String {
+/// `served` counts the earlier replies on the connection.
+fn reply(mode: &str, served: u64) -> String {
     let number = REPLIES.fetch_add(1, Ordering::Relaxed);
     let honest = number < HONEST_REPLIES;
     let body = match mode {
@@ -193,9 +190,7 @@ fn reply(mode: &str) -> String {
         "took" => format!("{{\"took_ms\":{}}}", if number % 50 == 49 { 12 } else { 0 }),
         "empty" => String::new(),
         "sheds" if !honest && number.is_multiple_of(2) => String::new(),
-        "busy" if CONNECTIONS.load(Ordering::Relaxed) > 4 && number.is_multiple_of(4) => {
-            BODY.to_uppercase()
-        }
+        "busy" if served % 2 == 1 => BODY.to_uppercase(),
         "garbles" if !honest => BODY.to_uppercase(),
         "counts-then-sheds" if honest => format!("{number:40}"),
         "counts-then-sheds" => number.to_string(),

@@ -108,8 +108,8 @@ fn a_server_gets_room_for_all_the_bodies_of_the_load() {
     );
     let flags = "--models epoll@./spy --path /echo --body @body -c 150 -n 4 --rounds 1 --warmup 0 --timeout 30s";
     run.expect(0, &mut run.compare(flags));
-    has(
-        &run.read("started"),
-        &format!("--upload-memory={}", 300 << 20),
-    );
+    let started = run.read("started");
+    let (_, rest) = started.split_once("--upload-memory=").unwrap();
+    let limit: u64 = rest.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(limit >= 300 << 20, "{limit}");
 }

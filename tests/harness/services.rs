@@ -136,7 +136,7 @@ fn a_candidate_that_fails_its_requests_is_a_regression() {
 }
 
 fn a_candidate_whose_bodies_change_under_load_is_a_regression() {
-    let (run, mut command) = gate("busy", "-c 8 -d 100ms --fail-over 20 --precision 0.001%");
+    let (run, mut command) = gate("busy", "-c 2 -d 100ms --fail-over 20 --budget 30s");
     run.expect(3, &mut command);
     has(&run.table(), "bodies from new differ");
 }

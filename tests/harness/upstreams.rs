@@ -62,13 +62,7 @@ fn a_workload_that_calls_gets_one_upstream_for_every_entry() {
             .all(|cell| cell.summary.latency_us.p50 > Some(300.0))
     );
     let seen = run.read("seen");
-    assert_eq!(
-        seen,
-        seen.lines()
-            .next()
-            .map(|first| format!("{first}\n").repeat(4))
-            .unwrap()
-    );
+    assert_eq!(seen.lines().count(), 1);
     let shared = results.plan.points[0].upstream.unwrap().shares_load_cores;
     assert_eq!(
         run.table()

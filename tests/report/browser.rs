@@ -131,7 +131,14 @@ impl Browser {
             let mut message = (self.messages.recv_timeout(PATIENCE * 3))
                 .unwrap_or_else(|_| panic!("no answer to {call}, with {:?}", self.complaints));
             if message["id"] == self.calls {
-                assert!(message["error"].is_null(), "{method}: {message}");
+                // A page that is being reloaded has no value yet.
+                let is_reloading = message["error"]["message"]
+                    .as_str()
+                    .is_some_and(|text| text.contains("navigated"));
+                assert!(
+                    message["error"].is_null() || is_reloading,
+                    "{method}: {message}"
+                );
                 return message["result"].take();
             }
             let params = &message["params"];

@@ -125,11 +125,7 @@ fn in_samples(
 }
 
 fn is_usual(body: &Body, sample: &Sample) -> bool {
-    let often = |count: u64| count as f64 >= 0.75 * sample.lengths.count as f64;
-    sample
-        .bodies
-        .iter()
-        .any(|(known, count)| known == body && often(*count))
+    sample.usual().is_some_and(|(usual, _)| usual == *body)
 }
 
 /// Compares the replies of the scored turns, in which the generator counts only statuses and bytes.

@@ -290,7 +290,7 @@ fn other_build(measurements: &Measurements, build: &str) -> Problem {
         .collect();
     Problem::OtherBuild(match different[..] {
         [] if ours == theirs => "the same versions as this one".to_owned(),
-        [] => format::list(&theirs),
+        [] => "fewer runtimes or patched crates, in the same versions".to_owned(),
         _ => format::list(&different),
     })
 }

@@ -34,6 +34,9 @@ pub struct Fetched {
 pub struct OtherProtocol(String);
 
 impl OtherProtocol {
+    /// How many of a reply's first bytes show its protocol.
+    const TELLING_BYTES: usize = 12;
+
     fn of(bytes: &[u8], fault: Fault) -> Self {
         Self(match bytes {
             _ if is_tls_alert(bytes) => "the server speaks TLS; give --tls, or an https:// URL".to_owned(),
@@ -174,9 +177,14 @@ fn read_reply(
     is_head: bool,
     mut see: impl FnMut(&[u8], &[u8]) -> Result<()>,
 ) -> Result<CompleteReply> {
-    let mut parser = Parser::default();
+    let (mut parser, mut start) = (Parser::default(), Vec::<u8>::new());
     loop {
         let (bytes, mut content) = (peer.read()?, Vec::new());
+        start.extend(
+            bytes
+                .iter()
+                .take(OtherProtocol::TELLING_BYTES - start.len()),
+        );
         if bytes.is_empty() {
             let reply = parser
                 .end_of_stream()
@@ -191,7 +199,7 @@ fn read_reply(
         match fed {
             Ok(None) => {}
             Ok(Some(reply)) => return Ok(reply),
-            Err(fault) => return Err(OtherProtocol::of(&bytes, fault).into()),
+            Err(fault) => return Err(OtherProtocol::of(&start, fault).into()),
         }
     }
 }

@@ -126,6 +126,12 @@ impl Sample {
             _ => None,
         }
     }
+
+    /// The body that came at least three times in four, if any did, and how often it came.
+    pub fn usual(&self) -> Option<(Body, u64)> {
+        let mut bodies = self.bodies.iter().copied();
+        bodies.find(|(_, count)| *count as f64 >= 0.75 * self.lengths.count as f64)
+    }
 }
 
 /// The bodies that were read under load, and how many differed from the one that came with no load.

@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::{Arg, Command, CommandFactory};
 
 const EXAMPLES: &str = "  \
-  ioduel tokio monoio     two models on one workload, in seconds
-  ioduel                  the default comparison, in about two minutes
+  ioduel tokio monoio     two models side by side, in seconds
+  ioduel                  the load curve of every runtime, in two minutes
   ioduel gateway          a built-in scenario";
 
 const MORE_EXAMPLES: &str = "  \
@@ -43,8 +43,8 @@ const LAYOUTS: [Layout; 3] = [
             ("connections", "Connections that carry requests"),
             ("rate", "Requests a second [default: full load]"),
             ("sweep", "Measure at each of these values"),
-            ("external", "Add a server of your own"),
-            ("fail_over", "Exit 3 if this % worse than the baseline"),
+            ("external", "Add your own server, by command or URL"),
+            ("fail_over", "Exit 3 on a regression of over this %"),
             ("out", "Folder for results.json and report.html"),
         ],
         groups: &[
@@ -70,7 +70,7 @@ const LAYOUTS: [Layout; 3] = [
   ioduel compare --work 50 --slo p99=2ms
   ioduel compare old=compio@./ioduel-old new=compio --fail-over 3
   ioduel compare uring --external 'mine=./server --port {port}'
-  ioduel compare --external mine=./service --path /orders --mirror mine
+  ioduel compare --external mine=http://127.0.0.1:8080 --mirror mine
   ioduel compare --path /proxy/index.html --upstream './backend --port {port}'
   ioduel compare theirs/results.json
   ioduel compare payload --server-host big --load-host a --load-host b",

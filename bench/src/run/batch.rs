@@ -111,7 +111,7 @@ impl<'a> Batch<'a> {
 
         let is_interim_test = stopping::INTERIM_TESTS.contains(&number)
             && (points.iter()).any(|point| point.is_open(run) && point.rounds_owed() == 0);
-        if is_interim_test || number <= 2 || Instant::now() >= self.next_upkeep {
+        if is_interim_test || number <= 3 || Instant::now() >= self.next_upkeep {
             self.next_upkeep = analyse_and_save(run, &points, |_| stopping::INTERIM_SHARE)?;
             for point in &mut points {
                 point.review_entries(run)?;

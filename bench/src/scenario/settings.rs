@@ -130,7 +130,7 @@ settings! {
     #[arg(long, value_name = "DURATION")]
     budget: Span = RUN;
 
-    /// Answer in about 20 seconds, from a smaller run; it says what it left out
+    /// Answer in about 20 seconds, from a smaller run. A note says what was left out
     #[arg(long, num_args = 0, default_missing_value = "true")]
     quick: bool = RUN;
 
@@ -150,7 +150,7 @@ settings! {
     + Flags {
         connections = WORKLOAD.swept().replacing_default().titled().by_default("256, or 1 with --depth at full load");
         hot_connections = PACING.varying_by_turn(false).swept().titled();
-        duration = PACING.swept().among(Length).by_default("150ms, or 200ms in open loop; with --rounds or externals, 500ms and 1s");
+        duration = PACING.swept().among(Length).by_default("150ms, or 200ms in open loop; with --rounds or externals, 500ms to 1s");
         requests = PACING.swept().among(Length);
         rate = PACING.swept().replacing_default().titled().among(Pace);
         arrivals = PACING.swept();
@@ -173,11 +173,11 @@ settings! {
     }
 
     /// Run the same load this long before measuring; auto lasts until the cost per request has
-    /// settled [default: a fifth of -d, up to 100ms; auto for externals]
+    /// settled [default: a fifth of -d, up to 100ms; for externals, auto, once for each process]
     #[arg(long, value_name = "DURATION|auto")]
     warmup: Warmup = PACING;
 
-    /// The stretch of load that one entry gets before the next has its turn [default: about 20ms, or 100ms at a fixed rate with externals]
+    /// How long one entry gets the load before the next has its turn [default: about 20ms, or 100ms at a fixed rate with externals]
     #[arg(long, value_name = "DURATION")]
     turn: Span = PACING;
 
@@ -204,8 +204,8 @@ settings! {
     #[arg(long, value_name = "COMMAND", help_heading = EXTERNALS)]
     setup: String = WORKLOAD;
 
-    /// Have the models answer with copies of this external's replies, to split its cost into the
-    /// I/O and its own work
+    /// Estimate what this external would save on io_uring, by having the models replay its
+    /// replies
     #[arg(long, value_name = "LABEL", help_heading = EXTERNALS)]
     mirror: String = WORKLOAD.replacing_default();
     /// A server for the entries to call, started like an external (repeatable) [default: a built-in
@@ -230,7 +230,7 @@ settings! {
     #[arg(long, value_name = "LABEL", help_heading = VERDICTS)]
     baseline: String = WORKLOAD;
 
-    /// Differences within this are a tie [default: 5%; 10% for latency]
+    /// Differences smaller than this are a tie [default: 5%; 10% for latency]
     #[arg(long, value_name = "PERCENT", help_heading = VERDICTS)]
     margin: Percent = PACING;
 

@@ -128,8 +128,8 @@ struct BusyMirror {
 impl Handler for BusyMirror {
     fn handle(&self, request: &ioduel_common::Request<'_>) -> Response {
         // The work is measured by the clock, so that it can be subtracted exactly. A longer step
-        // than this was an interruption.
-        const STEP: Duration = Duration::from_micros(1);
+        // than this was time in which another thread ran.
+        const STEP: Duration = Duration::from_micros(50);
         let (mut done, mut last) = (Duration::ZERO, Instant::now());
         while done < self.work {
             let now = Instant::now();

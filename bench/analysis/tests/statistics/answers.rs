@@ -382,20 +382,25 @@ fn a_mirrored_service() {
     });
     expect![[r#"
         CPU per request, and its estimated change on other runtimes (/plaintext)
-                                        at full load
-        mine                                   301µs
-        its socket I/O alone, on tokio        30.0µs
-        mine, with its I/O on monoio    ~ -2.0% ±0.1
-        mine, with its I/O on glommio   ~ +2.0% ±0.2
+                                       at full load
+        mine, in all                          301µs
+        its user time                             -
+        its kernel time                           -
+        its socket I/O, done by tokio        30.0µs
+        mine, with its I/O on monoio   ~ -2.0% ±0.1
+        mine, with its I/O on glommio  ~ +2.0% ±0.1
 
         ± is the 95% confidence interval. ~ is a tie (within 5%).
 
         - mine: the estimate covers only the I/O of requests and replies. Run as root to
           count any other system calls.
+        - tokio, monoio and glommio: these only replay the replies of mine, so their
+          figures stand for its socket I/O alone.
 
-        Estimated CPU per request of mine, if moved to the best other runtime: 2.0%
-        lower on monoio (a tie) at full load.
-        Socket I/O as a share of mine's CPU time: 10% at full load.
+        Moving the sockets of mine to another model would make little difference at full
+        load.
+        The share of its CPU that socket I/O takes is 10% at full load; to see where its
+        time goes, run the same command with --profile.
     "#]]
     .assert_eq(&screen(&results));
 }

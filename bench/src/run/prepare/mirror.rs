@@ -13,7 +13,7 @@ use crate::worker::{Id, orders};
 
 /// At full load, a mirror with this much work per request has every connection waiting, as a
 /// slower service has. More would only cost samples.
-const ENOUGH_TO_SATURATE_US: f64 = 100.0;
+const ENOUGH_TO_SATURATE_US: f64 = 30.0;
 /// At a fixed rate a mirror is never made busier than this, since a service may have more CPUs.
 const MOST_BUSY: f64 = 0.8;
 

@@ -22,7 +22,9 @@ pub struct Contender {
     /// The mixes to open the load with, in which each request has the length that its reply must have.
     pub mixes: Vec<Vec<Request>>,
     /// Whether it is an external with replies that can be checked under load by their checksums.
-    pub has_steady_bodies: bool,
+    pub has_usual_bodies: bool,
+    /// For each kind of reply, the fetched bodies that were not the usual one, before the load.
+    pub unusual_bodies: Vec<Option<u64>>,
     /// False if the server is warmed up with the same requests at another point.
     pub needs_warmup: bool,
     /// The length of its turns: long enough that filling and draining the connections is a small
@@ -65,7 +67,8 @@ impl Contender {
             mix: 0,
             tally: 0,
             mixes: Vec::new(),
-            has_steady_bodies: false,
+            has_usual_bodies: false,
+            unusual_bodies: Vec::new(),
             needs_warmup: true,
             turn_length: Duration::ZERO,
             next_arrival: Instant::now(),

@@ -55,7 +55,7 @@ pub fn run(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result<
             .iter_mut()
             .for_each(|figures| figures.load_elasticity = elasticity);
     }
-    if contender.has_steady_bodies {
+    if contender.has_usual_bodies {
         let turn = Turn {
             checks_bodies: true,
             ..brief.clone()

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use ioduel_common::protocol::UNAVAILABLE;
 use ioduel_load::{Fetched, Request, Spec};
-use ioduel_results::{Body, Cell, Check, Reply};
+use ioduel_results::{Cell, Check, Reply, Sample};
 
 use super::contender::Contender;
 use super::turns::RoundState;
@@ -34,6 +34,7 @@ pub fn check(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
     let mut programs = point.entries.iter().map(|entry| &entry.program);
     let has_model = programs.any(|program| program.model_name().is_some());
     let cell = round.cell(contender);
+    contender.unusual_bodies = unusual_bodies(cell);
     for (kind, reply) in kinds(&point.spec).into_iter().zip(&cell.replies) {
         // A mirrored reply that looked steady may still change, so only the mean length is compared.
         let check = point
@@ -44,10 +45,10 @@ pub fn check(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
         let lengths = demand(check, has_model, reply);
         // Only the first request of a kind has been fetched, and only content can be compared.
         let compares_content = cell.is_external() && matches!(check, None | Some(Check::Body));
-        let checksum = steady_body(reply)
-            .filter(|_| compares_content)
-            .map(|body| body.checksum);
-        contender.has_steady_bodies |= checksum.is_some();
+        let checksum = (reply.sample.as_ref().and_then(Sample::usual))
+            .filter(|_| compares_content && reply.status < 400)
+            .map(|(body, _)| body.checksum);
+        contender.has_usual_bodies |= checksum.is_some();
         mix[kind.start].expect_checksum = checksum;
         for request in &mut mix[kind] {
             request.expect_length = lengths.clone();
@@ -66,23 +67,24 @@ pub fn check_again(round: &mut RoundState<'_, '_>, contender: &mut Contender) ->
     // A server may have room for no more connections than the load's.
     round.run.sides.each_load(|_| orders::Close(contender.id))?;
     round.run.sides.server.call(orders::Resume(contender.id))?;
-    let steady = |cell: &Cell| cell.replies.iter().filter_map(steady_body).count();
-    let before = steady(round.cell(contender));
     fetch(round, contender)?;
     // A body that changes with no load too, as a time does, was not wrong under load.
-    let has_changed = steady(round.cell(contender)) < before;
+    let has_changed = unusual_bodies(round.cell(contender)) != contender.unusual_bodies;
     if let Some(figures) = contender.round.as_mut().filter(|_| has_changed) {
         figures.bodies = None;
     }
     Ok(())
 }
 
-fn steady_body(reply: &Reply) -> Option<&Body> {
-    reply
-        .sample
-        .as_ref()?
-        .steady()
-        .filter(|_| reply.status < 400)
+/// For each kind of reply that has a usual body: how many of the fetched ones were different.
+fn unusual_bodies(cell: &Cell) -> Vec<Option<u64>> {
+    let samples = cell
+        .replies
+        .iter()
+        .filter_map(|reply| reply.sample.as_ref());
+    samples
+        .map(|sample| Some(sample.lengths.count - sample.usual()?.1))
+        .collect()
 }
 
 /// Asks for each kind of request a few times, and adds the replies to the entry's cell.
@@ -165,7 +167,11 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
 
 /// The lengths that a reply may have on the clock. Bodies that vary are judged by their mean.
 fn demand(check: Option<Check>, has_model: bool, reply: &Reply) -> Option<RangeInclusive<u64>> {
-    let body = steady_body(reply)?;
+    let body = reply
+        .sample
+        .as_ref()?
+        .steady()
+        .filter(|_| reply.status < 400)?;
     let leeway = match check {
         Some(Check::Status) => return None,
         None if !has_model && body.length > 0 => DIGITS,

@@ -132,7 +132,7 @@ pub fn take(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Result
     let is_mirror = round.point.settings.mirror.is_some() && !round.cell(contender).is_external();
     Ok(Round {
         sustained: round.state.has_services && !round.interleaved,
-        added_work_us: is_mirror.then(|| round.state.mirror_work.as_secs_f64() * 1e6),
+        added_work_us: is_mirror.then_some(round.state.mirror_work.as_secs_f64() * 1e6),
         ..contender.record(round.number, round.workload(), tally)
     })
 }
