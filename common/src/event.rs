@@ -37,9 +37,10 @@ impl ServerEvent {
             text.extend(["data: ", line, "\n"]);
         }
         text.push('\n');
-        match text.len() <= limits::EVENT {
-            true => Ok(Self(chunk(text.as_bytes()))),
-            false => Err(too_large()),
+        if text.len() <= limits::EVENT {
+            Ok(Self(chunk(text.as_bytes())))
+        } else {
+            Err(too_large())
         }
     }
 

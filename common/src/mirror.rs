@@ -108,12 +108,11 @@ impl Kind {
 
 impl Prepared {
     fn new(reply: CopiedReply) -> Self {
-        let parsed = Vec::from_iter(
-            reply
-                .headers
-                .iter()
-                .map(|(name, value)| Header { name, value }),
-        );
+        let parsed = reply
+            .headers
+            .iter()
+            .map(|(name, value)| Header { name, value })
+            .collect::<Vec<_>>();
         let length = parsed
             .iter()
             .find(|header| is_named(header.name, "content-length"));
@@ -129,9 +128,10 @@ impl Prepared {
     }
 
     fn response(&self, is_head: bool) -> Response {
-        let body = match is_head {
-            true => Body::HeadOnly(self.stated_length),
-            false => Body::Fixed(self.body),
+        let body = if is_head {
+            Body::HeadOnly(self.stated_length)
+        } else {
+            Body::Fixed(self.body)
         };
         Response {
             headers: Some(Box::new(self.headers.clone())),

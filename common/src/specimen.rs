@@ -37,13 +37,13 @@ impl Handler for Specimen {
             "/keep" => Response::later(keep),
             "/announce" => Response::later(announce),
             "/read" => Response::later(read),
-            "/panic" => text(last_words()),
+            "/panic" => text(final_message()),
             "/panic-later" => Response::later(|io| async move {
                 io.sleep(SHORT).await;
-                text(last_words())
+                text(final_message())
             }),
             "/panic-blocking" => {
-                Response::later(|io| async move { text(io.blocking(last_words).await) })
+                Response::later(|io| async move { text(io.blocking(final_message).await) })
             }
             "/headers" => {
                 let echo = |response: Response, (name, value)| response.header(name, value);
@@ -70,8 +70,8 @@ fn text(body: impl Into<String>) -> Response {
     Response::new(TEXT, body.into())
 }
 
-fn last_words() -> String {
-    panic!("the handler's last words")
+fn final_message() -> String {
+    panic!("the handler's panic message")
 }
 
 async fn waits(io: Io) -> Response {

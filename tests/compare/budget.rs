@@ -48,7 +48,7 @@ fn a_probe_is_one_round_and_is_neither_shown_nor_judged() {
     let rounds = items(&results["cells"])
         .iter()
         .map(|cell| items(&cell["rounds"]).len());
-    assert_eq!(Vec::from_iter(rounds), [2, 2, 1, 1]);
+    assert_eq!(rounds.into_iter().collect::<Vec<_>>(), [2, 2, 1, 1]);
     assert!(
         items(&results["comparisons"])
             .iter()

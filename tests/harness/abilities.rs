@@ -57,7 +57,10 @@ fn a_log_is_timed_bare_and_then_removed() {
         "The log is on tmpfs, where a sync does nothing",
     );
     let left = fs::read_dir(&folder).unwrap().flatten();
-    assert_eq!(Vec::from_iter(left.map(|file| file.file_name())), ["mine"]);
+    assert_eq!(
+        left.map(|file| file.file_name()).collect::<Vec<_>>(),
+        ["mine"]
+    );
 }
 
 /// Of two parts, `model` is measured in the first and unavailable in the second.

@@ -28,12 +28,11 @@ fn a_services_own_work_is_split_from_its_io_at_two_loads() {
     run.expect(0, &mut run.compare(&flags));
     let results = run.results();
     assert_eq!(
-        Vec::from_iter(
-            results
-                .points()
-                .iter()
-                .map(|point| point.workload.open_loop)
-        ),
+        results
+            .points()
+            .iter()
+            .map(|point| point.workload.open_loop)
+            .collect::<Vec<_>>(),
         [false, true]
     );
     for point in results.points() {
@@ -76,12 +75,11 @@ fn a_mix_with_bodies_is_mirrored_through_tls() {
     let results = run.results();
     cells(&results).into_iter().for_each(assert_sound);
     let bodies = |label| {
-        Vec::from_iter(
-            cell(&results, label)
-                .replies
-                .iter()
-                .map(|reply| (reply.length, reply.checksum)),
-        )
+        cell(&results, label)
+            .replies
+            .iter()
+            .map(|reply| (reply.length, reply.checksum))
+            .collect::<Vec<_>>()
     };
     assert_eq!(bodies("tokio"), bodies("mine"));
     assert!(

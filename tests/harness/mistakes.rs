@@ -61,7 +61,7 @@ pub fn all() -> Vec<Trial> {
         ),
     ];
     let trial = |(name, flags, code, words): (&str, String, i32, &'static str)| {
-        support::trial(&format!("{name}_is_named"), move || {
+        support::trial(format!("{name}_is_named"), move || {
             let run = Run::new();
             run.expect(code, &mut run.compare(&format!("{BRIEF} {flags}")));
             has(&run.read("stderr"), words);

@@ -95,7 +95,7 @@ pub fn serve_if_asked() {
 
 fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> {
     static LATE_REQUESTS: AtomicU64 = AtomicU64::new(0);
-    static LAST_WORDS: Once = Once::new();
+    static FAULT_ONCE: Once = Once::new();
     stream.set_nodelay(true)?;
     let (mut is_logged_in, mut served) = (false, 0);
     for line in BufReader::new(stream).lines() {
@@ -115,11 +115,11 @@ fn answer(mut stream: &TcpStream, mode: &str, mut log: &File) -> io::Result<()> 
             "timer" => _ = PUT_OFF.fetch_add(1, Ordering::Relaxed),
             "http2" => return stream.write_all(b"\0\0\0\x04\0\0\0\0\0"),
             "jit" => burn(if is_cold() { 10 * WORK } else { WORK }),
-            "crash" if ailing => LAST_WORDS.call_once(|| {
+            "crash" if ailing => FAULT_ONCE.call_once(|| {
                 eprintln!("out of cheese");
                 process::exit(7);
             }),
-            "hang" if ailing => LAST_WORDS.call_once(|| {
+            "hang" if ailing => FAULT_ONCE.call_once(|| {
                 eprintln!("waiting for a lock");
                 thread::sleep(Duration::from_secs(3600));
             }),

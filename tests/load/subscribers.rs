@@ -110,7 +110,14 @@ fn each_broken_promise_has_its_own_error(engine: &str) {
         outcomes(&publish(engine, &mock.url, &flags))
     };
     // One is missed between others, and one at the very end. The wait for them is the timeout.
-    let loses: Plan = |number| Some(Vec::from_iter((number % 5 != 4).then_some(number)));
+    let loses: Plan = |number| {
+        Some(
+            (number % 5 != 4)
+                .then_some(number)
+                .into_iter()
+                .collect::<Vec<_>>(),
+        )
+    };
     assert_eq!(outcome(loses, "--timeout 2s"), "10 + 2 lost");
     let doubles: Plan = |number| Some(vec![number; 1 + usize::from(number == 4)]);
     assert_eq!(outcome(doubles, ""), "10 + 1 doubled");

@@ -64,7 +64,7 @@ fn uses_aio(model: &Model) -> bool {
 }
 
 fn blocks(size: usize, offsets: &[usize]) -> String {
-    let list = Vec::from_iter(offsets.iter().map(usize::to_string));
+    let list = offsets.iter().map(usize::to_string).collect::<Vec<_>>();
     format!("/blocks?size={size}&at={}", list.join(","))
 }
 
@@ -85,8 +85,11 @@ fn random_blocks_come_in_order_until_the_file_shrinks(model: &Model) {
         ] {
             let scattered =
                 |index: usize| (index + count) * 2_654_435_761 % ((SIZE - size) / unit) * unit;
-            let offsets = Vec::from_iter((0..count).map(scattered));
-            let expected = Vec::from_iter(offsets.iter().map(|&offset| &LARGE[offset..][..size]));
+            let offsets = (0..count).map(scattered).collect::<Vec<_>>();
+            let expected = offsets
+                .iter()
+                .map(|&offset| &LARGE[offset..][..size])
+                .collect::<Vec<_>>();
             client.get(&blocks(size, &offsets)).is(&expected.concat());
         }
         client.get("/blocks?size=8192&count=33").is(b"270336\n");

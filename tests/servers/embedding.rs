@@ -49,7 +49,7 @@ fn a_panic_in_a_worker_ends_the_process(model: &Model) {
         b""
     );
     assert!(!server.wait().success());
-    assert!(server.stderr().contains("the handler's last words"));
+    assert!(server.stderr().contains("the handler's panic message"));
 }
 
 /// A forked child would inherit whatever lock that thread held, and no thread to release it.

@@ -149,7 +149,7 @@ fn appended_events_come_in_the_order_of_the_log(model: &Model) {
                 format!("<{number} {turn}>").as_bytes(),
             )
         };
-        client.send(&Vec::from_iter((0..8).flat_map(request)));
+        client.send(&(0..8).flat_map(request).collect::<Vec<_>>());
     }
     let data = |event: String| event["data: ".len()..].trim_end().to_owned();
     let events: String = (0..16 * 8).map(|_| data(subscriber.event())).collect();

@@ -6,9 +6,10 @@ use crate::{programs, root};
 
 /// The path of a small file, and its bytes; or of a reply from memory, if the model has no files.
 pub fn small_file() -> (&'static str, &'static [u8]) {
-    match programs::can("files") {
-        true => ("/files/small", root::SMALL),
-        false => ("/plaintext", HELLO),
+    if programs::can("files") {
+        ("/files/small", root::SMALL)
+    } else {
+        ("/plaintext", HELLO)
     }
 }
 

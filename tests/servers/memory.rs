@@ -105,7 +105,9 @@ fn unread_replies_of_an_upstream_share_a_bounded_memory(model: &Model) {
 /// The connections have carried small replies first, so that a ring has multishot receives on them.
 fn replies_that_wait_for_memory_stay_in_their_sockets(model: &Model) {
     let (server, upstream) = proxy_with_little_memory(model);
-    let mut clients = Vec::from_iter((0..model.clients(64)).map(|_| Client::connect(&server)));
+    let mut clients = (0..model.clients(64))
+        .map(|_| Client::connect(&server))
+        .collect::<Vec<_>>();
     let mut ask = |path, reads| {
         clients
             .iter_mut()

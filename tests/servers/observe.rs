@@ -130,9 +130,10 @@ pub fn direct_descriptors(server: &Server) -> usize {
 
 /// Pipes are a pool where files are spliced, and a check of their own bounds them.
 pub fn open_files(server: &Server) -> usize {
-    let pooled = match server.stderr().contains("files=splice") {
-        true => descriptors(server, "pipe:").len(),
-        false => 0,
+    let pooled = if server.stderr().contains("files=splice") {
+        descriptors(server, "pipe:").len()
+    } else {
+        0
     };
     (descriptors(server, "").len() + direct_descriptors(server)).saturating_sub(pooled)
 }

@@ -120,9 +120,10 @@ fn a_close_in_the_pool_goes_unnoticed(model: &Model) {
     for is_reset in [false, true] {
         let before = observe::open_files(&server);
         let link = upstream.pooled(&mut client);
-        match is_reset {
-            true => rustix::net::connect_unspec(&link.stream().socket).unwrap(),
-            false => link.stream().shutdown(Shutdown::Write).unwrap(),
+        if is_reset {
+            rustix::net::connect_unspec(&link.stream().socket).unwrap()
+        } else {
+            link.stream().shutdown(Shutdown::Write).unwrap()
         }
         if model.family != "blocking" {
             wait_until("it is seen", || observe::open_files(&server) <= before);

@@ -49,8 +49,8 @@ fn stalled_bodies_and_unread_replies_time_out(model: &Model) {
         let _ = client.stream().write_all(bytes);
     }
     for client in &mut clients[..3] {
-        let last_words = client.rest();
-        assert!(last_words.is_empty() || last_words.starts_with(b"HTTP/1.1 408"));
+        let final_message = client.rest();
+        assert!(final_message.is_empty() || final_message.starts_with(b"HTTP/1.1 408"));
     }
     wait_until("the server lets go of the clients that do not read", || {
         observe::open_files(&server) <= before

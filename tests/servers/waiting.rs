@@ -101,7 +101,7 @@ fn a_panic_in_a_handler_that_waits_ends_the_process(model: &Model) {
         let (mut server, _upstreams) = start(model, &[]);
         assert_eq!(Client::connect(&server).send(&get(path)).rest(), b"");
         assert!(!server.wait().success());
-        assert!(server.stderr().contains("the handler's last words"));
+        assert!(server.stderr().contains("the handler's panic message"));
     }
 }
 

@@ -17,7 +17,9 @@ pub fn fio() {
         return println!("  left out: fio is not installed");
     }
     let mut file = tempfile::NamedTempFile::new_in("/var/tmp").expect("a file");
-    let bytes = Vec::from_iter((0..256 << 20).map(|index: u32| (index % 251) as u8));
+    let bytes = (0..256 << 20)
+        .map(|index: u32| (index % 251) as u8)
+        .collect::<Vec<_>>();
     file.write_all(&bytes).expect("room for the file");
     file.as_file().sync_all().expect("the file is written");
     let path = file.path().to_str().expect("a plain path");
@@ -26,7 +28,9 @@ pub fn fio() {
         ("epoll:reads=aio", "--ioengine=libaio --iodepth=32"),
         ("epoll", "--ioengine=psync --numjobs=32"),
     ] {
-        let pairs = Vec::from_iter((0..7).map(|_| (ours(model), theirs(path, engine))));
+        let pairs = (0..7)
+            .map(|_| (ours(model), theirs(path, engine)))
+            .collect::<Vec<_>>();
         let middle = |of: fn(&(f64, f64)) -> f64| median(pairs.iter().map(of).collect());
         println!(
             "  {model}: {:.1} µs a read, and fio with {engine} {:.1}: {:.2}x (median of 7)",

@@ -86,7 +86,7 @@ fn build(folder: &Path, name: &str, fault: Fault) -> String {
 }
 
 /// The CPU time of a plain request in microseconds, and how many links of the chain take one.
-fn prices() -> (f64, f64) {
+fn costs() -> (f64, f64) {
     let plain = compare("-c 256 --rounds 4", &[entry("plain", Fault::Work(0))]);
     let start = Instant::now();
     chain(500_000_000);
@@ -98,7 +98,7 @@ fn prices() -> (f64, f64) {
 
 /// `--fail-over 3` with no other tuning, on an equal build and on one that needs 6% more CPU.
 pub fn gate() {
-    let (micros, links_per_micro) = prices();
+    let (micros, links_per_micro) = costs();
     let folder = tempfile::tempdir().expect("a folder");
     let build = |name: &str, percent: f64| {
         let links = (micros * percent / 100.0 * links_per_micro).round() as u64;
@@ -123,7 +123,7 @@ pub fn gate() {
 
 /// Doubles the planted difference until it is found nine times in ten.
 pub fn cpu() {
-    let (plain, (micros, links_per_micro)) = (|| entry("plain", Fault::Work(0)), prices());
+    let (plain, (micros, links_per_micro)) = (|| entry("plain", Fault::Work(0)), costs());
     for percent in [1.0, 2.0, 4.0, 8.0] {
         let links = (micros * percent / 100.0 * links_per_micro).round() as u64;
         let (mut ratios, mut missed, start) = (Vec::new(), 0, Instant::now());

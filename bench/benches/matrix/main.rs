@@ -72,7 +72,9 @@ fn main() -> ExitCode {
         workloads::all().filter(|case| case.column.is_some() || is_filtered || chosen.is_none())
     {
         let names = models.iter().map(|model| model.name);
-        let names = Vec::from_iter(names.filter(|name| is_chosen(&case, name)));
+        let names = names
+            .filter(|name| is_chosen(&case, name))
+            .collect::<Vec<_>>();
         let results = OnceCell::new();
         for name in &names {
             report(&mut criterion, &case, name, || {
@@ -99,7 +101,10 @@ fn chosen_ids() -> Option<Vec<String>> {
         return None;
     }
     // criterion refuses these beside `--list`. The second takes a value.
-    let mut arguments = Vec::from_iter(env::args().skip(1).filter(|argument| argument != "--test"));
+    let mut arguments = env::args()
+        .skip(1)
+        .filter(|argument| argument != "--test")
+        .collect::<Vec<_>>();
     if let Some(at) = arguments
         .iter()
         .position(|argument| argument.starts_with("--profile-time"))

@@ -75,7 +75,10 @@ impl Case {
         };
         let others = models.iter().copied().filter(|&model| model != BASELINE);
         let control = format!("{CONTROL}={BASELINE}");
-        let entries = Vec::from_iter([BASELINE, &control].into_iter().chain(others));
+        let entries = [BASELINE, &control]
+            .into_iter()
+            .chain(others)
+            .collect::<Vec<_>>();
         let scenario = format!(
             "format = 1\nmodels = {entries:?}\nconnections = {}\nmetric = 'cpu_us_per_request'\n\
              rounds = {rounds}\nduration = '{duration}'\n{}",

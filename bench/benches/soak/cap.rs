@@ -23,7 +23,9 @@ pub fn run(models: &[Model]) {
         command.args(["--upstream", &upstream.address.to_string()]);
         support::limit(&mut command, Resource::As, CAP);
         let server = Server::spawn(&mut command);
-        let mut clients = Vec::from_iter((0..CLIENTS).map(|_| Client::connect(&server)));
+        let mut clients = (0..CLIENTS)
+            .map(|_| Client::connect(&server))
+            .collect::<Vec<_>>();
         clients
             .iter_mut()
             .for_each(|client| _ = client.send(&get(&path)));

@@ -90,7 +90,12 @@ fn soak(model: &Model, tls: bool, upstream: &Server) {
         sum(|tally| tally.events),
         sum(|tally| tally.faults),
         sum(|tally| tally.checked_bytes) >> 20,
-        Vec::from_iter(memory.iter().copied().map(mib)).join(", "),
+        memory
+            .iter()
+            .copied()
+            .map(mib)
+            .collect::<Vec<_>>()
+            .join(", "),
         files.join(", "),
     );
     assert!(

@@ -104,15 +104,16 @@ pub fn run(args: Args) -> Result<()> {
         tls: tls.as_ref(),
         measurement,
     })? + "\n";
-    let printed = match json_to_stdout {
-        true => print(&json),
-        false => print(summary::text(
+    let printed = if json_to_stdout {
+        print(&json)
+    } else {
+        print(summary::text(
             &spec,
             &turn,
             engine,
             tls.as_ref(),
             measurement,
-        )),
+        ))
     };
     let mut warnings = summary::warnings(&spec, &turn, measurement);
     warnings.extend(totals.stray_line_ends.then(|| "the server sends a line end after a reply, outside its stated length; it was passed over".to_owned()));

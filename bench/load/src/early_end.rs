@@ -1,6 +1,6 @@
 //! Ends an open-loop turn at the first calm moment after it has lasted long enough.
 //!
-//! A turn that ended in the middle of a hold-up would spare the server the requests that were
+//! A turn that ended in the middle of a latency spike would spare the server the requests that were
 //! still to come, and so hide most of it. A queue that keeps growing never lets the turn end early.
 
 use std::sync::Arc;

@@ -44,7 +44,7 @@ pub struct Flags {
     #[arg(long, value_name = "N")]
     pub requests_per_connection: Option<Count>,
 
-    /// With TLS, have new connections resume a session [default: a full handshake each]
+    /// With TLS, have new connections resume a session [default: a full handshake for each connection]
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub tls_resume: Option<bool>,
 
@@ -65,7 +65,7 @@ pub struct Flags {
     #[arg(long, value_name = "N")]
     pub subscribers: Option<Count>,
 
-    /// More of them, which stop reading; a count, or a share of --subscribers [default: 0]
+    /// Further subscribers, which stop reading; a count, or a share of --subscribers [default: 0]
     #[arg(long, value_name = "N|PERCENT")]
     pub slow_subscribers: Option<CountOrPercent>,
 
@@ -148,9 +148,10 @@ impl FromStr for CountOrPercent {
     type Err = Usage;
 
     fn from_str(text: &str) -> Result<Self, Usage> {
-        match text.contains('%') {
-            true => text.parse().map(Self::Share),
-            false => text.parse().map(Self::Count),
+        if text.contains('%') {
+            text.parse().map(Self::Share)
+        } else {
+            text.parse().map(Self::Count)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One thread's counts, in the form that is cheapest to add to.
+//! One thread's counts, in the form that is fastest to add to.
 
 use std::collections::BTreeMap;
 use std::io;

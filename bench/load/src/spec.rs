@@ -226,7 +226,7 @@ impl Spec {
         request.encode(&self.host, false)
     }
 
-    /// Whether every request pays for a connection of its own.
+    /// Whether every request opens a connection of its own.
     pub(super) fn connects_per_request(&self) -> bool {
         self.connect_only || self.requests_per_connection == Some(1)
     }

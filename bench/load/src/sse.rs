@@ -41,8 +41,10 @@ impl EventScanner {
             };
             if end > 0 {
                 self.extend_line(&input[..end]);
-            } else if self.field_length == 0 {
-                self.stamp.take().into_iter().for_each(&mut deliver);
+            } else if self.field_length == 0
+                && let Some(stamp) = self.stamp.take()
+            {
+                deliver(stamp);
             }
             self.field_length = 0;
             self.tail.clear();

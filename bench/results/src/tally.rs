@@ -40,7 +40,8 @@ pub struct Tally {
     /// In open loop, the time for which the generator's threads should have run and did not.
     pub stalled_seconds: f64,
     /// Only earlier releases recorded these.
-    pub holdups: Vec<Holdup>,
+    #[serde(rename = "holdups")]
+    pub latency_spikes: Vec<LatencySpike>,
     pub statuses: BTreeMap<String, u64>,
     /// Errors by kind. Kinds that are the generator's own fault start with `client-`.
     pub errors: BTreeMap<String, u64>,
@@ -79,7 +80,7 @@ pub struct Histograms {
 
 /// A latency spike, in the turn with this index.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-pub struct Holdup {
+pub struct LatencySpike {
     turn: usize,
     delay_us: u64,
     requests: u64,

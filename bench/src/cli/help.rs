@@ -48,7 +48,7 @@ const LAYOUTS: [Layout; 3] = [
             ("out", "Folder for results.json and report.html"),
         ],
         groups: &[
-            ("Output", "detail format color"),
+            ("Output", "detail format color store_inputs"),
             (
                 "Servers",
                 "models workers tls root log_dir syscall_tax trust",

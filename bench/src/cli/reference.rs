@@ -49,11 +49,11 @@ fn meaning(arg: &Arg) -> String {
 }
 
 fn usage(arg: &Arg) -> String {
-    let choices = Vec::from_iter(
-        arg.get_possible_values()
-            .iter()
-            .map(|value| value.get_name().to_owned()),
-    );
+    let choices = arg
+        .get_possible_values()
+        .iter()
+        .map(|value| value.get_name().to_owned())
+        .collect::<Vec<_>>();
     let value = match arg.get_value_names() {
         _ if arg
             .get_num_args()
@@ -71,7 +71,7 @@ fn usage(arg: &Arg) -> String {
     ];
     format!(
         "`{}`",
-        Vec::from_iter(words.into_iter().flatten()).join(" ")
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     )
 }
 
@@ -153,7 +153,7 @@ fn models() -> String {
             format!("`{}`", model.name),
             model.family.to_string(),
             model.mechanism.to_owned(),
-            Vec::from_iter(options).join(" "),
+            options.into_iter().collect::<Vec<_>>().join(" "),
         ]
     };
     let options = DESCRIPTIONS.iter().map(|option| {

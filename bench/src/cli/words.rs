@@ -12,8 +12,8 @@ use crate::scenario::BUILT_IN;
 #[derive(clap::Args)]
 pub struct Words {
     /// Models, each as in --models, and at most one scenario: a built-in one (see `ioduel
-    /// scenarios`), a TOML file, or a stored run to repeat. Flags edit the scenario. Models with no
-    /// scenario run one workload, by default /plaintext [default: the scenario `default`]
+    /// scenarios`), a TOML file, or a stored run to repeat. Flags edit the scenario. Models alone
+    /// get a short load curve, or the one workload that flags describe [default: the scenario `default`]
     #[arg(value_name = "MODEL|SCENARIO")]
     words: Vec<String>,
 }

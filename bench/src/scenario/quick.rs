@@ -22,9 +22,10 @@ pub fn shrink(points: &mut Vec<Point>) -> String {
         .iter_mut()
         .for_each(|point| shorten(point, &mut cuts));
     // A gate must judge all that it was asked to.
-    let kept = match points.iter().any(|point| point.gated) {
-        true => vec![true; points.len()],
-        false => choose(points),
+    let kept = if points.iter().any(|point| point.gated) {
+        vec![true; points.len()]
+    } else {
+        choose(points)
     };
     let left_out = points
         .iter()
@@ -83,7 +84,9 @@ fn choose(points: &[Point]) -> Vec<bool> {
         let cost: Duration = needed.iter().map(cost).sum();
         if time.is_zero() || time + cost <= BUDGET {
             time += cost;
-            needed.into_iter().for_each(|index| kept[index] = true);
+            for index in needed {
+                kept[index] = true;
+            }
         }
     }
     kept

@@ -217,7 +217,7 @@ settings! {
     #[arg(long, value_name = "LIST", help_heading = EXTERNALS)]
     upstream_cpus: String = RUN;
 
-    /// An external has started when this path answers 2xx [default: when it gives any HTTP reply but 503]
+    /// An external has started when this path answers 2xx [default: when it gives a reply other than 503]
     #[arg(long, value_name = "PATH", help_heading = EXTERNALS)]
     ready: String = WORKLOAD;
 

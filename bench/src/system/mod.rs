@@ -6,7 +6,7 @@ pub mod disk;
 pub mod doctor;
 mod facts;
 mod memory;
-pub mod prices;
+pub mod overheads;
 mod profile;
 mod quota;
 mod skid;

@@ -1,6 +1,6 @@
-//! `--syscall-tax`: makes each system call dearer, with a seccomp filter that only multiplies.
+//! `--syscall-tax`: makes each system call slower, with a seccomp filter that only multiplies.
 //!
-//! It prices the entry alone. A real mitigation also costs cache and predictor state.
+//! It models only the cost of entering the kernel. A real mitigation also costs cache and predictor state.
 
 use std::io;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use libc::{BPF_ABS, BPF_ALU, BPF_K, BPF_LD, BPF_MUL, BPF_RET, BPF_W, sock_filter, sock_fprog};
 use serde::{Deserialize, Serialize};
 
-use super::prices::{on_cpu, syscall_nanos};
+use super::overheads::{on_cpu, syscall_nanos};
 
 /// The kernel takes 4,096 instructions in a filter, and 32,768 in all of a thread's.
 const STEPS_PER_FILTER: u32 = 4000;

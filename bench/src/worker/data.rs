@@ -75,9 +75,10 @@ fn direct_io(path: &Path, system: &FileSystem) -> Result<DirectIo> {
         return Ok(DirectIo::Refused);
     }
     Ok(
-        match system.is_in_memory() || before.is_some() && from_disk() == before {
-            true => DirectIo::Ignored,
-            false => DirectIo::Works,
+        if system.is_in_memory() || before.is_some() && from_disk() == before {
+            DirectIo::Ignored
+        } else {
+            DirectIo::Works
         },
     )
 }

@@ -45,9 +45,12 @@ impl Limits {
     /// The flags for the limits whose defaults are too low. No other flag is given, since the
     /// program may be another build that lacks it.
     pub fn flags(&self, program: &Program, workers: usize, cpus: usize) -> Vec<String> {
-        let only_with = |option, needed| match program.options().any(|own| own == option) {
-            true => needed,
-            false => 0,
+        let only_with = |option, needed| {
+            if program.options().any(|own| own == option) {
+                needed
+            } else {
+                0
+            }
         };
         let commits = only_with(("commit", "each"), self.requests);
         let cached_files = only_with(("files", "cached"), self.files);
@@ -83,7 +86,9 @@ impl Limits {
         let too_low = needs
             .into_iter()
             .filter(|&(flag, needed)| needed > default_of(flag));
-        let mut flags = Vec::from_iter(too_low.map(|(flag, needed)| format!("--{flag}={needed}")));
+        let mut flags = too_low
+            .map(|(flag, needed)| format!("--{flag}={needed}"))
+            .collect::<Vec<_>>();
         if self.upstream_connections > 0 && self.timeout > SHORTEST_CALL_TIMEOUT {
             flags.push(format!("--upstream-timeout={}ms", self.timeout.as_millis()));
         }

@@ -25,7 +25,7 @@ use super::{build, engine, reach, setup};
 use crate::models::Listing;
 use crate::scenario::FileSet;
 use crate::system::tax::{self, SyscallTax};
-use crate::system::{CoreCounters, disk, doctor, prices};
+use crate::system::{CoreCounters, disk, doctor, overheads};
 use crate::system::{Host, tcp_counter};
 use ioduel_results::{Cores, Machine};
 use ioduel_sys::cpus::CpuList;
@@ -109,7 +109,7 @@ orders! {
     }
 
     // The server's side.
-    Price(cpu: usize, other: Option<usize>) -> Machine { prices::measure(cpu, other)? }
+    MeasureOverheads(cpu: usize, other: Option<usize>) -> Machine { overheads::measure(cpu, other)? }
     CalibrateTax(wanted: Duration, cpu: usize) -> SyscallTax { tax::calibrate(wanted, cpu)? }
 
     /// Opens a port for [`RoundTrip`], until the run is prepared.
@@ -139,7 +139,7 @@ orders! {
         LogDisk {
             system: FileSystem::serving(folder),
             free_bytes: space.f_bavail.saturating_mul(space.f_frsize),
-            sync_micros: prices::on_cpu(cpu, || disk::sync_micros(folder, length))?,
+            sync_micros: overheads::on_cpu(cpu, || disk::sync_micros(folder, length))?,
         }
     }
     /// Makes the servers' certificate, and replies with it. Its key never leaves the server's host.

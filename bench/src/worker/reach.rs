@@ -36,7 +36,7 @@ pub fn listen_ip(reached_at: IpAddr) -> Result<IpAddr> {
     Ok(socket.local_addr()?.ip())
 }
 
-/// The quickest of a few TCP handshakes.
+/// The time of the fastest of a few TCP handshakes.
 pub fn round_trip(address: SocketAddr) -> Result<Duration> {
     (0..5).try_fold(Duration::MAX, |best, _| {
         let start = Instant::now();

@@ -52,8 +52,8 @@ pub struct Server {
     is_external: bool,
     has_slept: bool,
     paused: bool,
-    /// Whether the server spins for a clock tick or two after its last work, which steady load
-    /// would never pay for.
+    /// Whether the server spins for a clock tick or two after its last work, which it would never
+    /// do under steady load.
     lingers: bool,
     syscall_counter: Option<SyscallCounter>,
     profiler: Option<Profiler>,

@@ -188,13 +188,15 @@ fn repeat(
             (Ok(started), _) => return Ok(started),
             (_, Some(UNAVAILABLE)) => return Ok(Started::Unavailable(NOT_INSTALLED.to_owned())),
             (_, Some(code)) => bail!("it exited with status {code} before it listened"),
-            (Err(lack), None) if lack.is::<CertificateError>() => return Err(lack),
-            (Err(ref lack), None) if let Some(other) = lack.downcast_ref::<OtherProtocol>() => {
+            (Err(problem), None) if problem.is::<CertificateError>() => return Err(problem),
+            (Err(ref problem), None)
+                if let Some(other) = problem.downcast_ref::<OtherProtocol>() =>
+            {
                 bail!("{other}")
             }
-            (Err(lack), None) => ensure!(
+            (Err(problem), None) => ensure!(
                 start.elapsed() < START_LIMIT,
-                "it was not ready within {START_LIMIT:?} ({lack:#})"
+                "it was not ready within {START_LIMIT:?} ({problem:#})"
             ),
         }
         check()?;

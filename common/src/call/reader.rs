@@ -49,9 +49,10 @@ impl Reader {
                 kept.extend_from_slice(&input[..input.len().min(limits::HEAD)]);
             }
             let bytes = if seen > 0 { &kept[..] } else { *input };
-            let parsed = match head::worth_parsing(bytes, seen) {
-                true => parse(bytes, is_head)?,
-                false => None,
+            let parsed = if head::worth_parsing(bytes, seen) {
+                parse(bytes, is_head)?
+            } else {
+                None
             };
             let Some((length, next)) = parsed else {
                 if seen == 0 {
@@ -137,9 +138,10 @@ fn parse(bytes: &[u8], is_head: bool) -> Result<Option<(usize, Reader)>, Refusal
             _ => Refusal(502, "the reply is not HTTP/1.x"),
         })?;
     let (httparse::Status::Complete(length), Some(status)) = (progress, parsed.code) else {
-        return match bytes.len() < limits::HEAD {
-            true => Ok(None),
-            false => Err(Refusal(502, "the reply's head is larger than 16 KiB")),
+        return if bytes.len() < limits::HEAD {
+            Ok(None)
+        } else {
+            Err(Refusal(502, "the reply's head is larger than 16 KiB"))
         };
     };
     match status {

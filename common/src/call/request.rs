@@ -44,9 +44,10 @@ impl Call {
         let headers = Headers::passed_on(request.headers, keep);
         Self {
             // It names the version in which the request was received (RFC 9110, section 7.6.3).
-            via: match request.is_http11 {
-                true => b"\r\nVia: 1.1 ioduel",
-                false => b"\r\nVia: 1.0 ioduel",
+            via: if request.is_http11 {
+                b"\r\nVia: 1.1 ioduel"
+            } else {
+                b"\r\nVia: 1.0 ioduel"
             },
             body: request.owned_body(),
             ..Self::with(request.method, path, request.query, headers)

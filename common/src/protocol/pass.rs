@@ -392,8 +392,9 @@ impl Pass<'_> {
 /// The reply when `action` on a file has failed. An `Unsupported` error that is not the kernel's
 /// means that the model has no file I/O.
 fn file_error(status: u16, action: &str, error: &io::Error) -> Response {
-    match error.kind() == io::ErrorKind::Unsupported && error.raw_os_error().is_none() {
-        true => Response::error(501, format_args!("{UNAVAILABLE}this model has no file I/O")),
-        false => Response::error(status, format_args!("cannot {action} the file: {error}")),
+    if error.kind() == io::ErrorKind::Unsupported && error.raw_os_error().is_none() {
+        Response::error(501, format_args!("{UNAVAILABLE}this model has no file I/O"))
+    } else {
+        Response::error(status, format_args!("cannot {action} the file: {error}"))
     }
 }

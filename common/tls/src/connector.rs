@@ -36,10 +36,7 @@ impl Connector {
             .with_custom_certificate_verifier(verifier)
             .with_no_client_auth();
         config.alpn_protocols = vec![ALPN.to_vec()];
-        config.resumption = match offer.resume {
-            true => Resumption::store(Arc::new(SessionStore::new(2 * connections))),
-            false => Resumption::disabled(),
-        };
+        config.resumption = if offer.resume { Resumption::store(Arc::new(SessionStore::new(2 * connections))) } else { Resumption::disabled() };
         let name = ServerName::try_from(offer.name.clone());
         Ok(Self {
             config: Arc::new(config),

@@ -7,10 +7,7 @@ use rustls_graviola::{kx, suites};
 /// Fails, naming the cause, if this CPU lacks instructions that the cryptography needs. Any use of
 /// the cryptography would panic then.
 pub fn check_available() -> Result<()> {
-    let needs = match cfg!(target_arch = "x86_64") {
-        true => "AES-NI, PCLMULQDQ, BMI1, ADX and AVX2",
-        false => "Arm's cryptographic extensions",
-    };
+    let needs = if cfg!(target_arch = "x86_64") { "AES-NI, PCLMULQDQ, BMI1, ADX and AVX2" } else { "Arm's cryptographic extensions" };
     ensure!(
         graviola::util::is_cpu_supported(),
         "TLS is unavailable: it needs a CPU with {needs}; in a virtual machine, pass the host's CPU type through"
@@ -20,7 +17,7 @@ pub fn check_available() -> Result<()> {
 
 /// Its groups are X25519, for which usual clients send a key at once, and P-256, which RFC 8446
 /// requires. Of these two a rustls server takes the client's first. It would prefer P-384 or a
-/// post-quantum group to both, at the price of a second round trip, so those are left out.
+/// post-quantum group to both, at the cost of a second round trip, so those are left out.
 pub(crate) fn provider(one_cipher: bool) -> Result<CryptoProvider> {
     check_available()?;
     let mut provider = rustls_graviola::default_provider();

@@ -102,12 +102,14 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 /// Every address of `HOST:PORT`, with those of IPv4 first. There is at least one.
 fn addresses(text: &str) -> Result<Vec<SocketAddr>, String> {
     let resolved = text.to_socket_addrs();
-    let mut addresses =
-        Vec::from_iter(resolved.map_err(|error| format!("{error}; expected HOST:PORT"))?);
+    let mut addresses = resolved
+        .map_err(|error| format!("{error}; expected HOST:PORT"))?
+        .collect::<Vec<_>>();
     addresses.sort_by_key(SocketAddr::is_ipv6);
-    match addresses.is_empty() {
-        true => Err("the name has no address".to_owned()),
-        false => Ok(addresses),
+    if addresses.is_empty() {
+        Err("the name has no address".to_owned())
+    } else {
+        Ok(addresses)
     }
 }
 

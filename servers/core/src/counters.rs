@@ -113,7 +113,10 @@ impl Counters {
     /// The faults so far, as in `reset=2 timeout=1`. It is empty if there were none.
     pub fn faults(&self) -> String {
         let pair = |(name, count)| format!("{name}={count}");
-        Vec::from_iter(nonzero(Fault::NAMES, &self.faults).map(pair)).join(" ")
+        nonzero(Fault::NAMES, &self.faults)
+            .map(pair)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Prints the totals, as the server exits.

@@ -26,7 +26,7 @@ pub(crate) fn listeners(
         io::Result::Ok(socket)
     };
     let listen = |socket: Socket| {
-        // Accepted sockets inherit this, so no model pays for it per connection.
+        // Accepted sockets inherit this, so no model needs a system call for it per connection.
         socket.set_tcp_nodelay(true)?;
         // Accepted sockets inherit this too. It ends a connection whose peer has vanished with sent
         // bytes unacknowledged.

@@ -93,7 +93,9 @@ impl Server {
             bytes(args.reply_memory),
             bytes(args.read_memory),
         )?;
-        let schedulers = Vec::from_iter((0..workers).map(|_| &*Box::leak(Box::default())));
+        let schedulers = (0..workers)
+            .map(|_| &*Box::leak(Box::default()))
+            .collect::<Vec<_>>();
         let feed = |&scheduler| Feed::start(scheduler, args.event_memory.0, counters);
         let tls = certificate::acceptor(args)?;
         let files = match options.get() {

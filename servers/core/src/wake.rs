@@ -31,16 +31,19 @@ impl Notifier {
         if self.is_notified.swap(true, Ordering::AcqRel) {
             return;
         }
-        match self.remote.belongs_to_another_thread() {
-            true => self.remote.push(Arc::clone(self)),
-            false => self.wake_task(),
+        if self.remote.belongs_to_another_thread() {
+            self.remote.push(Arc::clone(self))
+        } else {
+            self.wake_task()
         }
     }
 
     fn wake_task(&self) {
         // The lock is released first, since a runtime's waker may wait for the task's own thread.
         let task = lock(&self.task).clone();
-        task.into_iter().for_each(Waker::wake);
+        if let Some(task) = task {
+            task.wake();
+        }
     }
 }
 

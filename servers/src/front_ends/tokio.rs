@@ -53,9 +53,10 @@ impl<const STEALS_WORK: bool> Runtime for Tokio<STEALS_WORK> {
     type File = TokioFile;
 
     fn spawn(task: Runnable<Self>) {
-        match STEALS_WORK {
-            true => tokio::spawn(task.run()),
-            false => spawn_local(task.run()),
+        if STEALS_WORK {
+            tokio::spawn(task.run())
+        } else {
+            spawn_local(task.run())
         };
     }
 

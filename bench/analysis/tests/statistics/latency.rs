@@ -42,9 +42,10 @@ fn served(noise: &mut Noise, model: &str, server: Server, speeds: &[f64]) -> Cel
         ) = (0.1, 0.1);
         for _ in 0..TURNS {
             let is_stalled = noise.uniform() < server.stalls;
-            let delay = match noise.uniform() < server.pauses {
-                true => 20e3,
-                false => f64::from(u8::from(is_stalled)) * 5e3,
+            let delay = if noise.uniform() < server.pauses {
+                20e3
+            } else {
+                f64::from(u8::from(is_stalled)) * 5e3
             };
             let histograms = &mut round.measurement.tally.histograms;
             for request in 0..REQUESTS {

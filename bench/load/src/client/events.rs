@@ -100,7 +100,8 @@ impl Client {
                 }
                 Ok(Some(reply)) if self.complete(id, reply, now) => {}
                 Ok(Some(_)) => {
-                    return self.stray_line_ends |= bytes.first().is_some_and(is_line_end);
+                    self.stray_line_ends |= bytes.first().is_some_and(is_line_end);
+                    return;
                 }
                 Err(_) if is_tls_alert(all) => {
                     return self.fail_tls(id, SPEAKS_TLS.to_owned(), now);

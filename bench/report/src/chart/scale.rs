@@ -103,7 +103,11 @@ impl Scale {
             let decade = |power| steps.iter().map(move |step| step * power);
             powers.flat_map(decade).collect()
         };
-        let multiples = |step: f64| Vec::from_iter((-9..=9).map(|count| f64::from(count) * step));
+        let multiples = |step: f64| {
+            (-9..=9)
+                .map(|count| f64::from(count) * step)
+                .collect::<Vec<_>>()
+        };
         match self.kind {
             Kind::Time => vec![
                 decades(&[1.0, 1.5, 2.0, 3.0, 5.0, 7.0], 1),
@@ -116,7 +120,7 @@ impl Scale {
                 let both_ways = |factors: &[f64]| {
                     let rises = factors.iter().map(|factor| factor - 1.0);
                     let falls = factors.iter().rev().map(|factor| factor.recip() - 1.0);
-                    Vec::from_iter(falls.chain([0.0]).chain(rises))
+                    falls.chain([0.0]).chain(rises).collect::<Vec<_>>()
                 };
                 let even = [0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5].map(multiples);
                 let factors: [&[f64]; 4] = [
@@ -164,7 +168,12 @@ mod tests {
 
     fn labels(kind: Kind, values: &[f64]) -> String {
         let scale = Scale::new(kind, values.iter().map(|&value| (value, None)));
-        Vec::from_iter(scale.ticks(0.17).into_iter().map(|(_, label)| label)).join(" ")
+        scale
+            .ticks(0.17)
+            .into_iter()
+            .map(|(_, label)| label)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[test]

@@ -19,8 +19,8 @@ struct Frame<'a> {
 /// must count a function that is scattered in many small pieces.
 fn frames(profile: &Profile) -> Vec<Frame<'_>> {
     let stacks = profile.stacks.iter();
-    let stacks = stacks.map(|(stack, &samples)| (Vec::from_iter(stack.split(';')), samples));
-    let mut stacks = Vec::from_iter(stacks);
+    let stacks = stacks.map(|(stack, &samples)| (stack.split(';').collect::<Vec<_>>(), samples));
+    let mut stacks = stacks.into_iter().collect::<Vec<_>>();
     stacks.sort();
     let mut frames: Vec<Frame<'_>> = Vec::new();
     // The indexes in `frames` of the latest stack's frames, outermost first.
@@ -107,6 +107,6 @@ mod tests {
             ("c", 2, 1, 4),
             ("a::b", 1, 5, 2),
         ];
-        assert_eq!(Vec::from_iter(frames), expected);
+        assert_eq!(frames.into_iter().collect::<Vec<_>>(), expected);
     }
 }

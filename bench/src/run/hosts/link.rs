@@ -141,7 +141,7 @@ impl Link {
         self.send(order)?.receive()
     }
 
-    /// The quickest of a few round trips to the worker.
+    /// The shortest of a few round trips to the worker.
     pub fn round_trip(&self) -> Result<Duration> {
         let mut best = Duration::MAX;
         for _ in 0..5 {

@@ -182,9 +182,10 @@ impl Placement {
 fn companion(host: &Host, servers: &[usize], others: &[usize], count: usize) -> CpuList {
     let both = [servers, others].concat();
     let apart = cores::pick(&host.cores, &both, count, 2 * count);
-    match apart.0.iter().any(|cpu| both.contains(cpu)) {
-        true => cores::pick(&host.cores, servers, count, 2 * count),
-        false => apart,
+    if apart.0.iter().any(|cpu| both.contains(cpu)) {
+        cores::pick(&host.cores, servers, count, 2 * count)
+    } else {
+        apart
     }
 }
 

@@ -16,7 +16,7 @@ pub fn machines(sides: &Sides, measurements: &mut Measurements) -> Result<()> {
     let on_one_host = measurements.environment.is_loopback();
     let beside = if on_one_host { &loads[0].0[..] } else { &[] };
     measurements.machine = Some(
-        sides.server.call(orders::Price(
+        sides.server.call(orders::MeasureOverheads(
             server[0],
             beside
                 .iter()

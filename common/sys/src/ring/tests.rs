@@ -51,9 +51,10 @@ fn an_immediate_operation_that_fails_ends_the_wait_wherever_its_completion_is() 
     // The larger batches fill the submission queue, and the last overflows the completion queue.
     for (count, failing) in [(1, 0..1), (4, 2..3), (10, 0..1), (40, 3..37)] {
         for tag in 0..count {
-            let entry = match failing.contains(&tag) {
-                true => opcode::Close::new(Fd(i32::MAX)).build(),
-                false => opcode::Nop::new().build(),
+            let entry = if failing.contains(&tag) {
+                opcode::Close::new(Fd(i32::MAX)).build()
+            } else {
+                opcode::Nop::new().build()
             };
             let (result, memory) = (0, tag + 1);
             // SAFETY: neither points to anything, and both end at once.

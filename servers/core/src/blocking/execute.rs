@@ -60,7 +60,9 @@ impl Executor {
             next: None,
             timer: None,
         };
-        socket.into_iter().for_each(|socket| executor.adopt(socket));
+        if let Some(socket) = socket {
+            executor.adopt(socket);
+        }
         executor
     }
 
@@ -82,9 +84,10 @@ impl Executor {
             }
         }
         let awaits_input = || self.has_receive() && self.task.expecting() != Expecting::Nothing;
-        match self.next.is_some() || awaits_input() {
-            true => Status::CanBlock,
-            false => Status::Idle,
+        if self.next.is_some() || awaits_input() {
+            Status::CanBlock
+        } else {
+            Status::Idle
         }
     }
 

@@ -183,7 +183,9 @@ impl Runner {
     fn schedule(self) {
         let mut task = Some(self);
         WOKEN.with_borrow_mut(|woken| woken.iter_mut().for_each(|woken| woken.extend(task.take())));
-        task.into_iter().for_each(Self::delegate);
+        if let Some(task) = task {
+            Self::delegate(task);
+        }
     }
 
     fn delegate(self) {

@@ -89,21 +89,23 @@ impl DataFile {
         {
             return Err(past_the_end());
         }
-        match self.is_aligned(size) && offsets.iter().all(|&offset| self.is_aligned(offset)) {
-            true => Ok(offsets),
-            false => Err(misaligned()),
+        if self.is_aligned(size) && offsets.iter().all(|&offset| self.is_aligned(offset)) {
+            Ok(offsets)
+        } else {
+            Err(misaligned())
         }
     }
 }
 
 /// Why a server has no data file to read: it was given none, or its model `can_read` none.
 pub(crate) fn no_data(can_read: bool) -> Failure {
-    match can_read {
-        true => Failure::new(404, "there is no data file; give --data FILE"),
-        false => Failure::new(
+    if can_read {
+        Failure::new(404, "there is no data file; give --data FILE")
+    } else {
+        Failure::new(
             501,
             format_args!("{UNAVAILABLE}this model cannot read blocks of a file"),
-        ),
+        )
     }
 }
 

@@ -162,7 +162,9 @@ impl Queue {
         let write = FileWrite {
             bytes: match &records[..] {
                 [(_, only)] => only.bytes.clone(),
-                _ => Vec::from_iter(all().map(|record| &record.bytes[..]))
+                _ => all()
+                    .map(|record| &record.bytes[..])
+                    .collect::<Vec<_>>()
                     .concat()
                     .into(),
             },

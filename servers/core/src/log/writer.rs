@@ -81,7 +81,8 @@ impl Writer {
             Ok(count) => {
                 commit.write.bytes.advance(count);
                 commit.write.offset += count as u64;
-                return self.commit = Some(commit);
+                self.commit = Some(commit);
+                return;
             }
             Err(error) => Err(error),
         };

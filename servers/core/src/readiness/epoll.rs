@@ -33,9 +33,10 @@ impl Epoll {
             has_fine_timeouts: false,
         };
         this.has_fine_timeouts = this.wait_finely(Duration::ZERO).is_ok();
-        let settings = match this.has_fine_timeouts {
-            true => Settings::default(),
-            false => Settings::default().lacking("epoll_pwait2"),
+        let settings = if this.has_fine_timeouts {
+            Settings::default()
+        } else {
+            Settings::default().lacking("epoll_pwait2")
         };
         Ok((this, settings))
     }

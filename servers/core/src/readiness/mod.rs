@@ -227,7 +227,8 @@ impl<P: Poller> Loop<P> {
                 Err(Errno::AGAIN) => return,
                 Err(errno) => {
                     if let Some(pause) = listen::pause_after(self.context.server, &errno.into()) {
-                        return self.accept_paused_until = Some(Instant::now() + pause);
+                        self.accept_paused_until = Some(Instant::now() + pause);
+                        return;
                     }
                 }
             }

@@ -150,11 +150,10 @@ impl HandlerRunner {
         (self.timer, self.is_asleep) = (None, false);
         let now = Instant::now();
         let mut sleeps = lock(&self.jobs.sleeps);
-        let ended = Vec::from_iter(
-            sleeps
-                .get_or_insert_default()
-                .extract_if(.., |sleep| sleep.end <= now),
-        );
+        let ended = sleeps
+            .get_or_insert_default()
+            .extract_if(.., |sleep| sleep.end <= now)
+            .collect::<Vec<_>>();
         drop(sleeps);
         ended
             .into_iter()

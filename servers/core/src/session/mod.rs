@@ -250,9 +250,10 @@ impl Session {
     /// What the next read waits for. A TLS handshake counts as part of a head, and has its timeout.
     #[inline]
     fn waiting(&self) -> Waiting {
-        match self.is_handshaking() {
-            true => Waiting::RestOfHead,
-            false => self.protocol.waiting(),
+        if self.is_handshaking() {
+            Waiting::RestOfHead
+        } else {
+            self.protocol.waiting()
         }
     }
 

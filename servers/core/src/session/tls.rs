@@ -35,7 +35,8 @@ impl Session {
             .as_mut()
             .filter(|_| !is_ending && !self.peer_finished)
         else {
-            return self.at_risk = u16::MAX;
+            self.at_risk = u16::MAX;
+            return;
         };
         // The whole read is decrypted first, so that its replies go out in one write.
         let (mut plain, was_handshaking) = (buffers::take(), tls.channel.is_handshaking());
@@ -71,9 +72,10 @@ impl Session {
         let had_output = self.output.is_some();
         if let Some(mut plain) = self.output.take() {
             plain.advance(tls.channel.send(plain.slices()));
-            match plain.is_empty() {
-                true => buffers::give_back(plain),
-                false => self.output = Some(plain),
+            if plain.is_empty() {
+                buffers::give_back(plain)
+            } else {
+                self.output = Some(plain)
             }
         }
         if matches!(self.next, Next::Finish)
@@ -101,9 +103,10 @@ impl Session {
     #[inline(never)]
     pub(super) fn sent_encrypted(&mut self, wire: SendBuffer) {
         let Some(tls) = &mut self.tls else { return };
-        match wire.is_empty() {
-            true => buffers::give_back(wire),
-            false => tls.unsent = Some(wire),
+        if wire.is_empty() {
+            buffers::give_back(wire)
+        } else {
+            tls.unsent = Some(wire)
         }
         // The handshake's deadline stands, whatever progress it makes.
         if (tls.unsent.is_some() || self.output.is_some()) && !tls.channel.is_handshaking() {

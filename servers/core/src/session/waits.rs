@@ -53,12 +53,13 @@ impl Session {
     /// Breaks with what `poll_op` returns, or continues if the session has moved on.
     #[inline(never)]
     pub(super) fn poll_handler(&mut self) -> ControlFlow<Option<Op>> {
-        let patience = self
-            .peer_finished
-            .then(|| match self.protocol.is_streaming() {
-                true => SILENCE_AFTER_HANGUP,
-                false => Duration::from_millis(self.context.server.idle_millis),
-            });
+        let patience = self.peer_finished.then(|| {
+            if self.protocol.is_streaming() {
+                SILENCE_AFTER_HANGUP
+            } else {
+                Duration::from_millis(self.context.server.idle_millis)
+            }
+        });
         let waiter = &self.deadline.waiter;
         let handler =
             (self.handler).get_or_insert_with(|| HandlerRunner::new(self.context, waiter));
@@ -120,9 +121,10 @@ impl Session {
     }
 
     fn watch_for_hangup(&mut self) -> Option<Op> {
-        match self.peer_finished || self.is_backlogged() {
-            true => None,
-            false => self.start_receive(),
+        if self.peer_finished || self.is_backlogged() {
+            None
+        } else {
+            self.start_receive()
         }
     }
 }

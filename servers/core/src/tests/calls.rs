@@ -106,7 +106,10 @@ fn the_next_address_of_a_name_is_tried_and_then_preferred() {
         false
     });
     tried.dedup();
-    assert_eq!(Vec::from_iter(tried.iter().map(|tried| tried.1)), [1, 2, 2]);
+    assert_eq!(
+        tried.iter().map(|tried| tried.1).collect::<Vec<_>>(),
+        [1, 2, 2]
+    );
     assert_eq!(driver.tasks[0].replies().matches("200 OK").count(), 2);
 }
 

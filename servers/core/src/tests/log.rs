@@ -17,7 +17,7 @@ fn a_record_is_acknowledged_only_when_it_is_whole_and_as_durable_as_was_asked() 
             let path = ["/append?sync=data", "/append?sync=none"][client % 2];
             driver.connect(&post(path, record(client).as_bytes()));
         }
-        let mut unanswered = Vec::from_iter(0..12);
+        let mut unanswered = (0..12).collect::<Vec<_>>();
         driver.run_until(|driver| {
             unanswered.retain(|&client| {
                 // It is checked as its reply is about to be sent.
@@ -90,12 +90,11 @@ fn subscribers_get_appended_events_in_the_order_of_the_log() {
         }
         driver.run();
         let stream = driver.tasks[0].replies();
-        let events = Vec::from_iter(
-            stream
-                .split("data: ")
-                .skip(1)
-                .map(|event| event.as_bytes()[0]),
-        );
+        let events = stream
+            .split("data: ")
+            .skip(1)
+            .map(|event| event.as_bytes()[0])
+            .collect::<Vec<_>>();
         assert!(events.len() == 16 && events == driver.saved, "seed {seed}");
     }
 }

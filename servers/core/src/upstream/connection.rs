@@ -235,7 +235,10 @@ impl Connection {
         match self.phase {
             Phase::Answered if request.is_empty() && self.error.is_none() => self.release(),
             Phase::Answered => self.close(None),
-            _ if !request.is_empty() && self.error.is_none() => return self.unsent = Some(request),
+            _ if !request.is_empty() && self.error.is_none() => {
+                self.unsent = Some(request);
+                return;
+            }
             _ => {}
         }
         buffers::give_back(request);

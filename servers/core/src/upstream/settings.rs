@@ -21,9 +21,10 @@ pub(crate) struct Upstream {
 
 /// An unconnected socket for an upstream at `address`.
 pub(crate) fn new_socket(address: &SocketAddr, nonblocking: bool) -> io::Result<OwnedFd> {
-    let kind = match nonblocking {
-        true => Type::STREAM.nonblocking(),
-        false => Type::STREAM,
+    let kind = if nonblocking {
+        Type::STREAM.nonblocking()
+    } else {
+        Type::STREAM
     };
     let socket = Socket::new(Domain::for_address(*address), kind, None)?;
     socket.set_tcp_nodelay(true)?;

@@ -271,7 +271,8 @@ impl Connection {
             synced: Some(synced),
         } = *write
         else {
-            return self.write = Some(write);
+            self.write = Some(write);
+            return;
         };
         // A short write cancels its sync. The task writes the rest, and syncs then.
         let synced = synced.or_else(|error| match &written {

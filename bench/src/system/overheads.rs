@@ -1,5 +1,5 @@
-//! Measures what decides the lead on this machine: the price of a system call and of reaching
-//! another core, and how much of its time a core loses.
+//! Measures what io_uring's advantage depends on: the overhead of a system call, the time to reach
+//! another core, and the share of its time that a core loses to stalls.
 
 use std::hint::{black_box, spin_loop};
 use std::sync::atomic::{AtomicU64, Ordering};
