@@ -73,10 +73,16 @@ fn cpu_per_request(round: &Round) -> Option<f64> {
 
 /// A service can put work off until its turn has ended. Under sustained load it would have no such
 /// time, so its rate is at most what its CPUs can do.
-fn sustainable_rate(round: &Round) -> f64 {
+fn sustainable_rate(workload: &Workload, round: &Round) -> f64 {
+    let (mut rate, seconds) = (round.measurement.rate, round.measurement.tally.seconds);
+    // Nor is an entry slower for the time that another's work took from it.
+    if !workload.open_loop && round.crowded_out_seconds > 0.0 {
+        let lost = round.crowded_out_seconds / workload.server_cpus as f64 / seconds;
+        rate /= 1.0 - lost.min(0.75);
+    }
     let cpus = round.service.and_then(|service| service.cpus);
     let limit = (cpus.zip(cpu_per_request(round))).map(|(cpus, each)| cpus as f64 * 1e6 / each);
-    round.measurement.rate.min(limit.unwrap_or(f64::MAX))
+    rate.min(limit.unwrap_or(f64::MAX))
 }
 
 /// The metric over these rounds, if it is one that can be summed.
@@ -118,7 +124,7 @@ pub fn value(metric: &Metric, workload: &Workload, cell: &Cell, round: &Round) -
     let server = knows_costs.then_some(&round.server);
     let memory = round.bytes_per_connection.filter(|_| knows_costs);
     match metric {
-        Metric::Rate => Some(sustainable_rate(round)),
+        Metric::Rate => Some(sustainable_rate(workload, round)),
         Metric::SloRate => round.slo?.rate,
         Metric::Cpu => cpu_per_request(round).filter(|_| knows_costs),
         Metric::MemoryGrowth => Some(round.service.filter(|_| knows_costs)?.memory_growth_bytes),

@@ -66,10 +66,11 @@ impl Losses {
         let waited: Option<f64> = rounds.iter().map(|round| round.2).sum();
         // A side's threads also wait for each other, and other work may only fill its idle time.
         // What the other entries do between their turns is no disturbance from outside.
-        let other_entries = (record.cells.iter())
-            .filter(|other| side == Side::Server && other.label != cell.label)
-            .map(|other| figure::total(other, |round| round.server.between_seconds));
-        let others = (cores.busy_seconds - own - other_entries.sum::<f64>()).max(0.0);
+        let of_other_entries = match side {
+            Side::Server => figure::total(cell, |round| round.crowded_out_seconds),
+            Side::Load => 0.0,
+        };
+        let others = (cores.busy_seconds - own - of_other_entries).max(0.0);
         // The kernel's work for a log looks like another program's, and so does its work to wake an
         // idle CPU that several workers share. Only other programs stay busy when the load stops.
         let may_be_kernel_work =

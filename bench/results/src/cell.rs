@@ -145,6 +145,9 @@ pub struct Round {
     /// `None` if the round had a fresh process of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceRound>,
+    /// How long the server waited for a CPU while other entries worked between their turns.
+    #[serde(default)]
+    pub crowded_out_seconds: f64,
     /// Whether the round's load came in one long turn, as some of a gate's rounds do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sustained: bool,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ioduel_common::limits;
-use ioduel_load::{Request, Spec};
+use ioduel_load::{Arrivals, Request, Spec};
 use ioduel_results::format;
 use ioduel_results::{Check, Layer, Metric, Percentile, Slo};
 use ioduel_sys::units::{Count, Span, Usage};
@@ -76,6 +76,11 @@ impl Point {
         } else {
             vec![Demand::default(); mix.len()]
         };
+        // Evenly spaced requests can keep in step with the clock ticks that split the CPU time.
+        if settings.mirror.is_some() && (settings.load.rate.is_some() || settings.of_peak.is_some())
+        {
+            settings.load.arrivals.get_or_insert(Arrivals::Poisson);
+        }
         size_the_load(&mut settings, &mix, &demands).map_err(Usage)?;
         let spec = Spec::new(
             &settings.load,

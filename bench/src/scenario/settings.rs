@@ -153,7 +153,7 @@ settings! {
         duration = PACING.swept().among(Length).by_default("150ms, or 200ms in open loop; with --rounds or externals, 500ms to 1s");
         requests = PACING.swept().among(Length);
         rate = PACING.swept().replacing_default().titled().among(Pace);
-        arrivals = PACING.swept();
+        arrivals = PACING.swept().by_default("uniform; poisson with --hot-connections or --mirror");
         pipeline = WORKLOAD.swept().replacing_default().titled();
         requests_per_connection = WORKLOAD.swept().titled().among(Reuse);
         connect_only = WORKLOAD.replacing_default().among(Reuse);

@@ -92,3 +92,13 @@ fn a_few_failures_prevent_a_pass_and_many_are_a_regression() {
     let garbling = services(|round| round.bodies.as_mut().unwrap().wrong = 4);
     assert_eq!(gate_outcome(garbling), Regression);
 }
+
+#[test]
+fn time_that_another_entry_took_does_not_lower_the_rate() {
+    let results = services(|round| {
+        (round.measurement.tally.seconds, round.crowded_out_seconds) = (1.5, 0.5);
+        round.measurement.rate /= 1.5;
+    });
+    let pair = results.point(0).comparison("new", "old", &Metric::Rate);
+    assert!(covers(pair.unwrap().ratio, 1.0));
+}

@@ -34,6 +34,25 @@ pub struct Finished {
     pub round: Round,
 }
 
+/// A service's work between its own turns takes the CPU from the entry whose turn it is.
+fn note_crowding(finished: &mut [Finished]) {
+    let work = |Finished { id, round, .. }: &Finished| {
+        let requests = round.measurement.tally.requests + round.unscored_requests;
+        let each = round
+            .service
+            .map_or(0.0, |service| service.between_turns_us);
+        (*id, each * requests as f64 / 1e6)
+    };
+    let work: Vec<_> = finished.iter().map(work).collect();
+    for Finished { id, round, .. } in finished {
+        let of_others = work
+            .iter()
+            .filter(|(other, _)| other != id)
+            .map(|(_, seconds)| seconds);
+        round.crowded_out_seconds = round.server.stalled_seconds().min(of_others.sum()).max(0.0);
+    }
+}
+
 impl<'r, 's, 'p> Field<'r, 's, 'p> {
     /// The field of those servers whose ids are in `group`.
     pub fn new(
@@ -166,7 +185,9 @@ impl<'r, 's, 'p> Field<'r, 's, 'p> {
                 Some(Finished { lane, id, round })
             })
         });
-        Ok(finished.collect())
+        let mut finished: Vec<_> = finished.collect();
+        note_crowding(&mut finished);
+        Ok(finished)
     }
 
     fn note_limit(&mut self, id: Id, lanes: &[usize], stopped: &Stopped) {

@@ -15,7 +15,7 @@ use crate::worker::{Id, Stopped, orders};
 
 /// A process gets no new round after this much measured time, so that a long run samples the luck
 /// of several. This is also the longest period of recurring work that a run can see.
-const LIFE: Duration = Duration::from_secs(30);
+const LIFE: Duration = Duration::from_secs(45);
 
 /// One process of a service.
 pub struct Life {

@@ -16,6 +16,9 @@ use crate::worker::orders;
 const DELAYED_ACK: Duration = Duration::from_millis(40);
 /// How long an entry gets the offered rate, unscored, before each open-loop turn.
 const PACED_LEAD_IN: Duration = Duration::from_millis(5);
+/// A service that pauses at the end of its round gets this long to catch up, before it counts as
+/// overloaded.
+const OVERTIME: Duration = Duration::from_secs(2);
 
 /// Whether an entry has some of its scored load still to come.
 pub fn is_owed(round: &RoundState<'_, '_>, contender: &Contender) -> bool {
@@ -39,8 +42,10 @@ pub fn next_turn(
         .duration
         .unwrap_or_default()
         .saturating_sub(contender.scored_time());
-    // What would be left over is too short to be a turn of its own.
-    let length = if left < contender.turn_length.mul_f64(1.5) {
+    let length = if is_mirrored(round, contender) {
+        round.point.mirrored_duration(left)
+    } else if !round.interleaved || left < contender.turn_length.mul_f64(1.5) {
+        // What would be left over is too short to be a turn of its own.
         left
     } else {
         contender.turn_length
@@ -48,11 +53,7 @@ pub fn next_turn(
     // Every entry's turn of one number has the same arrivals and requests.
     let seed = whole.seed.wrapping_add(contender.scored.len() as u64);
     let turn = match whole.rate {
-        _ if !round.interleaved => whole.clone(),
-        _ if is_mirrored(round, contender) => Turn {
-            duration: Some(round.point.mirrored_duration(left)),
-            ..whole.clone()
-        },
+        _ if !round.state.is_interleaved(round.run) => whole.clone(),
         None => Turn {
             seed,
             duration: Some(length),
@@ -60,11 +61,12 @@ pub fn next_turn(
         },
         Some(rate) => {
             lead_in(round, rate, contender)?;
+            let overtime = round.life(contender).map_or(Duration::ZERO, |_| OVERTIME);
             // It goes on past `length` while a request is late, so a pause or a backlog is seen whole.
             Turn {
                 seed,
                 enough: Some(until_last_arrival(whole, rate, length)),
-                duration: Some(left),
+                duration: Some(left.max(length) + overtime),
                 ..whole.clone()
             }
         }
