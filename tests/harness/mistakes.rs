@@ -30,6 +30,12 @@ pub fn all() -> Vec<Trial> {
             "or a --setup command",
         ),
         (
+            "an_error_in_a_mirror",
+            mock::external("fails") + " --mirror fails",
+            1,
+            "nothing to mirror",
+        ),
+        (
             "a_stack_trace",
             stack_trace.to_owned(),
             1,

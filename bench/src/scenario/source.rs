@@ -93,11 +93,10 @@ pub fn all_built_in() -> Vec<Scenario> {
 pub fn check_folder(name: &str, scenario: &Scenario) -> Result<(), Usage> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
     let is_in_checkout = std::env::current_dir().is_ok_and(|here| Some(&*here) == checkout);
-    if is_in_checkout
-        || !serde_json::json!(scenario)
-            .to_string()
-            .contains("bench/peers/")
-    {
+    // Flags can replace the scenario's own commands, or add the user's.
+    let names_peers = [built_in(name)?, &serde_json::json!(scenario).to_string()]
+        .map(|text| text.contains("bench/peers/"));
+    if is_in_checkout || names_peers.contains(&false) {
         return Ok(());
     }
     Err(Usage(format!(

@@ -120,6 +120,9 @@ fn next_step(scope: Scope<'_>) -> String {
         (_, Some(_)) => {
             "to resolve the estimate, run the same command with a larger --budget".to_owned()
         }
+        _ if scope.points.iter().all(|&point| moves(point).is_empty()) => {
+            "for an estimate, fix what the notes name and run again".to_owned()
+        }
         _ => "to see where its time goes, run the same command with --profile".to_owned(),
     };
     let shares = format::list(&by_column(scope, shares));

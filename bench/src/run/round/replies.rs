@@ -141,6 +141,11 @@ pub fn fetch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resul
                     "{label} answers {asked} with status {status}, so it wants a login. Give a credential with -H 'Authorization: …', or a --setup command that prints that header"
                 )));
             }
+            if status >= 400 && point.settings.mirror.is_some() {
+                return Err(Error::Lost(format!(
+                    "{label} answers {asked} with status {status}, so there is nothing to mirror. Check --path, or log in with -H or --setup. The reply starts: {first_line:.200}"
+                )));
+            }
             let reply = Reply::new(asked.clone(), status, body);
             let is_first = replies.iter().all(|earlier| earlier.status != status);
             replies.push(reply);
