@@ -4,7 +4,7 @@ use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use ioduel_results::Metric;
+use ioduel_results::{Cell, Metric};
 use libtest_mimic::Trial;
 use procfs::process::Process;
 
@@ -14,6 +14,7 @@ use crate::run::{BRIEF, MARK, Run, assert_sound, cell, cells, entry, has, trials
 pub fn all() -> Vec<Trial> {
     trials![
         one_process_serves_the_rounds_and_is_set_up_once,
+        a_service_gets_each_points_own_kind_of_handshake,
         work_on_a_timer_is_counted,
         a_gate_has_rounds_of_sustained_load,
         a_candidate_that_fails_its_requests_is_a_regression,
@@ -83,6 +84,21 @@ fn one_process_serves_the_rounds_and_is_set_up_once() {
     for name in ["out/results.json", "out/report.html", "stdout", "stderr"] {
         assert!(!run.read(name).contains(mock::TOKEN), "{name}");
     }
+}
+
+fn a_service_gets_each_points_own_kind_of_handshake() {
+    let run = Run::new();
+    let scenario = "format = 1\ntls = true\nrequests-per-connection = 1\n\
+        external = ['mine=exec $IODUEL serve poll --listen $HOST:$PORT --cert $CERT --key $KEY']\n\
+        part = [{ name = 'full' }, { name = 'resumed', tls-resume = true }]";
+    std::fs::write(run.path("two.toml"), scenario).unwrap();
+    run.expect(
+        0,
+        &mut run.compare("two.toml -c 2 -n 20 --rounds 1 --warmup 0"),
+    );
+    let resumes = |cell: &Cell| cell.rounds[0].measurement.tally.resumed > 0;
+    let resumes: Vec<_> = cells(&run.results()).into_iter().map(resumes).collect();
+    assert_eq!(resumes, [false, true]);
 }
 
 fn work_on_a_timer_is_counted() {

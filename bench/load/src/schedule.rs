@@ -25,7 +25,7 @@ impl Share {
         total / threads + u64::from((self.index as u64) < total % threads)
     }
 
-    /// A generator that differs for each seed, thread and purpose.
+    /// A random number generator that is seeded from the seed, the thread and the purpose.
     pub fn random(self, seed: u64, purpose: u64) -> Xoshiro256PlusPlus {
         let base: u64 = Xoshiro256PlusPlus::seed_from_u64(seed).random();
         Xoshiro256PlusPlus::seed_from_u64(base ^ (purpose << 32) ^ self.index as u64)
@@ -59,7 +59,7 @@ pub struct Schedule {
 
 /// The arrivals for one kind of connection.
 struct Stream {
-    /// The mean gap between them, in mean gaps of the whole load. It is infinite if there are none.
+    /// Their mean interval, in units of one over the total rate. It is infinite if there are none.
     stride: f64,
     /// The next arrival, in mean gaps since the start. Whole steps keep it free of drift.
     position: f64,
@@ -155,9 +155,9 @@ impl Schedule {
         self.step(kind, 1);
     }
 
-    /// Takes some of the requests that are overdue at the end: how many, and when the last
-    /// of them was due.
-    pub fn write_off(&mut self) -> Option<(u64, Nanos)> {
+    /// Discards one batch of the requests that are still unsent at the end of the turn. Returns
+    /// their count, and the time at which the last of them was due.
+    pub fn discard_overdue_batch(&mut self) -> Option<(u64, Nanos)> {
         let kind = self.next_kind();
         let behind = (self.end - self.due(self.end)?) as f64 / SECOND as f64;
         let backlog = behind * self.rate? / self.streams[kind as usize].stride;

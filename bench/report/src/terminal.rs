@@ -9,7 +9,7 @@ use ioduel_results::{Gate, GateOutcome, PointId, Results};
 use crate::block::Block;
 use crate::{answer, describe, document, text};
 
-/// The lines of a screen of 50 that are left by the ending and by the shell's next prompt.
+/// The lines available on a terminal of 50, after those of [`Terminal::ending`] and the prompt.
 const LINES: usize = 47;
 /// A screen that is too long keeps at least this many notes.
 const FEWEST_NOTES: usize = 4;
@@ -26,7 +26,8 @@ impl Terminal {
     }
 
     /// The whole answer. To fit one screen it leaves out, in this order, the descriptions of the
-    /// workloads, those of the entries, the latency table, and the least important notes.
+    /// workloads, those of the entries, the latency table, and the least important notes. The
+    /// entries' descriptions come back if dropping the latency table makes room for them.
     pub fn screen(self, results: &Results) -> String {
         let answer = &results.analysis.answer;
         let notes = answer::notes(answer);

@@ -24,7 +24,8 @@ impl Words {
     pub fn resolve(&self, models: &mut Option<Vec<String>>) -> Result<Option<String>, Usage> {
         let mut scenario = None;
         for word in &self.words {
-            // A scenario file or a stored run may have the same name as a model. Alone, it wins.
+            // A scenario file or a stored run may have the same name as a model. If that name is the
+            // only argument, it means the file or the run.
             if is_models(word) && !(self.words.len() == 1 && is_file_or_run(word)) {
                 let entries = entries(word).map(str::to_owned);
                 models.get_or_insert_default().extend(entries);

@@ -27,7 +27,7 @@ impl Point {
         self.settings.page_cache == Some(PageCache::Off)
     }
 
-    /// The blocks that the mean request reads, where the paths say so.
+    /// The mean number of blocks that a request reads. `None` if no path of the mix asks for any.
     pub fn reads_per_request(&self) -> Option<f64> {
         let mean = demand::mean(&self.spec.mix, &self.demands, |demand| {
             demand.blocks.map_or(0.0, |blocks| blocks.count as f64)

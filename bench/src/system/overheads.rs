@@ -11,10 +11,10 @@ use ioduel_sys::cpus::CpuList;
 
 /// A longer gap between two readings of the clock is a stall.
 const STALL: Duration = Duration::from_micros(20);
-const WATCH: Duration = Duration::from_millis(150);
-const BATCH: u32 = 100;
-const BATCHES: Duration = Duration::from_millis(10);
-/// The fewest batches to time. One stall can use up all of `BATCHES`, and would otherwise be the
+const STALL_SAMPLING_TIME: Duration = Duration::from_millis(150);
+const STEPS_PER_BATCH: u32 = 100;
+const TIMING_DURATION: Duration = Duration::from_millis(10);
+/// The fewest batches to time. One stall can use up all of `TIMING_DURATION`, and would otherwise be the
 /// median.
 const FEWEST_BATCHES: usize = 9;
 
@@ -43,13 +43,13 @@ pub fn syscall_nanos() -> f64 {
 /// The median time of one `step`. Steps are timed in batches, so that a stall spoils only its own.
 fn median_nanos(mut step: impl FnMut()) -> f64 {
     let (start, mut batches) = (Instant::now(), Vec::new());
-    while batches.len() < FEWEST_BATCHES || start.elapsed() < BATCHES {
+    while batches.len() < FEWEST_BATCHES || start.elapsed() < TIMING_DURATION {
         let batch = Instant::now();
-        (0..BATCH).for_each(|_| step());
+        (0..STEPS_PER_BATCH).for_each(|_| step());
         batches.push(batch.elapsed());
     }
     batches.sort();
-    batches[batches.len() / 2].as_nanos() as f64 / f64::from(BATCH)
+    batches[batches.len() / 2].as_nanos() as f64 / f64::from(STEPS_PER_BATCH)
 }
 
 fn round_trip_nanos(other: usize) -> io::Result<f64> {
@@ -91,7 +91,7 @@ fn round_trip_nanos(other: usize) -> io::Result<f64> {
 fn stalled_share() -> f64 {
     let start = Instant::now();
     let (mut last, mut lost) = (start, Duration::ZERO);
-    while last - start < WATCH {
+    while last - start < STALL_SAMPLING_TIME {
         let now = Instant::now();
         if now - last > STALL {
             lost += now - last;
@@ -106,11 +106,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stall_that_outlasts_the_measuring_is_not_the_price() {
-        let mut stall = Some(5 * BATCHES);
+    fn one_long_stall_does_not_become_the_median() {
+        let mut stall = Some(5 * TIMING_DURATION);
         let nanos = median_nanos(|| stall.take().into_iter().for_each(thread::sleep));
         assert!(
-            nanos * f64::from(BATCH) < BATCHES.as_nanos() as f64,
+            nanos * f64::from(STEPS_PER_BATCH) < TIMING_DURATION.as_nanos() as f64,
             "{nanos}"
         );
     }

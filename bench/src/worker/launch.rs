@@ -54,7 +54,7 @@ pub fn guard(cpus: &CpuList) -> Command {
 }
 
 impl Launch {
-    /// What an external's process depends on. Two launches with the same key can share one.
+    /// What an external's process, and the way to reach it, depend on. Two launches with the same key can share one.
     pub fn process_key(&self) -> String {
         let Self {
             program,
@@ -65,8 +65,8 @@ impl Launch {
             data,
             ..
         } = self;
-        let has_tls = self.readiness.tls.is_some();
-        serde_json::json!([program, workers, tax_steps, cpus, upstreams, data, has_tls]).to_string()
+        let tls = &self.readiness.tls;
+        serde_json::json!([program, workers, tax_steps, cpus, upstreams, data, tls]).to_string()
     }
 
     /// The command that starts the server, and the address that it will listen on. The port is 0

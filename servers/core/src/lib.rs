@@ -1,9 +1,10 @@
-//! All that ioduel's servers share. [`front_end`] is the API that a runtime is put under it with.
+//! All that ioduel's servers share. To run this code on a runtime, implement the [`front_end`] API.
 //!
 //! Everything that a worker runs is a *task*: a client's session, a connection to an upstream, a
-//! writer of the log. A task does no I/O. It asks for *operations*, such as receive, send, sleep or
-//! write, and is told their outcomes. Four loops execute them, and know no HTTP: one on any async
-//! runtime, one on blocking calls, [`readiness`] on epoll, poll or select, and [`uring`] on a ring.
+//! writer of the log. A task never waits, and does no socket I/O. It asks for *operations*, such as
+//! receive, send, sleep or write, and is told their outcomes. Four loops execute them, and know no
+//! HTTP: one on any async runtime, one on blocking calls, [`readiness`] on epoll, poll or select,
+//! and [`uring`] on io_uring.
 //! [`run`] does the rest: listeners, CPUs, timeouts and signals.
 //!
 //! The items outside [`front_end`] serve ioduel's own crates, and may change in any release.

@@ -101,7 +101,7 @@ pub(crate) enum Expecting {
     /// The task waits for the first byte of a request.
     NewRequest,
     /// The task waits for bytes that the peer owes: the rest of a request, a reply, or a close.
-    OwedBytes,
+    MoreInput,
 }
 
 /// A task that serves no client itself, such as a connection to an upstream or a writer of the log.

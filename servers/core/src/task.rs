@@ -58,8 +58,8 @@ impl Task {
     /// Whether it is a client that waits for its handler or for events, and so reads only to learn
     /// that its peer has left.
     #[inline(always)]
-    pub fn is_watching(&self) -> bool {
-        matches!(self, Self::Client(session) if session.is_watching())
+    pub fn awaits_handler_or_events(&self) -> bool {
+        matches!(self, Self::Client(session) if session.awaits_handler_or_events())
     }
 
     pub fn deadline(&self) -> Option<&Deadline> {

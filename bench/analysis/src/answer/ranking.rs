@@ -152,6 +152,8 @@ fn lead<'a>(
         .iter()
         .map(|&other| [first.label(), other])
         .collect();
+    // The same entries must read the same at every point, whichever of them is slightly ahead.
+    tied.sort_by_key(|label| labels.iter().position(|own| own == label));
     match tied.len() {
         1 => (
             Lead::Alone(first.label()),

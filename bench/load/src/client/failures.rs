@@ -63,7 +63,7 @@ impl Client {
 
     #[cold]
     pub(super) fn write_off_backlog(&mut self, now: Nanos) {
-        while let Some((count, due)) = self.turn.schedule.write_off() {
+        while let Some((count, due)) = self.turn.schedule.discard_overdue_batch() {
             let line = self.script.mixes[self.turn.mix].pick(&mut self.turn.random, false);
             self.recorder.tally.scheduled += count;
             self.record_wait(self.script.lines[line].group, due..now, count);

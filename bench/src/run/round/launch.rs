@@ -20,7 +20,7 @@ pub fn launch(round: &mut RoundState<'_, '_>, contender: &mut Contender) -> Resu
     describe_other_build(round, contender)?;
     let mut endpoint = endpoint(round, contender)?;
     let launch = describe(round, contender, &endpoint);
-    let key = launch.process_key();
+    let key = launch.process_key() + &endpoint.headers.concat();
     if lives::resume(round, contender, &key)? {
         return Ok(());
     }

@@ -82,7 +82,8 @@ async fn execute<R: Runtime>(
             let (mut poll_read, mut poll_write, mut poll_sleep) = (true, true, true);
             // A receive that only watches for a hang-up is polled last, and not at all in a wake-up
             // for a send: the send would fail, and the sweep wakes the task again in any case.
-            let (mut defers_read, mut has_sent) = (task.is_watching(), writing.is_some());
+            let (mut defers_read, mut has_sent) =
+                (task.awaits_handler_or_events(), writing.is_some());
             poll_read &= !defers_read;
             loop {
                 if poll_read && let Some((half, bytes)) = finish(reading.as_mut(), context) {
@@ -101,7 +102,8 @@ async fn execute<R: Runtime>(
                     return Poll::Ready(Op::Yield);
                 }
                 let Some(op) = task.poll_op(context.waker()) else {
-                    if mem::take(&mut defers_read) && !(has_sent && task.is_watching()) {
+                    if mem::take(&mut defers_read) && !(has_sent && task.awaits_handler_or_events())
+                    {
                         poll_read = true;
                         continue;
                     }

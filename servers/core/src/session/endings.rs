@@ -17,13 +17,12 @@ const LINGER_MILLIS: u64 = 2000;
 impl Session {
     /// Gives up on the peer, whose deadline has passed. That is an error unless it was idle.
     pub(super) fn time_out(&mut self) {
-        let owes_nothing =
-            !self.deadline.get().is_busy() && self.expecting() != Expecting::OwedBytes;
-        self.abort((!owes_nothing).then_some(Fault::Timeout));
+        let is_idle = !self.deadline.get().is_busy() && self.expecting() != Expecting::MoreInput;
+        self.abort((!is_idle).then_some(Fault::Timeout));
     }
 
-    /// Takes the end of the input. On a blocking model a timeout looks the same, since the sweep
-    /// ends a blocked call by shutting its socket down.
+    /// Handles the end of the input. On a blocking model a timeout looks the same, because the
+    /// periodic check of the timeouts ends a blocked call by shutting its socket down.
     pub(super) fn peer_finishes(&mut self) {
         self.peer_finished = true;
         if self.deadline.is_past() {
@@ -58,7 +57,7 @@ impl Session {
 
     /// Closes the connection at once, and drops what it has yet to send.
     pub(super) fn abort(&mut self, fault: Option<Fault>) {
-        // A lingering connection has sent all that it owed.
+        // A lingering connection has already sent all its replies.
         if !matches!(self.next, Next::Linger | Next::Close) {
             self.count(fault);
         }
@@ -73,7 +72,7 @@ impl Session {
         }
     }
 
-    /// Takes the outcome of the shutdown, and starts to discard input.
+    /// Handles the outcome of the shutdown, and starts to discard input.
     pub(super) fn linger(&mut self) {
         if !self.finish_op() {
             return;
@@ -83,10 +82,10 @@ impl Session {
             .set(Expiry::at(clock::millis() + LINGER_MILLIS, true));
     }
 
-    /// Takes the protocol's reason for ending the connection.
+    /// Handles the protocol's reason for ending the connection.
     pub(super) fn end(&mut self, ending: Ending) -> Next {
         if ending != Ending::AsAsked {
-            self.at_risk = u16::MAX;
+            self.bytes_a_reset_could_lose = u16::MAX;
         }
         self.count(match ending {
             Ending::AsAsked | Ending::Early | Ending::HungUp => None,

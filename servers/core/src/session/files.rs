@@ -127,7 +127,7 @@ impl Session {
         if !self.finish_op() {
             return;
         }
-        self.at_risk = u16::MAX;
+        self.bytes_a_reset_could_lose = u16::MAX;
         match result {
             // One call does both halves, and only the file's half fails in these ways.
             Err(error)

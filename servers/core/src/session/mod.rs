@@ -92,7 +92,7 @@ pub(crate) struct Session {
     is_fault_counted: bool,
     /// How many bytes have been sent, any of which a reset could lose. It is set to the maximum
     /// where more input, and so a reset, is likely.
-    at_risk: u16,
+    bytes_a_reset_could_lose: u16,
     reads: ReadSize,
 }
 
@@ -121,7 +121,7 @@ impl Session {
             has_early_input: false,
             peer_finished: false,
             is_fault_counted: false,
-            at_risk: 0,
+            bytes_a_reset_could_lose: 0,
             reads: ReadSize::default(),
         };
         session.set_wait_deadline();
@@ -179,7 +179,9 @@ impl Session {
                         is_direct: false,
                     });
                 }
-                Next::Finish if self.at_risk > PROMPT_BYTES && !self.peer_finished => {
+                Next::Finish
+                    if self.bytes_a_reset_could_lose > PROMPT_BYTES && !self.peer_finished =>
+                {
                     return self.start(Op::Shutdown);
                 }
                 Next::Finish | Next::Close => {
@@ -242,7 +244,7 @@ impl Session {
             (Next::Read, InFlight::Nothing) if self.waiting() == Waiting::Request => {
                 Expecting::NewRequest
             }
-            (Next::Read | Next::Linger, InFlight::Nothing) => Expecting::OwedBytes,
+            (Next::Read | Next::Linger, InFlight::Nothing) => Expecting::MoreInput,
             _ => Expecting::Nothing,
         }
     }
@@ -296,7 +298,9 @@ impl Session {
                     Some(reply) => self.output.insert(buffers::take()).put(reply),
                 }
             }
-            Next::Events | Next::Finish | Next::Linger | Next::Close => self.at_risk = u16::MAX,
+            Next::Events | Next::Finish | Next::Linger | Next::Close => {
+                self.bytes_a_reset_could_lose = u16::MAX
+            }
             _ => {
                 self.protocol.keep_for_later(data);
                 self.has_early_input = true;
@@ -313,8 +317,8 @@ impl Session {
         if let Some(subscription) = &self.subscription {
             subscription.note_progress();
         }
-        self.at_risk = self
-            .at_risk
+        self.bytes_a_reset_could_lose = self
+            .bytes_a_reset_could_lose
             .saturating_add(count.try_into().unwrap_or(u16::MAX));
         match self.tls {
             None => self.settle(out),
@@ -355,11 +359,11 @@ impl Session {
                 Step::Resume => break Next::Resume,
                 Step::Sleep(duration) => {
                     // Nothing is read meanwhile, so input may lie unread at a close.
-                    self.at_risk = u16::MAX;
+                    self.bytes_a_reset_could_lose = u16::MAX;
                     break Next::Sleep(duration);
                 }
                 Step::AwaitHandler => {
-                    self.at_risk = u16::MAX;
+                    self.bytes_a_reset_could_lose = u16::MAX;
                     break Next::AwaitHandler;
                 }
                 Step::End(ending) => break self.end(ending),

@@ -35,7 +35,7 @@ impl Session {
             .as_mut()
             .filter(|_| !is_ending && !self.peer_finished)
         else {
-            self.at_risk = u16::MAX;
+            self.bytes_a_reset_could_lose = u16::MAX;
             return;
         };
         // The whole read is decrypted first, so that its replies go out in one write.

@@ -25,7 +25,7 @@ impl Session {
     }
 
     #[inline(always)]
-    pub fn is_watching(&self) -> bool {
+    pub fn awaits_handler_or_events(&self) -> bool {
         matches!(self.next, Next::AwaitHandler | Next::Events)
     }
 
@@ -40,8 +40,8 @@ impl Session {
         }
         if let Some(subscription) = &mut self.subscription {
             subscription.is_caught_up = false;
-            // Nothing else would end a send to a subscriber that has stopped reading. That send may
-            // also be the rest of one that has just completed in part.
+            // A send to a subscriber that has stopped reading would block for ever. Pending output
+            // counts as sending, since it may be the rest of a partial write.
             let is_sending =
                 self.in_flight != InFlight::Nothing || self.output.is_some() || self.tls.is_some();
             if is_sending && subscription.is_dropped() {
@@ -53,7 +53,7 @@ impl Session {
     /// Breaks with what `poll_op` returns, or continues if the session has moved on.
     #[inline(never)]
     pub(super) fn poll_handler(&mut self) -> ControlFlow<Option<Op>> {
-        let patience = self.peer_finished.then(|| {
+        let timeout_after_hangup = self.peer_finished.then(|| {
             if self.protocol.is_streaming() {
                 SILENCE_AFTER_HANGUP
             } else {
@@ -63,10 +63,11 @@ impl Session {
         let waiter = &self.deadline.waiter;
         let handler =
             (self.handler).get_or_insert_with(|| HandlerRunner::new(self.context, waiter));
-        match handler.poll(&mut self.protocol, waiter, patience) {
+        match handler.poll(&mut self.protocol, waiter, timeout_after_hangup) {
             HandlerStep::Execute(op) => return ControlFlow::Break(Some(op)),
-            // Most handlers answer at once. On a ring, a receive before the reply finds nothing and
-            // costs a wake-up, where one after it often finds the next request.
+            // Most handlers answer soon, so no receive starts before the next check of the timeouts.
+            // With io_uring, a receive that is submitted before the reply finds no data and costs a
+            // wake-up, while one that is submitted afterwards often finds the next request.
             HandlerStep::Wait
                 if self.deadline.get() == Expiry::WORKING_UNTIL_SWEEP && !handler.has_queued() =>
             {
@@ -77,7 +78,7 @@ impl Session {
             HandlerStep::Ready => {
                 let stop_timer = handler.stop_timer();
                 self.advance(Event::Resume);
-                // What the handler gave may wait in its turn, through the same `Io`.
+                // The response may be asynchronous too and use the same `Io`, which then stays.
                 if !matches!(self.next, Next::AwaitHandler | Next::Sleep(_)) {
                     self.handler = self.handler.take().and_then(HandlerRunner::recycle);
                 }
@@ -112,7 +113,8 @@ impl Session {
                 if subscription.chunked {
                     out.put(LAST_CHUNK);
                 }
-                (self.subscription, self.next, self.at_risk) = (None, Next::Finish, u16::MAX);
+                (self.subscription, self.next, self.bytes_a_reset_could_lose) =
+                    (None, Next::Finish, u16::MAX);
                 self.settle(out);
             }
             Delivery::Wait => return ControlFlow::Break(self.watch_for_hangup()),

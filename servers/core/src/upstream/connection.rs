@@ -113,7 +113,7 @@ impl BackgroundTask for Connection {
 
     fn expecting(&self) -> Expecting {
         match self.phase {
-            Phase::Calling => Expecting::OwedBytes,
+            Phase::Calling => Expecting::MoreInput,
             _ => Expecting::Nothing,
         }
     }

@@ -211,7 +211,7 @@ impl Loop {
             // A multishot receive can sleep through a reset that came behind a backlog of data.
             // In mid-request no send will find that out, but a new receive does.
             if ops.features().multishot_receive
-                && connection.task.expecting() == Expecting::OwedBytes
+                && connection.task.expecting() == Expecting::MoreInput
             {
                 connection.cancel_receive(key, ops);
             }
