@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
-    let source = args.words.resolve(&mut args.settings.models)?;
+    let source = args.words.resolve(&mut args.settings)?;
     let stored = source
         .as_deref()
         .filter(|source| repeat::is_stored_run(source));

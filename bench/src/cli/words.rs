@@ -7,28 +7,30 @@ use ioduel_sys::units::Usage;
 
 use crate::models;
 use crate::scenario::BUILT_IN;
+use crate::scenario::Settings;
 
 /// The arguments of `compare` that are not flags.
 #[derive(clap::Args)]
 pub struct Words {
     /// Models, each as in --models, and at most one scenario: a built-in one (see `ioduel
     /// scenarios`), a TOML file, or a stored run to repeat. Flags edit the scenario. Models alone
-    /// get a short load curve, or the one workload that flags describe [default: the scenario `default`]
+    /// get a short load curve, or the one workload that flags describe [default: the scenario
+    /// `default`, or one workload with --fail-over]
     #[arg(value_name = "MODEL|SCENARIO")]
     words: Vec<String>,
 }
 
 impl Words {
     /// Adds the words that are models to `models`, and returns the scenario's name or path. That is
-    /// `None` if every word is a model.
-    pub fn resolve(&self, models: &mut Option<Vec<String>>) -> Result<Option<String>, Usage> {
+    /// `None` if every word is a model, or if a gate names no scenario.
+    pub fn resolve(&self, settings: &mut Settings) -> Result<Option<String>, Usage> {
         let mut scenario = None;
         for word in &self.words {
             // A scenario file or a stored run may have the same name as a model. If that name is the
             // only argument, it means the file or the run.
             if is_models(word) && !(self.words.len() == 1 && is_file_or_run(word)) {
                 let entries = entries(word).map(str::to_owned);
-                models.get_or_insert_default().extend(entries);
+                settings.models.get_or_insert_default().extend(entries);
             } else if !is_scenario(word) {
                 return Err(unknown(word));
             } else if let Some(first) = scenario.replace(word.clone()) {
@@ -37,7 +39,8 @@ impl Words {
                 )));
             }
         }
-        Ok(scenario.or_else(|| self.words.is_empty().then(|| "default".to_owned())))
+        let is_default = self.words.is_empty() && settings.fail_over.is_none();
+        Ok(scenario.or_else(|| is_default.then(|| "default".to_owned())))
     }
 }
 
