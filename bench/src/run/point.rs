@@ -167,8 +167,23 @@ fn slowest_peak(peak: PointView<'_>, point: &Point) -> Option<f64> {
     };
     (peak.cells())
         .filter(|entry| entry.cell.is_running() && counts(entry.label()))
-        .filter_map(|entry| Some(entry.summary.rate?.value))
+        .filter_map(peak_rate)
         .min_by(f64::total_cmp)
+}
+
+/// A passing disturbance only ever slows a turn, and would shift every load that depends on the
+/// probe. So a model's peak is the upper quartile of its turns. A service's slow turns may be its own.
+fn peak_rate(entry: CellView<'_>) -> Option<f64> {
+    let mean = entry.summary.rate?.value;
+    let turns = entry.cell.rounds.iter().flat_map(|round| &round.turns);
+    let mut rates: Vec<_> = turns
+        .map(|turn| turn.requests as f64 * 1e6 / turn.duration_us.max(1) as f64)
+        .collect();
+    rates.sort_by(f64::total_cmp);
+    let quartile = rates
+        .get(rates.len() * 3 / 4)
+        .filter(|_| !entry.cell.is_service());
+    Some(quartile.copied().unwrap_or(mean))
 }
 
 /// A probe is not shown, so what went wrong in it is recorded at the point that it prepares.

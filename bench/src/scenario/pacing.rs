@@ -22,7 +22,7 @@ const LONGEST_ROUND: Duration = Duration::from_secs(30);
 /// At a low rate a round is made long enough for this many requests, within a limit.
 const FEWEST_ARRIVALS: (f64, Duration) = (20.0, Duration::from_secs(2));
 /// Each entry's time in the one round of a probe.
-const PROBE: Duration = Duration::from_millis(200);
+const PROBE: Duration = Duration::from_millis(500);
 const LONGEST_WARMUP: Duration = Duration::from_millis(100);
 /// The shortest turn, and how many latencies a closed-loop turn lasts. The machine's speed moves by
 /// tens of percent within a second, so the entries must take turns faster than that. But a
