@@ -78,8 +78,12 @@ fn the_default_run_is_a_load_curve_and_fits_a_terminal() {
         }
     }
     assert_eq!(probe["model"], "tokio");
-    let peak = probe["rate"]["value"].as_f64().unwrap();
-    assert!((results["points"][2]["offered_rate"].as_f64().unwrap() - 0.5 * peak).abs() <= 1.0);
+    // The peak is the rate of one of the probe's turns.
+    let offered = results["points"][2]["offered_rate"].as_f64().unwrap();
+    assert!(items(&probe["rounds"][0]["turns"]).iter().any(|turn| {
+        let [requests, micros] = ["requests", "duration_us"].map(|key| turn[key].as_f64().unwrap());
+        (offered - 0.5 * requests * 1e6 / micros).abs() <= 1.0
+    }));
     let first = &results["comparisons"][0];
     assert_eq!(
         json!([first["a"], first["b"], first["metric"]]),

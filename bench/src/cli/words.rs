@@ -15,14 +15,14 @@ pub struct Words {
     /// Models, each as in --models, and at most one scenario: a built-in one (see `ioduel
     /// scenarios`), a TOML file, or a stored run to repeat. Flags edit the scenario. Models alone
     /// get a short load curve, or the one workload that flags describe [default: the scenario
-    /// `default`, or one workload with --fail-over]
+    /// `default`, or one workload for a gate on externals]
     #[arg(value_name = "MODEL|SCENARIO")]
     words: Vec<String>,
 }
 
 impl Words {
     /// Adds the words that are models to `models`, and returns the scenario's name or path. That is
-    /// `None` if every word is a model, or if a gate names no scenario.
+    /// `None` if every word is a model, or if a gate on externals names no scenario.
     pub fn resolve(&self, settings: &mut Settings) -> Result<Option<String>, Usage> {
         let mut scenario = None;
         for word in &self.words {
@@ -39,7 +39,9 @@ impl Words {
                 )));
             }
         }
-        let is_default = self.words.is_empty() && settings.fail_over.is_none();
+        // A service needs so much load at each point that a whole curve would take minutes.
+        let gates_externals = settings.fail_over.is_some() && settings.external.is_some();
+        let is_default = self.words.is_empty() && !gates_externals;
         Ok(scenario.or_else(|| is_default.then(|| "default".to_owned())))
     }
 }
