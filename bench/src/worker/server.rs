@@ -17,7 +17,7 @@ use super::launch::Launch;
 use super::processes::{Guarded, Processes};
 use super::ready;
 use super::startup::{self, Started};
-use super::tail::last_lines;
+use super::tail::quoted;
 use crate::scenario;
 use crate::system::{CoreCounters, Profiler, Snapshot, SyscallCounter};
 
@@ -177,8 +177,8 @@ impl Server {
     pub fn spent(&mut self) -> Result<Costs> {
         if let Some((code, guarded)) = self.exit_code().zip(self.processes.ours()) {
             bail!(
-                "it exited with status {code}; the end of its output: {}",
-                last_lines(&guarded.tail.whole())
+                "it exited with status {code}{}",
+                quoted(&guarded.tail.whole())
             );
         }
         let now = self.snapshot();

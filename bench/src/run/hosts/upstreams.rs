@@ -10,7 +10,7 @@ use ioduel_results::{Program, UpstreamCosts};
 use super::link::Link;
 use crate::run::error::{Error, Result};
 use crate::scenario::{Point, UpstreamSpec};
-use crate::worker::{Id, Launch, Limits, Readiness, Started, last_lines, orders};
+use crate::worker::{Id, Launch, Limits, Readiness, Started, orders, quoted};
 
 /// The upstreams that have been started, and the worker that runs them.
 pub struct Upstreams {
@@ -99,10 +99,8 @@ impl Upstreams {
         };
         match self.link(server).call(orders::Start(id, Box::new(launch))) {
             Ok(Started::Unavailable(why)) | Err(Error::Failed(why)) => {
-                let output = last_lines(&self.link(server).call(orders::Stop(id))?.output);
-                Err(Error::Failed(format!(
-                    "{why}; the end of its output: {output}"
-                )))
+                let output = quoted(&self.link(server).call(orders::Stop(id))?.output);
+                Err(Error::Failed(format!("{why}{output}")))
             }
             Err(ending) => Err(ending),
             Ok(Started::Ready(ready)) => Ok(Running {
