@@ -31,14 +31,23 @@ impl MemoryBudget {
         self.free.load(Relaxed)
     }
 
+    /// Whether more than a sixteenth of the limit is reserved at the moment.
+    pub fn is_in_use(&self) -> bool {
+        self.limit - self.free() > self.step()
+    }
+
     /// Has `watcher` called each time that another sixteenth of the limit has been reserved or
     /// outgrown. For a reservation, that is before its memory is allocated.
     pub fn watch(&self, watcher: fn(&Self)) {
         let _ = self.watcher.set(watcher);
     }
 
+    fn step(&self) -> usize {
+        (self.limit / 16).max(1)
+    }
+
     fn count_turnover(&self, bytes: usize) {
-        let step = (self.limit / 16).max(1);
+        let step = self.step();
         let before = self.turnover.fetch_add(bytes, Relaxed);
         if before % step + bytes >= step
             && let Some(watcher) = self.watcher.get()

@@ -89,6 +89,11 @@ impl Counters {
         }
     }
 
+    #[cfg(target_env = "gnu")]
+    pub fn memory_budgets(&self) -> [&MemoryBudget; 3] {
+        [&self.upload_memory, &self.reply_memory, &self.read_memory]
+    }
+
     pub fn count(&self, fault: Fault) {
         self.faults[fault as usize].fetch_add(1, Relaxed);
     }

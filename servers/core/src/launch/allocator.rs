@@ -48,13 +48,11 @@ pub(super) fn configure(server: &Server, args: &ServeArgs, start: Start) {
     let _ = block.try_reserve_exact(largest_kept as usize);
     drop(std::hint::black_box(block));
     mallopt(libc::M_MMAP_MAX, MOST_MAPPINGS);
+    // A small block in a fast bin keeps the free memory below it from joining the arena's top.
+    // `malloc_trim` would join the two, and then give back neither.
+    mallopt(libc::M_MXFAST, 0);
     IDLE_BYTES.store(resident_bytes(), Relaxed);
-    let counters = server.counters;
-    for budget in [
-        &counters.upload_memory,
-        &counters.reply_memory,
-        &counters.read_memory,
-    ] {
+    for budget in server.counters.memory_budgets() {
         budget.watch(make_room);
     }
     // Under `ulimit -v`, arenas would take the address space that bodies and stacks need.
@@ -75,10 +73,15 @@ fn make_room(budget: &MemoryBudget) {
     }
 }
 
-/// Gives freed memory back if a burst has just ended.
-pub(super) fn sweep() {
-    if BURST_END_MILLIS.load(Relaxed) <= clock::millis() {
-        BURST_END_MILLIS.store(u64::MAX, Relaxed);
+/// Gives freed memory back if a burst has just ended. While slow clients still hold its bodies, it
+/// does so again after each calm period.
+pub(super) fn sweep(server: &Server) {
+    let now = clock::millis();
+    if BURST_END_MILLIS.load(Relaxed) <= now {
+        let budgets = server.counters.memory_budgets();
+        let is_held = budgets.into_iter().any(MemoryBudget::is_in_use);
+        let end = if is_held { now + CALM_MILLIS } else { u64::MAX };
+        BURST_END_MILLIS.store(end, Relaxed);
         trim();
     }
 }

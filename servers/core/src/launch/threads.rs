@@ -65,7 +65,7 @@ pub(super) fn supervise(
     while signals.wait(server.sweep_period()).is_none() {
         sweep();
         #[cfg(target_env = "gnu")]
-        super::allocator::sweep();
+        super::allocator::sweep(server);
     }
     server.draining.store(true, Ordering::Relaxed);
     listen::stop(listeners);
