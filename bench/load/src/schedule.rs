@@ -88,10 +88,12 @@ impl Schedule {
             let stride = strides[kind as usize];
             Stream {
                 stride,
-                position: match is_poisson {
-                    _ if stride.is_infinite() => f64::INFINITY,
-                    true => 0.0,
-                    false => (share.index as f64 + turn.phase) * (stride / share.threads as f64),
+                position: if stride.is_infinite() {
+                    f64::INFINITY
+                } else if is_poisson {
+                    0.0
+                } else {
+                    (share.index as f64 + turn.phase) * (stride / share.threads as f64)
                 },
                 due: NEVER,
                 poisson: is_poisson.then(|| share.random(turn.seed, 2 * kind as u64)),

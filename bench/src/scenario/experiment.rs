@@ -144,13 +144,11 @@ impl Experiment {
     /// About how long the run takes if no point stops early.
     pub fn longest_time(&self) -> Duration {
         let least = self.least_time();
-        match self
-            .points
-            .iter()
-            .all(|point| matches!(point.rounds(), Rounds::Exactly(_)))
-        {
-            true => least,
-            false => self.budget().max(least),
+        let mut rounds = self.points.iter().map(|point| point.rounds());
+        if rounds.all(|rounds| matches!(rounds, Rounds::Exactly(_))) {
+            least
+        } else {
+            self.budget().max(least)
         }
     }
 }

@@ -82,12 +82,16 @@ impl Point {
             return settings.load.duration.map(|span| span.0);
         }
         let is_long = settings.rounds.is_some() || self.has_externals() || self.slo.is_some();
-        let usual = match is_long && settings.quick != Some(true) {
-            _ if self.probe => PROBE,
-            _ if settings.mirror.is_some() => MIRROR_ROUND,
-            true if self.gated && self.has_services() => LONG_ROUND[1],
-            true => LONG_ROUND[kind],
-            false => SHORT_ROUND[kind],
+        let usual = if self.probe {
+            PROBE
+        } else if settings.mirror.is_some() {
+            MIRROR_ROUND
+        } else if !is_long || settings.quick == Some(true) {
+            SHORT_ROUND[kind]
+        } else if self.gated && self.has_services() {
+            LONG_ROUND[1]
+        } else {
+            LONG_ROUND[kind]
         };
         // No more time should go into opening connections than into using them.
         let usual = usual.max((2 * PER_SOCKET * self.spec.sockets() as u32).min(LONG_ROUND[1]));
@@ -193,13 +197,12 @@ impl Point {
         let duration = self.duration(rate).unwrap_or_else(by_count);
         let entries = self.servers();
         let arrivals = duration.as_secs_f64() * rate.unwrap_or(GUESSED_RATE) as f64;
-        let scored = match arrivals <= duration.div_duration_f64(USUAL_TURN.0) {
+        let scored = if arrivals <= duration.div_duration_f64(USUAL_TURN.0) {
             // A turn of one request ends with its reply, and the others' turns fill the gap after it.
-            true => {
-                let turn = PER_TURN + PER_DELIVERY * self.spec.subscribers as u32;
-                (turn.mul_f64(arrivals) * entries).max(duration)
-            }
-            false => duration.mul_f64(factor) * entries,
+            let turn = PER_TURN + PER_DELIVERY * self.spec.subscribers as u32;
+            (turn.mul_f64(arrivals) * entries).max(duration)
+        } else {
+            duration.mul_f64(factor) * entries
         };
         let weighing = Duration::from_millis(if self.spec.use_idle { 500 } else { 0 });
         let start = PER_SERVER + PER_SOCKET * sockets + weighing + self.steady_warmup(rate);

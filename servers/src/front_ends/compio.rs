@@ -87,9 +87,10 @@ impl Runtime for Compio {
 
     fn listen(listener: std::net::TcpListener, server: &Server) -> io::Result<Listener> {
         let listener = TcpListener::from_std(listener)?;
-        Ok(match server.shares_listener() {
-            true => Listener::OneByOne(listener),
-            false => Listener::Multishot(Box::leak(Box::new(listener)).incoming()),
+        Ok(if server.shares_listener() {
+            Listener::OneByOne(listener)
+        } else {
+            Listener::Multishot(Box::leak(Box::new(listener)).incoming())
         })
     }
 
@@ -137,9 +138,10 @@ impl Writer for Half<'_> {
     }
 
     async fn write(&mut self, out: SendBuffer) -> (io::Result<usize>, SendBuffer) {
-        let BufResult(count, Slices(out)) = match out.slices()[1].is_empty() {
-            true => self.0.write(Slices(out)).await,
-            false => self.0.write_vectored(Slices(out)).await,
+        let BufResult(count, Slices(out)) = if out.slices()[1].is_empty() {
+            self.0.write(Slices(out)).await
+        } else {
+            self.0.write_vectored(Slices(out)).await
         };
         (count, out)
     }
@@ -154,10 +156,11 @@ enum CompioFile {
 
 impl File for CompioFile {
     fn adopt(file: std::fs::File) -> Self {
-        match runtime::Runtime::with_current(|runtime| runtime.driver_type().is_polling()) {
-            true => Self::OnPool(Arc::new(file)),
+        if runtime::Runtime::with_current(|runtime| runtime.driver_type().is_polling()) {
+            Self::OnPool(Arc::new(file))
+        } else {
             // SAFETY: the descriptor is an open file, and its ownership passes to compio.
-            false => Self::OnRing(unsafe { fs::File::from_raw_fd(file.into_raw_fd()) }),
+            Self::OnRing(unsafe { fs::File::from_raw_fd(file.into_raw_fd()) })
         }
     }
 
