@@ -216,7 +216,7 @@ fn another_build_is_named_by_what_differs() {
         .says("This build has monoio 0.2.4 (patched).")
         .says("epoll, with 0 idle connections: from another build, which has monoio 0.2.4.");
     run["environment"]["crates"] = json!(format!("{released}, mio 1.0.0 (patched)"));
-    on("report new.json", &run).says("which has fewer runtimes or patched");
+    on("report new.json", &run).says("but does not list mio 1.0.0 (patched)");
 }
 
 fn too_few_clock_ticks_give_no_cpu_split() {

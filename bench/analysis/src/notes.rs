@@ -289,8 +289,16 @@ fn other_build(measurements: &Measurements, build: &str) -> Problem {
         .filter(|version| !ours.contains(version))
         .collect();
     Problem::OtherBuild(match different[..] {
-        [] if ours == theirs => "the same versions as this one".to_owned(),
-        [] => "fewer runtimes or patched crates, in the same versions".to_owned(),
+        [] if ours.iter().all(|version| theirs.contains(version)) => {
+            "the same versions as this one".to_owned()
+        }
+        [] => {
+            let unlisted = ours.iter().filter(|version| !theirs.contains(version));
+            format!(
+                "the same versions, but does not list {}",
+                format::few(unlisted)
+            )
+        }
         _ => format::list(&different),
     })
 }

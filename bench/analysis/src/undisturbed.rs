@@ -64,17 +64,22 @@ pub fn floor(point: PointView<'_>) -> Option<Percentiles> {
     (cell.is_running() && !pooled.is_empty()).then(|| pooled.percentiles())
 }
 
-/// The percentiles at which an entry is not significantly slower than the bare responder.
+/// The percentiles at which an entry is not significantly slower than the bare responder. That needs
+/// both the paired rounds and the pooled requests, which the table shows, to be slower.
 pub fn at_floor(entry: CellView<'_>) -> Vec<Percentile> {
     let point = entry.point;
     let Some(floor) = point.record.floor.as_ref().filter(|cell| cell.is_running()) else {
         return Vec::new();
     };
+    let times = floor_times(point.analysis);
+    let [own, bare] = [entry.cell, floor]
+        .map(|cell| figure::pooled(cell, |all| figure::histogram(&times, all)).percentiles());
     let is_at_floor = |&at: &Percentile| {
-        let metric = Metric::Latency(floor_times(point.analysis), at);
+        let metric = Metric::Latency(times.clone(), at);
         let alpha = comparison::alpha(point);
         let ratio = figure::ratio(&metric, point.workload, entry.cell, floor, alpha);
         ratio.is_some_and(|ratio| ratio.low.unwrap_or(ratio.value) <= 1.0)
+            || own.at(at).is_some_and(|own| Some(own) <= bare.at(at))
     };
     Percentile::ALL.into_iter().filter(is_at_floor).collect()
 }

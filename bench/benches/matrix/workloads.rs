@@ -6,7 +6,7 @@ use ioduel_results::Results;
 use ioduel_test_process as support;
 
 /// Each round is one of criterion's samples.
-pub const ROUNDS: usize = 19;
+pub const ROUNDS: usize = 13;
 /// The model that the others are set against.
 pub const BASELINE: &str = "tokio";
 /// The label of a second copy of the baseline, which shows how much of a difference is noise.

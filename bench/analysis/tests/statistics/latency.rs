@@ -95,6 +95,22 @@ fn screen(results: &Results) -> String {
 }
 
 #[test]
+fn a_percentile_that_is_shown_below_the_floor_is_marked_as_at_the_floor() {
+    let slower_in_every_round = at_a_rate(&[("tokio", CALM)], 30);
+    let is_marked = |results: &Results| {
+        let readings = &entry(results, "tokio").summary.readings;
+        readings.at_floor.contains(&Percentile::P50)
+    };
+    assert!(!is_marked(&slower_in_every_round));
+    let with_one_large_fast_round = edited(slower_in_every_round, |results| {
+        let round = &mut results.measurements.points[0].cells[0].rounds[0];
+        let histogram = &mut round.measurement.tally.histograms.undisturbed;
+        (0..100_000).for_each(|_| histogram.record(10_000));
+    });
+    assert!(is_marked(&with_one_large_fast_round));
+}
+
+#[test]
 fn stalls_are_left_out_and_a_servers_own_pause_is_not() {
     let stalled = Server {
         stalls: 0.15,
