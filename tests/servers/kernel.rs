@@ -326,11 +326,20 @@ fn accepted_sockets_have_no_delay(model: &Model) {
 }
 
 fn every_worker_serves(model: &Model) {
+    const WORK: Duration = Duration::from_millis(15);
     let server = model.start(&["--workers", "3"]);
     let mut busy = BTreeSet::new();
     wait_until("three threads have done work", || {
-        observe::spread(&server);
-        let worked = |thread: &PathBuf| observe::thread_cpu(thread) > Duration::from_millis(15);
+        // A thread may end with its connection, so the clients stay until the threads are counted.
+        let mut clients = observe::spread(&server);
+        // Work is timed by the clock, so on a busy machine one request uses little CPU time.
+        for client in &mut clients {
+            let before = observe::cpu(&server);
+            while observe::cpu(&server) < before + WORK {
+                assert_eq!(client.get("/work/20000").status, 200);
+            }
+        }
+        let worked = |thread: &PathBuf| observe::thread_cpu(thread) > WORK;
         busy.extend(observe::threads(&server).into_iter().filter(worked));
         busy.len() >= 3
     });
