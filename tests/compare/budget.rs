@@ -8,10 +8,12 @@ use serde_json::json;
 use crate::{each, ioduel, items, support, trials};
 
 trials![
+    #[slow]
     a_large_difference_ends_a_run_at_an_interim_test,
     a_spent_budget_ends_a_run_that_cannot_decide,
     a_probe_is_one_round_and_is_neither_shown_nor_judged,
     a_pipe_gets_a_first_table_while_the_run_goes_on,
+    #[slow]
     quick_says_what_it_left_out,
     a_gate_picks_a_metric_for_each_point_and_names_the_page,
     a_files_baseline_stays_while_it_is_an_entry,

@@ -12,6 +12,7 @@ trials![
     a_format_1_scenario_gets_a_table_for_each_of_its_questions,
     a_copy_of_the_default_scenario_keeps_its_parts,
     a_mistake_gets_its_line_and_a_remedy,
+    #[slow]
     every_built_in_scenario_runs_from_its_printed_text,
     a_scenario_fits_itself_to_the_descriptor_limit_or_names_the_one_it_needs,
     a_question_about_more_cores_is_refused_before_the_run,

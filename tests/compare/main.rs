@@ -17,11 +17,14 @@ use ioduel_test_support as support;
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// Names each test function's trial after it.
+/// Names each test function's trial after it. A test may be marked `#[slow]`.
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => {
+    ($($(#[$mark:ident])? $test:ident),* $(,)?) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
-            vec![$(crate::support::trial(concat!(module_path!(), "::", stringify!($test)), $test)),*]
+            vec![$({
+                let name = concat!(module_path!(), "::", stringify!($test));
+                $(crate::support::$mark)?(crate::support::trial(name, $test))
+            }),*]
         }
     };
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{ioduel, support, trials};
 
 trials![
+    #[slow]
     the_commands_in_the_manual_run,
     the_manuals_links_lead_somewhere,
     the_generated_pages_are_current,
@@ -33,14 +34,8 @@ fn pages() -> Vec<(PathBuf, String)> {
 /// A block marked otherwise needs other machines or programs, or does not end by itself.
 fn the_commands_in_the_manual_run() {
     let top = top();
-    let all = support::everything_is_asked_for();
-    let pages = pages().into_iter().filter(|(page, _)| {
-        all || ["first-run.md", "scenarios.md", "load.md"]
-            .iter()
-            .any(|name| page.ends_with(name))
-    });
     let (mut commands, server) = (0, support::Server::start("epoll", &[]));
-    for (page, text) in pages {
+    for (page, text) in pages() {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(top.join("docs"), folder.path().join("docs")).unwrap();
         for (language, body) in text
@@ -83,10 +78,7 @@ fn the_commands_in_the_manual_run() {
             }
         }
     }
-    assert!(
-        commands >= if all { 10 } else { 7 },
-        "only {commands} commands were found"
-    );
+    assert!(commands >= 10, "only {commands} commands were found");
 }
 
 fn the_manuals_links_lead_somewhere() {

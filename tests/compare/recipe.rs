@@ -4,7 +4,10 @@ use std::fs;
 
 use crate::{support, trials};
 
-trials![the_workflow_fails_a_slow_pull_request_and_writes_the_summary];
+trials![
+    #[slow]
+    the_workflow_fails_a_slow_pull_request_and_writes_the_summary
+];
 
 const PAGE: &str = include_str!("../../docs/guides/gate.md");
 const MANIFEST: &str = "[package]\nname = \"server\"\nedition = \"2024\"\n[workspace]\n[profile.release]\nopt-level = 0";

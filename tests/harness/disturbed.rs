@@ -19,12 +19,20 @@ pub fn all() -> Vec<Trial> {
         a_suspended_round_is_redone_and_blames_no_server,
         the_machine_is_priced_and_the_tax_reaches_any_server
     ];
-    let busy = trials![a_busy_loop_beside_the_generator_earns_no_pass].into_iter();
+    let busy = trials![
+        #[slow]
+        a_busy_loop_beside_the_generator_earns_no_pass
+    ]
+    .into_iter();
     all.extend(busy.map(|trial| match CpuList::of(None).unwrap().0.len() {
         1 => support::leave_out(trial, "it needs two CPUs"),
         _ => trial,
     }));
-    let limited = trials![a_quota_on_an_ancestor_is_named_and_earns_no_pass].into_iter();
+    let limited = trials![
+        #[slow]
+        a_quota_on_an_ancestor_is_named_and_earns_no_pass
+    ]
+    .into_iter();
     all.extend(limited.map(|trial| match Cgroup::with_quota("probe") {
         Some(_) => trial,
         None => support::leave_out(trial, "it needs to make a cgroup with a CPU quota"),

@@ -11,10 +11,13 @@ use crate::{mock, support};
 
 pub fn all() -> Vec<Trial> {
     trials![
+        #[slow]
         a_path_of_an_externals_own_is_not_taken_for_one_of_our_routes,
         a_server_that_gets_faster_is_warmed_until_it_has,
+        #[slow]
         twins_whose_replies_vary_are_compared,
         an_empty_reply_is_shown_and_ends_the_rounds,
+        #[slow]
         what_was_checked_before_the_clock_holds_on_it,
         check_status_compares_entries_with_different_bodies,
         a_port_that_resets_at_first_is_waited_for,

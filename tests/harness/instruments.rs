@@ -11,7 +11,11 @@ pub fn all() -> Vec<Trial> {
     let mut all = trials![counts_equal_the_servers_own];
     let traced = trials![system_calls_are_counted_by_name].into_iter();
     all.extend(traced.map(|trial| needs_root(trial, &[])));
-    let sampled = trials![a_profile_has_shares_symbols_and_flame_graphs].into_iter();
+    let sampled = trials![
+        #[slow]
+        a_profile_has_shares_symbols_and_flame_graphs
+    ]
+    .into_iter();
     all.extend(sampled.map(|trial| needs_root(trial, &["perf"])));
     all
 }

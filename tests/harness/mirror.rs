@@ -12,6 +12,7 @@ pub fn all() -> Vec<Trial> {
         a_services_own_work_is_split_from_its_io_at_two_loads,
         a_mix_with_bodies_is_mirrored_through_tls,
         replies_that_vary_are_mirrored_and_no_cookie_is_kept,
+        #[slow]
         what_cannot_be_mirrored_is_refused,
         a_difference_from_an_external_is_not_credited_to_the_runtime,
     ]

@@ -25,10 +25,12 @@ pub const BRIEF: &str = "-c 4 -d 100ms --rounds 2 --warmup 20ms";
 pub const ENDLESS: &str = "-c 4 -d 100ms --rounds 500 --warmup 20ms";
 const LIMIT: Duration = Duration::from_secs(60);
 
-/// Makes a trial of each function, under its name.
+/// Makes a trial of each function, under its name. A test may be marked `#[slow]`.
 #[macro_export]
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => { vec![$($crate::run::trial(stringify!($test), $test)),*] };
+    ($($(#[$mark:ident])? $test:ident),* $(,)?) => {
+        vec![$($(::ioduel_test_support::$mark)?($crate::run::trial(stringify!($test), $test))),*]
+    };
 }
 pub use trials;
 

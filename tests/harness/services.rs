@@ -15,6 +15,7 @@ pub fn all() -> Vec<Trial> {
     trials![
         one_process_serves_the_rounds_and_is_set_up_once,
         a_service_gets_each_points_own_kind_of_handshake,
+        #[slow]
         work_on_a_timer_is_counted,
         a_gate_has_rounds_of_sustained_load,
         a_candidate_that_fails_its_requests_is_a_regression,

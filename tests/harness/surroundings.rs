@@ -16,8 +16,10 @@ pub fn all() -> Vec<Trial> {
         earlier_results_are_never_overwritten,
         an_unwritable_folder_is_found_before_the_run,
         closed_pipes_are_no_panic,
+        #[slow]
         without_io_uring_the_other_models_run,
         doctor_names_a_blocked_io_uring,
+        #[slow]
         it_works_unprivileged,
         it_works_on_one_core,
         little_locked_memory_gives_every_entry_the_epoll_engine,

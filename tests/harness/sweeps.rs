@@ -10,6 +10,7 @@ pub fn all() -> Vec<Trial> {
     trials![
         one_process_serves_every_point_that_needs_the_same_server,
         each_point_gets_its_own_requests_and_its_own_rate,
+        #[slow]
         an_overloaded_entry_is_retired_from_that_rate_alone,
         a_fixed_rate_has_undisturbed_turns_and_a_floor_that_is_no_entry,
     ]

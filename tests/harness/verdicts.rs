@@ -12,10 +12,12 @@ pub fn all() -> Vec<Trial> {
         an_entry_that_cannot_start_earns_no_pass,
         a_part_whose_peak_was_lost_stays_in_the_gate,
         subscribers_that_are_dropped_in_the_warm_up_earn_no_pass,
+        #[slow]
         a_pool_is_as_large_as_the_workload_needs,
         a_log_has_room_for_more_than_a_share_of_a_gibibyte,
         an_upstream_that_hangs_is_blamed_and_no_entry_is,
         a_redirect_and_a_closed_connection_are_told,
+        #[slow]
         luck_in_placing_hot_connections_earns_no_verdict,
     ];
     // At this load, an external gets 1 request while it starts, up to 8 in the check, 40 in the

@@ -11,14 +11,17 @@ use ioduel_results::CellView;
 use libtest_mimic::Trial;
 use serde_json::Value;
 
+use crate::mock;
 use crate::network::{self, Daemon, HOSTS, ssh_hosts};
 use crate::run::{self, BRIEF, ENDLESS, Run, assert_sound, cell, cells, has, shell, trials};
-use crate::{mock, support};
 
 const ACROSS: &str = "--server-host server --load-host load1 --load-host load2";
 
 pub fn all() -> Vec<Trial> {
     let trials = trials![
+        // It waits out the silence, and then each launcher.
+        #[slow]
+        a_cut_link_ends_the_run_and_every_process,
         two_load_hosts_count_what_the_server_counts,
         merged_percentiles_are_those_of_the_pooled_samples,
         either_side_may_be_this_host,
@@ -32,10 +35,7 @@ pub fn all() -> Vec<Trial> {
     ];
     let programs = [&["sshd", "ssh", "ssh-keygen"][..], &network::PROGRAMS].concat();
     let gate = |trial| run::needs_root(trial, &programs);
-    // It waits out the silence, and then each launcher.
-    let slow = trials![a_cut_link_ends_the_run_and_every_process].into_iter();
-    let slow = slow.map(|trial| trial.with_ignored_flag(!support::everything_is_asked_for()));
-    slow.chain(trials).map(gate).collect()
+    trials.into_iter().map(gate).collect()
 }
 
 fn two_load_hosts_count_what_the_server_counts() {

@@ -14,7 +14,7 @@ use ioduel_test_support as support;
 use libtest_mimic::Arguments;
 
 use browser::Browser;
-use support::{everything_is_asked_for, needs, trial};
+use support::{needs, trial};
 
 macro_rules! named {
     ($($module:ident::$test:ident,)*) => { [$((stringify!($test), $module::$test as _)),*] };
@@ -60,9 +60,10 @@ fn main() -> ExitCode {
     });
     let slow: Named<fn(), _> =
         named![memory::a_file_of_many_points_is_drawn_in_ten_times_its_size,];
-    let slow = slow.into_iter().filter(|_| everything_is_asked_for());
-    let plain = slow.chain(plain).map(|(name, test)| trial(name, test));
+    let slow = slow.map(|(name, test)| support::slow(trial(name, test)));
+    let plain = plain.map(|(name, test)| trial(name, test));
+    let trials = slow.into_iter().chain(plain).chain(in_browser).collect();
     let mut arguments = Arguments::from_args();
     arguments.test_threads.get_or_insert(3);
-    libtest_mimic::run(&arguments, plain.chain(in_browser).collect()).exit_code()
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -20,7 +20,7 @@ use crate::trace::Traced;
 const READING: &[&str] = &["reads"];
 
 pub const CHECKS: &[Check] = &[
-    check!(random_blocks_come_in_order_until_the_file_shrinks, per: Option, options: &["reads", "sqpoll", "tuning"]),
+    check!(random_blocks_come_in_order_until_the_file_shrinks, per: Model, options: &["reads", "sqpoll", "tuning"]),
     check!(a_handler_reads_at_offsets, per: Model),
     check!(clients_that_leave_in_mid_read_leave_nothing_behind, per: Model, options: READING),
     check!(the_model_reads_with_its_own_means, per: Model, options: READING, needs: &["strace"]),

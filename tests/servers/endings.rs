@@ -12,7 +12,7 @@ use crate::support::{Server, wait_until};
 use crate::{observe, root};
 
 pub const CHECKS: &[Check] = &[
-    check!(a_stray_line_end_after_the_last_request_loses_no_reply, per: Model, ability: Some("files"), options: TRANSFER),
+    check!(a_stray_line_end_after_the_last_request_loses_no_reply, per: Loop, ability: Some("files"), options: TRANSFER),
     check!(a_failed_file_read_is_an_error_and_not_the_end_of_the_file, per: Model, ability: Some("files"), options: &["files"]),
     check!(errors_are_counted_by_cause, per: Model, ability: Some("files"), options: &["direct", "multishot", "files"]),
     check!(orderly_ends_count_as_no_error, per: Model, options: &["direct", "multishot"]),

@@ -18,19 +18,19 @@ use crate::support::{self, Server, wait_until};
 
 pub const CHECKS: &[Check] = &[
     check!(everyone_gets_every_event_once_and_in_order, per: Model, options: TRANSFER, only: has_events),
-    check!(one_who_stops_reading_is_dropped_and_holds_up_no_one, per: Model, options: TRANSFER, only: has_events),
-    check!(one_who_leaves_is_noticed_and_a_quiet_one_stays, per: Model, options: &["multishot", "direct"], only: has_events),
-    check!(a_signal_ends_the_streams_cleanly, per: Model, only: has_events),
-    check!(a_handler_returns_a_stream_of_its_own, per: Model),
-    check!(a_silent_stream_ends_when_its_client_leaves, per: Model, options: &["multishot", "trigger"]),
-    check!(one_who_reads_outlasts_a_burst, per: Model, only: has_events),
+    check!(one_who_stops_reading_is_dropped_and_holds_up_no_one, per: Loop, options: TRANSFER, only: has_events),
+    check!(one_who_leaves_is_noticed_and_a_quiet_one_stays, per: Loop, options: &["multishot", "direct"], only: has_events),
+    check!(a_signal_ends_the_streams_cleanly, per: Loop, only: has_events),
+    check!(a_handler_returns_a_stream_of_its_own, per: Loop),
+    check!(a_silent_stream_ends_when_its_client_leaves, per: Loop, options: &["multishot", "trigger"]),
+    check!(one_who_reads_outlasts_a_burst, per: Loop, only: has_events),
     check!(a_body_stays_data, per: Nothing, only: has_events),
 ];
 
 /// These are not repeated through TLS.
 pub const PLAIN_CHECKS: &[Check] = &[
-    check!(a_record_is_appended_and_then_published, per: Model, only: has_events, ability: Some("log")),
-    check!(appended_events_come_in_the_order_of_the_log, per: Model, options: &["commit", "writes"],
+    check!(a_record_is_appended_and_then_published, per: Loop, only: has_events, ability: Some("log")),
+    check!(appended_events_come_in_the_order_of_the_log, per: Loop, options: &["commit", "writes"],
         only: has_events, ability: Some("log")),
     check!(separate_processes_say_that_they_cannot, per: Model, only: |model| !has_events(model)),
     check!(curl_reads_the_stream, per: Nothing, only: has_events, needs: &["curl"]),

@@ -18,7 +18,7 @@ pub const CHECKS: &[Check] = &[
     check!(a_reset_on_the_heels_of_data_is_noticed, per: Loop, options: TRANSFER),
     check!(churn_leaks_no_descriptor, per: Loop, alone: true, options: ACCEPTING),
     check!(a_client_that_never_reads_costs_bounded_memory, per: Loop, ability: Some("files"), options: TRANSFER),
-    check!(a_flood_starves_no_one, per: Model, options: TRANSFER),
+    check!(a_flood_starves_no_one, per: Loop, options: TRANSFER),
     check!(a_stop_and_continue_loses_nothing, per: Model, ability: Some("files"), options: TRANSFER),
 ];
 

@@ -18,7 +18,7 @@ use crate::{observe, programs};
 pub const CHECKS: &[Check] = &[
     check!(a_signal_finishes_the_replies_in_progress, per: Model, options: ACCEPTING),
     check!(a_stalled_client_cannot_hold_up_the_exit, per: Loop, ability: Some("files")),
-    check!(a_second_signal_ends_it_at_once, per: Model),
+    check!(a_second_signal_ends_it_at_once, per: Loop),
     check!(a_port_in_use_is_an_error, per: Nothing, alone: true, options: &["accept"]),
     check!(a_restart_gets_the_same_port, per: Nothing),
     check!(it_starts_though_it_keeps_losing_its_core, per: Model, only: Model::uses_io_uring, needs: &["strace"]),

@@ -22,16 +22,16 @@ use crate::trace::Traced;
 const WRITING: &[&str] = &["writes", "commit"];
 
 pub const CHECKS: &[Check] = &[
-    check!(no_acknowledged_record_is_lost_to_twenty_kills, per: Option, options: WRITING),
+    check!(no_acknowledged_record_is_lost_to_twenty_kills, per: Loop, options: WRITING),
     check!(records_of_every_size_lie_where_the_reply_says, per: Option, options: &["writes", "commit", "sqpoll", "tuning"]),
     check!(a_reply_follows_a_sync_that_follows_its_write, per: Option, options: WRITING,
         only: |model| !writes_on_a_ring(model), needs: &["strace"]),
     check!(a_ring_writes_and_syncs, per: Option, options: WRITING, only: writes_on_a_ring),
     check!(a_failed_sync_is_never_turned_into_a_success, per: Option, options: WRITING,
         only: |model| !writes_on_a_ring(model), needs: &["strace"]),
-    check!(a_full_disk_tears_no_acknowledged_record, per: Model, options: WRITING),
+    check!(a_full_disk_tears_no_acknowledged_record, per: Loop, options: WRITING),
     check!(the_limit_counts_the_logs_of_earlier_starts, per: Nothing),
-    check!(a_shortage_of_descriptors_passes, per: Model, options: WRITING, only: |model| model.name != "prefork"),
+    check!(a_shortage_of_descriptors_passes, per: Loop, options: WRITING, only: |model| model.name != "prefork"),
     check!(a_ring_has_as_many_helper_threads_as_a_pool, per: Model, only: writes_on_a_ring, needs: &["strace"]),
     check!(a_second_server_is_refused_the_folder, per: Nothing),
     check!(bad_appends_are_refused, per: Nothing),

@@ -13,10 +13,10 @@ const REPLY: usize = 12_000_000;
 const RECEIVING: &[&str] = &["multishot", "buffers"];
 
 pub const CHECKS: &[Check] = &[
-    check!(unfinished_uploads_share_a_bounded_memory, per: Model, options: RECEIVING),
-    check!(unread_replies_of_an_upstream_share_a_bounded_memory, per: Model, options: RECEIVING, ability: Some("calls")),
-    check!(replies_that_wait_for_memory_stay_in_their_sockets, per: Model, options: RECEIVING, ability: Some("calls")),
-    check!(freed_bodies_are_not_kept_by_every_worker, per: Model),
+    check!(unfinished_uploads_share_a_bounded_memory, per: Loop, options: RECEIVING),
+    check!(unread_replies_of_an_upstream_share_a_bounded_memory, per: Loop, options: RECEIVING, ability: Some("calls")),
+    check!(replies_that_wait_for_memory_stay_in_their_sockets, per: Loop, options: RECEIVING, ability: Some("calls")),
+    check!(freed_bodies_are_not_kept_by_every_worker, per: Loop),
 ];
 
 /// Each client holds back the last byte of its body, so that the server must keep the rest.

@@ -19,16 +19,16 @@ use crate::support::{self, Server, wait_until};
 use crate::upstream::{Upstream, ok, proxy};
 
 pub const CHECKS: &[Check] = &[
-    check!(no_client_gets_anothers_bytes_while_the_upstream_restarts, per: Model, options: TRANSFER),
-    check!(a_silent_upstream_is_a_504, per: Model, options: TRANSFER),
+    check!(no_client_gets_anothers_bytes_while_the_upstream_restarts, per: Loop, options: TRANSFER),
+    check!(a_silent_upstream_is_a_504, per: Loop, options: TRANSFER),
     check!(an_upstream_that_never_accepts_is_a_504, per: Model, options: &["direct"]),
     check!(a_close_in_the_pool_goes_unnoticed, per: Model, options: TRANSFER),
-    check!(only_an_idempotent_request_is_sent_again_and_only_once, per: Model),
+    check!(only_an_idempotent_request_is_sent_again_and_only_once, per: Loop),
     check!(a_client_may_leave_in_mid_call, per: Model, options: TRANSFER),
-    check!(a_signal_finishes_the_calls_in_progress, per: Model),
-    check!(requests_behind_a_slow_call_keep_their_order, per: Model, options: TRANSFER),
-    check!(calls_are_made_at_once_up_to_the_limit, per: Model),
-    check!(calls_queue_in_order_and_time_out_there, per: Model, only: |model| model.name != "prefork"),
+    check!(a_signal_finishes_the_calls_in_progress, per: Loop),
+    check!(requests_behind_a_slow_call_keep_their_order, per: Loop, options: TRANSFER),
+    check!(calls_are_made_at_once_up_to_the_limit, per: Loop),
+    check!(calls_queue_in_order_and_time_out_there, per: Loop, only: |model| model.name != "prefork"),
     check!(the_other_address_of_a_name_is_tried, per: Model, options: &["direct", "trigger"], needs: &["unshare"]),
     check!(it_sleeps_while_it_waits_for_the_upstream, per: Model, options: TRANSFER),
 ];

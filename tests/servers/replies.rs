@@ -13,12 +13,12 @@ use crate::root::LARGE;
 use crate::upstream::{ok, proxy};
 
 pub const CHECKS: &[Check] = &[
-    check!(every_framing_gives_the_same_body, per: Model, options: TRANSFER),
+    check!(every_framing_gives_the_same_body, per: Loop, options: TRANSFER),
     check!(large_bodies_pass_both_ways, per: Model, options: TRANSFER),
     check!(some_replies_have_no_body_to_wait_for, per: Loop),
-    check!(a_broken_reply_is_a_502_with_its_reason, per: Model, options: TRANSFER),
-    check!(a_second_reply_reaches_no_one, per: Model, options: TRANSFER),
-    check!(a_reply_before_the_body_is_read_is_no_deadlock, per: Model, options: TRANSFER),
+    check!(a_broken_reply_is_a_502_with_its_reason, per: Loop, options: TRANSFER),
+    check!(a_second_reply_reaches_no_one, per: Loop, options: TRANSFER),
+    check!(a_reply_before_the_body_is_read_is_no_deadlock, per: Loop, options: TRANSFER),
     check!(only_end_to_end_headers_are_passed_on, per: Nothing),
     check!(via_names_the_version_received_and_spaces_before_a_colon_are_removed, per: Nothing),
     check!(only_the_configured_upstream_is_called, per: Nothing),

@@ -20,13 +20,13 @@ use crate::{certificates, observe, secure};
 
 pub const CHECKS: &[Check] = &[
     check!(tls_may_be_split_at_any_byte_or_come_all_at_once, per: Model, options: TRANSFER),
-    check!(both_versions_resume_and_keys_may_be_updated, per: Model),
-    check!(plain_http_and_broken_records_get_a_prompt_close, per: Model),
-    check!(a_stalled_handshake_ends_at_the_header_timeout, per: Model, options: &["direct"]),
-    check!(a_slow_reader_of_a_large_reply_costs_bounded_memory, per: Model, options: TRANSFER),
+    check!(both_versions_resume_and_keys_may_be_updated, per: Loop),
+    check!(plain_http_and_broken_records_get_a_prompt_close, per: Loop),
+    check!(a_stalled_handshake_ends_at_the_header_timeout, per: Loop, options: &["direct"]),
+    check!(a_slow_reader_of_a_large_reply_costs_bounded_memory, per: Loop, options: TRANSFER),
     check!(close_notify_comes_before_the_end, per: Model, ability: Some("files"), options: TRANSFER),
-    check!(the_proxy_speaks_tls_to_its_client_only, per: Model, ability: Some("calls")),
-    check!(other_peoples_clients_get_no_error, per: Model, ability: Some("files"), needs: &["curl", "wrk", "h2load", "openssl"]),
+    check!(the_proxy_speaks_tls_to_its_client_only, per: Loop, ability: Some("calls")),
+    check!(other_peoples_clients_get_no_error, per: Loop, ability: Some("files"), needs: &["curl", "wrk", "h2load", "openssl"]),
     check!(keys_and_certificates_are_read_as_people_keep_them, per: Nothing, needs: &["curl", "openssl"]),
     check!(a_cpu_without_the_instructions_is_told_so, per: Nothing, only: is_debug_x86),
 ];

@@ -14,7 +14,7 @@ pub const CHECKS: &[Check] = &[
     check!(wrk_gets_no_error, per: Nothing, needs: &["wrk"]),
     check!(httperf_gets_no_error, per: Nothing, ability: Some("files"), needs: &["httperf"]),
     check!(h2load_gets_no_error, per: Nothing, needs: &["h2load"]),
-    check!(through_the_proxy_they_get_what_nginx_gives, per: Model, ability: Some("calls"), needs: &["curl", "ab", "wrk", "nginx"]),
+    check!(through_the_proxy_they_get_what_nginx_gives, per: Loop, ability: Some("calls"), needs: &["curl", "ab", "wrk", "nginx"]),
 ];
 
 pub fn run(line: &str) -> Vec<u8> {

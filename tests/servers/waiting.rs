@@ -12,9 +12,9 @@ use crate::upstream::{Upstream, ok};
 
 pub const CHECKS: &[Check] = &[
     check!(a_handler_sleeps_blocks_and_is_woken_by_any_thread, per: Model),
-    check!(a_handler_calls_with_its_own_framing_beside_http, per: Model, ability: Some("calls")),
+    check!(a_handler_calls_with_its_own_framing_beside_http, per: Loop, ability: Some("calls")),
     check!(a_call_that_is_given_up_reaches_no_one, per: Model, ability: Some("calls")),
-    check!(a_handler_may_keep_its_io_after_the_reply, per: Model, ability: Some("calls")),
+    check!(a_handler_may_keep_its_io_after_the_reply, per: Loop, ability: Some("calls")),
     check!(a_panic_in_a_handler_that_waits_ends_the_process, per: Model),
     check!(a_handler_lists_and_sets_headers_but_adds_no_line, per: Nothing, ability: Some("calls")),
 ];

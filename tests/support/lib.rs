@@ -11,4 +11,4 @@ pub use ioduel_test_process::{
     wrap,
 };
 pub use restrictions::{block_io_uring, filter, forbid_connect, limit, unprivileged};
-pub use trials::{everything_is_asked_for, leave_out, needs, trial};
+pub use trials::{everything_is_asked_for, leave_out, needs, slow, trial};

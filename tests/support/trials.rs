@@ -26,6 +26,11 @@ pub fn everything_is_asked_for() -> bool {
     env::var_os("IODUEL_TEST_ALL").is_some()
 }
 
+/// Ignores the trial unless `IODUEL_TEST_ALL` is set.
+pub fn slow(trial: Trial) -> Trial {
+    trial.with_ignored_flag(!everything_is_asked_for())
+}
+
 /// Ignores the trial and says why. With `IODUEL_TEST_ALL` set, the trial fails instead.
 pub fn leave_out(trial: Trial, reason: &str) -> Trial {
     if everything_is_asked_for() {
