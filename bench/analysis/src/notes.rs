@@ -1,8 +1,8 @@
 //! Finds what went wrong in a run, or what makes its figures mean something other than they seem to.
 
 use ioduel_results::{
-    CellView, Field, Limit, Measurements, Metric, Note, Plan, PointView, Problem, Table, Times,
-    Unit, Verdict, format, naming,
+    CellView, Limit, Measurements, Metric, Note, Plan, PointView, Problem, Table, Times, Unit,
+    Verdict, format, naming,
 };
 
 use crate::estimate;
@@ -168,16 +168,14 @@ fn of_tables(plan: &Plan, points: &[PointView<'_>], tables: &[Table]) -> Vec<Not
         }
         notes.extend(pair.withheld.clone());
     }
-    let fields = tables
-        .iter()
-        .flat_map(|table| &table.rows)
-        .flat_map(|row| &row.cells);
-    let mut unresolved = (fields.filter_map(Field::difference))
-        .filter(|pair| pair.verdict == Verdict::Unclear && pair.withheld.is_none());
-    let has_fixed_rounds = plan.scenario.settings.contains_key("rounds");
-    notes.extend(unresolved.next().map(|pair| match pair.ratio.bounds() {
-        Some(_) => Note::of_run(Problem::Unresolved { has_fixed_rounds }),
-        None => Note::of_run(Problem::OneRound),
+    let unresolved = (tables.iter().flat_map(Table::differences))
+        .find(|(_, pair)| pair.verdict == Verdict::Unclear && pair.withheld.is_none());
+    notes.extend(unresolved.map(|(id, pair)| {
+        let has_fixed_rounds = plan.scenario.has_fixed_rounds(&plan.points[id].part);
+        Note::of_run(match pair.ratio.bounds() {
+            Some(_) => Problem::Unresolved { has_fixed_rounds },
+            None => Problem::OneRound,
+        })
     }));
     notes
 }

@@ -37,6 +37,15 @@ impl Scenario {
         }
     }
 
+    /// Whether the part with this name runs a set number of rounds, whatever the budget.
+    pub fn has_fixed_rounds(&self, part: &str) -> bool {
+        let own = (self.parts.iter().enumerate())
+            .filter(|(index, _)| self.part_name(*index) == part)
+            .map(|(_, part)| &part.settings);
+        own.chain([&self.settings])
+            .any(|settings| settings.contains_key("rounds"))
+    }
+
     /// The percentage of `--fail-over`, if the run is a gate.
     pub fn fail_over(&self) -> Option<f64> {
         let given = self.settings.get("fail-over")?;

@@ -1,6 +1,6 @@
 //! Which pairs are compared, and which verdicts they earn.
 
-use ioduel_results::{Cell, Limit, Metric, SloRate, Tally, Verdict};
+use ioduel_results::{Cell, Limit, Metric, Part, Problem, SloRate, Tally, Verdict};
 
 use crate::simulation::*;
 
@@ -17,6 +17,26 @@ fn a_verdict_follows_the_interval_and_the_margin() {
     let results = pair(1.2, |_| {});
     let cpu = results.point(0).comparison("uring", "epoll", &Metric::Cpu);
     assert!(cpu.is_some_and(|cpu| cpu.ratio.value < 0.84 && cpu.verdict == Verdict::A));
+}
+
+#[test]
+fn the_remedy_for_an_unresolved_difference_is_more_rounds_where_its_part_sets_them() {
+    let rates = [vec![1e5; 3], vec![0.8e5, 1e5, 1.3e5]];
+    for (fixed_part, has_fixed_rounds) in [("noisy", true), ("another", false)] {
+        let results = edited(run(&["epoll", "uring"], &rates, |_| {}), |results| {
+            results.plan.points[0].part = "noisy".to_owned();
+            let part = |name: &str| Part {
+                name: name.to_owned(),
+                settings: ((name == fixed_part).then(|| ("rounds".to_owned(), 3.into())))
+                    .into_iter()
+                    .collect(),
+            };
+            results.plan.scenario.parts = vec![part("noisy"), part("another")];
+        });
+        let remedy = Problem::Unresolved { has_fixed_rounds };
+        let mut notes = results.analysis.answer.notes.iter();
+        assert!(notes.any(|note| note.problem == remedy), "{fixed_part}");
+    }
 }
 
 #[test]
