@@ -279,6 +279,10 @@ pub fn conclude(
     let outcomes = decisions.iter().map(|decision| decision.outcome);
     let outcome = outcomes.max().unwrap_or(GateOutcome::CannotTell);
     decisions.retain(|decision| decision.outcome == outcome);
+    if outcome != GateOutcome::CannotTell {
+        // A gate stops once it has decided, so a larger budget would resolve nothing more.
+        notes.retain(|note| !matches!(note.problem, Problem::Unresolved { .. }));
+    }
     notes.extend(
         decisions
             .iter()

@@ -2,7 +2,7 @@
 
 use ioduel_analysis::diff;
 use ioduel_results::GateOutcome::{CannotTell, Pass, Regression};
-use ioduel_results::{Cell, Metric, Results};
+use ioduel_results::{Cell, Metric, Problem, Results, Verdict};
 
 use crate::simulation::*;
 
@@ -12,6 +12,20 @@ fn a_gate_passes_only_what_is_shown_to_be_within_its_margin() {
         [1.2, 0.99, 0.97, 0.9].map(|truth| gate_outcome(pair(truth, |_| {}))),
         [Pass, Pass, CannotTell, Regression]
     );
+}
+
+#[test]
+fn only_a_gate_that_cannot_tell_asks_for_a_larger_budget() {
+    for (lowest, outcome) in [(0.99e5, Pass), (0.9e5, CannotTell)] {
+        let spread = [lowest, 1.2e5].repeat(3);
+        let rates = [vec![1e5; 6], spread];
+        let results = with_gate(run(&["epoll", "uring"], &rates, |_| {}));
+        assert_eq!(first_comparison(&results).verdict, Verdict::Unclear);
+        let mut notes = results.analysis.answer.notes.iter();
+        let asks = notes.any(|note| matches!(note.problem, Problem::Unresolved { .. }));
+        assert_eq!(results.analysis.gate.unwrap().outcome, outcome);
+        assert_eq!(asks, outcome == CannotTell);
+    }
 }
 
 #[test]
