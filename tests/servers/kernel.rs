@@ -332,7 +332,7 @@ fn every_worker_serves(model: &Model) {
     wait_until("three threads have done work", || {
         // A thread may end with its connection, so the clients stay until the threads are counted.
         let mut clients = observe::spread(&server);
-        // Work is timed by the clock, so on a busy machine one request uses little CPU time.
+        // The work is a fixed computation, so a fast machine needs more than one request.
         for client in &mut clients {
             let before = observe::cpu(&server);
             while observe::cpu(&server) < before + WORK {
