@@ -78,15 +78,18 @@ fn table(grid: &Grid, styled: bool) -> String {
         let widths = columns.iter().map(|column| column.width + GUTTER.len());
         widths.sum::<usize>() - GUTTER.len()
     };
-    // The headings are wrapped as little as lets the table fit.
     let layout = |heading_width| -> Vec<_> {
         let indices = 0..grid.header.len();
         indices
             .map(|index| column(grid, index, heading_width, styled))
             .collect()
     };
-    let mut layouts = (8..=40).rev().map(layout);
-    let fitting = layouts.find(|columns| width(&columns.iter().collect::<Vec<_>>()) <= WIDTH);
+    // The headings take as few lines as let the table fit. Of those layouts the narrowest is taken,
+    // so that headings of similar length are all wrapped alike.
+    let fitting = (8..=40)
+        .map(layout)
+        .filter(|columns| width(&columns.iter().collect::<Vec<_>>()) <= WIDTH)
+        .min_by_key(|columns| columns.iter().map(|column| column.heading.len()).max());
     let columns = fitting.unwrap_or_else(|| layout(8));
 
     let mut slices = vec![vec![&columns[0]]];
