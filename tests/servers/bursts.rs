@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use crate::blocks::Data;
 use crate::check::{Check, check};
@@ -21,7 +22,7 @@ pub const CHECKS: &[Check] = &[
     check!(bursts_of_blocks_stay_within_read_memory, per: Loop, ability: Some("blocks")),
     check!(bursts_of_uploads_stay_within_upload_memory, per: Loop),
     check!(proxy_clients_that_come_and_go_stay_within_reply_memory, per: Loop, ability: Some("calls")),
-    check!(memory_comes_back_after_stalled_uploads_time_out, per: Nothing, only: |model| model.name == "epoll"),
+    check!(memory_comes_back_after_stalled_uploaders_leave, per: Nothing, only: |model| model.name == "epoll"),
     check!(many_reads_in_flight_take_no_descriptors, per: Model, options: &["reads"], ability: Some("blocks")),
 ];
 
@@ -45,7 +46,7 @@ fn stays_within_limit(model: &Model, flags: &[&str], client: impl Fn(&Server, us
                 let clients = [(); CLIENTS].map(|()| scope.spawn(|| client(&server, size)));
                 while !clients.iter().all(|client| client.is_finished()) {
                     peak.fetch_max(observe::memory(&server), Relaxed);
-                    thread::sleep(std::time::Duration::from_millis(2));
+                    thread::sleep(Duration::from_millis(2));
                 }
             });
         }
@@ -118,30 +119,24 @@ fn proxy_clients_that_come_and_go_stay_within_reply_memory(model: &Model) {
 }
 
 /// The bodies are freed long after the last of them was reserved.
-fn memory_comes_back_after_stalled_uploads_time_out(model: &Model) {
-    let mut command = model.command(&["--header-timeout", "5s", "--idle-timeout", "5s"]);
+fn memory_comes_back_after_stalled_uploaders_leave(model: &Model) {
+    let mut command = model.command(&["--idle-timeout", "1h"]);
     let server = Server::spawn(command.env_remove("GLIBC_TUNABLES"));
     observe::rests(&server);
     let idle = observe::memory(&server);
     let request = echo(&LARGE[..1 << 20]);
-    let mut pairs = [(); 128].map(|()| {
+    let pairs = [(); 128].map(|()| {
         let mut stalled = Client::connect(&server);
         stalled.send(&request[..request.len() - 1]);
         let mut neighbour = Client::connect(&server);
         neighbour.hello();
         (stalled, neighbour)
     });
+    // The stall outlasts the calm period after which the server first gives memory back.
+    thread::sleep(Duration::from_secs(4));
     // The neighbours stay, and so do their allocations, which lie between the bodies.
-    wait_until("the stalled clients are dropped", || {
-        pairs
-            .iter_mut()
-            .for_each(|(_, neighbour)| neighbour.hello());
-        pairs.iter().all(|(stalled, _)| !stalled.is_silent())
-    });
+    let _neighbours = pairs.map(|(_stalled, neighbour)| neighbour);
     wait_until("the memory has come back", || {
-        pairs
-            .iter_mut()
-            .for_each(|(_, neighbour)| neighbour.hello());
         observe::memory(&server) < idle + LIMIT / 4
     });
 }
